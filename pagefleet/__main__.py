@@ -1,0 +1,3 @@
+from pagefleet.cli.app import main
+
+main()

@@ -1,0 +1,72 @@
+"""Page results become a document result, the same way on this machine and in the cloud."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pagefleet.exports import FILE_NAMES, RESULT_FILE
+from pagefleet.results import DocumentResult, DocumentStatus, PageResult, Reason, Settings, Summary
+
+
+@dataclass
+class DocumentFacts:
+    """What is known of a file apart from its pages. `error` is set when it was refused."""
+
+    job_id: str
+    name: str
+    source: str | None
+    settings: Settings
+    sha256: str | None = None
+    page_count: int | None = None
+    error: Reason | None = None
+
+
+def assemble(facts: DocumentFacts, results: Iterable[PageResult]) -> DocumentResult:
+    pages = sorted(results, key=lambda page: page.page)
+    error = facts.error
+    if error is None and all(page.status == "failed" and not page.text for page in pages):
+        error = _why_nothing_was_read(pages)
+    status: DocumentStatus = (
+        "failed" if error else "needs_review" if any(page.flagged for page in pages) else "complete"
+    )
+    return DocumentResult(
+        name=facts.name,
+        source=facts.source,
+        sha256=facts.sha256,
+        page_count=facts.page_count,
+        job_id=facts.job_id,
+        # An empty text file beside a failed document would pass for a success.
+        files=[RESULT_FILE] if error else [FILE_NAMES[name] for name in facts.settings.formats],
+        settings=facts.settings,
+        status=status,
+        error=error,
+        summary=_summarise(pages),
+        pages=pages,
+    )
+
+
+def _why_nothing_was_read(pages: list[PageResult]) -> Reason:
+    causes = {reason.code: reason for page in pages for reason in page.reasons[:1]}
+    if len(causes) == 1:
+        return next(iter(causes.values()))
+    return Reason(code="no_page_read", message="No page could be read. Each page gives its own reason.")
+
+
+def _summarise(pages: list[PageResult]) -> Summary:
+    reasons: dict[str, list[int]] = defaultdict(list)
+    for page in pages:
+        for code in dict.fromkeys(reason.code for reason in page.reasons):
+            reasons[code].append(page.page)
+    return Summary(
+        pages=Counter(str(page.status) for page in pages),
+        flagged_pages=[page.page for page in pages if page.flagged],
+        reasons=reasons,
+        tokens=int(_total(pages, "tokens")),
+        seconds=round(_total(pages, "seconds"), 3),
+    )
+
+
+def _total(pages: list[PageResult], key: str) -> float:
+    # Diagnostics are open-ended and come from someone else's machine, so any value may be odd.
+    values = (page.diagnostics.get(key) for page in pages)
+    return sum(value for value in values if isinstance(value, int | float) and 0 <= value < 1e12)

@@ -1,0 +1,61 @@
+"""The files that the paths on a command line stand for."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pagefleet.documents.file_types import is_junk
+from pagefleet.errors import UsageError
+from pagefleet.exports import FILE_NAMES, RESULT_FILE
+
+
+@dataclass(frozen=True)
+class InputFile:
+    path: Path
+    relative: Path
+    """Its place under the folder that was named, which its result keeps."""
+
+    @property
+    def name(self) -> str:
+        # A file's name need not be valid UTF-8, and JSON must be.
+        return os.fsencode(self.relative).decode(errors="replace")
+
+    @property
+    def source(self) -> str:
+        return (self.path.parent.resolve() / self.path.name).as_uri()
+
+
+def find_inputs(paths: list[Path], out: Path) -> list[InputFile]:
+    found: dict[str, InputFile] = {}
+    for path in paths:
+        try:
+            if path.is_dir():
+                files = list(_walk(path, out.resolve()))
+            elif path.is_file():
+                files = [InputFile(path, Path(path.name))]
+            else:
+                problem = "is not a file or a folder" if path.exists() else "does not exist"
+                raise UsageError("no_such_file", f"{path} {problem}.")
+        except OSError as error:
+            raise UsageError("no_such_file", f"Cannot look into {error.filename}: {error.strerror}.") from None
+        for file in files:
+            found.setdefault(file.source, file)
+    if not found:
+        raise UsageError("no_such_file", f"There are no files in {', '.join(map(str, paths))}.")
+    return list(found.values())
+
+
+def _walk(root: Path, out: Path) -> Iterator[InputFile]:
+    def stop(error: OSError) -> None:
+        raise error
+
+    seen = {out}
+    for name, folders, files in os.walk(root, onerror=stop, followlinks=True):
+        folder = Path(name)
+        seen.add(folder.resolve())
+        folders[:] = sorted(child for child in folders if (folder / child).resolve() not in seen and child[0] != ".")
+        ours = FILE_NAMES.values() if RESULT_FILE in files else ()
+        for path in (folder / file for file in sorted(files) if not is_junk(file) and file not in ours):
+            if path.is_file() or not path.exists():  # A broken link is reported; a pipe would never end.
+                yield InputFile(path, path.relative_to(root))

@@ -1,0 +1,86 @@
+"""Sending files to a deployment and waiting for their results."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from pagefleet.assembly import DocumentFacts
+from pagefleet.cli.terminal import Report
+from pagefleet.client import ApiClient, ApiError
+from pagefleet.errors import UsageError
+from pagefleet.exports import RESULT_FILE
+from pagefleet.http import async_client, without_credentials
+from pagefleet.jobs import UNFINISHED, JobView
+from pagefleet.options import Options
+from pagefleet.results import DocumentResult, Settings
+from pagefleet.validation import suggest
+
+_UPLOADS_AT_ONCE = 4
+_POLLS_A_SECOND = 10
+
+
+@dataclass
+class RemotePlace:
+    client: ApiClient
+    options: Options
+    settings: Settings
+    timeout: int
+    report: Report
+    # Enough one-page files to fill a fleet, which grows with the pages that wait.
+    files_at_once: int = 256
+    can_reuse: bool = False
+
+    def __post_init__(self) -> None:
+        self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+        self._waiting = 0
+
+    async def read(self, path: Path, facts: DocumentFacts) -> DocumentResult:
+        async with self._uploads:
+            job = await self.client.create_job(facts.name, self.options)
+            facts.job_id, facts.settings = job.id, job.settings
+            if job.upload:
+                await self.client.upload(job.upload, path)
+        self._waiting += 1
+        try:
+            job = await self._wait_for(job)
+        finally:
+            self._waiting -= 1
+        assert job.files
+        document = DocumentResult.model_validate_json(await self.client.download(job.files[RESULT_FILE]))
+        document.source = facts.source
+        return document
+
+    async def _wait_for(self, job: JobView) -> JobView:
+        started = time.monotonic()
+        while job.status in UNFINISHED:
+            waited = time.monotonic() - started
+            if waited > self.timeout:
+                why = f" {job.waiting.message}" if job.waiting else ""
+                raise ApiError(
+                    "wait_timed_out",
+                    f"The job was not done within --timeout ({self.timeout} s).{why} It goes on: "
+                    f"fetch it later from /v1/jobs/{job.id}.",
+                )
+            await asyncio.sleep(max(min(0.5 + waited / 20, 10), self._waiting / _POLLS_A_SECOND))
+            before, job = job, await self.client.job(job.id)
+            self.report.pages_found((job.pages.total or 0) - (before.pages.total or 0))
+            self.report.pages_read(job.pages.done - before.pages.done)
+        return job
+
+
+@asynccontextmanager
+async def open_remote(url: str, key: str, options: Options, seconds: int, report: Report) -> AsyncIterator[RemotePlace]:
+    async with async_client(url, httpx.Timeout(60, connect=10)) as http:
+        client = ApiClient(url, key, http)
+        models = {model.id: model for model in (await client.models()).data}
+        name = options.model or next(model.id for model in models.values() if model.default)
+        if name not in models:
+            raise UsageError("unknown_model", f"The deployment has no model {name!r}; {suggest(name, list(models))}")
+        report.say(f"Reading at {without_credentials(url)} with {name}")
+        settings = Settings(model=name, engine=models[name].engine, formats=["json"], pages=options.pages)
+        yield RemotePlace(client, options, settings, seconds, report)

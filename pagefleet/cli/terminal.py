@@ -1,0 +1,101 @@
+"""Progress and the closing summary, on standard error."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from pagefleet.page_ranges import format_ranges
+from pagefleet.results import DocumentResult
+
+SOME_FAILED = 1
+SOME_NEED_REVIEW = 3
+
+
+def printable(text: str) -> str:
+    """A file's name or a server's message must not be able to steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+class Report:
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        columns = (
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("pages, {task.description}"),
+            TimeElapsedColumn(),
+        )
+        self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
+        self._task = self._bar.add_task("", total=0)
+        self._files = 0
+        self._documents = Counter[str]()
+        self._pages = Counter[str]()
+        self._problems: list[list[str]] = []
+
+    def say(self, message: str) -> None:
+        self._console.print(printable(message))
+
+    @contextmanager
+    def progress(self, files: int) -> Iterator[None]:
+        self._files = files
+        self._show_files()
+        with self._bar:
+            yield
+
+    def pages_found(self, count: int) -> None:
+        self._bar.update(self._task, total=(self._bar.tasks[0].total or 0) + count)
+
+    def pages_read(self, count: int) -> None:
+        self._bar.advance(self._task, count)
+
+    def file_done(self, document: DocumentResult, folder: Path, *, reused: bool = False) -> None:
+        self._documents[document.status] += 1
+        self._pages.update(document.summary.pages)
+        self._show_files()
+        status = "already done" if reused else _words(document.status)
+        self.say(f"{status:<12}  {document.name} -> {folder}")
+        if document.status != "complete":
+            self._problems.append(_problems(document))
+
+    def close(self, out: Path) -> int:
+        """Print the summary, and return the exit status."""
+        self.say("")
+        self.say(f"{_tally(self._documents, 'file')}; {_tally(self._pages, 'page')}. Results are in {out}")
+        for lines in sorted(self._problems):
+            for line in lines:
+                self.say(line)
+        if self._documents["failed"] or self._documents["cancelled"]:
+            return SOME_FAILED
+        return SOME_NEED_REVIEW if self._documents["needs_review"] else 0
+
+    def _show_files(self) -> None:
+        self._bar.update(self._task, description=f"{self._documents.total()}/{self._files} files")
+
+
+def _problems(document: DocumentResult) -> list[str]:
+    lines = [f"{document.name}: {_words(document.status)}"]
+    if document.error:
+        lines.append(f"  {document.error.code}: {document.error.message}")
+    alike = defaultdict(list)
+    for page in document.pages:
+        for reason in page.reasons:
+            if reason != document.error:
+                alike[page.status, reason.code, reason.message].append(page.page)
+    for (status, code, message), numbers in alike.items():
+        pages = f"page{'s' if len(numbers) > 1 else ''} {format_ranges(numbers)}"
+        lines.append(f"  {pages} {_words(status)} ({code}): {message}")
+    return lines
+
+
+def _tally(counts: Counter[str], noun: str) -> str:
+    total = counts.total()
+    parts = ", ".join(f"{count} {_words(status)}" for status, count in counts.most_common())
+    return f"{total} {noun}{'' if total == 1 else 's'}" + (f" ({parts})" if parts else "")
+
+
+def _words(status: str) -> str:
+    return status.replace("_", " ")

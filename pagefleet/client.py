@@ -1,0 +1,83 @@
+"""The command line's client for a deployment's HTTPS API."""
+
+import uuid
+from pathlib import Path
+
+import httpx
+
+from pagefleet.errors import DocumentError, PagefleetError
+from pagefleet.http import describe_failure, retry_temporary
+from pagefleet.jobs import JobView, ModelList, Upload
+from pagefleet.options import Options
+
+
+class ApiError(PagefleetError):
+    """The deployment refused a request, or could not be reached."""
+
+
+class ApiClient:
+    def __init__(self, url: str, key: str, http: httpx.AsyncClient) -> None:
+        self._url = url.removesuffix("/v1")
+        self._http = http
+        # Sent to the API alone: S3 refuses a presigned request that also carries it.
+        self._bearer = {"authorization": f"Bearer {key}"}
+
+    async def models(self) -> ModelList:
+        response = await self._call("GET", "/v1/models")
+        try:
+            return ModelList.model_validate_json(response.content)
+        except ValueError:
+            raise ApiError("api_error", f"{self._url} does not answer as a pagefleet API does.") from None
+
+    async def create_job(self, filename: str, options: Options) -> JobView:
+        body = {"filename": filename, "options": options.model_dump(exclude_none=True)}
+        response = await self._call("POST", "/v1/jobs", body, {"idempotency-key": uuid.uuid4().hex})
+        return JobView.model_validate_json(response.content)
+
+    async def job(self, job_id: str) -> JobView:
+        return JobView.model_validate_json((await self._call("GET", f"/v1/jobs/{job_id}")).content)
+
+    async def upload(self, upload: Upload, path: Path) -> None:
+        try:
+            await self._post_file(upload, path)
+        except httpx.HTTPError as error:
+            if isinstance(error, httpx.HTTPStatusError) and b"EntityTooLarge" in error.response.content:
+                message = "The file is larger than this deployment takes. Split it, or raise limits.max_bytes."
+                raise DocumentError("too_large", message) from None
+            raise ApiError("upload_failed", f"The upload failed ({describe_failure(error)}). Try again.") from None
+
+    async def download(self, url: str) -> bytes:
+        try:
+            return (await self._send("GET", url)).content
+        except httpx.HTTPError as error:
+            message = f"A result could not be fetched ({describe_failure(error)}). Try again."
+            raise ApiError("download_failed", message) from None
+
+    async def _call(
+        self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None
+    ) -> httpx.Response:
+        try:
+            return await self._send(method, self._url + path, body, self._bearer | (headers or {}))
+        except httpx.HTTPError as error:
+            if isinstance(error, httpx.HTTPStatusError) and _is_problem(error.response):
+                problem = error.response.json()
+                raise ApiError(problem["code"], problem["detail"]) from None
+            message = f"Cannot use the API at {self._url} ({describe_failure(error)}). Check the address."
+            raise ApiError("api_error", message) from None
+
+    @retry_temporary
+    async def _send(
+        self, method: str, url: str, body: object = None, headers: dict[str, str] | None = None
+    ) -> httpx.Response:
+        return (await self._http.request(method, url, json=body, headers=headers)).raise_for_status()
+
+    @retry_temporary
+    async def _post_file(self, upload: Upload, path: Path) -> None:
+        with path.open("rb") as file:
+            response = await self._http.post(upload.url, data=upload.fields, files={"file": ("file", file)})
+        response.raise_for_status()
+
+
+def _is_problem(response: httpx.Response) -> bool:
+    is_json = response.headers.get("content-type", "").startswith("application/problem+json")
+    return is_json and {"code", "detail"} <= set(response.json())

@@ -1,0 +1,192 @@
+"""`pagefleet.toml`: the models, their fleets, the limits and the ways in."""
+
+import hashlib
+import math
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from pagefleet.engines.registry import ENGINES
+from pagefleet.errors import UsageError
+from pagefleet.exports import DEFAULT_FORMATS, FILE_NAMES
+from pagefleet.options import Continuations, Options, Tokens
+from pagefleet.results import Settings
+from pagefleet.validation import StrictModel, suggest
+
+DEFAULT_KEY_NAME = "default"
+
+
+def check_http_url(url: str) -> str:
+    parts = urlsplit(url)
+    # Reading `port` raises ValueError for one that is no number.
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be an address that starts with http:// or https://")
+    return url.rstrip("/")
+
+
+Positive = Annotated[int, Field(ge=1)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}$")]
+
+
+class FleetConfig(StrictModel):
+    gpus: list[str] = Field(["ADA_24", "AMPERE_48"], min_length=1)
+    max_workers: Positive = 5
+    max_parallel_boots: Positive = 4
+    pages_per_worker: Positive = 32
+
+    @property
+    def pages_held(self) -> int:
+        """A quarter more than the server's slots, so that fetching and rendering leave no slot idle."""
+        return math.ceil(1.25 * self.pages_per_worker)
+
+
+class ModelConfig(StrictModel):
+    engine: str
+    ctx: Positive | None = None
+    max_tokens: Tokens = 0
+    max_continuations: Continuations = 2
+    page_seconds: int = Field(1200, ge=1, le=3600)
+    server: Annotated[str, AfterValidator(check_http_url)] | None = None
+    weights: str | None = Field(None, min_length=1)
+    fleet: FleetConfig = FleetConfig()
+
+    @property
+    def config_id(self) -> str:
+        """Tells a worker of this configuration from one that a deploy has yet to replace."""
+        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
+
+    @field_validator("engine")
+    @classmethod
+    def _check_engine(cls, engine: str) -> str:
+        if engine not in ENGINES:
+            raise ValueError(f"unknown engine {engine!r}; {suggest(engine, list(ENGINES))}")
+        return engine
+
+    @model_validator(mode="after")
+    def _check_server(self) -> Self:
+        if self.server and not ENGINES[self.engine].served:
+            served = ", ".join(name for name, spec in ENGINES.items() if spec.served)
+            raise ValueError(f"the {self.engine} engine takes no server; these do: {served}")
+        return self
+
+
+class Limits(StrictModel):
+    max_bytes: int = Field(2 * 1024**3, ge=1, le=5 * 1024**3)  # S3 takes no larger single upload.
+    max_pages: Positive = 10_000
+    max_pixels: Positive = 200_000_000
+
+
+class InboxRule(StrictModel):
+    key: Name | None = None
+    options: Options = Options()
+
+    @field_validator("options")
+    @classmethod
+    def _keep_passwords_out(cls, options: Options) -> Options:
+        if options.password is not None:
+            raise ValueError("a password here would be deployed in plain text; send such files by the API")
+        return options
+
+
+class InboxConfig(InboxRule):
+    prefixes: dict[str, InboxRule] = {}
+
+    def rule_for(self, name: str) -> tuple[str, Options]:
+        """The owner and options of `inbox/<name>`. A longer prefix wins over a shorter, key by key."""
+        owner, options = DEFAULT_KEY_NAME, dict[str, Any]()
+        for rule in [
+            self,
+            *(rule for prefix, rule in sorted(self.prefixes.items()) if name.startswith(prefix)),
+        ]:
+            owner = rule.key or owner
+            options |= rule.options.model_dump(exclude_none=True)
+        return owner, Options(**options)
+
+
+class Config(StrictModel):
+    default_model: Name
+    ctx: Positive | None = None
+    models: dict[Name, ModelConfig]
+    limits: Limits = Limits()
+    inbox: InboxConfig = InboxConfig()
+    stage: str = Field("prod", pattern=r"^[a-z][a-z0-9-]{0,19}$")
+    documents_bucket: str | None = Field(None, pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")
+    allowed_sources: list[Annotated[str, Field(pattern=r"^s3://[a-z0-9][a-z0-9.-]+(/[^*?$]*)?$")]] = []
+    max_wait: int = Field(3 * 86_400, ge=1, le=13 * 86_400)  # SQS forgets a page after 14 days.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_default_model(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(models := data.get("models", {}), dict):
+            return data
+        default = data.get("default_model", next(iter(models), "paddle"))
+        if isinstance(default, str) and default in ENGINES and default not in models:
+            models = {**models, default: {"engine": default}}
+        return {**data, "default_model": default, "models": models}
+
+    @model_validator(mode="after")
+    def _check_model_names(self) -> Self:
+        rules = [self.inbox, *self.inbox.prefixes.values()]
+        for name in [self.default_model, *(rule.options.model for rule in rules)]:
+            if name is not None and name not in self.models:
+                known = list(self.models or ENGINES)
+                raise ValueError(f"there is no [models.{name}] table; {suggest(name, known)}")
+        return self
+
+    def source_prefixes(self) -> list[tuple[str, str]]:
+        """`allowed_sources` as pairs of a bucket and a key prefix."""
+        return [source.removeprefix("s3://").partition("/")[::2] for source in self.allowed_sources]
+
+    def with_engine_models(self) -> Self:
+        """Let each engine's name work as a model, which it can wherever no fleet is needed."""
+        engines = {name: ModelConfig(engine=name) for name in ENGINES}
+        return self.model_copy(update={"models": engines | self.models})
+
+    def model_named(self, name: str) -> ModelConfig:
+        """The model with its window settled: its own `ctx`, else the general one, else the engine's."""
+        if name not in self.models:
+            raise UsageError("unknown_model", f"Unknown model {name!r}; {suggest(name, list(self.models))}")
+        model = self.models[name]
+        served = ENGINES[model.engine].served
+        return model.model_copy(update={"ctx": (model.ctx or self.ctx or served.ctx) if served else None})
+
+    def settings_for(self, options: Options) -> Settings:
+        name = self.default_model if options.model is None else options.model
+        model = self.model_named(name)
+        wanted = {"json", *(DEFAULT_FORMATS if options.formats is None else options.formats)}
+        formats = [known for known in FILE_NAMES if known in wanted]
+        settings = Settings(model=name, engine=model.engine, formats=formats, pages=options.pages)
+        served = ENGINES[model.engine].served
+        if not served:
+            return settings
+        written = self.models[name].model_dump(exclude_unset=True)
+        asked = options.model_dump(exclude_none=True)
+        for budget in ("max_tokens", "max_continuations"):
+            setattr(settings, budget, asked.get(budget, getattr(model, budget)))
+            settings.origins[budget] = "request" if budget in asked else "model" if budget in written else "engine"
+        if not settings.max_tokens:
+            settings.max_tokens, settings.origins["max_tokens"] = served.max_tokens, "engine"
+        settings.ctx, settings.context_tokens = model.ctx, options.context_tokens or None
+        settings.origins["ctx"] = "model" if written.get("ctx") else "general" if self.ctx else "engine"
+        return settings
+
+
+def parse_config(data: object, origin: str = "configuration") -> Config:
+    return Config.parse(data, code="invalid_config", origin=origin)
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None:
+        return parse_config({})
+    try:
+        data = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise UsageError("invalid_config", f"Cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError("invalid_config", f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError("invalid_config", f"{path} is not valid TOML: {error}") from None
+    return parse_config(data, str(path))

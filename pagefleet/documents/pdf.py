@@ -1,0 +1,103 @@
+"""Copying single pages out of a PDF, without rendering them."""
+
+import io
+import mmap
+import warnings
+from pathlib import Path
+
+import pikepdf
+
+from pagefleet.errors import DocumentError, PageError
+
+# qpdf reports some kinds of damage as plain C++ exceptions, which arrive as these built-in types.
+_DAMAGE = (pikepdf.PikepdfError, RuntimeError, ValueError, TypeError, LookupError)
+_ADVICE = "Get a fresh copy, or open it in a PDF viewer and save it again."
+
+
+class PdfDocument:
+    def __init__(self, path: Path, password: str | None) -> None:
+        self._pdf = _open(path, password)
+        try:
+            self.page_count = len(self._pdf.pages)
+            self._check_whole(path)
+            if "/AcroForm" in self._pdf.Root and self._pdf.acroform.needs_appearances:
+                self._pdf.generate_appearance_streams()
+        except _DAMAGE as error:
+            self.close()
+            raise DocumentError("corrupt_file", f"The PDF's list of pages is damaged. {_ADVICE}") from error
+        except DocumentError:
+            self.close()
+            raise
+
+    def _check_whole(self, path: Path) -> None:
+        """qpdf mends a file by leaving out what it cannot find, and lost pages must not go unnoticed."""
+        faults = self._pdf.get_warnings()
+        self._mended = bool(faults)
+        if self._mended and _ends_inside_an_object(path):
+            raise DocumentError(
+                "corrupt_file", "The PDF is cut short, as by an unfinished download or copy. Get it again."
+            )
+        if any("Pages tree includes non-dictionary" in fault for fault in faults):
+            raise DocumentError("corrupt_file", f"Some of the PDF's pages are missing from the file. {_ADVICE}")
+        if self.page_count == 0:
+            raise DocumentError("corrupt_file", f"The PDF has no pages. {_ADVICE}")
+
+    def page_file(self, number: int) -> bytes:
+        try:
+            with pikepdf.new() as single, warnings.catch_warnings():
+                warnings.simplefilter("ignore", pikepdf.PikepdfWarning)
+                single.add_pages_from(self._pdf, [number - 1], outlines="ignore")
+                if _has_lost_content(single.pages[0], self._mended):
+                    raise PageError("corrupt_file", f"Part of this page is missing from the PDF. {_ADVICE}")
+                # Pages often share one dictionary that lists every image of the document.
+                single.remove_unreferenced_resources()
+                output = io.BytesIO()
+                single.save(output, deterministic_id=True)
+                return output.getvalue()
+        except _DAMAGE as error:
+            raise PageError("corrupt_file", f"This page of the PDF is damaged. {_ADVICE}") from error
+
+    def close(self) -> None:
+        self._pdf.close()
+
+
+def _open(path: Path, password: str | None) -> pikepdf.Pdf:
+    try:
+        with warnings.catch_warnings():
+            # pikepdf warns of a password that was not needed, but one password may serve a whole folder.
+            warnings.simplefilter("ignore")
+            return pikepdf.open(path, password=password or "")
+    except pikepdf.PasswordError:
+        if not password:
+            raise DocumentError(
+                "password_required",
+                "The PDF is encrypted. Give its password (--password, or options.password).",
+            ) from None
+    except _DAMAGE as error:
+        if "unsupported encryption" in str(error).lower():
+            raise DocumentError(
+                "unsupported_format",
+                "The PDF is locked with a certificate or a rights system. Save an unlocked copy and send that.",
+            ) from None
+        raise DocumentError("corrupt_file", f"The PDF is damaged beyond repair. {_ADVICE}") from None
+    try:
+        return _open(path, None)  # A PDF with only an owner password opens without any.
+    except DocumentError:
+        raise DocumentError(
+            "password_required", "The password does not open this PDF. Check it and try again."
+        ) from None
+
+
+def _ends_inside_an_object(path: Path) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.rfind(b" obj") > data.rfind(b"endobj")
+
+
+def _has_lost_content(page: pikepdf.Page, mended: bool) -> bool:
+    """A renderer passes over a missing image in silence, and the page would then look blank."""
+    if "/Contents" not in page.obj:
+        return mended and "/Annots" not in page.obj
+    resources = page.obj.get("/Resources", pikepdf.Dictionary())
+    available = resources.get("/XObject", pikepdf.Dictionary())
+    drawn = (str(name) for draw in pikepdf.parse_content_stream(page, "Do") for name in draw.operands)
+    return any(available.get(name) is None for name in drawn)

@@ -1,0 +1,1 @@
+"""The engines that turn a page into blocks of text."""

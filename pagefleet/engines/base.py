@@ -1,0 +1,46 @@
+"""What every engine takes and gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from PIL import Image
+
+from pagefleet.documents.render import check_images_decode, render
+from pagefleet.ink import Ink, measure_ink
+from pagefleet.results import Block, Reason, Settings
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A rendered page without its pixels, which stay in the process that rendered it."""
+
+    width: int
+    height: int
+    ink: Ink
+
+
+@dataclass
+class Reading:
+    """An engine's account of one page. The verdict turns it into a status."""
+
+    sheet: Sheet
+    blocks: list[Block] = field(default_factory=list)
+    doubts: list[Reason] = field(default_factory=list)
+    cut_off: Reason | None = None
+    failure: Reason | None = None
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    evidence: Callable[[], dict[str, Any]] | None = None
+    """Gives the bulky diagnostics that only a flagged page keeps."""
+
+
+class Engine(Protocol):
+    async def read(self, page_file: bytes, settings: Settings) -> Reading: ...
+
+
+def render_sheet(page_file: bytes, dpi: int) -> tuple[Image.Image, Sheet]:
+    image = render(page_file, dpi)
+    ink = measure_ink(image)
+    if ink.blank:
+        check_images_decode(page_file)
+    return image, Sheet(image.width, image.height, ink)

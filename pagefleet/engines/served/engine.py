@@ -1,0 +1,125 @@
+"""The engine of a served model: a page goes to its server, and comes back as a reading."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from pagefleet.config import ModelConfig
+from pagefleet.engines.base import Reading
+from pagefleet.engines.served import reasons
+from pagefleet.engines.served.accents import DAMAGE, PROBE_TEXT, Vocabulary, damage_trace
+from pagefleet.engines.served.dialect import Dialect
+from pagefleet.engines.served.generation import Generator
+from pagefleet.engines.served.page import Outcome, PageRun
+from pagefleet.engines.served.pictures import Picture, View, first_picture, more_pictures
+from pagefleet.engines.served.server import ModelServer
+from pagefleet.engines.served.trace import Budget, Trace
+from pagefleet.errors import PageError, UsageError
+from pagefleet.http import async_client
+from pagefleet.pool import ProcessPool, page_timeout
+from pagefleet.results import Reason, Settings
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class ServedEngine:
+    dialect: Dialect
+    server: ModelServer
+    pool: ProcessPool
+    window: int
+    page_seconds: float
+    places: asyncio.Semaphore
+    vocabulary: Vocabulary | None
+
+    async def read(self, page_file: bytes, settings: Settings) -> Reading:
+        assert settings.max_tokens is not None
+        assert settings.max_continuations is not None
+        window = min(settings.context_tokens or self.window, self.window)
+        trace = Trace(Budget(settings.max_tokens, settings.max_continuations, window, self.window))
+        how = (page_file, self.dialect.dpi, self.dialect.fit)
+
+        async def draw(views: list[View]) -> list[Picture]:
+            return await self.pool.run(more_pictures, *how, views, seconds=self.page_seconds)
+
+        async with self.places:
+            sheet, picture = await self.pool.run(first_picture, *how, seconds=self.page_seconds)
+            if picture is None:
+                return Reading(sheet, diagnostics={**trace.diagnostics(), "truncated": False})
+            run = PageRun(self.dialect, Generator(self.server, trace, self.vocabulary), sheet, draw)
+            interruption = None
+            try:
+                async with asyncio.timeout(self.page_seconds):
+                    await run.read(picture)
+            except TimeoutError:
+                interruption = page_timeout(self.page_seconds).reason
+            except PageError as error:
+                interruption = error.reason
+        reading = Reading(sheet, run.best.blocks, list(run.best.doubts), evidence=trace.evidence)
+        _account_for(run.best, interruption, trace, reading)
+        return reading
+
+
+def _account_for(outcome: Outcome, interruption: Reason | None, trace: Trace, reading: Reading) -> None:
+    text = "\n".join(block.text for block in outcome.blocks)
+    reading.diagnostics = trace.diagnostics()
+    if outcome.cut:
+        assert outcome.fault
+        reading.cut_off = reasons.cut_off(outcome.fault, trace.budget, outcome.places)
+        reading.diagnostics["limited_by"] = "window" if outcome.fault == "window" else "cap"
+        reading.doubts += [interruption] if interruption else []
+    elif outcome.fault and interruption:
+        reading.failure = interruption
+    elif outcome.fault == "error":
+        reading.failure = reasons.server_failed(outcome.error, outcome.places)
+    elif outcome.fault:
+        looped = outcome.fault == "loop"
+        reason = reasons.looped(outcome.places) if looped else reasons.unusable(outcome.fault, outcome.places)
+        if text.strip():
+            reading.doubts.append(reason)
+        else:
+            reading.failure = reason
+    reading.diagnostics["truncated"] = outcome.cut
+    if damaged := len(DAMAGE.findall(text)):
+        reading.doubts.append(reasons.damaged_characters(damaged))
+        reading.diagnostics["unreadable_trace"] = damage_trace(text)
+
+
+@asynccontextmanager
+async def open_served(
+    dialect: Dialect, model: ModelConfig, pool: ProcessPool, wait_seconds: float
+) -> AsyncIterator[ServedEngine]:
+    if model.server is None:
+        raise UsageError(
+            "server_required",
+            f"The {model.engine} engine reads through a model server. Give its address (--server, or the model's "
+            "`server`), or send the files to a deployment (--api).",
+        )
+    assert model.ctx
+    # No limit on reads: a busy server may be silent for long, and the page's deadline covers that.
+    async with async_client(model.server, httpx.Timeout(None, connect=10)) as http:
+        server = ModelServer(model.server, http, patience=wait_seconds)
+        await server.attach(model.weights or dialect.model_id, wait_seconds)
+        if server.window and server.window != model.ctx:
+            logger.warning("The server's window is %d tokens, not the configured %d", server.window, model.ctx)
+        vocabulary = await _check_tokenizer(server, model) if dialect.tokens_are_characters else None
+        places = asyncio.Semaphore(server.slots + 1 if server.slots else model.fleet.pages_held)
+        yield ServedEngine(dialect, server, pool, server.window or model.ctx, model.page_seconds, places, vocabulary)
+
+
+async def _check_tokenizer(server: ModelServer, model: ModelConfig) -> Vocabulary | None:
+    path = Path(model.weights, "tokenizer.json") if model.weights else None
+    vocabulary = Vocabulary.from_file(path) if path and path.exists() else None
+    # A round trip through the wrong tokenizer looks fine; only the count gives it away.
+    if (count := await server.count_tokens(PROBE_TEXT)) not in (None, len(PROBE_TEXT)):
+        logger.warning(
+            "The server's tokenizer damages accents (%r counts %d tokens, not %d): give it transformers<5.18. %s",
+            *(PROBE_TEXT, count, len(PROBE_TEXT)),
+            "They will be mended from token ids." if vocabulary else "Pages with accents will be flagged.",
+        )
+    return vocabulary

@@ -1,0 +1,180 @@
+"""Reading one page with a served model: whole, then warmer, then by blocks, then smaller."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from pagefleet.engines.base import Sheet
+from pagefleet.engines.served import reasons
+from pagefleet.engines.served.dialect import BlockMode, Dialect, Prompt, Region, Sampling
+from pagefleet.engines.served.generation import Answer, Generator, Question
+from pagefleet.engines.served.pictures import Picture, View
+from pagefleet.results import Block, Box, Reason
+
+_BLOCKS_AT_ONCE = 4
+_CUT_ENDINGS = ("cap", "window", "restarted")
+
+
+@dataclass
+class Outcome:
+    """One way of reading the page, and how far it got."""
+
+    blocks: list[Block] = field(default_factory=list)
+    fault: str | None = None
+    """None when whole; else an answer's ending, `empty_reply` or `no_markup`."""
+    error: str | None = None
+    places: list[Box] | None = None
+    doubts: list[Reason] = field(default_factory=list)
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        return self.fault is None, sum(len(block.text) for block in self.blocks)
+
+    @property
+    def cut(self) -> bool:
+        return self.fault in _CUT_ENDINGS
+
+
+@dataclass
+class PageRun:
+    """Holds all that belongs to one page, so that pages in flight share nothing but the server."""
+
+    dialect: Dialect
+    generator: Generator
+    sheet: Sheet
+    draw: Callable[[list[View]], Awaitable[list[Picture]]]
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def best(self) -> Outcome:
+        return max(self.outcomes, key=lambda outcome: outcome.rank, default=Outcome(fault="deadline"))
+
+    async def read(self, picture: Picture) -> None:
+        fault = await self._read_whole("page", picture)
+        # The cap is the user's own limit, and a server that fails would fail the other ways too.
+        if fault in (None, "cap", "restarted", "error"):
+            return
+        if self.dialect.block_mode:
+            await self._read_blocks(self.dialect.block_mode, picture)
+        if fault == "window" and self.best.fault:
+            (smaller,) = await self.draw([View(scale=min(0.7, self._scale_to_leave_room(picture)))])
+            await self._read_whole("smaller_page", smaller)
+
+    async def _read_whole(self, kind: str, picture: Picture) -> str | None:
+        for sampling in self.dialect.samplings:
+            answer = Answer()
+            try:
+                await self.generator.answer(self._question(kind, picture, self.dialect.page_prompt, sampling), answer)
+            finally:
+                outcome = self._parse_whole(answer)
+                self.outcomes.append(outcome)
+            if outcome.fault not in ("loop", "empty_reply", "no_markup"):
+                break
+        return outcome.fault
+
+    def _parse_whole(self, answer: Answer) -> Outcome:
+        parsed = self.dialect.parse_page(answer.text, self.sheet.width, self.sheet.height)
+        for block, span in parsed.blocks:
+            block.confidence = answer.confidence(span)
+        outcome = Outcome([block for block, _ in parsed.blocks], _fault(answer, parsed.recognised), answer.error)
+        if parsed.malformed and outcome.fault is None:
+            outcome.doubts.append(reasons.malformed())
+        return outcome
+
+    async def _read_blocks(self, mode: BlockMode, picture: Picture) -> None:
+        regions = await self._read_layout(mode, picture)
+        if not any(region.has_text for region in regions):
+            return
+        answers = {number: Answer() for number, region in enumerate(regions) if region.has_text}
+        crops = await self.draw([View(regions[number].bbox) for number in answers])
+        turns = asyncio.Semaphore(_BLOCKS_AT_ONCE)
+        tasks = [
+            asyncio.create_task(self._read_block(mode, number, regions[number], crop, answers, turns))
+            for number, crop in zip(answers, crops, strict=True)
+        ]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            self.outcomes.append(_join_blocks(mode, regions, answers))
+
+    async def _read_layout(self, mode: BlockMode, picture: Picture) -> list[Region]:
+        (small,) = await self.draw([View(scale=min(mode.layout_scale, self._scale_to_leave_room(picture)))])
+        for sampling in self.dialect.samplings[:2]:
+            answer = Answer()
+            # A layout is the same few words over and over, so only its budget limits it.
+            question = self._question("layout", small, mode.layout_prompt, sampling, honest_characters=10**9)
+            await self.generator.answer(question, answer)
+            if answer.ending != "whole":
+                break
+            regions = mode.parse_layout(answer.text, self.sheet.width, self.sheet.height)
+            if not _fault(answer, bool(regions)):
+                return regions
+        return []
+
+    async def _read_block(
+        self,
+        mode: BlockMode,
+        number: int,
+        region: Region,
+        crop: Picture,
+        answers: dict[int, Answer],
+        turns: asyncio.Semaphore,
+    ) -> None:
+        async with turns:
+            if (scale := self._scale_to_leave_room(crop)) < 1:
+                (crop,) = await self.draw([View(region.bbox, scale)])
+            # The layout's estimate lets a block that really repeats itself through the loop guard.
+            honest = round(1.25 * region.expected_characters) + 100
+            for sampling in self.dialect.samplings[:2]:
+                answers[number] = answer = Answer()
+                question = self._question("block", crop, mode.block_prompt, sampling, number + 1, honest)
+                await self.generator.answer(question, answer)
+                if _fault(answer, True) not in ("loop", "empty_reply"):
+                    return
+
+    def _question(
+        self,
+        kind: str,
+        picture: Picture,
+        prompt: Prompt,
+        sampling: Sampling,
+        block: int | None = None,
+        honest_characters: int = 0,
+    ) -> Question:
+        estimate = self.dialect.image_tokens(picture.width, picture.height)
+        return Question(kind, picture, prompt, sampling, estimate, block, honest_characters)
+
+    def _scale_to_leave_room(self, picture: Picture) -> float:
+        """The scale at which the picture takes at most half of the window, and still shows its print."""
+        tokens = self.dialect.image_tokens(picture.width, picture.height)
+        return min(1.0, max(0.35, math.sqrt(self.generator.trace.budget.window / 2 / tokens)))
+
+
+def _fault(answer: Answer, in_format: bool) -> str | None:
+    if answer.ending != "whole":
+        return answer.ending
+    fault = "empty_reply" if not answer.text.strip() else None if in_format else "no_markup"
+    if fault and answer.last_attempt:
+        answer.last_attempt.fault = fault
+    return fault
+
+
+def _join_blocks(mode: BlockMode, regions: list[Region], answers: dict[int, Answer]) -> Outcome:
+    outcome = Outcome()
+    faults: dict[str, list[Box]] = {}
+    for number, region in enumerate(regions):
+        answer = answers.get(number, Answer())
+        block = mode.parse_block(answer.text, region)
+        block.confidence = answer.confidence(slice(0, len(answer.text)))
+        outcome.blocks.append(block)
+        if region.has_text and (fault := _fault(answer, True)):
+            faults.setdefault(fault, []).append(region.bbox)
+            outcome.error = answer.error or outcome.error
+    if faults:
+        outcome.fault = min(faults, key=["deadline", "error", *_CUT_ENDINGS, "loop", "empty_reply"].index)
+        outcome.places = [box for boxes in faults.values() for box in boxes]
+    return outcome

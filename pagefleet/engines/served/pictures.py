@@ -1,0 +1,59 @@
+"""The images that a served model is sent. These functions run in a pool process."""
+
+import base64
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from PIL import Image
+
+from pagefleet.documents.render import render
+from pagefleet.engines.base import Sheet, render_sheet
+from pagefleet.results import Box
+
+Fit = Callable[[Image.Image], Image.Image]
+_CROP_MARGIN = 4
+
+
+@dataclass(frozen=True)
+class Picture:
+    url: str
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class View:
+    """A part of the page (None: all of it) at a scale."""
+
+    box: Box | None = None
+    scale: float = 1.0
+
+
+def first_picture(page_file: bytes, dpi: int, fit: Fit) -> tuple[Sheet, Picture | None]:
+    """A blank page gets no picture, since it costs no model call."""
+    image, sheet = render_sheet(page_file, dpi)
+    return sheet, None if sheet.ink.blank else _encode(fit(image))
+
+
+def more_pictures(page_file: bytes, dpi: int, fit: Fit, views: list[View]) -> list[Picture]:
+    image = render(page_file, dpi)
+    return [_encode(_apply(view, image, fit)) for view in views]
+
+
+def _apply(view: View, image: Image.Image, fit: Fit) -> Image.Image:
+    if view.box:
+        x0, y0, x1, y1 = view.box
+        right, bottom = min(image.width, x1 + _CROP_MARGIN), min(image.height, y1 + _CROP_MARGIN)
+        image = image.crop((max(0, x0 - _CROP_MARGIN), max(0, y0 - _CROP_MARGIN), right, bottom))
+    image = fit(image)
+    if view.scale == 1:
+        return image
+    size = (max(1, round(image.width * view.scale)), max(1, round(image.height * view.scale)))
+    return fit(image.resize(size, Image.Resampling.LANCZOS))
+
+
+def _encode(image: Image.Image) -> Picture:
+    png = io.BytesIO()
+    image.save(png, "PNG", compress_level=1)
+    return Picture("data:image/png;base64," + base64.b64encode(png.getbuffer()).decode(), *image.size)

@@ -1,0 +1,79 @@
+"""One streamed reply from an OpenAI-compatible server."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+
+class Token(NamedTuple):
+    text: str
+    logprob: float | None
+
+
+@dataclass
+class Reply:
+    """Filled while the reply streams, so that a request that is aborted keeps its text and counts."""
+
+    tokens: list[Token] = field(default_factory=list)
+    token_ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    characters: int = 0
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    finish_reason: str | None = None
+    """The server's word, or ours when it gave none: loop, window, rejected, unavailable, error, deadline."""
+    error: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(token.text for token in self.tokens)
+
+    @property
+    def token_count(self) -> int:
+        """The server's count. One that counts only at the end has none for an aborted stream."""
+        return self.completion_tokens if self.completion_tokens is not None else len(self.logprobs or self.tokens)
+
+    def add_line(self, line: bytes) -> None:
+        """Take one line of server-sent events. Raises ValueError for one that is not a completion chunk."""
+        if not line.startswith(b"data:") or (data := line[5:].strip()) == b"[DONE]":
+            return
+        try:
+            self._add_chunk(from_json(data))
+        except (AttributeError, LookupError, TypeError) as error:
+            raise ValueError("an event in the stream is not a completion chunk") from error
+
+    def _add_chunk(self, chunk: dict[str, Any]) -> None:
+        if error := chunk.get("error"):
+            self.finish_reason, self.error = "error", error_message(error)
+        if usage := chunk.get("usage"):
+            self.prompt_tokens, self.completion_tokens = (
+                int(usage["prompt_tokens"]),
+                int(usage["completion_tokens"]),
+            )
+        for choice in chunk.get("choices") or ():
+            entries = (choice.get("logprobs") or {}).get("content") or ()
+            logprobs = [_finite(entry["logprob"]) for entry in entries]
+            self.logprobs += logprobs
+            self.token_ids += choice.get("token_ids") or ()
+            if text := (choice.get("delta") or {}).get("content"):
+                self.characters += len(text)
+                pieces = [entry["token"] for entry in entries]
+                if "".join(pieces) == text:
+                    self.tokens += map(Token, pieces, logprobs)
+                else:
+                    self.tokens.append(Token(text, min(logprobs, default=None)))
+            if choice.get("finish_reason") and not self.error:
+                self.finish_reason = str(choice["finish_reason"])
+
+
+def _finite(logprob: float | None) -> float:
+    # JSON cannot hold infinity, and a server may send it or null for a token that it thought impossible.
+    return min(0.0, logprob) if logprob is not None and math.isfinite(logprob) else -9999.0
+
+
+def error_message(error: object) -> str:
+    if isinstance(error, dict):
+        return error_message(error["error"]) if "error" in error else str(error.get("message", error))[:500]
+    return str(error)[:500]

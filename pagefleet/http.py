@@ -1,0 +1,46 @@
+"""HTTP clients with the settings that every caller needs."""
+
+import ipaddress
+import logging
+
+import httpx
+import stamina
+
+# httpx logs each request's URL and stamina each retried call's arguments, and a presigned URL is a credential.
+stamina.instrumentation.set_on_retry_hooks([])
+logging.getLogger("httpx").setLevel(logging.WARNING)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def async_client(url: str | None, timeout: httpx.Timeout) -> httpx.AsyncClient:
+    """`url` is the server that the client is for. No proxy is used to reach one on this machine."""
+    return httpx.AsyncClient(
+        timeout=timeout,
+        # Callers bound their own concurrency. vLLM closes an idle connection after 5 s.
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=3),
+        trust_env=url is None or not is_loopback(httpx.URL(url).host),
+    )
+
+
+def is_temporary(error: BaseException) -> bool:
+    if isinstance(error, httpx.HTTPStatusError):
+        return error.response.status_code in (408, 429) or error.response.is_server_error
+    return isinstance(error, httpx.TransportError | TimeoutError)
+
+
+retry_temporary = stamina.retry(on=is_temporary, attempts=6, timeout=None, wait_initial=0.25, wait_max=8)
+
+
+def describe_failure(error: Exception) -> str:
+    """httpx's own messages hold the URL."""
+    return f"HTTP {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
+
+
+def without_credentials(url: str) -> str:
+    return str(httpx.URL(url).copy_with(userinfo=b""))

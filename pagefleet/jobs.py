@@ -1,0 +1,71 @@
+"""The HTTPS API's requests and replies, shared by the server and the client."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from pagefleet.options import Options
+from pagefleet.results import DocumentStatus, OpenModel, Reason, Settings
+from pagefleet.validation import StrictModel
+
+JobStatus = Literal["awaiting_upload", "queued", "running"] | DocumentStatus
+UNFINISHED = ("awaiting_upload", "queued", "running")
+
+
+class JobRequest(StrictModel):
+    filename: str | None = Field(None, min_length=1, max_length=1024)
+    source: str | None = Field(None, max_length=2048)
+    options: Options = Options()
+
+    @model_validator(mode="after")
+    def _check_one_way_in(self) -> Self:
+        if (self.filename is None) == (self.source is None):
+            raise ValueError("give either `filename`, to upload a file, or `source`, to read one from S3")
+        return self
+
+
+class Upload(OpenModel):
+    """A presigned POST: send `fields`, then the file as `file`, in one multipart form."""
+
+    url: str
+    fields: dict[str, str]
+
+
+class PageCounts(OpenModel):
+    total: int | None = Field(description="The pages to read; null until the file is opened.")
+    done: int
+    by_status: dict[str, int]
+
+
+class JobView(OpenModel):
+    id: str
+    name: str
+    status: JobStatus
+    created_at: datetime
+    settings: Settings
+    pages: PageCounts
+    waiting: Reason | None = None
+    error: Reason | None = None
+    upload: Upload | None = None
+    files: dict[str, str] | None = Field(None, description="Short-lived URLs by file name.")
+
+
+class JobList(OpenModel):
+    jobs: list[JobView]
+    next_cursor: str | None
+
+
+class ModelView(OpenModel):
+    id: str
+    object: Literal["model"] = "model"
+    created: int = 0
+    owned_by: str = "pagefleet"
+    engine: str
+    default: bool
+    max_model_len: int | None
+
+
+class ModelList(OpenModel):
+    object: Literal["list"] = "list"
+    data: list[ModelView]

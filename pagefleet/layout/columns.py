@@ -1,0 +1,88 @@
+"""Reading order: columns of prose are read one after the other, and anything else row by row."""
+
+from pagefleet.layout.lines import Line, group_rows, usual_height
+
+# In line heights. A table's cells are rarely this long, and a column's lines rarely shorter.
+_SHORTEST_PROSE_LINE = 8
+_FEWEST_PROSE_LINES = 3
+# A detector's boxes are wider than their text, and may touch across a narrow gutter.
+_BOX_MARGIN = 0.25
+
+
+def split_columns(lines: list[Line]) -> list[list[Line]]:
+    """Cut the page at its tallest gutter, into what is above, left, right and below, and so on within each."""
+    if not lines:
+        return []
+    height = usual_height(lines)
+    rows = group_rows(lines)
+    best: tuple[int, int, float] | None = None
+    for gutter in _possible_gutters(lines, height):
+        for start, end in _runs_clear_of(gutter, rows, height):
+            taller = best is None or end - start > best[1] - best[0]
+            if taller and all(_is_prose(side, height) for side in _sides(rows[start:end], gutter, height)[:2]):
+                best = start, end, gutter
+    if best is None:
+        return [lines]
+    start, end, gutter = best
+    # A running head or a foot that happens to leave the gutter clear belongs to neither column.
+    if _stands_apart(rows[start], rows[start + 1], height) and start == 0:
+        start += 1
+    if _stands_apart(rows[end - 2], rows[end - 1], height) and end == len(rows):
+        end -= 1
+    parts = [_flatten(rows[:start]), *_sides(rows[start:end], gutter, height), _flatten(rows[end:])]
+    return [column for part in parts for column in split_columns(part)]
+
+
+def _possible_gutters(lines: list[Line], height: float) -> list[float]:
+    return sorted({round(line.left) for line in lines if line.width >= _SHORTEST_PROSE_LINE * height})
+
+
+def _runs_clear_of(gutter: float, rows: list[list[Line]], height: float) -> list[tuple[int, int]]:
+    crossing = [
+        index
+        for index, row in enumerate(rows)
+        if any(
+            _crosses(line, gutter, height)
+            and not _is_inset(line, _flatten(rows[max(0, index - 2) : index + 3]), height)
+            for line in row
+        )
+    ]
+    starts = [0, *(index + 1 for index in crossing)]
+    runs = zip(starts, [*crossing, len(rows)], strict=True)
+    return [(start, end) for start, end in runs if end - start >= _FEWEST_PROSE_LINES]
+
+
+def _crosses(line: Line, gutter: float, height: float) -> bool:
+    return line.left + _BOX_MARGIN * height < gutter < line.right - _BOX_MARGIN * height
+
+
+def _is_inset(line: Line, neighbours: list[Line], height: float) -> bool:
+    """A caption or a quotation that both columns flow around interrupts neither."""
+    beside = [
+        other
+        for other in neighbours
+        if other.width >= _SHORTEST_PROSE_LINE * height and abs(other.middle - line.middle) < height
+    ]
+    return any(other.right <= line.left for other in beside) and any(other.left >= line.right for other in beside)
+
+
+def _sides(rows: list[list[Line]], gutter: float, height: float) -> tuple[list[Line], list[Line], list[Line]]:
+    """The lines left of the gutter, right of it, and inset across it."""
+    sides: tuple[list[Line], list[Line], list[Line]] = [], [], []
+    for line in _flatten(rows):
+        sides[2 if _crosses(line, gutter, height) else int(line.left + line.right >= 2 * gutter)].append(line)
+    return sides
+
+
+def _is_prose(lines: list[Line], height: float) -> bool:
+    long = [line for line in lines if line.width >= _SHORTEST_PROSE_LINE * height]
+    mostly_long = sum(line.width for line in long) > 0.75 * sum(line.width for line in lines)
+    return len(long) >= _FEWEST_PROSE_LINES and mostly_long
+
+
+def _stands_apart(upper: list[Line], lower: list[Line], height: float) -> bool:
+    return min(line.top for line in lower) - max(line.bottom for line in upper) > 1.5 * height
+
+
+def _flatten(rows: list[list[Line]]) -> list[Line]:
+    return [line for row in rows for line in row]

@@ -1,0 +1,108 @@
+"""Plain text and table cells from a block's HTML."""
+
+import re
+from collections.abc import Iterator
+from html.parser import HTMLParser
+
+_LINE_TAGS = {
+    "br",
+    "caption",
+    "div",
+    "h1",
+    "h2",
+    "h3",
+    "h4",
+    "h5",
+    "h6",
+    "hr",
+    "li",
+    "p",
+    "pre",
+    "table",
+    "tr",
+}
+_CELL_TAGS = {"td", "th"}
+_WIDEST_SPAN = 100
+
+
+class _TextReader(HTMLParser):
+    def __init__(self, html: str) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+        self.rows: list[list[str]] = []
+        self._cell: int | None = None
+        self._preformatted = False
+        self.feed(html)
+        self.close()
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        values = dict(attrs)
+        if tag == "tr":
+            self.rows.append([])
+            self._cell = None
+        if tag in _CELL_TAGS and self.rows:
+            row = self.rows[-1]
+            self.pieces.append("\t" if row else "")
+            self._cell = len(row)
+            span = values.get("colspan") or ""
+            row += [""] * (min(int(span), _WIDEST_SPAN) if re.fullmatch("[1-9][0-9]{0,3}", span) else 1)
+        elif tag == "input":
+            ticked = "[x] " if "checked" in values else "[ ] "
+            self._add(ticked if values.get("type") in ("checkbox", "radio") else values.get("value") or "")
+        elif tag in _LINE_TAGS:
+            self._break_line()
+        self._preformatted |= tag == "pre"
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in _CELL_TAGS or tag in ("tr", "table"):
+            self._cell = None
+        if tag in _LINE_TAGS:
+            self._break_line()
+        self._preformatted &= tag != "pre"
+
+    def handle_data(self, data: str) -> None:
+        self._add(data if self._preformatted else re.sub(r"[ \t\r\n\f]+", " ", data))
+
+    def _break_line(self) -> None:
+        self._add("\n" if self._cell is None else " ")
+
+    def _add(self, text: str) -> None:
+        if not self._preformatted and (not self.pieces or self.pieces[-1][-1:] in "\n\t "):
+            text = text.lstrip(" ")
+        if text:
+            self.pieces.append(text)
+            if self._cell is not None:
+                self.rows[-1][self._cell] += text
+
+
+def html_to_text(html: str) -> str:
+    """One line for each paragraph, list item or table row, with tabs between cells."""
+    lines = "".join(_TextReader(html).pieces).replace(" \t", "\t").split("\n")
+    return "\n".join(line.rstrip() for line in lines if line.strip())
+
+
+def table_rows(html: str) -> list[list[str]]:
+    """A cell that spans columns is followed by empty ones."""
+    return [[cell.strip() for cell in row] for row in _TextReader(html).rows if row]
+
+
+def without_unfinished_tag(html: str) -> str:
+    """A reply that was cut off may end inside a tag, which a parser would take for text."""
+    return re.sub(r"<(/?[A-Za-z][^<>]*|/)?\Z", "", html)
+
+
+def top_level_divs(html: str) -> Iterator[tuple[slice, bool]]:
+    """The span of each outermost div and of whatever lies between them, and whether it is a closed div."""
+    start = depth = 0
+    for tag in re.finditer(r"<(/?)div\b[^<>]*>", html, re.IGNORECASE):
+        if not tag[1]:
+            if depth == 0:
+                yield slice(start, tag.start()), False
+                start = tag.start()
+            depth += 1
+        elif depth > 0:
+            depth -= 1
+            if depth == 0:
+                yield slice(start, tag.end()), True
+                start = tag.end()
+    yield slice(start, len(html)), False

@@ -1,0 +1,44 @@
+"""What one request may ask for, by the command line, HTTPS or an inbox rule."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from pagefleet.exports import FILE_NAMES
+from pagefleet.page_ranges import parse_ranges
+from pagefleet.validation import StrictModel, suggest
+
+Tokens = Annotated[int, Field(ge=0, le=10_000_000)]
+Continuations = Annotated[int, Field(ge=0, le=1000)]
+
+
+class Options(StrictModel):
+    """None leaves the choice to the model's configuration. 0 is a value."""
+
+    model: str | None = None
+    formats: list[str] | None = None
+    pages: str | None = Field(None, max_length=2000)
+    password: str | None = Field(None, max_length=1024, repr=False)
+    max_tokens: Tokens | None = None
+    max_continuations: Continuations | None = None
+    context_tokens: Tokens | None = None
+
+    @field_validator("formats", mode="before")
+    @classmethod
+    def _split_formats(cls, formats: Any) -> Any:
+        return [name.strip().lower() for name in formats.split(",")] if isinstance(formats, str) else formats
+
+    @field_validator("formats")
+    @classmethod
+    def _check_formats(cls, formats: list[str] | None) -> list[str] | None:
+        for name in formats or []:
+            if name not in FILE_NAMES:
+                raise ValueError(f"unknown format {name!r}; {suggest(name, list(FILE_NAMES))}")
+        return formats
+
+    @field_validator("pages")
+    @classmethod
+    def _check_pages(cls, pages: str | None) -> str | None:
+        if pages is not None:
+            parse_ranges(pages)
+        return pages

@@ -1,0 +1,42 @@
+"""Page selections such as `1-3,7,10-`. Pages count from 1."""
+
+import re
+
+_RANGE = re.compile(r"([0-9]{1,9})\s*(?:([-–—])\s*([0-9]{1,9})?)?")
+
+
+def parse_ranges(text: str) -> list[tuple[int, int | None]]:
+    """Return (first, last) pairs, where a last of None means the end of the document."""
+    ranges: list[tuple[int, int | None]] = []
+    for part in text.split(","):
+        match = _RANGE.fullmatch(part.strip())
+        if not match:
+            raise ValueError(f"{part.strip()!r} is not a page or a range; write pages like 1-3,7,10-")
+        first = int(match[1])
+        last = first if not match[2] else int(match[3]) if match[3] else None
+        if first < 1:
+            raise ValueError("pages count from 1")
+        if last is not None and last < first:
+            raise ValueError(f"the range {first}-{last} runs backwards")
+        ranges.append((first, last))
+    return ranges
+
+
+def select_pages(text: str | None, page_count: int) -> list[int]:
+    """The selected pages that exist, in order and once each. One selection may serve files of any length."""
+    ranges = parse_ranges(text) if text is not None else [(1, None)]
+    chosen: set[int] = set()
+    for first, last in ranges:
+        chosen.update(range(first, min(last or page_count, page_count) + 1))
+    return sorted(chosen)
+
+
+def format_ranges(numbers: list[int]) -> str:
+    """The reverse of `select_pages`, for numbers in rising order."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and number <= runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)

@@ -1,0 +1,42 @@
+"""Reading pages with one model: the code that the command line and the worker both run."""
+
+import time
+import traceback
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from pagefleet.config import ModelConfig
+from pagefleet.engines.base import Engine
+from pagefleet.engines.registry import ENGINES
+from pagefleet.errors import PageError, ServerError
+from pagefleet.pool import ProcessPool
+from pagefleet.results import PageResult, Reason, Settings, failed_page
+from pagefleet.verdict import judge
+
+
+class PageReader:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    async def read(self, page_file: bytes, number: int, settings: Settings) -> PageResult:
+        """Every page gets a result, unless the server is at fault: that raises ServerError."""
+        started = time.monotonic()
+        try:
+            result = judge(number, settings.model, await self._engine.read(page_file, settings))
+        except PageError as error:
+            result = failed_page(number, settings.model, error.reason)
+        except ServerError:
+            raise
+        except Exception as error:  # noqa: BLE001 - a fault of ours on one page must not stop the others
+            message = f"The engine failed on this page ({type(error).__name__}). Please report it."
+            result = failed_page(number, settings.model, Reason(code="engine_error", message=message))
+            result.diagnostics["traceback"] = "".join(traceback.format_exception(error))
+        result.diagnostics["seconds"] = round(time.monotonic() - started, 3)
+        return result
+
+
+@asynccontextmanager
+async def open_reader(model: ModelConfig, pool: ProcessPool, wait_seconds: float) -> AsyncIterator[PageReader]:
+    """`wait_seconds` is how long a model server may take to be ready, and later to come back."""
+    async with ENGINES[model.engine].load().open_engine(model, pool, wait_seconds) as engine:
+        yield PageReader(engine)

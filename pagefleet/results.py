@@ -1,0 +1,90 @@
+"""What a reading gives: the one definition that the worker, the Lambdas and `document.json` share."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+SCHEMA_VERSION = 1
+
+PageStatus = Literal["ok", "blank", "suspect", "truncated", "failed", "not_read"]
+DocumentStatus = Literal["complete", "needs_review", "failed", "cancelled"]
+Box = tuple[int, int, int, int]
+
+
+class OpenModel(BaseModel):
+    """Keeps the keys that it does not know, so that no hop drops what a newer one wrote."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Reason(OpenModel):
+    code: str
+    message: str
+    places: list[Box] | None = Field(None, exclude_if=lambda places: places is None)
+
+
+class Settings(OpenModel):
+    """The settings in effect for a document. The budgets are null for an engine that has no tokens."""
+
+    model: str
+    engine: str
+    formats: list[str]
+    pages: str | None = None
+    max_tokens: int | None = None
+    max_continuations: int | None = None
+    ctx: int | None = Field(None, description="The configured window. A server's own word wins over it.")
+    context_tokens: int | None = Field(None, description="The request's own limit on the window, if any.")
+    origins: dict[str, str] = Field({}, description="Who set each budget: request, model, general or engine.")
+
+
+class Block(OpenModel):
+    label: str
+    bbox: Box | None
+    text: str
+    html: str
+    confidence: float | None = None
+
+
+class PageResult(OpenModel):
+    page: int = Field(ge=1)
+    status: PageStatus
+    reasons: list[Reason] = []
+    text: str = ""
+    blocks: list[Block] = []
+    width: int | None = None
+    height: int | None = None
+    rotation: int = 0
+    model: str
+    diagnostics: dict[str, Any] = {}
+
+    @property
+    def flagged(self) -> bool:
+        return self.status not in ("ok", "blank")
+
+
+class Summary(OpenModel):
+    pages: dict[str, int] = Field(description="How many pages have each status.")
+    flagged_pages: list[int]
+    reasons: dict[str, list[int]] = Field(description="The pages that each reason code applies to.")
+    tokens: int
+    seconds: float = Field(description="The pages' reading times, added up.")
+
+
+class DocumentResult(OpenModel):
+    schema_version: int = SCHEMA_VERSION
+    name: str
+    source: str | None = Field(description="The file's s3:// or file:// address; null for an upload.")
+    sha256: str | None
+    page_count: int | None
+    job_id: str
+    revision: int = 1
+    files: list[str]
+    settings: Settings
+    status: DocumentStatus
+    error: Reason | None
+    summary: Summary
+    pages: list[PageResult]
+
+
+def failed_page(number: int, model: str, reason: Reason) -> PageResult:
+    return PageResult(page=number, status="failed", reasons=[reason], model=model)

@@ -1,0 +1,69 @@
+"""The contract between the Lambdas and a worker: one page out, one receipt back."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from pagefleet.config import ModelConfig
+from pagefleet.results import OpenModel, PageResult, PageStatus, Settings
+
+WORKER_CONFIG_VARIABLE = "PAGEFLEET_WORKER"
+RESULT_CONTENT_TYPE = "application/json"
+# A job that fails with this code says nothing against its page, and uses up none of its attempts.
+FLEET_TROUBLE = "fleet_trouble"
+
+
+class WorkerConfig(BaseModel):
+    """What an endpoint's workers find in their environment."""
+
+    version: Literal[1] = 1
+    name: str
+    model: ModelConfig
+
+
+class PageTask(OpenModel):
+    """A RunPod job's input. The URLs are all the access that a worker has."""
+
+    version: Literal[1] = 1
+    job_id: str
+    page: int = Field(ge=1)
+    settings: Settings
+    page_url: str = Field(repr=False)
+    result_url: str = Field(repr=False)
+
+
+class StoredPage(BaseModel):
+    """What is put at a task's `result_url`."""
+
+    version: Literal[1] = 1
+    job_id: str
+    result: PageResult
+
+
+class Receipt(BaseModel):
+    """A RunPod job's output. It is small because RunPod loses large ones."""
+
+    page: int
+    status: PageStatus
+
+
+@dataclass(frozen=True)
+class Deadlines:
+    """A page's time limits in seconds. Each outlasts the one before, so the most telling one fires first."""
+
+    page: int
+
+    @property
+    def execution(self) -> int:
+        # The page's clock stops while it waits for a process, and does not cover the two transfers.
+        return 2 * self.page + 600
+
+    @property
+    def ttl(self) -> int:
+        # Waits of 40 minutes for a GPU have been reported.
+        return self.execution + 3600
+
+    @property
+    def urls(self) -> int:
+        return self.ttl + 300

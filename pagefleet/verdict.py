@@ -1,0 +1,65 @@
+"""The one step that gives a page its status, whichever engine read it."""
+
+from pagefleet.engines.base import Reading
+from pagefleet.layout.lines import enclose
+from pagefleet.results import Box, PageResult, PageStatus, Reason
+
+_PICTURES = {"Picture", "Figure", "Diagram"}
+
+
+def judge(number: int, model: str, reading: Reading) -> PageResult:
+    text = "\n\n".join(block.text for block in reading.blocks if block.text)
+    status, reasons = _status(reading, text)
+    page = PageResult(
+        page=number,
+        status=status,
+        reasons=reasons,
+        text=text,
+        blocks=reading.blocks,
+        width=reading.sheet.width,
+        height=reading.sheet.height,
+        model=model,
+        diagnostics={**reading.diagnostics, "ink": round(reading.sheet.ink.share, 5)},
+    )
+    if page.flagged and reading.evidence:
+        page.diagnostics |= reading.evidence()
+    return page
+
+
+def _status(reading: Reading, text: str) -> tuple[PageStatus, list[Reason]]:
+    if reading.sheet.ink.blank:
+        return "blank", []
+    doubts = [*reading.doubts, *_text_over_no_ink(reading)]
+    if reading.failure:
+        return "failed", [reading.failure, *doubts]
+    if reading.cut_off:
+        return "truncated", [reading.cut_off, *doubts]
+    if text:
+        doubts += _ink_without_text(reading)
+    else:
+        message = "The page has ink, but no text was read. Look at it: it may be a picture, or too poor a scan."
+        doubts.append(Reason(code="no_text", message=message))
+    return ("suspect" if doubts else "ok"), doubts
+
+
+def _text_over_no_ink(reading: Reading) -> list[Reason]:
+    ink = reading.sheet.ink
+    places = [block.bbox for block in reading.blocks if block.text and block.bbox and not ink.touches(block.bbox)]
+    message = "Text was read where the page has no ink, {place}. It may be invented."
+    return _at_places("text_over_no_ink", message, places, reading)
+
+
+def _ink_without_text(reading: Reading) -> list[Reason]:
+    if any(block.text and block.bbox is None for block in reading.blocks):
+        return []  # Text without a place could be the text of any ink.
+    covers = [block.bbox for block in reading.blocks if block.bbox and (block.text or block.label in _PICTURES)]
+    message = "There is print that no block covers, {place}. Some text may have been skipped."
+    return _at_places("ink_not_read", message, reading.sheet.ink.lines_outside(covers), reading)
+
+
+def _at_places(code: str, message: str, places: list[Box], reading: Reading) -> list[Reason]:
+    if not places:
+        return []
+    x0, y0, x1, y1 = enclose(places)
+    place = f"{y0 / reading.sheet.height:.0%} of the way down (pixels {x0},{y0} to {x1},{y1})"
+    return [Reason(code=code, message=message.format(place=place), places=places)]
