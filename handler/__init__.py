@@ -1,0 +1,1 @@
+"""The RunPod worker. Start it with `python -m handler`."""

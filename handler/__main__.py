@@ -1,0 +1,46 @@
+"""The worker's life: get ready, and only then take jobs."""
+
+import logging
+import os
+import sys
+
+from handler.background import BackgroundLoop
+from handler.boot import boot, read_config
+from pagefleet.errors import PagefleetError
+
+logger = logging.getLogger("handler")
+
+# The SDK reads these when it is imported. Its checks call a public DNS server and claim GPU memory that
+# vLLM needs, and its default log level prints every job.
+_SDK_DEFAULTS = {
+    "RUNPOD_SKIP_AUTO_SYSTEM_CHECKS": "true",
+    "RUNPOD_SKIP_GPU_CHECK": "true",
+    "RUNPOD_LOG_LEVEL": "WARN",
+}
+
+
+def main() -> int:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    for name, value in _SDK_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    import runpod
+
+    try:
+        config = read_config(os.environ)
+        with BackgroundLoop() as loop, loop.enter(boot(config)) as worker:
+
+            async def handle(job: dict[str, object]) -> dict[str, object]:
+                return await loop.call(worker.handle(job))
+
+            # A constant: when the value changes, the SDK stops taking jobs until the worker is empty.
+            held = config.model.fleet.pages_held
+            logger.info("Ready to read with %s, %d pages at once", config.name, held)
+            runpod.serverless.start({"handler": handle, "concurrency_modifier": lambda _: held})
+    except PagefleetError as error:
+        logger.error("The worker cannot start: %s", error)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,71 @@
+"""One RunPod job: fetch a page, read it, and put its result back.
+
+The input is a `PageTask` and the output a `Receipt`. A page that cannot be read is a result, not a failed job.
+"""
+
+import asyncio
+import logging
+import os
+from dataclasses import dataclass
+
+import httpx
+from pydantic import ValidationError
+
+from pagefleet.errors import ServerDeadError, ServerError
+from pagefleet.http import describe_failure, retry_temporary
+from pagefleet.reader import PageReader
+from pagefleet.tasks import FLEET_TROUBLE, RESULT_CONTENT_TYPE, PageTask, Receipt, StoredPage, WorkerConfig
+from pagefleet.validation import describe
+
+logger = logging.getLogger(__name__)
+
+_TRANSFER_SECONDS = 240
+
+
+@dataclass
+class Worker:
+    config: WorkerConfig
+    reader: PageReader
+    http: httpx.AsyncClient
+
+    async def handle(self, job: dict[str, object]) -> dict[str, object]:
+        try:
+            task = PageTask.model_validate(job.get("input"))
+        except ValidationError as error:
+            return {"error": f"invalid_task: {describe(error)}"}
+        if task.settings.engine != self.config.model.engine:
+            return _trouble(task, f"this worker runs {self.config.model.engine}, not {task.settings.engine}")
+        try:
+            return (await self._read(task, str(job.get("id")))).model_dump()
+        except ServerDeadError as error:
+            return {**_trouble(task, error.message), "refresh_worker": True}
+        except ServerError as error:
+            return _trouble(task, error.message)
+        except (httpx.HTTPError, TimeoutError) as error:
+            return _trouble(task, f"a transfer to or from S3 failed ({describe_failure(error)})")
+
+    async def _read(self, task: PageTask, runpod_job: str) -> Receipt:
+        async with asyncio.timeout(_TRANSFER_SECONDS):
+            page_file = await self._transfer("GET", task.page_url)
+        result = await self.reader.read(page_file, task.page, task.settings)
+        result.diagnostics |= {
+            "worker_id": os.environ.get("RUNPOD_POD_ID"),
+            "worker_image": os.environ.get("PAGEFLEET_IMAGE"),
+            "worker_config": self.config.model.config_id,
+            "runpod_job": runpod_job,
+        }
+        stored = StoredPage(job_id=task.job_id, result=result).model_dump_json().encode()
+        async with asyncio.timeout(_TRANSFER_SECONDS):
+            await self._transfer("PUT", task.result_url, stored)
+        logger.info("Job %s page %d: %s", task.job_id, task.page, result.status)
+        return Receipt(page=task.page, status=result.status)
+
+    @retry_temporary
+    async def _transfer(self, method: str, url: str, content: bytes | None = None) -> bytes:
+        headers = {"content-type": RESULT_CONTENT_TYPE} if content else {}
+        return (await self.http.request(method, url, content=content, headers=headers)).raise_for_status().content
+
+
+def _trouble(task: PageTask, cause: str) -> dict[str, object]:
+    logger.warning("Job %s page %d goes back to the queue: %s", task.job_id, task.page, cause)
+    return {"error": f"{FLEET_TROUBLE}: {cause}"}

@@ -1,0 +1,86 @@
+"""What each function may do, and nothing else. The local stack enforces this table on every call."""
+
+from dataclasses import dataclass, field
+
+from pagefleet.deployment import (
+    BY_OWNER_INDEX,
+    IN_FLIGHT_INDEX,
+    INBOX,
+    INBOX_RESULTS,
+    JOB_RESULTS,
+    PAGES,
+    READINGS,
+    UPLOADS,
+)
+
+GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
+PAGE_QUEUES = "pages"
+
+
+@dataclass(frozen=True)
+class Access:
+    items: dict[str, list[str]]
+    """For each DynamoDB action, the kinds of item (the start of their key) that it may touch."""
+    indexes: list[str] = field(default_factory=list)
+    documents: dict[str, list[str]] = field(default_factory=dict)
+    """For each S3 action, its key prefixes. A presigned URL has the rights of the function that signs it."""
+    work: dict[str, list[str]] = field(default_factory=dict)
+    sees_missing_work: bool = False
+    """Without the right to list a bucket, a missing key cannot be told from a refusal."""
+    reads_sources: bool = False
+    sends_to: list[str] = field(default_factory=list)
+    takes_pages: bool = False
+    calls_runpod: bool = False
+
+
+ACCESS = {
+    "api": Access(
+        items={"GetItem": ["job", "key", "fleet"], "PutItem": ["job"], "UpdateItem": ["job"]},
+        indexes=[BY_OWNER_INDEX],
+        documents={GET: [INBOX_RESULTS, JOB_RESULTS]},
+        work={GET: [UPLOADS], PUT: [UPLOADS]},
+        reads_sources=True,
+        sends_to=["split"],
+    ),
+    "ingest": Access(
+        items={"GetItem": ["job"], "PutItem": ["job"], "UpdateItem": ["job"]},
+        documents={GET: [INBOX]},
+        work={GET: [UPLOADS]},
+        sends_to=["split"],
+    ),
+    "split": Access(
+        items={"GetItem": ["job"], "PutItem": ["job"], "UpdateItem": ["job", "lease"]},
+        documents={GET: [INBOX]},
+        work={GET: [UPLOADS], PUT: [PAGES, READINGS]},
+        reads_sources=True,
+        sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
+    ),
+    "dispatch": Access(
+        items={"GetItem": ["job", "fleet"], "UpdateItem": ["job", "lease", "fleet"]},
+        indexes=[IN_FLIGHT_INDEX],
+        work={GET: [PAGES], PUT: [READINGS]},
+        sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
+        takes_pages=True,
+        calls_runpod=True,
+    ),
+    "collect": Access(
+        items={"GetItem": ["job"], "UpdateItem": ["job", "fleet"]},
+        work={GET: [READINGS], PUT: [READINGS]},
+        sees_missing_work=True,
+        sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
+    ),
+    "assemble": Access(
+        items={"GetItem": ["job"], "Query": ["job"], "UpdateItem": ["job", "lease"]},
+        documents={GET: [INBOX, INBOX_RESULTS], PUT: [INBOX_RESULTS, JOB_RESULTS], DELETE: [INBOX_RESULTS]},
+        work={GET: [READINGS]},
+        sees_missing_work=True,
+    ),
+    "sweep": Access(
+        items={"GetItem": ["job"], "UpdateItem": ["job"]},
+        indexes=[IN_FLIGHT_INDEX],
+        work={GET: [READINGS], PUT: [READINGS]},
+        sees_missing_work=True,
+        sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
+        calls_runpod=True,
+    ),
+}

@@ -1,0 +1,53 @@
+"""The queues, each with its dead letters, and the rules that feed them from S3."""
+
+from aws_cdk import Duration
+from aws_cdk import aws_events as events
+from aws_cdk import aws_events_targets as targets
+from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_sqs as sqs
+from constructs import Construct
+
+from infra.storage import Storage
+from pagefleet.config import Config
+from pagefleet.deployment import INBOX, MOST_DELIVERIES, READINGS, TIMEOUT_SECONDS, UPLOADS
+
+CONSUMERS = ("ingest", "split", "dispatch", "collect", "assemble")
+_LONGEST_RETENTION = Duration.days(14)
+
+
+class Queues(Construct):
+    def __init__(self, scope: Construct, name: str, config: Config, storage: Storage) -> None:
+        super().__init__(scope, name)
+        # A function that dies must have let go of its lease before its message comes again.
+        self.named = {name: self._queue(name, 2 * TIMEOUT_SECONDS[name]) for name in CONSUMERS}
+        # No mapping reads these: it could not take only what the fleet can hold.
+        self.pages = [f"pages/{model}" for model in config.models]
+        self.named |= {name: self._queue(name, 2 * TIMEOUT_SECONDS["dispatch"]) for name in self.pages}
+        self._route("Inbox", storage.documents, INBOX, "ingest")
+        self._route("Uploads", storage.work, UPLOADS, "ingest")
+        self._route("Readings", storage.work, READINGS, "collect")
+
+    def _queue(self, name: str, visibility_seconds: int) -> sqs.Queue:
+        dead_letters = sqs.Queue(self, f"{name} dead letters", retention_period=_LONGEST_RETENTION, enforce_ssl=True)
+        return sqs.Queue(
+            self,
+            name,
+            visibility_timeout=Duration.seconds(visibility_seconds),
+            retention_period=_LONGEST_RETENTION,
+            enforce_ssl=True,
+            dead_letter_queue=sqs.DeadLetterQueue(queue=dead_letters, max_receive_count=MOST_DELIVERIES),
+        )
+
+    def _route(self, name: str, bucket: s3.Bucket, prefix: str, consumer: str) -> None:
+        queue = self.named[consumer]
+        assert queue.dead_letter_queue
+        events.Rule(
+            self,
+            name,
+            event_pattern=events.EventPattern(
+                source=["aws.s3"],
+                detail_type=["Object Created"],
+                detail={"bucket": {"name": [bucket.bucket_name]}, "object": {"key": [{"prefix": prefix}]}},
+            ),
+            targets=[targets.SqsQueue(queue, dead_letter_queue=queue.dead_letter_queue.queue)],
+        )

@@ -1,0 +1,69 @@
+"""The buckets and the table."""
+
+from aws_cdk import Acknowledgment, Duration, RemovalPolicy, Validations
+from aws_cdk import aws_dynamodb as dynamodb
+from aws_cdk import aws_s3 as s3
+from constructs import Construct
+
+from pagefleet.config import Config
+from pagefleet.deployment import BY_OWNER_INDEX, IN_FLIGHT_INDEX
+
+# Longer than SQS keeps a page's message, so that a page that waits never loses its file.
+_WORK_DAYS = 30
+
+
+class Storage(Construct):
+    def __init__(self, scope: Construct, name: str, config: Config) -> None:
+        super().__init__(scope, name)
+        self.documents = self._bucket("Documents", config.documents_bucket)
+        self.work = self._bucket("Work", None)
+        self.work.add_lifecycle_rule(
+            expiration=Duration.days(_WORK_DAYS), abort_incomplete_multipart_upload_after=Duration.days(1)
+        )
+        self.table = dynamodb.Table(
+            self,
+            "Table",
+            partition_key=_text("pk"),
+            sort_key=_text("sk"),
+            billing_mode=dynamodb.BillingMode.PAY_PER_REQUEST,
+            time_to_live_attribute="expires_at",
+            point_in_time_recovery_specification=dynamodb.PointInTimeRecoverySpecification(
+                point_in_time_recovery_enabled=True
+            ),
+            removal_policy=RemovalPolicy.RETAIN,
+        )
+        self.table.add_global_secondary_index(
+            index_name=BY_OWNER_INDEX,
+            partition_key=_text("listed_for"),
+            sort_key=_text("listed_at"),
+            projection_type=dynamodb.ProjectionType.KEYS_ONLY,
+        )
+        # Only pages that are at RunPod have these keys, so this index stays as small as the fleet.
+        self.table.add_global_secondary_index(
+            index_name=IN_FLIGHT_INDEX,
+            partition_key=_text("flying_for"),
+            sort_key=dynamodb.Attribute(name="due_at", type=dynamodb.AttributeType.NUMBER),
+        )
+
+    def _bucket(self, name: str, bucket_name: str | None) -> s3.Bucket:
+        bucket = s3.Bucket(
+            self,
+            name,
+            bucket_name=bucket_name,
+            block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
+            encryption=s3.BucketEncryption.S3_MANAGED,
+            enforce_ssl=True,
+            removal_policy=RemovalPolicy.RETAIN,
+        )
+        # CDK's own switch for this adds a custom resource and a Lambda.
+        resource = bucket.node.default_child
+        assert isinstance(resource, s3.CfnBucket)
+        resource.add_property_override("NotificationConfiguration.EventBridgeConfiguration.EventBridgeEnabled", True)
+        Validations.of(bucket).acknowledge(
+            Acknowledgment(id="AwsSolutions-S1", reason="Access logs would copy users' file names to a third bucket.")
+        )
+        return bucket
+
+
+def _text(name: str) -> dynamodb.Attribute:
+    return dynamodb.Attribute(name=name, type=dynamodb.AttributeType.STRING)

@@ -1,0 +1,126 @@
+"""The HTTPS API: its routes, and the key check in front of them."""
+
+import re
+from typing import Any
+from urllib.parse import parse_qsl
+
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+from aws_lambda_powertools.event_handler.exceptions import NotFoundError
+from pydantic import BaseModel, Field
+
+from lambdas.api.creating import create_job, request_body
+from lambdas.api.problems import problem
+from lambdas.api.views import job_view, models_view
+from lambdas.environment import logger, services
+from lambdas.stores.jobs import Job
+from pagefleet.errors import PagefleetError
+from pagefleet.exports import FILE_NAMES
+from pagefleet.jobs import JobList
+from pagefleet.validation import StrictModel
+
+app = APIGatewayHttpResolver()
+_JOB_ID = "[0-9a-f]{32}"
+
+
+class ListQuery(StrictModel):
+    limit: int = Field(20, ge=1, le=100)
+    cursor: str | None = Field(None, pattern=f"^{_JOB_ID}$")
+
+
+class ResultQuery(StrictModel):
+    format: str = "json"
+
+
+def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
+    return app.resolve(event, context)
+
+
+@app.post("/v1/jobs")
+def post_job() -> Response[str]:
+    owner, event = _caller(), app.current_event
+    job = create_job(services(), owner, _query(), request_body(event), event.headers)
+    return _json(job_view(services(), job), 201, {"Location": f"/v1/jobs/{job.id}"})
+
+
+@app.get("/v1/jobs")
+def list_jobs() -> Response[str]:
+    owner = _caller()
+    query = ListQuery.parse(_query(), code="invalid_request", origin="Query", from_text=True)
+    before = _own_job(query.cursor).position if query.cursor else None
+    jobs = services().jobs.newest_first(owner, before, query.limit + 1)
+    views = [job_view(services(), job, with_urls=False) for job in jobs[: query.limit]]
+    return _json(JobList(jobs=views, next_cursor=views[-1].id if len(jobs) > query.limit else None))
+
+
+@app.get("/v1/jobs/<job_id>")
+def get_job(job_id: str) -> Response[str]:
+    return _json(job_view(services(), _own_job(job_id)))
+
+
+@app.get("/v1/jobs/<job_id>/result")
+def get_result(job_id: str) -> Response[str]:
+    job = _own_job(job_id)
+    wanted = ResultQuery.parse(_query(), code="invalid_request", origin="Query").format
+    if wanted not in FILE_NAMES:
+        raise PagefleetError("invalid_request", f"Unknown format {wanted!r}; choose from {', '.join(FILE_NAMES)}")
+    if not job.finished:
+        raise PagefleetError("not_finished", f"The job is {job.status}. Ask again when it is done.")
+    if FILE_NAMES[wanted] not in job.files:
+        why = f"it failed: {job.error.message}" if job.error else f"its files are {', '.join(job.files)}."
+        raise PagefleetError("no_such_format", f"The job has no {wanted} result; {why}")
+    url = services().files.result_url(f"{job.result_prefix}{FILE_NAMES[wanted]}")
+    return Response(302, body="", headers={"Location": url, "Cache-Control": "no-store"})
+
+
+@app.get("/v1/models")
+def list_models() -> Response[str]:
+    _caller()
+    return _json(models_view(services()))
+
+
+@app.not_found
+def no_such_route(_: NotFoundError) -> Response[str]:
+    try:
+        _caller()
+    except PagefleetError as error:
+        return problem(error)
+    return problem(PagefleetError("not_found", "There is no such route. The API is at /v1/jobs and /v1/models."))
+
+
+@app.exception_handler(Exception)  # type: ignore[untyped-decorator]
+def answer_error(error: Exception) -> Response[str]:
+    if isinstance(error, PagefleetError):
+        return problem(error)
+    logger.exception("A request failed")
+    return problem(PagefleetError("internal_error", "The request failed on our side. Try it again."))
+
+
+def _caller() -> str:
+    scheme, _, secret = app.current_event.headers.get("authorization", "").partition(" ")
+    name = services().api_keys.name_of(secret.strip()) if scheme.lower() == "bearer" else None
+    if name is None:
+        raise PagefleetError("unauthorized", "The API key is missing or wrong. Send `Authorization: Bearer KEY`.")
+    return name
+
+
+def _own_job(job_id: str) -> Job:
+    owner = _caller()
+    job = services().jobs.get(job_id) if re.fullmatch(_JOB_ID, job_id) else None
+    # Another key's job gets the same answer as none, so that ids cannot be tried out.
+    if job is None or job.owner != owner:
+        raise PagefleetError("not_found", "This key has no such job.")
+    return job
+
+
+def _query() -> dict[str, str]:
+    """Repeated names are joined with commas, which is what `formats` and `pages` take."""
+    query: dict[str, str] = {}
+    for name, value in parse_qsl(app.current_event.raw_query_string, keep_blank_values=True):
+        query[name] = f"{query[name]},{value}" if name in query else value
+    return query
+
+
+def _json(body: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response[str]:
+    return Response(
+        status, "application/json", body.model_dump_json(), {"Cache-Control": "no-store", **(headers or {})}
+    )

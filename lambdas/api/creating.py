@@ -1,0 +1,107 @@
+"""`POST /v1/jobs` in its three ways: a file to be uploaded, a file in S3, or the file as the body."""
+
+import base64
+import hashlib
+import uuid
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+
+from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
+from pydantic_core import from_json
+
+from lambdas.environment import Services
+from lambdas.stores.files import Stored, upload_key
+from lambdas.stores.jobs import Job, derived_job_id
+from pagefleet.deployment import INBOX, INBOX_RESULTS, JOB_RESULTS
+from pagefleet.errors import PagefleetError
+from pagefleet.jobs import JobRequest
+from pagefleet.options import Options
+
+_LONGEST_KEY_BYTES = 1024
+
+
+def request_body(event: BaseProxyEvent) -> bytes:
+    return base64.b64decode(event.body or "") if event.is_base64_encoded else (event.body or "").encode()
+
+
+def create_job(services: Services, owner: str, query: dict[str, str], body: bytes, headers: Mapping[str, str]) -> Job:
+    request, content = _parse(query, body, headers.get("content-type", "").lower())
+    settings = services.config.settings_for(request.options)
+    idempotency_key = headers.get("idempotency-key")
+    job_id = derived_job_id(owner, idempotency_key) if idempotency_key else uuid.uuid4().hex
+    # The password stays out, since this hash outlives it.
+    asked = request.model_dump_json(exclude={"options": {"password"}}).encode()
+    fingerprint = hashlib.sha256(asked + (b"" if content is None else b"\n" + content)).hexdigest()
+
+    job = services.jobs.get(job_id) if idempotency_key else None
+    if job is None:
+        file = _find_source(services, owner, request.source) if request.source is not None else None
+        job = services.jobs.create(
+            Job(
+                id=job_id,
+                owner=owner,
+                name=request.filename or PurePosixPath(request.source or "").name,
+                status="queued" if file else "awaiting_upload",
+                settings=settings,
+                password=request.options.password,
+                file=file,
+                source=request.source,
+                fingerprint=fingerprint,
+            )
+        )
+    if job.fingerprint != fingerprint:
+        raise PagefleetError("idempotency_conflict", "This Idempotency-Key was used for another request.")
+
+    if job.status == "awaiting_upload" and content is not None:
+        services.files.put_work(upload_key(job.id), content)
+        # The upload's event starts the job, as for any upload. It is marked here so that the answer is true.
+        if stored := services.files.look_up(services.files.work_bucket, upload_key(job.id)):
+            services.jobs.mark_uploaded(job.id, stored)
+            job.status = "queued"
+    elif job.status == "queued" and job.source:
+        services.queues.ask_split(job.id)
+    return job
+
+
+def _parse(query: dict[str, str], body: bytes, content_type: str) -> tuple[JobRequest, bytes | None]:
+    """The request, and the file if it came as the body."""
+    if content_type.startswith("multipart/"):
+        raise PagefleetError("unsupported_body", "Send the file itself as the body (curl --data-binary), not a form.")
+    # curl -d labels JSON as a form, and no file that we read starts with a brace.
+    if "filename" in query or not (content_type.startswith("application/json") or body.lstrip().startswith(b"{")):
+        filename = query.pop("filename", "document")
+        options = Options.parse(query, code="invalid_request", origin="Query", from_text=True)
+        return JobRequest.parse(
+            {"filename": filename, "options": options}, code="invalid_request", origin="Query"
+        ), body
+    if query:
+        raise PagefleetError("invalid_request", "With a JSON body, options go in its `options`, not in the query.")
+    try:
+        fields = from_json(body)
+    except ValueError as error:
+        message = f"The body is not JSON ({error}). To send a file as the body, add ?filename=NAME."
+        raise PagefleetError("invalid_request", message) from None
+    return JobRequest.parse(fields, code="invalid_request", origin="Body"), None
+
+
+def _find_source(services: Services, owner: str, source: str) -> Stored:
+    bucket, _, key = source.removeprefix("s3://").partition("/")
+    if not source.startswith("s3://") or not key or key.endswith("/") or len(key.encode()) > _LONGEST_KEY_BYTES:
+        raise PagefleetError("invalid_request", "`source` must name one file, as s3://bucket/key.")
+    if not _may_read(services, owner, bucket, key):
+        raise PagefleetError("source_not_allowed", "This key may not read that source. See allowed_sources.")
+    file = services.files.look_up(bucket, key)
+    if file is None:
+        raise PagefleetError("source_not_found", "That source does not exist, or the stack may not read it.")
+    return file
+
+
+def _may_read(services: Services, owner: str, bucket: str, key: str) -> bool:
+    if ".." in key.split("/") or bucket == services.files.work_bucket:
+        return False
+    if bucket == services.files.documents_bucket:
+        if key.startswith((INBOX_RESULTS, JOB_RESULTS)):
+            return False
+        if key.startswith(INBOX) and services.config.inbox.rule_for(key.removeprefix(INBOX))[0] != owner:
+            return False
+    return any(bucket == allowed and key.startswith(prefix) for allowed, prefix in services.config.source_prefixes())

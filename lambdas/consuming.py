@@ -1,0 +1,60 @@
+"""What the functions that a queue feeds have in common."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
+from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
+
+from lambdas.environment import Services, logger
+from lambdas.stores.jobs import Job
+from lambdas.stores.leases import LeaseHeldError
+from pagefleet.deployment import TIMEOUT_SECONDS
+
+# A file that kills a function raises nothing. Only a count of tries that never ended can show it.
+_MOST_DEATHS = 2
+
+
+def consume(services: Services, queue: str, event: dict[str, Any], handle: Callable[[str], None]) -> Any:
+    """Handle each message's body. Only the failed ones come again, and sooner than the queue would send them."""
+
+    def handle_record(record: SQSRecord) -> None:
+        try:
+            handle(record.body)
+        except Exception as error:
+            if not isinstance(error, LeaseHeldError):
+                logger.exception("A message failed and will come again", queue=queue, message_id=record.message_id)
+            deliveries = int(record.attributes.approximate_receive_count)
+            services.queues.retry_in(queue, record.receipt_handle, 2 ** min(deliveries + 1, 10))
+            raise
+
+    return process_partial_response(
+        event, handle_record, BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
+    )
+
+
+def created_object(body: str) -> tuple[str, str]:
+    """The bucket and key of an EventBridge event. Its other fields may be out of date, so ask S3 for those."""
+    detail = json.loads(body)["detail"]
+    return detail["bucket"]["name"], detail["object"]["key"]
+
+
+def work_on_job(services: Services, step: str, job_id: str, work: Callable[[Job, bool], None]) -> None:
+    """Run one step of a job under its lease, telling it whether earlier tries have killed the function."""
+
+    def counted() -> None:
+        job = services.jobs.get(job_id)
+        if job is None or job.finished:
+            return
+        services.jobs.count_try(job_id, step)
+        try:
+            work(job, getattr(job, f"{step}_tries") >= _MOST_DEATHS)
+        except MemoryError:
+            raise  # As good as a death, so it stays counted.
+        except Exception:
+            services.jobs.count_try(job_id, step, -1)
+            raise
+        services.jobs.count_try(job_id, step, -1)
+
+    services.leases.run(f"{step}#{job_id}", TIMEOUT_SECONDS[step], counted)

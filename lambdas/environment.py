@@ -1,0 +1,77 @@
+"""A function's environment, checked once, and the stores that it leads to."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated
+
+import boto3
+from aws_lambda_powertools import Logger
+from botocore.config import Config as ClientConfig
+from pydantic import BaseModel, BeforeValidator, Json
+
+from lambdas.stores.api_keys import ApiKeys
+from lambdas.stores.files import Files
+from lambdas.stores.fleets import Fleets
+from lambdas.stores.jobs import Jobs
+from lambdas.stores.leases import Leases
+from lambdas.stores.pages import Pages
+from lambdas.stores.queues import Queues
+from lambdas.stores.runpod import Runpod
+from lambdas.stores.table import Table
+from pagefleet.config import Config
+
+logger = Logger(service="pagefleet")
+
+
+class Environment(BaseModel):
+    """Each field is the variable `PAGEFLEET_<NAME>`. A function gets only the queues and endpoints it uses."""
+
+    config: Annotated[Config, BeforeValidator(json.loads)]
+    table: str
+    documents_bucket: str
+    work_bucket: str
+    queues: Json[dict[str, str]]
+    endpoints: Json[dict[str, str]] | None = None
+    runpod_url: str = ""
+    runpod_secret: str = ""
+
+
+@dataclass(frozen=True)
+class Services:
+    config: Config
+    jobs: Jobs
+    pages: Pages
+    leases: Leases
+    fleets: Fleets
+    api_keys: ApiKeys
+    files: Files
+    queues: Queues
+    runpod: Runpod
+
+
+@cache
+def services() -> Services:
+    env = Environment.model_validate(
+        {
+            name.removeprefix("PAGEFLEET_").lower(): value
+            for name, value in os.environ.items()
+            if name.startswith("PAGEFLEET_")
+        }
+    )
+    usual = ClientConfig(retries={"mode": "standard"}, connect_timeout=5, read_timeout=25, max_pool_connections=32)
+    # boto3 would otherwise presign with the retired SigV2, and for the global host, which redirects.
+    signing = usual.merge(ClientConfig(signature_version="s3v4", s3={"addressing_style": "virtual"}))
+    table = Table(boto3.client("dynamodb", config=usual), env.table)
+    return Services(
+        config=env.config,
+        jobs=Jobs(table),
+        pages=Pages(table),
+        leases=Leases(table),
+        fleets=Fleets(table),
+        api_keys=ApiKeys(table),
+        files=Files(boto3.client("s3", config=signing), env.documents_bucket, env.work_bucket),
+        queues=Queues(boto3.client("sqs", config=usual), env.queues),
+        runpod=Runpod(env.runpod_url, env.runpod_secret, env.endpoints or {}),
+    )

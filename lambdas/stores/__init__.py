@@ -1,0 +1,1 @@
+"""DynamoDB, S3, SQS and RunPod, in the words of the pipeline."""

@@ -1,0 +1,45 @@
+"""Leases, so that one function at a time splits a job, assembles it, or dispatches for a model."""
+
+import time
+import uuid
+from collections.abc import Callable
+
+from lambdas.stores.table import ITEM_VERSION, Table
+
+_KEPT_SECONDS = 86_400
+
+
+class LeaseHeldError(Exception):
+    """Someone else is doing this work. They may die, so the message that asked for it must come again."""
+
+
+class Leases:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def run(self, name: str, seconds: int, work: Callable[[], None]) -> bool:
+        """Do the work under the lease. Returns whether someone asked for the lease meanwhile."""
+        key, holder, now = {"pk": f"lease#{name}", "sk": "lease"}, uuid.uuid4().hex, int(time.time())
+        # One write takes the lease and another, made only while it is still held, leaves word. So whoever
+        # is turned away is either seen by the holder at its release, or finds the lease free on a second look.
+        for _ in range(3):
+            if self._table.update(
+                key,
+                "SET #holder = :holder, #held_until = :until, #expires_at = :expiry, #version = :version REMOVE #asked",
+                "attribute_not_exists(#held_until) OR #held_until < :now",
+                holder=holder,
+                until=now + seconds,
+                expiry=now + _KEPT_SECONDS,
+                version=ITEM_VERSION,
+                now=now,
+            ):
+                break
+            if self._table.update(key, "SET #asked = :yes", "#held_until >= :now", yes=True, now=now):
+                raise LeaseHeldError(name)
+        else:
+            raise LeaseHeldError(name)
+        try:
+            work()
+        finally:
+            released = self._table.update(key, "REMOVE #held_until", "#holder = :holder", holder=holder)
+        return bool(released and released.get("asked"))

@@ -1,0 +1,126 @@
+"""Pages: one item each, going from queued to submitted and back, and to done exactly once."""
+
+import time
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import BaseModel
+
+from lambdas.stores.jobs import COUNT_PREFIX, job_key
+from lambdas.stores.table import Item, Table
+from pagefleet.deployment import IN_FLIGHT_INDEX
+from pagefleet.results import PageStatus
+
+# RunPod is asked about a page this long after it was last known to be alive there.
+CHECK_AFTER_SECONDS = 60
+_LEAVE_FLIGHT = "REMOVE #flying_for, #due_at"
+_SAME_SUBMISSION = "#state = :submitted AND #submission = :submission"
+
+
+class Page(BaseModel):
+    job_id: str
+    number: int
+    model: str
+    state: Literal["queued", "submitted", "done"] = "queued"
+    first_submitted_at: int = 0
+    submission: int = 0
+    """Rises with each hand-over to RunPod, and names the one result that each may write."""
+    failures: int = 0
+    runpod_job: str | None = None
+    reading_key: str | None = None
+
+
+def _key(job_id: str, number: int) -> Item:
+    return {"pk": f"job#{job_id}", "sk": f"page#{number:08}"}
+
+
+class Pages:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def create(self, job_id: str, number: int, model: str) -> None:
+        page = Page(job_id=job_id, number=number, model=model)
+        self._table.create(
+            {**_key(job_id, number), **page.model_dump(exclude_none=True, exclude={"first_submitted_at"})}
+        )
+
+    def get(self, job_id: str, number: int) -> Page | None:
+        return _page(self._table.get(_key(job_id, number)))
+
+    def of_job(self, job_id: str) -> Iterator[Page]:
+        values = {":job": job_key(job_id)["pk"], ":page": "page#"}
+        items = self._table.query("pk = :job AND begins_with(sk, :page)", values, ConsistentRead=True)
+        return map(Page.model_validate, items)
+
+    def in_flight(self, model: str, *, due_before: float = 2**40) -> Iterator[Page]:
+        """Longest overdue first. The index may lag, so changes to these pages must be conditional."""
+        values = {":model": model, ":due": int(due_before)}
+        items = self._table.query("flying_for = :model AND due_at <= :due", values, IndexName=IN_FLIGHT_INDEX)
+        return map(Page.model_validate, items)
+
+    def claim(self, job_id: str, number: int, ended_submission: int) -> Page | None:
+        """None if the page is not waiting, as when its message came twice.
+
+        A page is queued again by a message and then by `release`. If the second never came, the message's
+        word that the submission has ended is enough.
+        """
+        return _page(
+            self._table.update(
+                _key(job_id, number),
+                "SET #state = :submitted, #flying_for = #model, #due_at = :due, "
+                "#first_submitted_at = if_not_exists(#first_submitted_at, :now) "
+                "REMOVE #runpod_job ADD #submission :one",
+                f"#state = :queued OR ({_SAME_SUBMISSION})",
+                submitted="submitted",
+                queued="queued",
+                submission=ended_submission,
+                now=int(time.time()),
+                due=_next_check(),
+                one=1,
+            )
+        )
+
+    def mark_alive(self, page: Page, runpod_job: str) -> None:
+        self._table.update(
+            _key(page.job_id, page.number),
+            "SET #runpod_job = :runpod_job, #due_at = :due",
+            _SAME_SUBMISSION,
+            runpod_job=runpod_job,
+            due=_next_check(),
+            submitted="submitted",
+            submission=page.submission,
+        )
+
+    def release(self, page: Page, failures: int) -> None:
+        """Back to queued, unless the page has moved on since it was read."""
+        self._table.update(
+            _key(page.job_id, page.number),
+            f"SET #state = :queued, #failures = :failures {_LEAVE_FLIGHT}",
+            _SAME_SUBMISSION,
+            queued="queued",
+            failures=failures,
+            submitted="submitted",
+            submission=page.submission,
+        )
+
+    def finish(self, job_id: str, number: int, reading_key: str, status: PageStatus) -> bool:
+        """The page and its job's count change together, so that a page is counted once. The first result wins."""
+        page = self._table.change(
+            _key(job_id, number),
+            f"SET #state = :done, #reading_key = :reading_key {_LEAVE_FLIGHT}",
+            "#state IN (:queued, :submitted)",
+            done="done",
+            reading_key=reading_key,
+            queued="queued",
+            submitted="submitted",
+        )
+        count = self._table.change(job_key(job_id), f"ADD #{COUNT_PREFIX}{status} :one", "attribute_exists(pk)", one=1)
+        return self._table.update_together(page, count)
+
+
+def _next_check() -> int:
+    return int(time.time()) + CHECK_AFTER_SECONDS
+
+
+def _page(item: Item | None) -> Page | None:
+    return Page.model_validate(item) if item else None

@@ -1,0 +1,106 @@
+"""The one DynamoDB table, with plain values in and out, and failed conditions as answers."""
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+import stamina
+from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
+from botocore.exceptions import ClientError
+
+if TYPE_CHECKING:
+    from mypy_boto3_dynamodb import DynamoDBClient
+
+Item = dict[str, Any]
+ITEM_VERSION = 1
+
+
+def _is_conflict(error: BaseException) -> bool:
+    """Writes that meet a transaction on the same item are refused, and boto3 does not try them again."""
+    return isinstance(error, ClientError) and "TransactionConflict" in [
+        str(error.response.get("Error", {}).get("Code")).removesuffix("Exception"),
+        *_cancellation_codes(error),
+    ]
+
+
+_retry_conflicts = stamina.retry(on=_is_conflict, attempts=8, timeout=10, wait_initial=0.02, wait_jitter=0.1)
+
+
+class Table:
+    def __init__(self, client: "DynamoDBClient", name: str) -> None:
+        self._client = client
+        self._name = name
+
+    def get(self, key: Item) -> Item | None:
+        item = self._client.get_item(TableName=self._name, Key=_encode(key), ConsistentRead=True).get("Item")
+        return _decode(item) if item else None
+
+    @_retry_conflicts
+    def create(self, item: Item) -> bool:
+        """False if the item is already there."""
+        try:
+            self._client.put_item(
+                TableName=self._name,
+                Item=_encode({"version": ITEM_VERSION, **item}),
+                ConditionExpression="attribute_not_exists(pk)",
+            )
+        except self._client.exceptions.ConditionalCheckFailedException:
+            return False
+        return True
+
+    def change(self, key: Item, expression: str, condition: str | None = None, **values: object) -> Item:
+        """Describe an update. In the expressions, `#name` is an attribute and `:name` one of `values`."""
+        words = f"{expression} {condition or ''}".translate(str.maketrans("(),", "   ")).split()
+        change = {
+            "TableName": self._name,
+            "Key": _encode(key),
+            "UpdateExpression": expression,
+            "ConditionExpression": condition,
+            "ExpressionAttributeNames": {word: word[1:] for word in words if word.startswith("#")},
+            "ExpressionAttributeValues": _encode({f":{name}": value for name, value in values.items()}),
+        }
+        return {name: part for name, part in change.items() if part}
+
+    @_retry_conflicts
+    def update(self, key: Item, expression: str, condition: str | None = None, **values: object) -> Item | None:
+        """The item as it is now, or None if the condition did not hold."""
+        try:
+            reply = self._client.update_item(
+                **self.change(key, expression, condition, **values), ReturnValues="ALL_NEW"
+            )
+        except self._client.exceptions.ConditionalCheckFailedException:
+            return None
+        return _decode(reply.get("Attributes", {}))
+
+    @_retry_conflicts
+    def update_together(self, *changes: Any) -> bool:
+        """All of the changes or none. False if a condition did not hold."""
+        try:
+            self._client.transact_write_items(TransactItems=[{"Update": change} for change in changes])
+        except ClientError as error:
+            if "ConditionalCheckFailed" in _cancellation_codes(error):
+                return False
+            raise
+        return True
+
+    def query(self, condition: str, values: Item, **options: Any) -> Iterator[Item]:
+        for page in self._client.get_paginator("query").paginate(
+            TableName=self._name,
+            KeyConditionExpression=condition,
+            ExpressionAttributeValues=_encode(values),
+            **options,
+        ):
+            yield from map(_decode, page["Items"])
+
+
+def _cancellation_codes(error: ClientError) -> list[str]:
+    return [reason.get("Code", "") for reason in error.response.get("CancellationReasons", [])]
+
+
+def _encode(item: Item) -> Item:
+    return {name: TypeSerializer().serialize(value) for name, value in item.items()}
+
+
+def _decode(item: Mapping[str, Any]) -> Item:
+    values = {name: TypeDeserializer().deserialize(value) for name, value in item.items()}
+    return {name: int(value) if isinstance(value, Decimal) else value for name, value in values.items()}
