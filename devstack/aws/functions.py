@@ -1,0 +1,95 @@
+"""Lambda: each function runs in processes of its own, with the template's environment, role and timeout."""
+
+import json
+import select
+import subprocess
+import threading
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+from devstack.aws.credentials import aws_environment
+from devstack.loopback import end_child, start_child
+from devstack.template import ACCOUNT, REGION, Properties, name_in
+
+_MOST_INSTANCES = 3
+
+
+class InvocationError(Exception):
+    """The handler raised, timed out or died."""
+
+
+class Function:
+    def __init__(self, name: str, properties: Properties, aws_url: str, folder: Path) -> None:
+        self.name = name
+        self.arn = f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name}"
+        self.role = name_in(properties["Role"])
+        self.allows_loops = properties.get("RecursiveLoop") == "Allow"
+        self._timeout = properties["Timeout"]
+        self._environment = {
+            **properties.get("Environment", {}).get("Variables", {}),
+            **aws_environment(aws_url, self.role),
+            "_HANDLER": properties["Handler"],
+            "AWS_LAMBDA_FUNCTION_NAME": name,
+            "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(properties.get("MemorySize", 128)),
+        }
+        self._folder = folder
+        self._log = (folder / f"{properties['Handler'].rpartition('.')[0]}.log").open("ab")
+        self._places = threading.Semaphore(_MOST_INSTANCES)
+        self._lock = threading.Lock()
+        self._instances: list[subprocess.Popen[bytes]] = []
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._closed = False
+
+    def invoke(self, event: object, trace: str | None = None) -> Any:
+        with self._places:
+            instance = self._take_instance()
+            request = {
+                "event": event,
+                "arn": self.arn,
+                "trace": trace or new_trace(),
+                "deadline": time.time() + self._timeout,
+            }
+            line = self._exchange(instance, json.dumps(request).encode() + b"\n")
+            with self._lock:
+                if line:
+                    self._idle.append(instance)
+                elif instance in self._instances:
+                    self._instances.remove(instance)
+                    end_child(instance)
+        reply = json.loads(line) if line else {"error": "it timed out or died"}
+        if "error" in reply:
+            raise InvocationError(f"{self.name}: {reply['error']}")
+        return reply["result"]
+
+    def _take_instance(self) -> subprocess.Popen[bytes]:
+        with self._lock:
+            if self._closed:
+                raise InvocationError(f"{self.name}: the stack is stopping")
+            if self._idle:
+                return self._idle.pop()
+            home = self._folder / "homes" / uuid.uuid4().hex
+            self._instances.append(start_child("devstack.aws.runtime", self._environment, home, self._log, piped=True))
+            return self._instances[-1]
+
+    def _exchange(self, instance: subprocess.Popen[bytes], request: bytes) -> bytes:
+        assert instance.stdin
+        assert instance.stdout
+        try:
+            instance.stdin.write(request)
+            instance.stdin.flush()
+            return instance.stdout.readline() if select.select([instance.stdout], [], [], self._timeout)[0] else b""
+        except (OSError, ValueError):
+            return b""
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            while self._instances:
+                end_child(self._instances.pop())
+        self._log.close()
+
+
+def new_trace() -> str:
+    return f"Root=1-{int(time.time()):08x}-{uuid.uuid4().hex[:24]};Sampled=0"

@@ -1,0 +1,91 @@
+"""moto, made to behave as AWS does where the pipeline depends on it.
+
+moto alone is not atomic, checks no permission or presigned URL, and cannot long-poll behind a lock.
+"""
+
+import io
+import json
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from werkzeug.test import run_wsgi_app
+from werkzeug.wrappers import Request, Response
+
+from devstack.aws.calls import Call, RefusedError, read_call
+from devstack.aws.policies import Policies
+from devstack.aws.presigned import check_presigned
+
+TRACE_HEADER = "AWSTraceHeader"
+
+
+class Gate:
+    def __init__(self) -> None:
+        self._moto: Any = DomainDispatcherApplication(create_backend_app)
+        self._lock = threading.Lock()
+        self._changes = 0
+        self._changed = threading.Condition()
+        self.policies = Policies({})
+        self.denied: list[str] = []
+
+    def answer(self, request: Request) -> Response:
+        body = request.get_data()
+        call = read_call(request)
+        try:
+            check_presigned(request, call)
+            if lacking := self.policies.lacking(call):
+                self.denied.append(f"{call.access_key} may not {lacking.action} on {lacking.resource}")
+                raise RefusedError(403, "AccessDenied", self.denied[-1])
+        except RefusedError as refusal:
+            return refusal.response(call)
+        if call.operation == "ReceiveMessage":
+            return self._long_poll(lambda: self._forward(request, _json(call, WaitTimeSeconds=0)), call)
+        if call.operation.startswith("SendMessage") and (trace := request.headers.get("X-Amzn-Trace-Id")):
+            body = _with_trace(call, trace)
+        response = self._forward(request, body)
+        if response.status_code == 404 and call.service == "s3" and not self.policies.may_list(call):
+            return RefusedError(403, "AccessDenied", "Access Denied").response(call)
+        if call.operation.startswith(("SendMessage", "ChangeMessage")) or (
+            call.service == "s3" and request.method in ("PUT", "POST")
+        ):
+            with self._changed:
+                self._changes += 1
+                self._changed.notify_all()
+        return response
+
+    def _forward(self, request: Request, body: bytes) -> Response:
+        environ = {key: value for key, value in request.environ.items() if key not in _OF_THE_READ_BODY}
+        environ |= {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
+        with self._lock:
+            content, status, headers = run_wsgi_app(self._moto, environ, buffered=True)
+        headers.remove("Date")  # The server adds its own.
+        return Response(content, status, headers)
+
+    def _long_poll(self, receive: Callable[[], Response], call: Call) -> Response:
+        deadline = time.monotonic() + call.parameters.get("WaitTimeSeconds", 0)
+        while True:
+            seen = self._changes
+            response = receive()
+            left = deadline - time.monotonic()
+            if left <= 0 or response.status_code != 200 or json.loads(response.get_data()).get("Messages"):
+                return response
+            with self._changed:
+                if self._changes == seen:
+                    self._changed.wait(min(left, 1.0))  # A delay or a visibility timeout ends unannounced.
+
+
+_OF_THE_READ_BODY = ("werkzeug.request", "wsgi.input_terminated", "HTTP_TRANSFER_ENCODING")
+
+
+def _json(call: Call, **changes: object) -> bytes:
+    return json.dumps(call.parameters | changes).encode()
+
+
+def _with_trace(call: Call, trace: str) -> bytes:
+    """SQS hands the sender's trace header to the receiver, and Lambda counts a chain's hops in it."""
+    attributes = {"MessageSystemAttributes": {TRACE_HEADER: {"DataType": "String", "StringValue": trace}}}
+    if "Entries" in call.parameters:
+        return _json(call, Entries=[entry | attributes for entry in call.parameters["Entries"]])
+    return _json(call, **attributes)

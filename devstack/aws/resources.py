@@ -1,0 +1,55 @@
+"""The template's buckets, queues, table and rules, made in moto."""
+
+import json
+
+from devstack.aws.credentials import aws_client
+from devstack.template import ACCOUNT, REGION, Properties, Template, name_in
+
+
+def create_resources(template: Template, url: str) -> None:
+    _create_buckets(template, url)
+    _create_queues(template, url)
+    dynamodb = aws_client("dynamodb", url)
+    for name, table in template.of_type("AWS::DynamoDB::Table").items():
+        parts = ("AttributeDefinitions", "KeySchema", "BillingMode", "GlobalSecondaryIndexes")
+        dynamodb.create_table(TableName=name, **{part: table[part] for part in parts})
+    events = aws_client("events", url)
+    for name, rule in template.of_type("AWS::Events::Rule").items():
+        if "EventPattern" in rule:
+            events.put_rule(Name=name, EventPattern=json.dumps(rule["EventPattern"]), State=rule["State"])
+            targets = [{"Id": target["Id"], "Arn": target["Arn"]} for target in rule["Targets"]]
+            for target in targets:
+                _check_rule_may_send(template, name, target["Arn"])
+            events.put_targets(Rule=name, Targets=targets)
+
+
+def _create_buckets(template: Template, url: str) -> None:
+    s3 = aws_client("s3", url)
+    for name, bucket in template.of_type("AWS::S3::Bucket").items():
+        s3.create_bucket(Bucket=name)
+        if bucket.get("NotificationConfiguration", {}).get("EventBridgeConfiguration", {}).get("EventBridgeEnabled"):
+            s3.put_bucket_notification_configuration(
+                Bucket=name, NotificationConfiguration={"EventBridgeConfiguration": {}}
+            )
+
+
+def _create_queues(template: Template, url: str) -> None:
+    sqs = aws_client("sqs", url)
+    # Dead-letter queues first, since the others name them.
+    for name, queue in sorted(template.of_type("AWS::SQS::Queue").items(), key=lambda item: "RedrivePolicy" in item[1]):
+        parts = ("VisibilityTimeout", "MessageRetentionPeriod", "DelaySeconds", "RedrivePolicy")
+        sqs.create_queue(QueueName=name, Attributes={part: json.dumps(queue[part]) for part in parts if part in queue})
+
+
+def _check_rule_may_send(template: Template, rule: str, queue_arn: str) -> None:
+    """moto delivers whatever a queue's policy says; AWS would drop the event in silence."""
+    rule_arn = f"arn:aws:events:{REGION}:{ACCOUNT}:rule/{rule}"
+
+    def allows(statement: Properties) -> bool:
+        source = statement.get("Condition", {}).get("ArnEquals", {}).get("aws:SourceArn")
+        from_events = statement["Principal"] == {"Service": "events.amazonaws.com"} and source == rule_arn
+        return from_events and statement["Resource"] == queue_arn and "sqs:SendMessage" in statement["Action"]
+
+    policies = template.of_type("AWS::SQS::QueuePolicy").values()
+    if not any(allows(statement) for policy in policies for statement in policy["PolicyDocument"]["Statement"]):
+        raise PermissionError(f"No policy lets the rule {rule} send to {name_in(queue_arn)}")

@@ -1,0 +1,125 @@
+"""One endpoint's jobs, from the queue to their deletion."""
+
+import threading
+import time
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+_KEPT_SECONDS = 1800
+_DEFAULT_TTL_MS = 86_400_000
+
+
+@dataclass
+class Job:
+    input: dict[str, Any]
+    execution_seconds: float
+    submitted: float
+    deleted_at: float
+    id: str = field(default_factory=lambda: f"{uuid.uuid4()}-u1")
+    status: str = "IN_QUEUE"
+    worker: str | None = None
+    started: float | None = None
+    ended: float | None = None
+    retries: int = 0
+    result: dict[str, Any] = field(default_factory=dict)
+
+    def describe(self) -> dict[str, Any]:
+        view = {"id": self.id, "status": self.status, **self.result}
+        if self.started is not None:
+            view |= {"workerId": self.worker, "delayTime": round((self.started - self.submitted) * 1000)}
+            if self.ended is not None:
+                view["executionTime"] = round((self.ended - self.started) * 1000)
+        return view | ({"retries": self.retries} if self.retries else {})
+
+
+class JobQueue:
+    def __init__(self, timeout_ms: int, clock: Callable[[], float] = time.monotonic) -> None:
+        self._timeout_ms, self._clock = timeout_ms, clock
+        self._changed = threading.Condition()
+        self._jobs: dict[str, Job] = {}
+        self._to_stop: dict[str, list[str]] = defaultdict(list)
+        self._gone_workers: set[str] = set()
+
+    def submit(self, job_input: dict[str, Any], policy: dict[str, Any]) -> dict[str, Any]:
+        now = self._clock()
+        execution, ttl = policy.get("executionTimeout", self._timeout_ms), policy.get("ttl", _DEFAULT_TTL_MS)
+        job = Job(job_input, execution / 1000, now, now + ttl / 1000)
+        with self._changed:
+            self._jobs[job.id] = job
+            self._changed.notify_all()
+            return job.describe()
+
+    def status(self, job_id: str) -> dict[str, Any] | None:
+        with self._changed:
+            return self._jobs[job_id].describe() if job_id in self._jobs else None
+
+    def counts(self) -> Counter[str]:
+        with self._changed:
+            return Counter(job.status for job in self._jobs.values())
+
+    def busy_workers(self) -> set[str | None]:
+        with self._changed:
+            return {job.worker for job in self._with_status("IN_PROGRESS")}
+
+    def cancel(self, job_id: str) -> dict[str, Any] | None:
+        with self._changed:
+            if (job := self._jobs.get(job_id)) and job.ended is None:
+                self._interrupt(job, "CANCELLED", {})
+            return self.status(job_id)
+
+    def take(self, worker: str, most: int, wait_seconds: float) -> list[dict[str, Any]]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._with_status("IN_QUEUE"), wait_seconds)
+            # The open request of a worker that has died must not take the jobs that it left.
+            jobs = [] if worker in self._gone_workers else self._with_status("IN_QUEUE")[:most]
+            for job in jobs:
+                job.status, job.worker, job.started = "IN_PROGRESS", worker, self._clock()
+            return [{"id": job.id, "input": job.input} for job in jobs]
+
+    def report(self, worker: str, job_id: str, body: dict[str, Any]) -> None:
+        with self._changed:
+            job = self._jobs.get(job_id)
+            if job and (job.status, job.worker) == ("IN_PROGRESS", worker) and body.get("status") != "IN_PROGRESS":
+                result: dict[str, Any] = {key: body[key] for key in ("output", "error") if key in body}
+                self._end(job, "FAILED" if body.get("error") else "COMPLETED", result)
+
+    def jobs_to_stop(self, worker: str, wait_seconds: float) -> list[str]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._to_stop[worker], wait_seconds)
+            return self._to_stop.pop(worker, [])
+
+    def lose_worker(self, worker: str) -> None:
+        """Its jobs go to another worker once, and then fail."""
+        with self._changed:
+            self._gone_workers.add(worker)
+            for job in self._with_status("IN_PROGRESS"):
+                if job.worker == worker and job.retries:
+                    self._end(job, "FAILED", {"error": "job timed out after 1 retries"})
+                elif job.worker == worker:
+                    job.status, job.started, job.retries = "IN_QUEUE", None, 1
+            self._changed.notify_all()
+
+    def enforce_time_limits(self) -> None:
+        now = self._clock()
+        with self._changed:
+            for job in list(self._jobs.values()):
+                if now > job.deleted_at:
+                    self._interrupt(self._jobs.pop(job.id), "CANCELLED", {})
+                elif job.started is not None and job.ended is None and now - job.started > job.execution_seconds:
+                    self._interrupt(job, "FAILED", {"error": "executionTimeout exceeded"})
+
+    def _with_status(self, status: str) -> list[Job]:
+        return [job for job in self._jobs.values() if job.status == status]
+
+    def _interrupt(self, job: Job, status: str, result: dict[str, Any]) -> None:
+        if job.status == "IN_PROGRESS" and job.worker:
+            self._to_stop[job.worker].append(job.id)
+        self._end(job, status, result)
+
+    def _end(self, job: Job, status: str, result: dict[str, Any]) -> None:
+        job.status, job.result, job.ended = status, result, self._clock()
+        job.deleted_at = job.ended + _KEPT_SECONDS
+        self._changed.notify_all()

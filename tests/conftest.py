@@ -1,0 +1,25 @@
+"""Nothing that the tests import may call out, or find the developer's own accounts."""
+
+import os
+import sys
+
+import pytest
+
+from devstack.loopback import refuse_other_addresses
+
+for name in [name for name in os.environ if name.startswith(("AWS_", "PAGEFLEET_", "RUNPOD_"))]:
+    del os.environ[name]
+os.environ |= {
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "HF_HUB_OFFLINE": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "NO_PROXY": "127.0.0.1",
+}
+sys.addaudithook(refuse_other_addresses)
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"

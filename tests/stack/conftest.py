@@ -1,0 +1,102 @@
+import json
+
+import httpx
+import pytest
+
+from devstack.aws.credentials import aws_client
+from devstack.stack import run_stack
+from pagefleet.config import parse_config
+from pagefleet.jobs import UNFINISHED
+from tests.support.commands import eventually
+from tests.support.vllm import FakeVllm
+
+SERVED_WINDOW = 16_000
+
+
+@pytest.fixture(scope="package")
+def running_server():
+    with FakeVllm(window=SERVED_WINDOW) as server:
+        yield server
+
+
+@pytest.fixture
+def server(running_server):
+    running_server.script = FakeVllm().script
+    running_server.seen.clear()
+    return running_server
+
+
+@pytest.fixture(scope="package")
+def running_stack(running_server, tmp_path_factory):
+    config = {
+        "default_model": "paddle",
+        "limits": {"max_bytes": 3_000_000},
+        "inbox": {"prefixes": {"team/": {"key": "team", "options": {"model": "surya", "max_tokens": 777}}}},
+        "models": {
+            "paddle": {"engine": "paddle", "fleet": {"max_workers": 1}},
+            "surya": {
+                "engine": "surya",
+                "server": running_server.url,
+                "fleet": {"max_workers": 1, "pages_per_worker": 8},
+            },
+        },
+    }
+    with run_stack(parse_config(config), tmp_path_factory.mktemp("logs")) as stack:
+        yield stack
+
+
+@pytest.fixture
+def stack(running_stack):
+    """Every test also shows that the functions' roles were enough for what it made them do."""
+    yield running_stack
+    denied, running_stack.gate.denied = running_stack.gate.denied, []
+    assert denied == []
+
+
+class Api(httpx.Client):
+    def send_file(self, content, name="scan.png", **options):
+        response = self.post("/v1/jobs", params={"filename": name, **options}, content=content)
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def job(self, job):
+        return self.get(f"/v1/jobs/{job['id']}").json()
+
+    def finished(self, job):
+        return eventually(lambda: (now := self.job(job))["status"] not in UNFINISHED and now)
+
+    def document(self, job):
+        return httpx.get(self.finished(job)["files"]["document.json"]).json()
+
+
+@pytest.fixture
+def api_as(stack):
+    return lambda key: Api(base_url=stack.api_url, headers={"authorization": f"Bearer {key}"}, timeout=60)
+
+
+@pytest.fixture
+def api(stack, api_as):
+    with api_as(stack.api_key) as client:
+        yield client
+
+
+class Bucket:
+    def __init__(self, stack):
+        self.s3, self.name = aws_client("s3", stack.aws_url), stack.bucket
+
+    def put(self, key, content):
+        self.s3.put_object(Bucket=self.name, Key=key, Body=content)
+
+    def get(self, key):
+        try:
+            return self.s3.get_object(Bucket=self.name, Key=key)["Body"].read().decode()
+        except self.s3.exceptions.NoSuchKey:
+            return None
+
+    def result(self, name):
+        return json.loads(eventually(lambda: self.get(f"results/{name}/document.json")))
+
+
+@pytest.fixture
+def bucket(stack):
+    return Bucket(stack)

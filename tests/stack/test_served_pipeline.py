@@ -1,0 +1,168 @@
+"""The pipeline with surya, and what it does when RunPod or a worker fails."""
+
+import asyncio
+
+import httpx
+import pytest
+
+from devstack.loopback import end_child
+from lambdas.stores.pages import Pages
+from tests.stack.conftest import SERVED_WINDOW
+from tests.support.commands import eventually, pagefleet, result_in
+from tests.support.files import encode, pdf, sheet
+from tests.support.vllm import Refuse, Say, div
+
+PAGE = encode(sheet("Some print"))
+
+
+@pytest.fixture
+def endpoint(stack):
+    return next(endpoint for name, endpoint in stack.runpod.endpoints.items() if "Surya" in name)
+
+
+@pytest.fixture
+def by_hand(endpoint, monkeypatch):
+    """Keeps jobs from the workers, and gives the next one to the test."""
+    take = endpoint.jobs.take
+    held = []
+    submit = endpoint.jobs.submit
+
+    def submit_and_take(job_input, policy):
+        with endpoint.jobs._changed:
+            job = submit(job_input, policy)
+            held.extend(take("by-hand", 1, 0))
+        return job
+
+    monkeypatch.setattr(endpoint.jobs, "submit", submit_and_take)
+    return lambda: eventually(lambda: held and held.pop(0))
+
+
+def sweep_now(stack, job):
+    """Make the job's first page overdue, and run the schedule."""
+    eventually(lambda: (page := Pages(stack.table).get(job["id"], 1)) and page.runpod_job)
+    stack.table.update({"pk": f"job#{job['id']}", "sk": "page#00000001"}, "SET #due_at = :past", past=1)
+    stack.schedules[0].fire()
+
+
+def wake_until(stack, check):
+    """Stands in for the minutes that would pass before the schedule finds a delayed page."""
+    return eventually(lambda: stack.schedules[0].fire() or check())
+
+
+def put_result(task, **fields):
+    result = {"page": task["page"], "status": "ok", "text": "Read by hand", "model": "surya", **fields}
+    stored = {"job_id": task["job_id"], "result": result}
+    httpx.put(task["result_url"], json=stored).raise_for_status()
+
+
+def test_a_requests_budget_reaches_the_server_and_the_trace_comes_back(api, server):
+    server.script = lambda seen: div("<p>La città è già qui.</p>")
+    document = api.document(api.send_file(PAGE, model="surya", max_tokens=1234))
+    assert [seen.body["max_tokens"] for seen in server.seen] == [1234]
+    (page,) = document["pages"]
+    assert (page["status"], page["text"], document["settings"]["max_tokens"]) == ("ok", "La città è già qui.", 1234)
+    assert (page["diagnostics"]["cap"], page["diagnostics"]["context_tokens"]) == (1234, SERVED_WINDOW)
+    assert document["summary"]["tokens"] == server.seen[0].sent
+    assert {"worker_id", "worker_image", "runpod_job"} <= set(page["diagnostics"])
+
+
+def test_models_publishes_the_window_that_a_worker_reported(api, server):
+    api.finished(api.send_file(PAGE, model="surya", context_tokens=5000))
+    expected = {"paddle": None, "surya": SERVED_WINDOW}
+    assert eventually(
+        lambda: {one["id"]: one["max_model_len"] for one in api.get("/v1/models").json()["data"]} == expected
+    )
+
+
+def test_a_cut_off_page_is_flagged_all_the_way_to_the_command_line(stack, server, tmp_path):
+    (tmp_path / "a.png").write_bytes(PAGE)
+    flags = ["--model", "surya", "--max-tokens", "60", "--max-continuations", "0"]
+    done = pagefleet("ocr", "a.png", *flags, cwd=tmp_path, env=stack.environment())
+    assert done.returncode == 3
+    assert "page 1 truncated (cut_off)" in done.stderr
+    assert result_in(tmp_path / "results/a.png")["pages"][0]["text"] == "Read by"
+
+
+def test_a_diagnostic_that_no_schema_names_reaches_the_document(api, by_hand):
+    job = api.send_file(PAGE, model="surya")
+    put_result(by_hand()["input"], diagnostics={"never_heard_of": {"deep": [0.25, "è"]}}, newer_field=1)
+    (page,) = api.document(job)["pages"]
+    assert (page["diagnostics"], page["newer_field"]) == ({"never_heard_of": {"deep": [0.25, "è"]}}, 1)
+
+
+def test_a_worker_holds_many_pages_and_each_is_read_once_within_what_the_fleet_holds(stack, api, server, endpoint):
+    async def hold(_request):
+        await asyncio.wait_for(released.wait(), 300)
+
+    released, before = asyncio.Event(), len(server.paths)
+    server.routes["/v1/chat/completions"] = hold
+    try:
+        job = api.send_file(pdf(*[sheet("Some print", size=(300, 200))] * 25), model="surya")
+        eventually(lambda: server.paths[before:].count("/v1/chat/completions") == 10)
+        eventually(lambda: endpoint.jobs.counts()["IN_QUEUE"] == 6)
+        stack.schedules[0].fire()
+        assert len(list(Pages(stack.table).in_flight("surya"))) == 16
+    finally:
+        server.call_soon(released.set)
+        server.routes.clear()
+    assert [page["page"] for page in api.document(job)["pages"]] == list(range(1, 26))
+    assert len(server.seen) == 25
+
+
+def test_the_page_of_a_killed_worker_goes_to_another(api, server, endpoint):
+    server.script = lambda seen: Say(
+        div("<p>Read at last</p>"), breaks_after=5 if len(server.seen) == 1 else None, how="stall"
+    )
+    job = api.send_file(PAGE, model="surya")
+    eventually(lambda: server.seen)
+    (worker,) = endpoint.workers.values()
+    end_child(worker.process)
+    (page,) = api.document(job)["pages"]
+    assert page["text"] == "Read at last"
+    assert page["diagnostics"]["worker_id"] != worker.id
+
+
+def test_a_dead_engine_retires_its_worker_and_costs_the_page_nothing(stack, api, server, endpoint):
+    server.script = lambda seen: (
+        Refuse(500, "EngineCore encountered an issue.") if len(server.seen) == 1 else div("Fine")
+    )
+    failed = endpoint.jobs.counts()["FAILED"]
+    job = api.send_file(PAGE, model="surya")
+    eventually(lambda: endpoint.jobs.counts()["FAILED"] > failed and not endpoint.workers)
+    sweep_now(stack, job)
+    assert wake_until(stack, lambda: api.job(job)["status"] == "complete")
+    assert Pages(stack.table).get(job["id"], 1).failures == 0
+
+
+def test_a_page_whose_jobs_keep_ending_without_a_result_fails_by_name(stack, api, endpoint, by_hand):
+    job = api.send_file(PAGE, model="surya")
+    for turn, ending in enumerate([{"error": "a traceback with https://signed"}, {}, {"error": "again"}], 1):
+        wake_until(stack, lambda turn=turn: (page := Pages(stack.table).get(job["id"], 1)) and page.submission == turn)
+        endpoint.jobs.report("by-hand", by_hand()["id"], ending)
+        sweep_now(stack, job)
+    document = api.document(job)
+    assert (document["status"], document["error"]["code"]) == ("failed", "worker_failed")
+
+
+def test_a_result_for_another_page_is_not_accepted(stack, api, by_hand):
+    job = api.send_file(PAGE, model="surya")
+    put_result(by_hand()["input"], page=2, text="Not mine")
+    wake_until(stack, lambda: Pages(stack.table).get(job["id"], 1).submission == 2)
+    put_result(by_hand()["input"])
+    assert [page["text"] for page in api.document(job)["pages"]] == ["Read by hand"]
+
+
+def test_while_runpod_refuses_a_job_says_why_and_then_goes_on(stack, api, server, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(stack.runpod, "key", "another key")
+        job = api.send_file(PAGE, model="surya")
+        eventually(lambda: "Check the RunPod key" in (api.job(job)["waiting"] or {}).get("message", ""))
+    assert wake_until(stack, lambda: api.job(job)["status"] == "complete")
+
+
+def test_a_page_fails_as_fleet_unavailable_only_after_max_wait(stack, api, endpoint, by_hand):
+    job = api.send_file(PAGE, model="surya")
+    endpoint.jobs.cancel(by_hand()["id"])
+    stack.table.update({"pk": f"job#{job['id']}", "sk": "page#00000001"}, "SET #first_submitted_at = :past", past=1)
+    sweep_now(stack, job)
+    assert api.document(job)["error"]["code"] == "fleet_unavailable"

@@ -1,0 +1,71 @@
+"""Small documents that the tests make for themselves."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import pikepdf
+from PIL import Image, ImageDraw, ImageFont
+
+CHECKOUT = Path(__file__).parents[2]
+SCANS = CHECKOUT / "examples/scans"
+CORPUS = CHECKOUT.parent / "shared/corpus"
+
+
+def sheet(*lines, size=(800, 600), paper=255, ink=0):
+    """Lines of print at 10% from the left, from 10% of the way down and then every 10%."""
+    image = Image.new("L", size, paper)
+    for number, line in enumerate(lines, 1):
+        ImageDraw.Draw(image).text((size[0] / 10, number * size[1] / 10), line, ink, ImageFont.load_default(28))
+    return image
+
+
+def encode(image, kind="PNG", **options):
+    output = io.BytesIO()
+    image.copy().save(output, kind, **options)
+    return output.getvalue()
+
+
+def pdf(*images):
+    return encode(
+        images[0],
+        "PDF",
+        save_all=True,
+        append_images=[image.copy() for image in images[1:]],
+        resolution=150,
+        quality=90,
+    )
+
+
+def edit_pdf(content, change=lambda document: None, **save_options):
+    output = io.BytesIO()
+    with pikepdf.open(io.BytesIO(content)) as document:
+        change(document)
+        document.save(output, **save_options)
+    return output.getvalue()
+
+
+def encrypted(content, user="secret"):
+    return edit_pdf(content, encryption=pikepdf.Encryption(user=user, owner="owner"))
+
+
+def archive(member):
+    output = io.BytesIO()
+    with zipfile.ZipFile(output, "w") as file:
+        file.writestr(member, pdf(sheet("Inside an archive")))
+    return output.getvalue()
+
+
+def bad_files():
+    """For each file's name: its content, the code that it must fail with, and a word of the advice."""
+    good = pdf(sheet("First page"), sheet("Second page"))
+    jpeg = encode(sheet("Half of this is missing"), "JPEG")
+    return {
+        "empty.pdf": (b"", "empty_file", "again"),
+        "garbage.pdf": (b"%PDF-1.7\n" + bytes(range(256)) * 8, "corrupt_file", "fresh copy"),
+        "cut-short.pdf": (good[: len(good) * 3 // 4], "corrupt_file", "again"),
+        "cut-short.jpg": (jpeg[: len(jpeg) // 2], "corrupt_file", "fresh copy"),
+        "locked.pdf": (encrypted(good), "password_required", "--password"),
+        "letter.docx": (archive("word/document.xml"), "unsupported_format", "Export it as a PDF"),
+        "notes.pdf": (b"Only some words.\n", "unsupported_format", "Send a PDF"),
+    }

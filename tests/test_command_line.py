@@ -1,0 +1,151 @@
+"""`pagefleet ocr` on this machine, run as a user runs it."""
+
+import contextlib
+import os
+import pty
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.support.commands import free_port, pagefleet, result_in
+from tests.support.files import CHECKOUT, SCANS, bad_files, encode, encrypted, pdf, sheet
+
+BLANK = encode(sheet())
+
+
+def test_the_examples_are_read(tmp_path):
+    done = pagefleet("ocr", SCANS, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (0, "")
+    assert done.stderr.splitlines()[0] == "Reading on this machine with paddle"
+    results = tmp_path / "results"
+    first, second = (results / "ruling.pdf/document.txt").read_text().split("\f")
+    assert all(word in first for word in ("società", "perché", "requête", "Gebühren", "mañana"))
+    assert second == ""
+    assert [page["status"] for page in result_in(results / "ruling.pdf")["pages"]] == ["ok", "blank"]
+    columns = " ".join((results / "two-columns.jpg/document.txt").read_text().split())
+    assert "stained along the lower edge. Scanning begins in the spring" in columns
+    assert "| Rulings | 310 | 124,250 | 2,485.00 |" in (results / "table.tif/document.md").read_text()
+
+
+def test_bad_files_fail_by_name_and_stop_no_other(tmp_path):
+    (tmp_path / "in/deep").mkdir(parents=True)
+    for name, (content, _, _) in bad_files().items():
+        (tmp_path / "in" / name).write_bytes(content)
+    (tmp_path / "in/deep/good.png").write_bytes(encode(sheet("The appeal is upheld")))
+    (tmp_path / "in/.DS_Store").write_bytes(b"junk")
+    (tmp_path / "in/dangling.pdf").symlink_to("nowhere")
+    done = pagefleet("ocr", "in", cwd=tmp_path)
+    assert done.returncode == 1
+    assert "9 files (8 failed, 1 complete)" in done.stderr
+    assert (tmp_path / "results/deep/good.png/document.txt").read_text() == "The appeal is upheld\n"
+    for name, (_, code, advice) in bad_files().items():
+        result = result_in(tmp_path / "results" / name)
+        assert (result["status"], result["error"]["code"], result["files"]) == ("failed", code, ["document.json"])
+        assert advice in result["error"]["message"]
+        assert f"{name}: failed\n  {code}: " in done.stderr
+
+
+def test_a_doubtful_page_is_named_in_the_summary(tmp_path):
+    line = "The appeal is upheld and the order set aside"
+    (tmp_path / "a.pdf").write_bytes(pdf(sheet(), sheet(line, line[::-1].title(), line.upper()[:30]).rotate(180)))
+    done = pagefleet("ocr", "a.pdf", cwd=tmp_path)
+    assert done.returncode == 3
+    assert "a.pdf: needs review\n  page 2 suspect (" in done.stderr
+
+
+def test_pages_formats_and_a_password(tmp_path):
+    (tmp_path / "a.pdf").write_bytes(encrypted(pdf(sheet(), sheet(), sheet())))
+    flags = ["--password", "secret", "--out", "out"]
+    assert pagefleet("ocr", "a.pdf", *flags, cwd=tmp_path).returncode == 0
+    assert pagefleet("ocr", "a.pdf", *flags, "--pages", "2-", "--format", "txt", cwd=tmp_path).returncode == 0
+    result = result_in(tmp_path / "out/a.pdf")
+    assert (result["page_count"], [page["page"] for page in result["pages"]]) == (3, [2, 3])
+    assert sorted(path.name for path in (tmp_path / "out/a.pdf").iterdir()) == ["document.json", "document.txt"]
+    assert "secret" not in (tmp_path / "out/a.pdf/document.json").read_text()
+    assert pagefleet("ocr", "a.pdf", *flags, "--pages", "9", cwd=tmp_path).returncode == 1
+    assert result_in(tmp_path / "out/a.pdf")["error"]["code"] == "pages_out_of_range"
+
+
+def test_no_result_overwrites_another_files_in_one_run_or_a_later_one(tmp_path):
+    for width, folder in enumerate("abc", 100):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "scan.png").write_bytes(encode(sheet(size=(width, 100))))
+    pagefleet("ocr", "a", "b/scan.png", "a/scan.png", cwd=tmp_path)
+    pagefleet("ocr", "c/scan.png", cwd=tmp_path)
+    (tmp_path / "b/scan.png").write_bytes(encode(sheet(size=(200, 100))))
+    pagefleet("ocr", "b/scan.png", cwd=tmp_path)
+    widths = {folder.name: result_in(folder)["pages"][0]["width"] for folder in (tmp_path / "results").iterdir()}
+    assert widths == {"scan.png": 100, "scan.png~2": 200, "scan.png~3": 102}
+
+
+def test_a_file_that_is_done_is_skipped_unless_forced_and_results_are_not_taken_for_input(tmp_path):
+    (tmp_path / "a.png").write_bytes(BLANK)
+    runs = []
+    for flags in ([], [], ["--force"]):
+        assert pagefleet("ocr", ".", *flags, cwd=tmp_path).returncode == 0
+        runs.append(result_in(tmp_path / "results/a.png")["job_id"])
+    assert runs[0] == runs[1] != runs[2]
+
+
+def test_a_files_name_cannot_steer_the_terminal(tmp_path):
+    (tmp_path / "[red]\x1b[2J.png").write_bytes(BLANK)
+    assert r"[red]\x1b[2J.png" in pagefleet("ocr", ".", cwd=tmp_path).stderr
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path):
+    (tmp_path / "a.pdf").write_bytes(pdf(sheet(), sheet()))
+    ours, theirs = pty.openpty()
+    command, shown = [sys.executable, "-m", "pagefleet", "ocr", "a.pdf"], b""
+    with subprocess.Popen(command, cwd=tmp_path, stderr=theirs, env=os.environ | {"TERM": "xterm"}):
+        os.close(theirs)
+        with contextlib.suppress(OSError):
+            while data := os.read(ours, 4096):
+                shown += data
+    os.close(ours)
+    assert b"2/2" in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.pdf"], "does not exist"),
+        (["a.png", "--format", "docx"], "unknown format"),
+        (["a.png", "--model", "padle"], "did you mean 'paddle'"),
+        (["a.png", "--max-tokens", "-1"], "max_tokens"),
+        (["a.png", "--model", "paddle", "--server", "http://127.0.0.1:1"], "takes no --server"),
+        (["a.png", "--server", "127.0.0.1:8000"], "http://"),
+        (["a.png", "--api", "http://127.0.0.1:1", "--local"], "cannot go with"),
+        (["a.png", "--api", "http://127.0.0.1:1"], "PAGEFLEET_API_KEY"),
+        (["a.png", "--config", "a.png"], "a.png is not"),
+        (["a.png", "--out", "a.png"], "Cannot make the folder"),
+    ],
+)
+def test_wrong_usage(tmp_path, arguments, message):
+    (tmp_path / "a.png").write_bytes(BLANK)
+    done = pagefleet("ocr", *arguments, cwd=tmp_path)
+    assert done.returncode == 2
+    assert message in done.stderr
+
+
+def test_local_wins_over_the_environment(tmp_path):
+    (tmp_path / "a.png").write_bytes(BLANK)
+    environment = {"PAGEFLEET_API": f"http://127.0.0.1:{free_port()}", "PAGEFLEET_API_KEY": "key"}
+    assert pagefleet("ocr", "a.png", "--local", cwd=tmp_path, env=environment).returncode == 0
+
+
+def test_the_wheel_holds_the_library_alone_and_reads_a_scan_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=CHECKOUT, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"pagefleet"}
+        wheel.extractall(tmp_path / "site")
+    shutil.copy(SCANS / "table.tif", tmp_path)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    where = [sys.executable, "-c", "import pagefleet; print(pagefleet.__file__)"]
+    assert subprocess.check_output(where, cwd=tmp_path, env=environment, text=True).startswith(str(tmp_path))
+    assert pagefleet("ocr", "table.tif", cwd=tmp_path, env=environment).returncode == 0
+    assert "Deeds" in (tmp_path / "results/table.tif/document.txt").read_text()

@@ -1,0 +1,142 @@
+"""The synthesised template: lint, dead letters, timeouts and permissions."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from devstack.aws.calls import Call, Need
+from devstack.aws.policies import Policies
+from devstack.synthesis import template_for
+from devstack.template import Template, name_in
+from pagefleet.config import load_config, parse_config
+from pagefleet.errors import UsageError
+from pagefleet.tasks import Deadlines, WorkerConfig
+from tests.support.files import CHECKOUT
+
+SHIPPED = load_config(CHECKOUT / "infra/pagefleet.toml")
+
+
+@pytest.fixture(scope="module")
+def path():
+    return template_for(SHIPPED, print)
+
+
+@pytest.fixture(scope="module")
+def template(path):
+    return Template(path, "http://127.0.0.1:1", "http://127.0.0.1:2")
+
+
+def function(template, name):
+    functions = template.of_type("AWS::Lambda::Function").values()
+    return next(one for one in functions if one["Handler"] == f"lambdas.{name}.handler")
+
+
+def test_cfn_lint_is_clean(path):
+    # W3005 is about the DependsOn entries that CDK itself writes.
+    command = [Path(sys.executable).with_name("cfn-lint"), "--ignore-checks", "W3005", "--", path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_cdk_nag_fails_the_synthesis_of_a_wider_role(tmp_path):
+    program = """
+import pathlib, sys
+from infra.app import build_app
+from aws_cdk import aws_iam as iam
+from pagefleet.config import load_config
+app, stack = build_app(load_config(None), pathlib.Path("lambdas"), pathlib.Path(sys.argv[1]))
+role = next(part for part in stack.node.find_all() if part.node.path.endswith("split/Role"))
+role.add_to_policy(iam.PolicyStatement(actions=["s3:GetObject"], resources=["*"]))
+app.synth()
+"""
+    done = subprocess.run([sys.executable, "-c", program, tmp_path], cwd=CHECKOUT, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "AwsSolutions-IAM5" in done.stdout + done.stderr
+
+
+def test_synthesis_is_skipped_when_nothing_changed(path):
+    said = []
+    assert template_for(SHIPPED, said.append) == path
+    assert said == []
+
+
+def test_a_configuration_too_large_for_lambda_is_refused(tmp_path):
+    config = parse_config({"allowed_sources": [f"s3://bucket-{number}/{'x' * 80}" for number in range(40)]})
+    with pytest.raises(UsageError, match="has room for"):
+        template_for(config, print, tmp_path)
+
+
+def test_every_queue_has_dead_letters(template):
+    queues = template.of_type("AWS::SQS::Queue")
+    working = {name for name, queue in queues.items() if "RedrivePolicy" in queue}
+    dead = {name_in(queues[name]["RedrivePolicy"]["deadLetterTargetArn"]) for name in working}
+    assert len(working) == len(dead) == 6
+    assert working | dead == set(queues)
+
+
+def test_mappings_report_partial_failures_and_outwait_their_function_and_none_takes_pages(template):
+    queues, functions = template.of_type("AWS::SQS::Queue"), template.of_type("AWS::Lambda::Function")
+    mappings = template.of_type("AWS::Lambda::EventSourceMapping").values()
+    assert len(mappings) == 5
+    for mapping in mappings:
+        queue = name_in(mapping["EventSourceArn"])
+        assert "pages" not in queue
+        assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
+        assert queues[queue]["VisibilityTimeout"] > functions[mapping["FunctionName"]]["Timeout"]
+
+
+def test_the_users_documents_are_kept_and_never_expire(path):
+    resources = json.loads(path.read_text())["Resources"]
+    stores = {
+        name: one for name, one in resources.items() if one["Type"] in ("AWS::S3::Bucket", "AWS::DynamoDB::Table")
+    }
+    assert [store["DeletionPolicy"] for store in stores.values()] == ["Retain"] * 3
+    (documents,) = (store for name, store in stores.items() if "Documents" in name)
+    assert "LifecycleConfiguration" not in documents["Properties"]
+
+
+@pytest.mark.parametrize(
+    ("action", "place", "key", "allowed"),
+    [
+        ("s3:PutObject", "documents/results/a", None, {"assemble"}),
+        ("s3:PutObject", "documents/inbox/a", None, set()),
+        ("s3:DeleteObject", "documents/inbox/a", None, set()),
+        ("s3:GetObject", "documents/private/a", None, set()),
+        ("s3:GetObject", "documents/results/a", None, {"api", "assemble"}),
+        ("dynamodb:GetItem", "table", "key#1", {"api"}),
+        ("dynamodb:PutItem", "table", "key#1", set()),
+        ("dynamodb:UpdateItem", "table", "key#1", set()),
+        ("dynamodb:Scan", "table", None, set()),
+        ("secretsmanager:GetSecretValue", "secret", None, {"dispatch", "sweep"}),
+    ],
+)
+def test_who_may_do_what(template, action, place, key, allowed):
+    resource = {
+        "table": f"arn:aws:dynamodb:us-east-1:123456789012:table/{template.output('Table')}",
+        "secret": f"arn:aws:secretsmanager:us-east-1:123456789012:secret:{template.output('RunpodSecret')}-AbCdEf",
+    }.get(place, f"arn:aws:s3:::{place.replace('documents', template.output('DocumentsBucket'))}")
+    policies = Policies.of(template)
+    assert allowed == {
+        one["Handler"].split(".")[1]
+        for one in template.of_type("AWS::Lambda::Function").values()
+        if not policies.lacking(Call("any", "any", name_in(one["Role"]), [Need(action, resource, key)]))
+    }
+
+
+def test_the_configuration_reaches_the_functions_and_the_endpoint(template):
+    assert (
+        parse_config(json.loads(function(template, "api")["Environment"]["Variables"]["PAGEFLEET_CONFIG"])) == SHIPPED
+    )
+    (endpoint,) = template.endpoints().values()
+    assert (endpoint["workers"]["max"], endpoint["scaling"]["requestCount"]) == (5, 32)
+    worker = WorkerConfig.model_validate_json(endpoint["env"]["PAGEFLEET_WORKER"])
+    assert worker.model.config_id == SHIPPED.model_named("surya").config_id
+
+
+@pytest.mark.parametrize("seconds", [1, 1200, 3600])
+def test_each_of_a_pages_time_limits_outlasts_the_one_before(seconds):
+    limits = Deadlines(seconds)
+    assert limits.page < limits.execution < limits.ttl < limits.urls

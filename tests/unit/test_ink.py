@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from pagefleet.ink import measure_ink
+from tests.support.files import sheet
+
+A4 = (1654, 2339)
+LINE = "The appeal is upheld and the order is set aside"
+
+
+def grainy(image, strength):
+    grain = np.random.default_rng(0).normal(0, strength, image.size[::-1])
+    return Image.fromarray((np.asarray(image) + grain).clip(0, 255).astype(np.uint8))
+
+
+@pytest.mark.parametrize("paper", [255, 200, 120, 0])
+@pytest.mark.parametrize("grain", [0, 12])
+def test_empty_paper_of_any_shade_is_blank(paper, grain):
+    assert measure_ink(grainy(sheet(size=A4, paper=paper), grain)).blank
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        sheet("7", size=A4),
+        sheet(LINE, size=A4, ink=205),
+        sheet(LINE, paper=0, ink=255),
+        grainy(sheet(LINE, ink=150), 12),
+    ],
+    ids=["a page number", "a faint line", "white on black", "grainy"],
+)
+def test_the_least_print_is_not_blank(image):
+    assert not measure_ink(image).blank
+
+
+def test_print_outside_the_boxes_is_found_but_a_rule_is_not():
+    image = sheet(LINE, LINE)
+    ImageDraw.Draw(image).line((80, 400, 700, 400), 0, 3)
+    ink = measure_ink(image)
+    ((left, top, _, bottom),) = ink.lines_outside([(70, 55, 790, 95)])
+    assert 75 < left < 90
+    assert 115 < top < bottom < 160
+    assert ink.lines_outside([(70, 55, 790, 160)]) == []
+    assert ink.touches((70, 55, 790, 95))
+    assert not ink.touches((70, 200, 790, 300))
