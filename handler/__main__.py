@@ -2,10 +2,12 @@
 
 import logging
 import os
+import signal
 import sys
 
 from handler.background import BackgroundLoop
-from handler.boot import boot, read_config
+from handler.boot import boot
+from handler.settings import read_settings
 from pagefleet.errors import PagefleetError
 
 logger = logging.getLogger("handler")
@@ -19,27 +21,42 @@ _SDK_DEFAULTS = {
 }
 
 
+class Retirement:
+    def __init__(self) -> None:
+        self.begun = False
+
+    def begin(self, cause: str) -> None:
+        """On SIGTERM the SDK stops taking jobs, and returns when those that it holds are handed back."""
+        if not self.begun:
+            self.begun = True
+            logger.error("The worker retires: %s", cause)
+            os.kill(os.getpid(), signal.SIGTERM)
+
+
 def main() -> int:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     for name, value in _SDK_DEFAULTS.items():
         os.environ.setdefault(name, value)
     import runpod
 
+    # Until the SDK takes the signal over, it must still end vLLM on its way out.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    retirement = Retirement()
     try:
-        config = read_config(os.environ)
-        with BackgroundLoop() as loop, loop.enter(boot(config)) as worker:
+        settings = read_settings(os.environ)
+        with BackgroundLoop() as loop, loop.enter(boot(settings, retirement.begin)) as worker:
 
             async def handle(job: dict[str, object]) -> dict[str, object]:
                 return await loop.call(worker.handle(job))
 
             # A constant: when the value changes, the SDK stops taking jobs until the worker is empty.
-            held = config.model.fleet.pages_held
-            logger.info("Ready to read with %s, %d pages at once", config.name, held)
+            held = settings.config.model.fleet.pages_held
+            logger.info("Ready to read with %s, %d pages at once", settings.config.name, held)
             runpod.serverless.start({"handler": handle, "concurrency_modifier": lambda _: held})
     except PagefleetError as error:
         logger.error("The worker cannot start: %s", error)
         return 1
-    return 0
+    return 1 if retirement.begun else 0
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ class BackgroundLoop:
         return self
 
     def __exit__(self, *_: object) -> None:
+        asyncio.run_coroutine_threadsafe(_cancel_the_rest(), self._loop).result(_CLOSING_SECONDS)
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join(_CLOSING_SECONDS)
 
@@ -33,3 +34,11 @@ class BackgroundLoop:
             yield value
         finally:
             asyncio.run_coroutine_threadsafe(context.__aexit__(None, None, None), self._loop).result(_CLOSING_SECONDS)
+
+
+async def _cancel_the_rest() -> None:
+    """A signal may arrive in mid-boot, and what boot has started must still be stopped."""
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,37 +1,51 @@
 """All that must work before the worker takes its first page."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
-from pydantic import ValidationError
+import psutil
 
 from handler.job import Worker
+from handler.settings import WorkerSettings
+from handler.vllm import Vllm, run_vllm
+from pagefleet.engines.base import ServerTerms
 from pagefleet.engines.registry import ENGINES
-from pagefleet.errors import UsageError
+from pagefleet.errors import ServerDeadError, ServerError
 from pagefleet.http import async_client
 from pagefleet.pool import ProcessPool
 from pagefleet.pool.sizing import pool_size
 from pagefleet.reader import open_reader
-from pagefleet.tasks import WORKER_CONFIG_VARIABLE, WorkerConfig
-from pagefleet.validation import describe
 
-_SERVER_WAIT_SECONDS = 360
-
-
-def read_config(environment: Mapping[str, str]) -> WorkerConfig:
-    try:
-        return WorkerConfig.model_validate_json(environment.get(WORKER_CONFIG_VARIABLE, ""))
-    except ValidationError as error:
-        raise UsageError("invalid_config", f"{WORKER_CONFIG_VARIABLE}: {describe(error)}") from None
+# RunPod would end a slow boot without a word, so we give up first and say why.
+_SHARE_OF_BOOT_LIMIT = 0.9
+_SERVER_AWAY_SECONDS = 120
 
 
 @asynccontextmanager
-async def boot(config: WorkerConfig) -> AsyncIterator[Worker]:
-    size = pool_size(config.model.fleet.pages_held, ENGINES[config.model.engine].process_megabytes)
-    async with (
-        ProcessPool(size) as pool,
-        open_reader(config.model, pool, _SERVER_WAIT_SECONDS) as reader,
-        async_client(None, httpx.Timeout(30)) as http,
-    ):
-        yield Worker(config, reader, http)
+async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> AsyncIterator[Worker]:
+    """`retire` is called, with the cause, on definite evidence that the model server has died."""
+    model, spec = settings.config.model, ENGINES[settings.config.model.engine]
+    if settings.baked and settings.baked.weights_folder:
+        model = model.model_copy(update={"weights": str(settings.baked.weights_folder), "revision": None})
+    ready_by = psutil.Process().create_time() + _SHARE_OF_BOOT_LIMIT * settings.boot_limit_seconds
+    async with AsyncExitStack() as stack:
+        vllm: Vllm | None = None
+        if spec.served and not model.server:
+            vllm = await stack.enter_async_context(run_vllm(model))
+            model = model.model_copy(update={"server": vllm.url})
+        terms = ServerTerms(ready_by, _SERVER_AWAY_SECONDS, vllm.why_dead if vllm else lambda: None)
+        pool = await stack.enter_async_context(ProcessPool(pool_size(model.fleet.pages_held, spec.process_megabytes)))
+        try:
+            reader = await stack.enter_async_context(open_reader(model, pool, terms))
+        except ServerError as error:
+            if vllm is None or isinstance(error, ServerDeadError):
+                raise
+            message = (
+                f"vLLM was not ready before RunPod's limit of {settings.boot_limit_seconds} s. {vllm.last_words()}"
+            )
+            raise ServerError(error.code, message) from None
+        if vllm:
+            vllm.on_exit = retire
+        http = await stack.enter_async_context(async_client(None, httpx.Timeout(30)))
+        yield Worker(settings.config, settings.identity, retire, reader, http)

@@ -5,7 +5,7 @@ The input is a `PageTask` and the output a `Receipt`. A page that cannot be read
 
 import asyncio
 import logging
-import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import httpx
@@ -25,6 +25,9 @@ _TRANSFER_SECONDS = 240
 @dataclass
 class Worker:
     config: WorkerConfig
+    identity: dict[str, str | None]
+    """What every result says of this worker."""
+    retire: Callable[[str], None]
     reader: PageReader
     http: httpx.AsyncClient
 
@@ -38,6 +41,7 @@ class Worker:
         try:
             return (await self._read(task, str(job.get("id")))).model_dump()
         except ServerDeadError as error:
+            self.retire(error.message)
             return {**_trouble(task, error.message), "refresh_worker": True}
         except ServerError as error:
             return _trouble(task, error.message)
@@ -48,12 +52,7 @@ class Worker:
         async with asyncio.timeout(_TRANSFER_SECONDS):
             page_file = await self._transfer("GET", task.page_url)
         result = await self.reader.read(page_file, task.page, task.settings)
-        result.diagnostics |= {
-            "worker_id": os.environ.get("RUNPOD_POD_ID"),
-            "worker_image": os.environ.get("PAGEFLEET_IMAGE"),
-            "worker_config": self.config.model.config_id,
-            "runpod_job": runpod_job,
-        }
+        result.diagnostics |= {**self.identity, "runpod_job": runpod_job}
         stored = StoredPage(job_id=task.job_id, result=result).model_dump_json().encode()
         async with asyncio.timeout(_TRANSFER_SECONDS):
             await self._transfer("PUT", task.result_url, stored)

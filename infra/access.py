@@ -59,7 +59,7 @@ ACCESS = {
         items={"GetItem": ["job", "fleet"], "UpdateItem": ["job", "lease", "fleet"]},
         indexes=[IN_FLIGHT_INDEX],
         work={GET: [PAGES], PUT: [READINGS]},
-        sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
+        sends_to=[PAGE_QUEUES, "assemble"],
         takes_pages=True,
         calls_runpod=True,
     ),

@@ -8,7 +8,7 @@ from aws_cdk import CfnOutput, CfnParameter
 from constructs import Construct
 
 from pagefleet.config import Config
-from pagefleet.tasks import WORKER_CONFIG_VARIABLE, Deadlines, WorkerConfig
+from pagefleet.tasks import BOOT_LIMIT_SECONDS, BOOT_LIMIT_VARIABLE, WORKER_CONFIG_VARIABLE, Deadlines, WorkerConfig
 
 
 class Fleets(Construct):
@@ -48,5 +48,8 @@ def _endpoint_settings(config: Config, name: str) -> dict[str, object]:
         "workers": {"min": 0, "max": model.fleet.max_workers},
         "scaling": {"type": "REQUEST_COUNT", "requestCount": model.fleet.pages_per_worker},
         "timeout": Deadlines(model.page_seconds).execution * 1000,
-        "env": {WORKER_CONFIG_VARIABLE: WorkerConfig(name=name, model=model).model_dump_json()},
+        "env": {
+            WORKER_CONFIG_VARIABLE: WorkerConfig.of(config, name).model_dump_json(),
+            BOOT_LIMIT_VARIABLE: str(BOOT_LIMIT_SECONDS),
+        },
     }

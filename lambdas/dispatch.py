@@ -2,7 +2,8 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -39,14 +40,12 @@ def most_in_flight(fleet: FleetConfig) -> int:
 def dispatch(services: Services, model: str, stop_at: float) -> None:
     if model not in services.config.models:
         return
-    try:
-        asked = services.leases.run(
-            f"dispatch#{model}", TIMEOUT_SECONDS["dispatch"], lambda: _fill(services, model, stop_at)
-        )
-    except LeaseHeldError:
-        return  # The holder now knows that it must look again; if it dies, the sweep wakes us.
-    if asked or time.monotonic() >= stop_at:
-        services.queues.wake_dispatch(model)
+    fill, asked = partial(_fill, services, model, stop_at), True
+    # Turned away, we have left word for the holder to look again. Dispatch never wakes itself, since Lambda
+    # stops such a chain: when time runs out, the next result or the sweep wakes it.
+    with suppress(LeaseHeldError):
+        while asked and time.monotonic() < stop_at:
+            asked = services.leases.run(f"dispatch#{model}", TIMEOUT_SECONDS["dispatch"], fill)
 
 
 def _fill(services: Services, model: str, stop_at: float) -> None:

@@ -51,7 +51,15 @@ class ModelConfig(StrictModel):
     page_seconds: int = Field(1200, ge=1, le=3600)
     server: Annotated[str, AfterValidator(check_http_url)] | None = None
     weights: str | None = Field(None, min_length=1)
+    revision: str | None = Field(None, min_length=1)
     fleet: FleetConfig = FleetConfig()
+
+    @property
+    def weights_source(self) -> str:
+        """Of a served model: its name on Hugging Face, or a folder."""
+        served = ENGINES[self.engine].served
+        assert served
+        return self.weights or served.weights
 
     @property
     def config_id(self) -> str:

@@ -1,5 +1,8 @@
 """Failures that a user can act on. Each has a stable code and a message that says what to do."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pagefleet.results import Reason
 
 
@@ -36,3 +39,14 @@ class ServerError(PagefleetError):
 
 class ServerDeadError(ServerError):
     """There is definite evidence that the model server will read no more pages."""
+
+
+@contextmanager
+def damage_as(error_type: type[PagefleetError], message: str) -> Iterator[None]:
+    """A parser that meets a damaged file can raise nearly anything, and all of it means the same."""
+    try:
+        yield
+    except (PagefleetError, MemoryError):
+        raise
+    except Exception as error:
+        raise error_type("corrupt_file", message) from error

@@ -22,6 +22,7 @@ _BOX_SLACK = 10
 _LEAST_CONTRAST = 20
 _GRAIN_FACTOR = 9
 _MOST_CONTRAST = 45
+_DARKEST_PAPER = 60
 # A run of marks is taken for a line of print from this many marks and this length for its height.
 _FEWEST_LINE_MARKS = 8
 _LEAST_LINE_ASPECT = 8
@@ -36,10 +37,12 @@ class Ink:
     """For each mark, whether it stands on the page's own paper and not inside something dark."""
     scale: float
     share: float
+    black: bool
+    """The page is dark all over, as when a scan or its decoding fails."""
 
     @property
     def blank(self) -> bool:
-        return len(self.marks) == 0
+        return len(self.marks) == 0 and not self.black
 
     def touches(self, box: Box) -> bool:
         x0, y0, x1, y1 = self._widen(box)
@@ -105,5 +108,8 @@ def measure_ink(image: Image.Image) -> Ink:
     stats = stats[stats[:, 2:4].max(axis=1) >= _SMALLEST_MARK]
     marks = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
     xs, ys = _centres(marks)
-    on_paper = coarse[ys // _PAPER_STEP, xs // _PAPER_STEP] >= 0.7 * float(np.median(coarse))
-    return Ink(marks, on_paper, scale, share=float(stats[:, cv2.CC_STAT_AREA].sum()) / inked.size)
+    paper = float(np.median(coarse))
+    on_paper = coarse[ys // _PAPER_STEP, xs // _PAPER_STEP] >= 0.7 * paper
+    return Ink(
+        marks, on_paper, scale, share=float(stats[:, cv2.CC_STAT_AREA].sum()) / inked.size, black=paper < _DARKEST_PAPER
+    )

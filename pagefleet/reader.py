@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from pagefleet.config import ModelConfig
-from pagefleet.engines.base import Engine
+from pagefleet.engines.base import Engine, ServerTerms
 from pagefleet.engines.registry import ENGINES
 from pagefleet.errors import PageError, ServerError
 from pagefleet.pool import ProcessPool
@@ -36,7 +36,7 @@ class PageReader:
 
 
 @asynccontextmanager
-async def open_reader(model: ModelConfig, pool: ProcessPool, wait_seconds: float) -> AsyncIterator[PageReader]:
-    """`wait_seconds` is how long a model server may take to be ready, and later to come back."""
-    async with ENGINES[model.engine].load().open_engine(model, pool, wait_seconds) as engine:
+async def open_reader(model: ModelConfig, pool: ProcessPool, terms: ServerTerms) -> AsyncIterator[PageReader]:
+    """Raises UsageError for an engine that is not installed, and ServerError for a server that is not there."""
+    async with ENGINES[model.engine].load().open_engine(model, pool, terms) as engine:
         yield PageReader(engine)

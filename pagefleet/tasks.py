@@ -1,14 +1,16 @@
 """The contract between the Lambdas and a worker: one page out, one receipt back."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from pagefleet.config import ModelConfig
+from pagefleet.config import Config, ModelConfig
 from pagefleet.results import OpenModel, PageResult, PageStatus, Settings
 
 WORKER_CONFIG_VARIABLE = "PAGEFLEET_WORKER"
+# RunPod's own limit on a cold start is 7 minutes, and vLLM has been reported to need 12.
+BOOT_LIMIT_VARIABLE, BOOT_LIMIT_SECONDS = "RUNPOD_INIT_TIMEOUT", 900
 RESULT_CONTENT_TYPE = "application/json"
 # A job that fails with this code says nothing against its page, and uses up none of its attempts.
 FLEET_TROUBLE = "fleet_trouble"
@@ -20,6 +22,12 @@ class WorkerConfig(BaseModel):
     version: Literal[1] = 1
     name: str
     model: ModelConfig
+    general_ctx: int | None = None
+    """Only for the log: the model's own `ctx` is already settled."""
+
+    @classmethod
+    def of(cls, config: Config, name: str) -> Self:
+        return cls(name=name, model=config.model_named(name), general_ctx=config.ctx)
 
 
 class PageTask(OpenModel):

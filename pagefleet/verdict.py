@@ -30,6 +30,9 @@ def _status(reading: Reading, text: str) -> tuple[PageStatus, list[Reason]]:
     if reading.sheet.ink.blank:
         return "blank", []
     doubts = [*reading.doubts, *_text_over_no_ink(reading)]
+    if reading.sheet.damaged:
+        message = "The scan's data is damaged, so part of the page may be missing. Get a fresh copy of the file."
+        doubts.append(Reason(code="damaged_scan", message=message))
     if reading.failure:
         return "failed", [reading.failure, *doubts]
     if reading.cut_off:

@@ -88,6 +88,7 @@ class Endpoint:
         host = self._url.rpartition("/v2/")[0]
         return {
             **self._settings["env"],
+            "PAGEFLEET_IMAGE": "checkout",
             "RUNPOD_POD_ID": worker.id,
             "RUNPOD_AI_API_KEY": WORKER_KEY,
             # The SDK fills in the $ names, and appends to the query.

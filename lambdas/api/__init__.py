@@ -12,6 +12,7 @@ from lambdas.api.creating import create_job, request_body
 from lambdas.api.problems import problem
 from lambdas.api.views import job_view, models_view
 from lambdas.environment import logger, services
+from lambdas.publishing import result_was_replaced
 from lambdas.stores.jobs import Job
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import FILE_NAMES
@@ -24,7 +25,7 @@ _JOB_ID = "[0-9a-f]{32}"
 
 class ListQuery(StrictModel):
     limit: int = Field(20, ge=1, le=100)
-    cursor: str | None = Field(None, pattern=f"^{_JOB_ID}$")
+    cursor: str | None = Field(None, pattern=f"^({_JOB_ID})?$")
 
 
 class ResultQuery(StrictModel):
@@ -65,6 +66,8 @@ def get_result(job_id: str) -> Response[str]:
         raise PagefleetError("invalid_request", f"Unknown format {wanted!r}; choose from {', '.join(FILE_NAMES)}")
     if not job.finished:
         raise PagefleetError("not_finished", f"The job is {job.status}. Ask again when it is done.")
+    if result_was_replaced(services().files, job):
+        raise PagefleetError("result_replaced", "This job's result was deleted, or replaced by a newer upload's.")
     if FILE_NAMES[wanted] not in job.files:
         why = f"it failed: {job.error.message}" if job.error else f"its files are {', '.join(job.files)}."
         raise PagefleetError("no_such_format", f"The job has no {wanted} result; {why}")

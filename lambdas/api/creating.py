@@ -21,7 +21,13 @@ _LONGEST_KEY_BYTES = 1024
 
 
 def request_body(event: BaseProxyEvent) -> bytes:
-    return base64.b64decode(event.body or "") if event.is_base64_encoded else (event.body or "").encode()
+    if event.is_base64_encoded:
+        return base64.b64decode(event.body or "")
+    # API Gateway decodes a body that is labelled as text, and a file's bytes do not survive that.
+    if "\ufffd" in (event.body or "") and not (event.body or "").lstrip().startswith("{"):
+        message = "The file was labelled as text, which damages it. Send it as application/octet-stream."
+        raise PagefleetError("unsupported_body", message)
+    return (event.body or "").encode()
 
 
 def create_job(services: Services, owner: str, query: dict[str, str], body: bytes, headers: Mapping[str, str]) -> Job:
@@ -67,6 +73,8 @@ def _parse(query: dict[str, str], body: bytes, content_type: str) -> tuple[JobRe
     """The request, and the file if it came as the body."""
     if content_type.startswith("multipart/"):
         raise PagefleetError("unsupported_body", "Send the file itself as the body (curl --data-binary), not a form.")
+    if not body and "filename" not in query:
+        raise PagefleetError("invalid_request", "The request has no body. Send JSON, or a file with ?filename=NAME.")
     # curl -d labels JSON as a form, and no file that we read starts with a brace.
     if "filename" in query or not (content_type.startswith("application/json") or body.lstrip().startswith(b"{")):
         filename = query.pop("filename", "document")

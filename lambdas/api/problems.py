@@ -15,6 +15,7 @@ _STATUSES = {
     "no_such_format": HTTPStatus.NOT_FOUND,
     "not_finished": HTTPStatus.CONFLICT,
     "idempotency_conflict": HTTPStatus.CONFLICT,
+    "result_replaced": HTTPStatus.GONE,
     "unsupported_body": HTTPStatus.UNSUPPORTED_MEDIA_TYPE,
     "internal_error": HTTPStatus.INTERNAL_SERVER_ERROR,
 }

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from lambdas.environment import Services
+from lambdas.publishing import result_was_replaced
 from lambdas.stores.jobs import Job
 from pagefleet.jobs import JobView, ModelList, ModelView, PageCounts
 from pagefleet.results import Reason
@@ -27,7 +28,7 @@ def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView
     )
     if with_urls and job.status == "awaiting_upload":
         view.upload = services.files.upload_form(job.id, services.config.limits.max_bytes)
-    if with_urls and job.finished:
+    if with_urls and job.finished and not result_was_replaced(services.files, job):
         view.files = {name: services.files.result_url(f"{job.result_prefix}{name}") for name in job.files}
     return view
 

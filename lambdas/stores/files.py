@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from pagefleet.deployment import PAGES, READINGS, UPLOADS
 from pagefleet.errors import DocumentError
@@ -28,6 +28,7 @@ class Stored(BaseModel):
     etag: str
     size: int
     modified: str
+    metadata: dict[str, str] = Field({}, exclude=True)
 
     @property
     def uri(self) -> str:
@@ -71,7 +72,14 @@ class Files:
                 return None
             raise
         modified = head["LastModified"].isoformat()
-        return Stored(bucket=bucket, key=key, etag=head["ETag"], size=head["ContentLength"], modified=modified)
+        return Stored(
+            bucket=bucket,
+            key=key,
+            etag=head["ETag"],
+            size=head["ContentLength"],
+            modified=modified,
+            metadata=head["Metadata"],
+        )
 
     def download(self, file: Stored, path: Path) -> None:
         """Raises DocumentError if that version can no longer be had."""
@@ -102,8 +110,8 @@ class Files:
         with body:
             return body.read(most_bytes)
 
-    def put_result(self, key: str, content: bytes, content_type: str, **conditions: Any) -> None:
-        self._s3.put_object(Bucket=self.documents_bucket, Key=key, Body=content, ContentType=content_type, **conditions)
+    def put_result(self, key: str, content: bytes, content_type: str, **options: Any) -> None:
+        self._s3.put_object(Bucket=self.documents_bucket, Key=key, Body=content, ContentType=content_type, **options)
 
     def delete_result(self, key: str) -> None:
         self._s3.delete_object(Bucket=self.documents_bucket, Key=key)

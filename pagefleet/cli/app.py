@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from pagefleet.cli import ocr as ocr_command
+from pagefleet.cli.explain import explain_result
 from pagefleet.cli.terminal import printable
 from pagefleet.errors import PagefleetError
 from pagefleet.options import Options
@@ -68,8 +69,19 @@ def ocr(
     raise typer.Exit(asyncio.run(ocr_command.run(request)))
 
 
+@app.command()
+def explain(
+    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A document.json, or its folder.")],
+    page: Annotated[int | None, typer.Option(metavar="N", help="The page; by default, every flagged one.")] = None,
+) -> None:
+    """Tell in plain words how a page was read, and why it came back short."""
+    for line in explain_result(result, page):
+        print(printable(line))
+
+
 def main() -> None:
     # Only our own warnings: the libraries' are about damage that a page's result already names.
+    logging.captureWarnings(True)
     logging.getLogger().addHandler(logging.NullHandler())
     logging.getLogger("pagefleet").addHandler(logging.StreamHandler())
     try:

@@ -1,5 +1,6 @@
 """The files that the paths on a command line stand for."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -55,7 +56,13 @@ def _walk(root: Path, out: Path) -> Iterator[InputFile]:
         folder = Path(name)
         seen.add(folder.resolve())
         folders[:] = sorted(child for child in folders if (folder / child).resolve() not in seen and child[0] != ".")
-        ours = FILE_NAMES.values() if RESULT_FILE in files else ()
+        ours = FILE_NAMES.values() if RESULT_FILE in files and _is_result(folder / RESULT_FILE) else ()
         for path in (folder / file for file in sorted(files) if not is_junk(file) and file not in ours):
             if path.is_file() or not path.exists():  # A broken link is reported; a pipe would never end.
                 yield InputFile(path, path.relative_to(root))
+
+
+def _is_result(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return b'"schema_version"' in file.read(100)
+    return False

@@ -1,6 +1,7 @@
 """Reading files on this machine."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pagefleet.assembly import DocumentFacts, assemble
 from pagefleet.cli.terminal import Report
 from pagefleet.config import Config, Limits
 from pagefleet.documents import Document, open_document, pages_to_read
+from pagefleet.engines.base import ServerTerms
 from pagefleet.engines.registry import ENGINES
 from pagefleet.errors import PageError, ServerError, UsageError
 from pagefleet.http import without_credentials
@@ -73,6 +75,7 @@ async def open_local(config: Config, options: Options, server: str | None, repor
     report.say(f"Reading on this machine with {settings.model}{through}")
     size = pool_size(model.fleet.pages_held, spec.process_megabytes)
     at_once = model.fleet.pages_held if spec.served else size + 1
-    async with ProcessPool(size) as pool, open_reader(model, pool, _SERVER_WAIT_SECONDS) as reader:
+    terms = ServerTerms(time.time() + _SERVER_WAIT_SECONDS, _SERVER_WAIT_SECONDS)
+    async with ProcessPool(size) as pool, open_reader(model, pool, terms) as reader:
         # What a server runs can change while the settings stay the same.
         yield LocalPlace(reader, settings, config.limits, options.password, report, at_once, not spec.served)

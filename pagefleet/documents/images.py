@@ -1,36 +1,22 @@
 """Copying single pages out of an image file."""
 
 import io
-import struct
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from PIL import Image, ImageOps
+from PIL.TiffImagePlugin import TiffImageFile
 
 from pagefleet.config import Limits
-from pagefleet.errors import DocumentError, PageError, PagefleetError
+from pagefleet.documents import tiff
+from pagefleet.errors import DocumentError, PageError, PagefleetError, damage_as
 
-_DAMAGE = (OSError, EOFError, SyntaxError, ValueError, TypeError, LookupError, struct.error)
+DAMAGED_IMAGE = "The image is damaged or cut short. Get a fresh copy, or scan it again."
 _NEW_SUBFILE_TYPE = 254
 _REDUCED_COPY = 1
 
-# Pillow's own limit is lower than ours, and `limits.max_pixels` is checked before any pixel is decoded.
+# Pillow's own limit is lower than ours. We check `limits.max_pixels` on each frame before it is decoded.
 Image.MAX_IMAGE_PIXELS = None
-
-
-@contextmanager
-def damage_as(error_type: type[PagefleetError]) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Odd metadata is common in scans, and harmless.
-            yield
-    except _DAMAGE as error:
-        raise error_type(
-            "corrupt_file", "The image is damaged or cut short. Get a fresh copy, or scan it again."
-        ) from error
 
 
 def open_image(file: Path | IO[bytes], kind: str) -> Image.Image:
@@ -41,62 +27,58 @@ class ImageDocument:
     def __init__(self, path: Path, kind: str, limits: Limits) -> None:
         self._path = path
         self._limits = limits
-        with damage_as(DocumentError):
+        with damage_as(DocumentError, DAMAGED_IMAGE):
             self._image = open_image(path, kind)
-        try:
-            with damage_as(DocumentError):
-                # A phone's JPEG may hold a preview or a depth map as further frames.
-                self._frames = [0] if kind == "JPEG" else self._find_page_frames()
-            if len(self._frames) == 1:
-                self._check_pixels(DocumentError)
-        except DocumentError:
-            self.close()
-            raise
+            try:
+                self._frames = self._find_page_frames(kind)
+                if len(self._frames) == 1:
+                    self._go_to(self._frames[0], DocumentError)
+            except BaseException:
+                self.close()
+                raise
         self.page_count = len(self._frames)
 
-    def _find_page_frames(self) -> list[int]:
+    def _find_page_frames(self, kind: str) -> list[int]:
+        if kind == "JPEG":  # A phone's photo may hold a preview or a depth map as further frames.
+            return [0]
+        if not isinstance(image := self._image, TiffImageFile):
+            return list(range(min(getattr(image, "n_frames", 1), self._limits.max_pages + 1)))
         frames: list[int] = []
         thumbnails: list[int] = []
-        # Room for a thumbnail a page, and one frame more to show that the limit is passed.
-        for frame in range(2 * self._limits.max_pages + 1):
-            try:
-                self._image.seek(frame)
-            except EOFError:
-                break
-            tags = getattr(self._image, "tag_v2", {})
-            (thumbnails if tags.get(_NEW_SUBFILE_TYPE, 0) & _REDUCED_COPY else frames).append(frame)
-        frames = frames or thumbnails
-        self._image.seek(frames[0])
-        return frames
+        with self._path.open("rb") as file:
+            # Room for a thumbnail a page, and one frame more to show that the limit is passed.
+            for frame in range(2 * self._limits.max_pages + 1):
+                try:
+                    image.seek(frame)
+                except EOFError:
+                    break
+                tiff.check_directory(file, image.tag_v2)
+                (thumbnails if image.tag_v2.get(_NEW_SUBFILE_TYPE, 0) & _REDUCED_COPY else frames).append(frame)
+        return frames or thumbnails
 
-    def _check_pixels(self, error_type: type[PagefleetError]) -> None:
-        width, height = self._image.size
-        if width * height > self._limits.max_pixels:
-            raise error_type(
-                "too_large",
-                f"The image has {width:,} x {height:,} pixels and the limit is {self._limits.max_pixels:,}. "
-                "Scale it down, or raise limits.max_pixels.",
-            )
+    def _go_to(self, frame: int, error_type: type[PagefleetError]) -> None:
+        """An animation's frame is drawn over those before it, so each of them must pass the check too."""
+        independent = isinstance(self._image, TiffImageFile)
+        for step in range(frame if independent else min(self._image.tell(), frame), frame + 1):
+            self._image.seek(step)
+            width, height = self._image.size
+            if width * height > self._limits.max_pixels:
+                raise error_type(
+                    "too_large",
+                    f"The image has {width:,} x {height:,} pixels and the limit is {self._limits.max_pixels:,}. "
+                    "Scale it down, or raise limits.max_pixels.",
+                )
 
     def page_file(self, number: int) -> bytes:
         if self._frames == [0]:
             return self._path.read_bytes()
-        with damage_as(PageError):
-            self._image.seek(self._frames[number - 1])
-            self._check_pixels(PageError)
-            return _lossless_copy(self._image)
+        with damage_as(PageError, DAMAGED_IMAGE):
+            self._go_to(self._frames[number - 1], PageError)
+            if isinstance(self._image, TiffImageFile) and tiff.can_copy(self._image.tag_v2):
+                return tiff.copy_frame(self._path, self._image.tag_v2)
+            page, output = ImageOps.exif_transpose(self._image), io.BytesIO()
+            page.convert("RGBA" if page.has_transparency_data else "RGB").save(output, "PNG", compress_level=3)
+            return output.getvalue()
 
     def close(self) -> None:
         self._image.close()
-
-
-def _lossless_copy(frame: Image.Image) -> bytes:
-    page = ImageOps.exif_transpose(frame)
-    if "transparency" in page.info:
-        page = page.convert("RGBA")
-    options: dict[str, Any] = {"compression": "group4" if page.mode == "1" else "tiff_adobe_deflate"}
-    if resolution := frame.info.get("dpi") or frame.info.get("resolution"):
-        options["dpi"] = resolution
-    output = io.BytesIO()
-    page.save(output, "TIFF", **options)
-    return output.getvalue()

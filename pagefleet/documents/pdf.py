@@ -2,15 +2,12 @@
 
 import io
 import mmap
-import warnings
 from pathlib import Path
 
 import pikepdf
 
-from pagefleet.errors import DocumentError, PageError
+from pagefleet.errors import DocumentError, PageError, damage_as
 
-# qpdf reports some kinds of damage as plain C++ exceptions, which arrive as these built-in types.
-_DAMAGE = (pikepdf.PikepdfError, RuntimeError, ValueError, TypeError, LookupError)
 _ADVICE = "Get a fresh copy, or open it in a PDF viewer and save it again."
 
 
@@ -18,13 +15,11 @@ class PdfDocument:
     def __init__(self, path: Path, password: str | None) -> None:
         self._pdf = _open(path, password)
         try:
-            self.page_count = len(self._pdf.pages)
-            self._check_whole(path)
-            if "/AcroForm" in self._pdf.Root and self._pdf.acroform.needs_appearances:
-                self._pdf.generate_appearance_streams()
-        except _DAMAGE as error:
-            self.close()
-            raise DocumentError("corrupt_file", f"The PDF's list of pages is damaged. {_ADVICE}") from error
+            with damage_as(DocumentError, f"The PDF's list of pages is damaged. {_ADVICE}"):
+                self.page_count = len(self._pdf.pages)
+                self._check_whole(path)
+                if "/AcroForm" in self._pdf.Root and self._pdf.acroform.needs_appearances:
+                    self._pdf.generate_appearance_streams()
         except DocumentError:
             self.close()
             raise
@@ -43,49 +38,38 @@ class PdfDocument:
             raise DocumentError("corrupt_file", f"The PDF has no pages. {_ADVICE}")
 
     def page_file(self, number: int) -> bytes:
-        try:
-            with pikepdf.new() as single, warnings.catch_warnings():
-                warnings.simplefilter("ignore", pikepdf.PikepdfWarning)
-                single.add_pages_from(self._pdf, [number - 1], outlines="ignore")
-                if _has_lost_content(single.pages[0], self._mended):
-                    raise PageError("corrupt_file", f"Part of this page is missing from the PDF. {_ADVICE}")
-                # Pages often share one dictionary that lists every image of the document.
-                single.remove_unreferenced_resources()
-                output = io.BytesIO()
-                single.save(output, deterministic_id=True)
-                return output.getvalue()
-        except _DAMAGE as error:
-            raise PageError("corrupt_file", f"This page of the PDF is damaged. {_ADVICE}") from error
+        with damage_as(PageError, f"This page of the PDF is damaged. {_ADVICE}"), pikepdf.new() as single:
+            single.add_pages_from(self._pdf, [number - 1], outlines="ignore")
+            if _has_lost_content(single.pages[0], self._mended):
+                raise PageError("corrupt_file", f"Part of this page is missing from the PDF. {_ADVICE}")
+            # Pages often share one dictionary that lists every image of the document.
+            single.remove_unreferenced_resources()
+            output = io.BytesIO()
+            single.save(output, deterministic_id=True)
+            return output.getvalue()
 
     def close(self) -> None:
         self._pdf.close()
 
 
 def _open(path: Path, password: str | None) -> pikepdf.Pdf:
-    try:
-        with warnings.catch_warnings():
-            # pikepdf warns of a password that was not needed, but one password may serve a whole folder.
-            warnings.simplefilter("ignore")
-            return pikepdf.open(path, password=password or "")
-    except pikepdf.PasswordError:
-        if not password:
-            raise DocumentError(
-                "password_required",
-                "The PDF is encrypted. Give its password (--password, or options.password).",
-            ) from None
-    except _DAMAGE as error:
-        if "unsupported encryption" in str(error).lower():
-            raise DocumentError(
-                "unsupported_format",
-                "The PDF is locked with a certificate or a rights system. Save an unlocked copy and send that.",
-            ) from None
-        raise DocumentError("corrupt_file", f"The PDF is damaged beyond repair. {_ADVICE}") from None
-    try:
-        return _open(path, None)  # A PDF with only an owner password opens without any.
-    except DocumentError:
-        raise DocumentError(
-            "password_required", "The password does not open this PDF. Check it and try again."
-        ) from None
+    with damage_as(DocumentError, f"The PDF is damaged beyond repair. {_ADVICE}"):
+        # One password may serve a whole folder, in which some files open without any.
+        for candidate in dict.fromkeys(("", password or "")):
+            try:
+                return pikepdf.open(path, password=candidate)
+            except pikepdf.PasswordError:
+                continue
+            except pikepdf.PdfError as error:
+                if "unsupported encryption" not in str(error).lower():
+                    raise
+                message = "The PDF is locked with a certificate or a rights system. Send an unlocked copy."
+                raise DocumentError("unsupported_format", message) from None
+    if password:
+        raise DocumentError("password_required", "The password does not open this PDF. Check it and try again.")
+    raise DocumentError(
+        "password_required", "The PDF is encrypted. Give its password (--password, or options.password)."
+    )
 
 
 def _ends_inside_an_object(path: Path) -> bool:

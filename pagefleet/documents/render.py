@@ -1,25 +1,39 @@
-"""A page file becomes RGB pixels. pdfium is not thread-safe, so this runs in a pool process."""
+"""A page file becomes pixels. This runs in a pool process, since none of it is safe beside other threads."""
 
 import io
 import math
-from contextlib import closing
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import pypdfium2 as pdfium
 from PIL import Image, ImageOps
 
 from pagefleet.documents.file_types import HEAD_BYTES, identify
-from pagefleet.documents.images import damage_as, open_image
-from pagefleet.errors import PageError
+from pagefleet.documents.images import DAMAGED_IMAGE, open_image
+from pagefleet.errors import PageError, damage_as
 
 # Some writers declare a page's size in pixels and others a stamp's, so its size alone cannot be trusted.
 _MOST_PIXELS = 12_000_000
 _LEAST_PDF_SIDE = 1200
 _LONGEST_SIDE = 16_000
 _ORIENTATION = 274
+_JPEG_END = b"\xff\xd9"
 
 
-def render(page_file: bytes, dpi: int) -> Image.Image:
+@dataclass(frozen=True)
+class Rendering:
+    image: Image.Image
+    """RGB, or grey where the page has no colour: that is a third of the work for all that follows."""
+    damaged: bool
+    """The decoder drew what it could of a scan that is not whole."""
+
+
+def render(page_file: bytes, dpi: int) -> Rendering:
     """`dpi` applies to PDF pages. An image keeps its own pixels unless there are too many."""
     kind = identify(page_file[:HEAD_BYTES])
     return _render_pdf(page_file, dpi) if kind == "PDF" else _render_image(page_file, kind)
@@ -29,39 +43,69 @@ def _largest_scale(width: float, height: float) -> float:
     return min(math.sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
 
 
-def _render_pdf(page_file: bytes, dpi: int) -> Image.Image:
-    try:
-        with closing(pdfium.PdfDocument(page_file)) as pdf:
-            pdf.init_forms()
-            page = pdf[0]
-            width, height = page.get_size()
-            scale = min(max(dpi / 72, _LEAST_PDF_SIDE / max(width, height)), _largest_scale(width, height))
-            image: Image.Image = page.render(scale=scale).to_pil().convert("RGB")
-            return image
-    except (pdfium.PdfiumError, ValueError, ZeroDivisionError) as error:
-        raise PageError("corrupt_file", "This page cannot be drawn. Get a fresh copy of the PDF.") from error
+def _render_pdf(page_file: bytes, dpi: int) -> Rendering:
+    message = "This page cannot be drawn. Get a fresh copy of the PDF."
+    with damage_as(PageError, message), closing(pdfium.PdfDocument(page_file)) as pdf:
+        pdf.init_forms()
+        page = pdf[0]
+        width, height = page.get_size()
+        scale = min(max(dpi / 72, _LEAST_PDF_SIDE / max(width, height)), _largest_scale(width, height))
+        image = page.render(scale=scale, rev_byteorder=True).to_pil().convert("RGB")
+        scans = page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE])
+        return Rendering(_grey_if_colourless(image), any(map(_is_cut_jpeg, scans)))
+
+
+def _is_cut_jpeg(scan: pdfium.PdfImage) -> bool:
+    """pdfium draws the top of such a scan and says nothing."""
+    if scan.get_filters(skip_simple=True) != ["DCTDecode"]:
+        return False
+    data = bytes(scan.get_data(decode_simple=True))
+    return data.rfind(_JPEG_END) < data.rfind(b"\xff\xda")  # No end after the last start of scan.
 
 
 def check_images_decode(page_file: bytes) -> None:
     """pdfium leaves out an image that it cannot decode, so a page that looks blank must pass this too."""
-    if identify(page_file[:HEAD_BYTES]) != "PDF":
-        return
-    try:
-        with closing(pdfium.PdfDocument(page_file)) as pdf:
+    if identify(page_file[:HEAD_BYTES]) == "PDF":
+        with damage_as(PageError, DAMAGED_IMAGE), closing(pdfium.PdfDocument(page_file)) as pdf:
             for image in pdf[0].get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]):
                 image.get_bitmap().close()
-    except pdfium.PdfiumError as error:
-        raise PageError("corrupt_file", "The scan on this page is damaged. Get a fresh copy of the PDF.") from error
 
 
-def _render_image(page_file: bytes, kind: str) -> Image.Image:
-    with damage_as(PageError), open_image(io.BytesIO(page_file), kind) as stored:
-        x_stretch, y_stretch = _stretch_to_square_pixels(stored)
-        image = _on_white(_to_eight_bits(ImageOps.exif_transpose(stored)))
-    width, height = image.width * x_stretch, image.height * y_stretch
+def _render_image(page_file: bytes, kind: str) -> Rendering:
+    with damage_as(PageError, DAMAGED_IMAGE), open_image(io.BytesIO(page_file), kind) as image:
+        x_stretch, y_stretch = _stretch_to_square_pixels(image)
+        with _native_complaints() as complaints:
+            image.load()
+            damaged = bool(re.search(rb"Decode|JPEGLib|Read error", complaints()))
+        upright = _grey_if_colourless(_on_white(_to_eight_bits(ImageOps.exif_transpose(image))))
+    width, height = upright.width * x_stretch, upright.height * y_stretch
     scale = min(1.0, _largest_scale(width, height))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    return image if size == image.size else image.resize(size, Image.Resampling.LANCZOS)
+    return Rendering(upright if size == upright.size else upright.resize(size, Image.Resampling.LANCZOS), damaged)
+
+
+@contextmanager
+def _native_complaints() -> Iterator[Callable[[], bytes]]:
+    """libtiff reports damaged data only by printing to standard error, and goes on."""
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as printed:
+        os.dup2(printed.fileno(), 2)
+        try:
+            yield lambda: os.pread(printed.fileno(), 65_536, 0)
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+
+
+def _grey_if_colourless(image: Image.Image) -> Image.Image:
+    if image.mode == "L":
+        return image
+    # A thin sample settles it for nearly every page that has colour.
+    for candidate in (image.resize((64, 64), Image.Resampling.NEAREST), image):
+        red, green, blue = candidate.split()
+        if not red.tobytes() == green.tobytes() == blue.tobytes():
+            return image
+    return red
 
 
 def _stretch_to_square_pixels(image: Image.Image) -> tuple[float, float]:
@@ -85,4 +129,5 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
 def _on_white(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    mode = "L" if image.mode in ("1", "L") else "RGB"
+    return image if image.mode == mode else image.convert(mode)

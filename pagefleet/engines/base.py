@@ -6,7 +6,9 @@ from typing import Any, Protocol
 
 from PIL import Image
 
+from pagefleet.documents.images import DAMAGED_IMAGE
 from pagefleet.documents.render import check_images_decode, render
+from pagefleet.errors import PageError
 from pagefleet.ink import Ink, measure_ink
 from pagefleet.results import Block, Reason, Settings
 
@@ -18,6 +20,7 @@ class Sheet:
     width: int
     height: int
     ink: Ink
+    damaged: bool
 
 
 @dataclass
@@ -34,13 +37,26 @@ class Reading:
     """Gives the bulky diagnostics that only a flagged page keeps."""
 
 
+@dataclass(frozen=True)
+class ServerTerms:
+    """How long a served model's server is waited for, and what else is known of its life."""
+
+    ready_by: float
+    """A time by the wall clock, so that loading the engine counts against it too."""
+    away_seconds: float
+    """How long a server that was ready may be away before pages give up on it."""
+    why_dead: Callable[[], str | None] = lambda: None
+
+
 class Engine(Protocol):
     async def read(self, page_file: bytes, settings: Settings) -> Reading: ...
 
 
 def render_sheet(page_file: bytes, dpi: int) -> tuple[Image.Image, Sheet]:
-    image = render(page_file, dpi)
-    ink = measure_ink(image)
+    rendering = render(page_file, dpi)
+    ink = measure_ink(rendering.image)
     if ink.blank:
         check_images_decode(page_file)
-    return image, Sheet(image.width, image.height, ink)
+        if rendering.damaged:
+            raise PageError("corrupt_file", DAMAGED_IMAGE)
+    return rendering.image, Sheet(*rendering.image.size, ink, rendering.damaged)

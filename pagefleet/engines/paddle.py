@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pagefleet.config import ModelConfig
-from pagefleet.engines.base import Engine, Reading, render_sheet
+from pagefleet.engines.base import Engine, Reading, ServerTerms, render_sheet
 from pagefleet.errors import PageError
 from pagefleet.layout import lines_to_blocks
 from pagefleet.layout.lines import Line, mean_score, straighten
@@ -33,7 +33,7 @@ class PaddleEngine:
 
 
 @asynccontextmanager
-async def open_engine(model: ModelConfig, pool: ProcessPool, wait_seconds: float) -> AsyncIterator[Engine]:
+async def open_engine(model: ModelConfig, pool: ProcessPool, terms: ServerTerms) -> AsyncIterator[Engine]:
     yield PaddleEngine(pool, model.page_seconds)
 
 
@@ -66,7 +66,7 @@ def read_page(page_file: bytes) -> Reading:
     image, sheet = render_sheet(page_file, _DPI)
     if sheet.ink.blank:
         return Reading(sheet)
-    found = _recogniser()(image)
+    found = _recogniser()(image.convert("RGB"))
     texts = getattr(found, "txts", None)
     lines = straighten(found.boxes.tolist(), texts, found.scores) if texts else []
     kept = [line for line in lines if line.score >= _LEAST_SCORE and line.text]

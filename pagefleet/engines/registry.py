@@ -13,12 +13,13 @@ class ServedDefaults:
     weights: str
     ctx: int
     max_tokens: int
+    vllm_flags: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class EngineSpec:
     name: str
-    """Also the name of its module in this package, which provides `open_engine(model, pool, wait_seconds)`."""
+    """Also the name of its module in this package, which provides `open_engine(model, pool, terms)`."""
     package: str
     process_megabytes: int
     served: ServedDefaults | None = None
@@ -32,16 +33,23 @@ class EngineSpec:
         return import_module(f"pagefleet.engines.{self.name}")
 
 
+_SURYA = ServedDefaults(
+    weights="datalab-to/surya-ocr-2",
+    ctx=18_432,  # Holds surya's largest image and its own cap on a whole page.
+    max_tokens=12_288,
+    # As surya's own launcher has them.
+    vllm_flags=(
+        "--dtype=bfloat16",
+        "--enable-prefix-caching",
+        '--mm-processor-kwargs={"min_pixels":3136,"max_pixels":6291456}',
+        '--speculative-config={"method":"mtp","num_speculative_tokens":2}',
+    ),
+)
+
 ENGINES = {
     spec.name: spec
     for spec in (
         EngineSpec("paddle", "rapidocr", process_megabytes=1100),
-        # The window holds surya's largest image and its own cap on a whole page.
-        EngineSpec(
-            "surya",
-            "surya",
-            process_megabytes=300,
-            served=ServedDefaults("datalab-to/surya-ocr-2", ctx=18_432, max_tokens=12_288),
-        ),
+        EngineSpec("surya", "surya", process_megabytes=300, served=_SURYA),
     )
 }

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 from PIL import Image
 
 from pagefleet.config import ModelConfig
-from pagefleet.engines.base import Engine
+from pagefleet.engines.base import Engine, ServerTerms
 from pagefleet.engines.registry import ENGINES
 from pagefleet.engines.served.dialect import BlockMode, Dialect, ParsedPage, Prompt, Region, Sampling
 from pagefleet.engines.served.engine import open_served
@@ -36,8 +36,8 @@ _PROMPT_TEXT_TOKENS = 200
 
 
 @asynccontextmanager
-async def open_engine(model: ModelConfig, pool: ProcessPool, wait_seconds: float) -> AsyncIterator[Engine]:
-    async with open_served(dialect(), model, pool, wait_seconds) as engine:
+async def open_engine(model: ModelConfig, pool: ProcessPool, terms: ServerTerms) -> AsyncIterator[Engine]:
+    async with open_served(dialect(), model, pool, terms) as engine:
         yield engine
 
 
@@ -60,7 +60,7 @@ def dialect() -> Dialect:
         parse_page=_parse_page,
         samplings=(Sampling(0.0, 0.1), Sampling(0.2, 0.95), Sampling(0.4, 0.95)),
         block_mode=BlockMode(Prompt(layout, schema), 0.5, _parse_layout, Prompt(block), _parse_block),
-        tokens_are_characters=True,
+        find_vocabulary=_find_vocabulary,
     )
 
 
@@ -98,6 +98,20 @@ def _scale_to_fit() -> Callable[[Image.Image], Image.Image]:
     spec.loader.exec_module(module)
     function: Callable[[Image.Image], Image.Image] = module.scale_to_fit
     return function
+
+
+def _find_vocabulary(model: ModelConfig) -> Path | None:
+    """In the folder of the weights, or in Hugging Face's cache. Nothing is downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    weights = model.weights_source
+    if (path := Path(weights, "tokenizer.json")).exists():
+        return path
+    try:
+        cached = try_to_load_from_cache(weights, path.name, revision=model.revision)
+    except ValueError:  # A folder's path is no name on the hub.
+        return None
+    return Path(cached) if isinstance(cached, str) else None
 
 
 def _image_tokens(width: int, height: int) -> int:

@@ -48,6 +48,8 @@ def test_the_command_line_names_a_wrong_key(stack, tmp_path):
         ({"content": b'{"filename": "\\ud800"}'}, 400, "invalid_request", "not JSON"),
         ({"content": BLANK, "params": {"filename": "a", "colour": "1"}}, 400, "invalid_request", "unknown key"),
         ({"content": BLANK, "params": {"filename": "a", "max_tokens": "x"}}, 400, "invalid_request", "integer"),
+        ({}, 400, "invalid_request", "no body"),
+        ({"content": BLANK, "headers": {"content-type": "text/plain"}}, 415, "unsupported_body", "octet-stream"),
         ({"files": {"file": BLANK}}, 415, "unsupported_body", "--data-binary"),
         ({"json": {"source": "http://127.0.0.1:1/a.pdf"}}, 400, "invalid_request", "s3://"),
         ({"json": {"source": "s3://another-bucket/a.pdf"}}, 403, "source_not_allowed", "allowed_sources"),
@@ -73,7 +75,7 @@ def test_an_idempotency_key_makes_one_job(api):
 def test_a_key_lists_its_own_jobs_newest_first_in_pages(stack, api, api_as):
     mine = api_as(ApiKeys(stack.table).create("lister"))
     ids = [mine.post("/v1/jobs", json={"filename": f"{number}.pdf"}).json()["id"] for number in range(4)]
-    first = mine.get("/v1/jobs?limit=2").json()
+    first = mine.get("/v1/jobs?limit=2&cursor=").json()
     second = mine.get("/v1/jobs", params={"limit": 2, "cursor": first["next_cursor"]}).json()
     assert [job["id"] for job in first["jobs"] + second["jobs"]] == ids[::-1]
     assert second["next_cursor"] is None

@@ -166,3 +166,18 @@ def test_a_page_fails_as_fleet_unavailable_only_after_max_wait(stack, api, endpo
     stack.table.update({"pk": f"job#{job['id']}", "sk": "page#00000001"}, "SET #first_submitted_at = :past", past=1)
     sweep_now(stack, job)
     assert api.document(job)["error"]["code"] == "fleet_unavailable"
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_an_older_upload_that_finishes_last_leaves_the_newer_result(bucket, by_hand, deleted):
+    name, tasks = f"team/race-{deleted}.png", []
+    for width in (100, 200):
+        bucket.put(f"inbox/{name}", encode(sheet(size=(width, 100))))
+        tasks.append(by_hand()["input"])
+    put_result(tasks[1], text="Newer")
+    bucket.result(name)
+    if deleted:
+        bucket.s3.delete_object(Bucket=bucket.name, Key=f"inbox/{name}")
+    put_result(tasks[0], text="Older")
+    assert eventually(lambda: bucket.get(f"jobs/{tasks[0]['job_id']}/document.txt")) == "Older\n"
+    assert bucket.get(f"results/{name}/document.txt") == "Newer\n"

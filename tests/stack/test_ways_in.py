@@ -95,12 +95,14 @@ def test_an_event_as_aws_may_send_it_starts_the_file_once(stack, api, bucket):
     ]
 
 
-def test_a_new_upload_replaces_the_old_result_whole(bucket):
+def test_a_new_upload_replaces_the_old_result_whole(api, bucket):
     bucket.put("inbox/again.png", BLANK)
-    assert bucket.result("again.png")["status"] == "complete"
+    old = api.finished({"id": bucket.result("again.png")["job_id"]})
+    assert "document.txt" in old["files"]
     bucket.put("inbox/again.png", b"no longer an image")
     eventually(lambda: bucket.result("again.png")["status"] == "failed")
     assert bucket.get("results/again.png/document.txt") is None
+    assert (api.job(old)["files"], api.get(f"/v1/jobs/{old['id']}/result").status_code) == (None, 410)
 
 
 def test_a_key_too_long_for_results_fails_by_name_and_junk_is_passed_over(api, bucket):

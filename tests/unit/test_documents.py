@@ -1,9 +1,11 @@
+import contextlib
 import io
 
 import numpy as np
 import pikepdf
 import pytest
 from PIL import Image, ImageChops
+from PIL.TiffImagePlugin import IFDRational
 
 from pagefleet.config import Limits
 from pagefleet.documents import open_document, pages_to_read
@@ -52,7 +54,7 @@ def test_other_kinds_of_file_are_named(split, content, name):
     ids=["pdf", "tiff"],
 )
 def test_each_page_comes_out_as_it_went_in(split, content):
-    rendered = [render(page, 150) for page in split(content)]
+    rendered = [render(page, 150).image for page in split(content)]
     assert [min(range(3), key=lambda index: difference(PAGES[index], page)) for page in rendered] == [0, 1, 2]
 
 
@@ -147,6 +149,66 @@ def stored_sideways(image):
     ids=["16-bit", "transparent", "cmyk", "fax", "exif", "webp", "jpeg2000", "gif", "bmp"],
 )
 def test_an_image_is_rendered_as_a_viewer_shows_it(split, content):
-    image = render(split(content)[0], 150)
+    image = render(split(content)[0], 150).image
     assert image.size == PAGES[1].size
     assert difference(PAGES[1], image) < difference(PAGES[1], sheet()) / 2
+
+
+def many_frames(mode="L", **options):
+    first, *rest = (page.convert(mode) for page in PAGES)
+    return encode(first, "TIFF", save_all=True, append_images=rest, **options)
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        ("1", {"compression": "group4", "dpi": (204, 98)}),
+        ("1", {"compression": "group3"}),
+        ("RGB", {"compression": "jpeg"}),
+        ("YCbCr", {"compression": "jpeg"}),
+        ("P", {"compression": "tiff_lzw"}),
+        ("CMYK", {"compression": "packbits"}),
+        ("I;16B", {}),
+        ("L", {"tiffinfo": {282: IFDRational(0, 0), 283: IFDRational(0, 0), 274: 3}}),
+    ],
+)
+def test_a_tiff_frame_is_copied_without_growing_and_looks_the_same(split, mode, options):
+    content = many_frames(mode, **options)
+    pages = split(content)
+    assert sum(map(len, pages)) <= len(content) + 100
+    alone = encode(PAGES[1].convert(mode), "TIFF", **options)
+    assert render(pages[1], 150).image.tobytes() == render(alone, 150).image.tobytes()
+
+
+def test_a_tiff_cut_anywhere_never_loses_a_page_in_silence(split):
+    content = many_frames("1", compression="group4")
+    whole = split(content)
+    for end in range(8, len(content), 3):
+        with contextlib.suppress(PagefleetError):
+            assert split(content[:end]) == whole, end
+
+
+def test_each_frame_of_an_animation_is_a_page(split):
+    pages = split(encode(PAGES[0], "GIF", save_all=True, append_images=[PAGES[1].copy()]))
+    assert [difference(PAGES[index], render(page, 150).image) for index, page in enumerate(pages)] == [0, 0]
+
+
+def half_a_scan(document):
+    scan = document.pages[0].Resources.XObject.image
+    scan.write(scan.read_raw_bytes()[: int(scan.Length) // 2], filter=pikepdf.Name.DCTDecode)
+
+
+def test_a_scan_that_decodes_only_in_part_is_marked_as_damaged(split):
+    fax = bytearray(encode(PAGES[1].convert("1"), "TIFF", compression="group4"))
+    sound = bytes(fax)
+    fax[300:340] = b"\x02\x00\x80\x01" * 10
+    contents = [edit_pdf(pdf(PAGES[1]), half_a_scan), bytes(fax), pdf(PAGES[1]), sound]
+    assert [render(split(content)[0], 150).damaged for content in contents] == [True, True, False, False]
+
+
+def test_a_page_whose_parts_have_the_wrong_type_fails_by_name(split):
+    def spoil(document):
+        document.pages[0].Resources.XObject = 5
+
+    with pytest.raises(PageError, match="PDF"):
+        split(edit_pdf(pdf(PAGES[0]), spoil))

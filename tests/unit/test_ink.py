@@ -14,7 +14,7 @@ def grainy(image, strength):
     return Image.fromarray((np.asarray(image) + grain).clip(0, 255).astype(np.uint8))
 
 
-@pytest.mark.parametrize("paper", [255, 200, 120, 0])
+@pytest.mark.parametrize("paper", [255, 200, 120])
 @pytest.mark.parametrize("grain", [0, 12])
 def test_empty_paper_of_any_shade_is_blank(paper, grain):
     assert measure_ink(grainy(sheet(size=A4, paper=paper), grain)).blank
@@ -32,6 +32,10 @@ def test_empty_paper_of_any_shade_is_blank(paper, grain):
 )
 def test_the_least_print_is_not_blank(image):
     assert not measure_ink(image).blank
+
+
+def test_a_black_page_is_not_taken_for_empty_paper():
+    assert not measure_ink(sheet(paper=0)).blank
 
 
 def test_print_outside_the_boxes_is_found_but_a_rule_is_not():

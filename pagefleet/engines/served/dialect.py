@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
+from pagefleet.config import ModelConfig
 from pagefleet.results import Block, Box
 
 
@@ -63,4 +65,5 @@ class Dialect:
     samplings: Sequence[Sampling]
     """The first is the usual one; the others are for retries after a loop or an unusable reply."""
     block_mode: BlockMode | None = None
-    tokens_are_characters: bool = False
+    find_vocabulary: Callable[[ModelConfig], Path | None] | None = None
+    """For a model whose tokens are single characters: its tokenizer.json, if that is on this machine."""

@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 
 from pagefleet.config import ModelConfig
-from pagefleet.engines.base import Reading
+from pagefleet.engines.base import Reading, ServerTerms
 from pagefleet.engines.served import reasons
 from pagefleet.engines.served.accents import DAMAGE, PROBE_TEXT, Vocabulary, damage_trace
 from pagefleet.engines.served.dialect import Dialect
@@ -66,7 +66,6 @@ class ServedEngine:
 
 
 def _account_for(outcome: Outcome, interruption: Reason | None, trace: Trace, reading: Reading) -> None:
-    text = "\n".join(block.text for block in outcome.blocks)
     reading.diagnostics = trace.diagnostics()
     if outcome.cut:
         assert outcome.fault
@@ -80,19 +79,19 @@ def _account_for(outcome: Outcome, interruption: Reason | None, trace: Trace, re
     elif outcome.fault:
         looped = outcome.fault == "loop"
         reason = reasons.looped(outcome.places) if looped else reasons.unusable(outcome.fault, outcome.places)
-        if text.strip():
+        if any(block.text for block in outcome.blocks):
             reading.doubts.append(reason)
         else:
             reading.failure = reason
     reading.diagnostics["truncated"] = outcome.cut
-    if damaged := len(DAMAGE.findall(text)):
+    if damaged := len(DAMAGE.findall(outcome.reply)):
         reading.doubts.append(reasons.damaged_characters(damaged))
-        reading.diagnostics["unreadable_trace"] = damage_trace(text)
+        reading.diagnostics["unreadable_trace"] = damage_trace(outcome.reply)
 
 
 @asynccontextmanager
 async def open_served(
-    dialect: Dialect, model: ModelConfig, pool: ProcessPool, wait_seconds: float
+    dialect: Dialect, model: ModelConfig, pool: ProcessPool, terms: ServerTerms
 ) -> AsyncIterator[ServedEngine]:
     if model.server is None:
         raise UsageError(
@@ -103,18 +102,19 @@ async def open_served(
     assert model.ctx
     # No limit on reads: a busy server may be silent for long, and the page's deadline covers that.
     async with async_client(model.server, httpx.Timeout(None, connect=10)) as http:
-        server = ModelServer(model.server, http, patience=wait_seconds)
-        await server.attach(model.weights or dialect.model_id, wait_seconds)
+        server = ModelServer(model.server, http, terms)
+        await server.attach([name for name in (model.weights, dialect.model_id) if name])
         if server.window and server.window != model.ctx:
             logger.warning("The server's window is %d tokens, not the configured %d", server.window, model.ctx)
-        vocabulary = await _check_tokenizer(server, model) if dialect.tokens_are_characters else None
+        vocabulary = None
+        if dialect.find_vocabulary:
+            vocabulary = await _check_tokenizer(server, dialect.find_vocabulary(model))
         places = asyncio.Semaphore(server.slots + 1 if server.slots else model.fleet.pages_held)
         yield ServedEngine(dialect, server, pool, server.window or model.ctx, model.page_seconds, places, vocabulary)
 
 
-async def _check_tokenizer(server: ModelServer, model: ModelConfig) -> Vocabulary | None:
-    path = Path(model.weights, "tokenizer.json") if model.weights else None
-    vocabulary = Vocabulary.from_file(path) if path and path.exists() else None
+async def _check_tokenizer(server: ModelServer, path: Path | None) -> Vocabulary | None:
+    vocabulary = Vocabulary.from_file(path) if path else None
     # A round trip through the wrong tokenizer looks fine; only the count gives it away.
     if (count := await server.count_tokens(PROBE_TEXT)) not in (None, len(PROBE_TEXT)):
         logger.warning(

@@ -26,6 +26,8 @@ class Outcome:
     error: str | None = None
     places: list[Box] | None = None
     doubts: list[Reason] = field(default_factory=list)
+    reply: str = ""
+    """As the model gave it, before a parser tidied any damaged character away."""
 
     @property
     def rank(self) -> tuple[bool, int]:
@@ -78,6 +80,7 @@ class PageRun:
         for block, span in parsed.blocks:
             block.confidence = answer.confidence(span)
         outcome = Outcome([block for block, _ in parsed.blocks], _fault(answer, parsed.recognised), answer.error)
+        outcome.reply = answer.text
         if parsed.malformed and outcome.fault is None:
             outcome.doubts.append(reasons.malformed())
         return outcome
@@ -164,7 +167,7 @@ def _fault(answer: Answer, in_format: bool) -> str | None:
 
 
 def _join_blocks(mode: BlockMode, regions: list[Region], answers: dict[int, Answer]) -> Outcome:
-    outcome = Outcome()
+    outcome = Outcome(reply="\n".join(answer.text for answer in answers.values()))
     faults: dict[str, list[Box]] = {}
     for number, region in enumerate(regions):
         answer = answers.get(number, Answer())

@@ -37,7 +37,7 @@ def first_picture(page_file: bytes, dpi: int, fit: Fit) -> tuple[Sheet, Picture 
 
 
 def more_pictures(page_file: bytes, dpi: int, fit: Fit, views: list[View]) -> list[Picture]:
-    image = render(page_file, dpi)
+    image = render(page_file, dpi).image
     return [_encode(_apply(view, image, fit)) for view in views]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 from pydantic_core import from_json, to_json
 
+from pagefleet.engines.base import ServerTerms
 from pagefleet.engines.served.stream import Reply, error_message
 from pagefleet.errors import ServerDeadError, ServerError, UsageError
 from pagefleet.http import without_credentials
@@ -17,6 +18,7 @@ from pagefleet.http import without_credentials
 logger = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 10
+_LEAST_READY_SECONDS = 2
 _UNAVAILABLE_STATUSES = (408, 429, 502, 503, 504)
 _LONGEST_LINE = 8 * 2**20
 # Tokens arrive one by one. Letting them gather in the socket between reads saves most of the client's CPU.
@@ -28,38 +30,38 @@ _ENGINE_DEAD = re.compile("EngineDeadError|EngineCore encountered an issue")
 
 
 class ModelServer:
-    def __init__(self, url: str, http: httpx.AsyncClient, patience: float) -> None:
-        """`patience` is how many seconds a server that was ready may be away before pages give up on it."""
+    def __init__(self, url: str, http: httpx.AsyncClient, terms: ServerTerms) -> None:
         self._root = url.removesuffix("/v1")
         self._http = http
-        self._patience = patience
+        self._terms = terms
         self._away_since: float | None = None
         self.address = without_credentials(url)
         self.model = ""
         self.window: int | None = None
         self.slots: int | None = None
 
-    async def attach(self, model_id: str, seconds: float) -> None:
-        """Wait until the server is ready, and learn its model's name and window."""
-        problem = "no answer"
+    async def attach(self, names: list[str]) -> None:
+        """Wait until the server is ready, and learn its window and which of the names its model has."""
+        problem, seconds = "no answer", max(_LEAST_READY_SECONDS, self._terms.ready_by - time.time())
         try:
             async with asyncio.timeout(seconds):
                 while isinstance(models := await self._list_models(), str):
                     problem = models
+                    self._raise_if_exited()
                     await asyncio.sleep(1)
         except TimeoutError:
             raise ServerError(
                 "server_unavailable",
-                f"The model server at {self.address} was not ready within {seconds:g} s ({problem}). "
+                f"The model server at {self.address} was not ready within {seconds:.0f} s ({problem}). "
                 "Check that it is running and that the address is right.",
             ) from None
-        named = [model for model in models if model["id"] == model_id]
+        named = [model for model in models if model["id"] in names]
         if not named and len(models) > 1:
             served = ", ".join(str(model["id"]) for model in models)
-            raise UsageError("model_not_served", f"{self.address} serves {served}, but not {model_id}.")
+            raise UsageError("model_not_served", f"{self.address} serves {served}, but not {names[0]}.")
         entry = (named or models)[0]
         if not named:
-            logger.warning("%s serves %s, not %s; reading with it", self.address, entry["id"], model_id)
+            logger.warning("%s serves %s, not %s; reading with it", self.address, entry["id"], names[0])
         self.model = entry["id"]
         self.window = _count(entry.get("max_model_len"))
         if self.window is None:  # llama-server gives its window and slots elsewhere.
@@ -120,7 +122,12 @@ class ModelServer:
         else:
             reply.finish_reason = "unavailable" if status in _UNAVAILABLE_STATUSES else "error"
 
+    def _raise_if_exited(self) -> None:
+        if cause := self._terms.why_dead():
+            raise ServerDeadError("server_dead", cause)
+
     async def _raise_if_dead(self, error: str) -> None:
+        self._raise_if_exited()
         if _ENGINE_DEAD.search(error) or await self._reports_dead_engine():
             raise ServerDeadError("server_dead", f"The engine of {self.address} is dead. Restart the server.")
 
@@ -141,13 +148,13 @@ class ModelServer:
         now = time.monotonic()
         self._away_since = self._away_since or now
         away = now - self._away_since
-        if away >= self._patience:
+        if away >= self._terms.away_seconds:
             raise ServerError(
                 "server_unavailable",
                 f"The model server at {self.address} has been away for {away:.0f} s ({problem}). "
                 "Read the page again when it is back.",
             )
-        await asyncio.sleep(min(max(0.25, away), 10, self._patience - away))
+        await asyncio.sleep(min(max(0.25, away), 10, self._terms.away_seconds - away))
 
     async def _get_json(self, path: str) -> dict[str, Any]:
         return _json_object(await self._probe("GET", path))

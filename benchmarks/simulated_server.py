@@ -1,0 +1,77 @@
+"""A simulated vLLM with a fixed number of slots, as a process: `PORT SECONDS_A_PAGE TOKENS_A_CHUNK`.
+
+A slot writes at one speed however many are busy, and a prompt costs nothing.
+"""
+
+import asyncio
+import json
+import random
+import signal
+import sys
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+from aiohttp import web
+
+from tests.support.prose import page_reply, prose
+from tests.support.vllm import FakeVllm, Say, Seen, div
+
+SLOTS = 32
+MEAN_TOKENS = 2400
+LOOP_EVERY = 25
+LOOP_ONSET = 1200
+_TICK_SECONDS = 0.02
+
+
+class SimulatedServer(FakeVllm):
+    def __init__(self, port: int, page_seconds: float, tokens_a_chunk: int) -> None:
+        super().__init__(script=self._next_reply, port=port, tokens_a_chunk=tokens_a_chunk)
+        self.routes["/record"] = self._give_record
+        self._token_seconds = page_seconds / MEAN_TOKENS
+        self._slots = asyncio.Semaphore(SLOTS)
+        self._pages = 0
+        self._record: list[dict[str, Any]] = []
+        # Each run of 25 pages has the same lengths, from half the mean to one and a half times, and one loop.
+        lengths = [round(MEAN_TOKENS * (0.5 + index / (LOOP_EVERY - 2))) for index in range(LOOP_EVERY - 1)]
+        random.Random(0).shuffle(lengths)
+        self._replies = [Say(page_reply(length, index)) for index, length in enumerate(lengths)]
+        # A short exact loop, which surya's client also notices, though only when the reply has ended.
+        self._replies.insert(LOOP_EVERY // 2, Say(page_reply(LOOP_ONSET), lambda _: div(f"<p>{prose(80)}</p>")))
+        self._retry = Say(page_reply(MEAN_TOKENS))
+
+    def _next_reply(self, seen: Seen) -> Say:
+        self.seen.clear()
+        if seen.temperature:
+            return self._retry
+        self._pages += 1
+        return self._replies[(self._pages - 1) % LOOP_EVERY]
+
+    async def reply(self, request: web.Request, seen: Seen, say: Say) -> web.StreamResponse:
+        async with self._slots:
+            start = time.time()
+            try:
+                response: web.StreamResponse = await super().reply(request, seen, say)
+            finally:
+                kind = "loop" if say.forever else "retry" if say is self._retry else "page"
+                self._record.append({"start": start, "end": time.time(), "tokens": seen.sent, "kind": kind})
+        return response
+
+    async def pace(self, seen: Seen, say: Say, text: str) -> AsyncIterator[tuple[int, str]]:
+        """By the clock, so that a busy machine delays chunks but does not slow the simulated GPU."""
+        began = time.monotonic()
+        step = self.tokens_a_chunk if seen.body.get("stream") else len(text)
+        for start in range(0, len(text), step):
+            piece = text[start : start + step]
+            if (early := began + (start + len(piece)) * self._token_seconds - time.monotonic()) > _TICK_SECONDS:
+                await asyncio.sleep(early)
+            seen.sent += len(piece)
+            yield start, piece
+
+    async def _give_record(self, _request: web.Request) -> web.Response:
+        return web.Response(text=json.dumps(self._record))
+
+
+if __name__ == "__main__":
+    with SimulatedServer(int(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3])):
+        signal.pause()

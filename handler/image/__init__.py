@@ -1,0 +1,1 @@
+"""The steps of `Dockerfile.worker`. They are code, so that tests can run them without Docker."""

@@ -1,0 +1,61 @@
+"""Checks at build time, where a fault costs no GPU's boot."""
+
+import asyncio
+import io
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from handler.vllm import serve_arguments
+from pagefleet.config import ModelConfig
+from pagefleet.engines.base import ServerTerms
+from pagefleet.engines.registry import ENGINES
+from pagefleet.engines.served.accents import PROBE_TEXT
+from pagefleet.engines.served.pictures import first_picture
+from pagefleet.errors import UsageError
+from pagefleet.pool import ProcessPool
+from pagefleet.reader import open_reader
+from pagefleet.results import Settings
+
+_CHECK_SECONDS = 600
+_WORDS = "Built and checked"
+
+
+def check_handler(model: ModelConfig) -> None:
+    """The handler's own environment can load the engine, and take a page as far as it can without a GPU."""
+    page, png = Image.new("L", (600, 200), "white"), io.BytesIO()
+    ImageDraw.Draw(page).text((40, 70), _WORDS, font=ImageFont.load_default(40))
+    page.save(png, "PNG")
+    asyncio.run(_try_page(model, png.getvalue()))
+
+
+async def _try_page(model: ModelConfig, page_file: bytes) -> None:
+    spec = ENGINES[model.engine]
+    async with ProcessPool(1) as pool:
+        if spec.served:
+            dialect = spec.load().dialect()
+            await pool.run(first_picture, page_file, dialect.dpi, dialect.fit, seconds=_CHECK_SECONDS)
+            return
+        async with open_reader(model, pool, ServerTerms(time.time(), 0)) as reader:
+            result = await reader.read(page_file, 1, Settings(model=spec.name, engine=spec.name, formats=[]))
+    if result.text != _WORDS:
+        raise UsageError("engine_error", f"{spec.name} did not read a test page: {result.model_dump_json()}")
+
+
+def check_vllm(model: ModelConfig, weights: Path, python: str) -> None:
+    """vLLM's environment takes our flags, and its tokenizer keeps accents."""
+    arguments = serve_arguments(model.model_copy(update={"weights": str(weights), "revision": None}), 8000)
+    probe = PROBE_TEXT if ENGINES[model.engine].load().dialect().find_vocabulary else ""
+    done = subprocess.run(
+        [python, "-P", Path(__file__).with_name("inside_vllm.py"), probe, *arguments],
+        env={**os.environ, "HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=_CHECK_SECONDS,
+    )
+    if done.returncode:
+        last_line = done.stderr.strip().rpartition("\n")[2]
+        raise UsageError("vllm_unusable", f"vLLM's environment failed its check: {last_line}")

@@ -1,0 +1,107 @@
+"""The shared client against a real model on a real server. Run by `make test-real-server`."""
+
+import subprocess
+import textwrap
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+from pagefleet.config import parse_config
+from pagefleet.engines.base import ServerTerms
+from pagefleet.engines.served.engine import open_served
+from pagefleet.options import Options
+from pagefleet.pool import ProcessPool
+from pagefleet.reader import PageReader
+from tests.real_server import granite
+from tests.support.commands import free_port
+from tests.support.files import CHECKOUT, encode
+from tests.support.prose import prose
+
+pytestmark = pytest.mark.anyio
+FOLDER = CHECKOUT / ".devstack/real-server"
+TEXT = (
+    "The county archive has finished moving its oldest court records to the new reading room. Visitors may order "
+    "up to ten boxes a day. Scanning begins in the spring with the registers of deeds, and each page will be "
+    "checked against its image before it is published. The work should take three years."
+)
+
+
+def tile(text, size, columns):
+    image = Image.new("RGB", (512, 512), "white")
+    ImageDraw.Draw(image).multiline_text((30, 40), textwrap.fill(text, columns), "black", ImageFont.load_default(size))
+    return encode(image)
+
+
+CLEAR = tile(TEXT, 20, 46)
+MORE = (
+    "Most of the volumes were bound before the flood, and some of their pages are stained along the lower edge. "
+    "A list of them is kept at the front desk, where staff can also explain how to apply for a copy of any will."
+)
+LONG = tile(f"{TEXT} {MORE}", 18, 52)
+ILLEGIBLE = tile(prose(5000), 6, 150)  # The model makes up a line for print this small, and repeats it.
+
+
+@asynccontextmanager
+async def llama_server(window, tmp_path, dialect):
+    port = free_port()
+    command = [FOLDER / "llama/bin/llama-server", "-m", FOLDER / "model.gguf", "--mmproj", FOLDER / "projector.gguf"]
+    command += (
+        f"--host 127.0.0.1 --port {port} -c {window} -np 1 -fa off --offline --special --alias {granite.NAME}".split()
+    )
+    config = parse_config({"models": {"granite": {"engine": "surya", "server": f"http://127.0.0.1:{port}/v1"}}})
+    with (tmp_path / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:  # noqa: ASYNC220
+        try:
+            terms = ServerTerms(time.time() + 120, 30)
+            async with (
+                ProcessPool(1) as pool,
+                open_served(dialect, config.model_named("granite"), pool, terms) as engine,
+            ):
+
+                async def read(page_file, **options):
+                    page = await PageReader(engine).read(page_file, 1, config.settings_for(Options(**options)))
+                    attempts = page.diagnostics["model_attempts"]
+                    print(
+                        options,
+                        page.status,
+                        [(one["prompt_tokens"], one["tokens"], one["finish_reason"]) for one in attempts],
+                    )
+                    return page
+
+                yield read
+        finally:
+            server.kill()
+
+
+async def test_the_window_is_learnt_and_pieces_equal_the_uncut_reply(tmp_path):
+    async with llama_server(4096, tmp_path, granite.dialect()) as read:
+        whole = await read(CLEAR)
+        assert (whole.status, whole.diagnostics["context_tokens"]) == ("ok", 4096)
+        assert "oldest court records" in whole.text
+        assert 0.5 < whole.blocks[0].confidence <= 1
+        for cap in (7, 23):
+            pieces = await read(CLEAR, max_tokens=cap, max_continuations=50)
+            assert len(pieces.diagnostics["model_attempts"]) > 3
+            assert (pieces.status, pieces.blocks[0].html) == ("ok", whole.blocks[0].html)
+        cut = await read(CLEAR, max_tokens=23, max_continuations=0)
+        assert (cut.status, cut.diagnostics["limited_by"], cut.diagnostics["tokens"]) == ("truncated", "cap", 23)
+
+
+async def test_a_full_window_is_told_from_a_cap(tmp_path):
+    # The estimate is far too low, so that it is the server that ends the reply, as it would at a cap.
+    async with llama_server(256, tmp_path, granite.dialect(estimated_prompt_tokens=1)) as read:
+        page = await read(LONG, max_tokens=200)
+    first = page.diagnostics["model_attempts"][0]
+    assert (page.status, page.diagnostics["limited_by"]) == ("truncated", "window")
+    assert (first["finish_reason"], first["prompt_tokens"] + first["tokens"]) == ("length", 256)
+    assert "rejected" not in [attempt["finish_reason"] for attempt in page.diagnostics["model_attempts"]]
+
+
+async def test_a_real_loop_is_stopped_and_told_from_a_cap(tmp_path):
+    async with llama_server(4096, tmp_path, granite.dialect()) as read:
+        page = await read(ILLEGIBLE, max_tokens=3000)
+    print(page.diagnostics["raw_replies"][0])
+    (attempt,) = page.diagnostics["model_attempts"]
+    assert (page.reasons[0].code, attempt["finish_reason"], page.diagnostics["truncated"]) == ("loop", "loop", False)
+    assert attempt["tokens"] < 1500

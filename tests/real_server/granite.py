@@ -1,0 +1,31 @@
+"""granite-docling as a dialect of the shared client. Only these checks use it."""
+
+import re
+
+from pagefleet.engines.served.dialect import Dialect, ParsedPage, Prompt, Sampling
+from pagefleet.results import Block
+
+NAME = "granite-docling"
+
+
+def fit(image):
+    return image
+
+
+def parse_page(reply, _width, _height):
+    """One block whose html is the reply itself, so that replies can be compared byte for byte."""
+    text = " ".join(re.sub(r"<[^>]*>?", " ", reply).split())
+    block = Block(label="Text", bbox=None, text=text, html=reply)
+    return ParsedPage([(block, slice(0, len(reply)))], recognised="<loc_" in reply)
+
+
+def dialect(estimated_prompt_tokens=160):
+    return Dialect(
+        model_id=NAME,
+        dpi=150,
+        fit=fit,
+        image_tokens=lambda *_: estimated_prompt_tokens,
+        page_prompt=Prompt("Convert this page to docling."),
+        parse_page=parse_page,
+        samplings=[Sampling(0.0, 0.1)],
+    )

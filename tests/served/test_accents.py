@@ -1,0 +1,47 @@
+"""Accents that a wrong tokenizer damages are mended, or else flagged."""
+
+import pytest
+
+from pagefleet.engines.served.accents import Vocabulary, as_misdecoded
+from tests.served.conftest import codes
+from tests.support.vllm import div, write_vocabulary
+
+pytestmark = pytest.mark.anyio
+TEXT = "La città è già «là», CAFÉ» § 3 – Čačak, Łódź, doğru, più"
+
+
+def test_our_account_of_the_damage_is_what_a_byte_level_decoder_does():
+    # The right side is what decoders.ByteLevel of the tokenizers package, 0.22.2, gave.
+    assert as_misdecoded("à è č ć – É» ń ő") == "\ufffd \ufffd \r \x07 – \u027b ń ő"
+
+
+@pytest.mark.parametrize("cap", [0, 20])
+async def test_accents_are_mended_from_token_ids(server, read, tmp_path, caplog, cap):
+    server.script, server.bad_tokenizer, server.tokens_a_chunk = lambda seen: div(TEXT), True, 500
+    page = await read(model={"weights": str(write_vocabulary(tmp_path))}, max_tokens=cap, max_continuations=20)
+    assert (page.status, page.text) == ("ok", TEXT)
+    assert page.diagnostics["accents_repaired"] == sum("\xa0" < character <= "\u0143" for character in TEXT)
+    assert "tokenizer damages accents" in caplog.text
+
+
+@pytest.mark.parametrize(("text", "character"), [("città", "U+FFFD"), ("Ilić", "U+0007"), ("tačno", "U+000D")])
+async def test_without_the_vocabulary_the_page_is_flagged_with_a_trace(server, read, text, character):
+    server.script, server.bad_tokenizer = lambda seen: div(f"<p>{text}</p>"), True
+    page = await read()
+    assert (page.status, codes(page)) == ("suspect", ["damaged_characters"])
+    assert page.diagnostics["unreadable_trace"][0]["character"] == character
+
+
+async def test_a_sound_server_raises_no_alarm_and_a_true_replacement_character_is_kept(server, read, tmp_path, caplog):
+    server.script = lambda seen: div(f"{TEXT} \ufffd")
+    page = await read(model={"weights": str(write_vocabulary(tmp_path))})
+    assert (page.text, codes(page)) == (f"{TEXT} \ufffd", ["damaged_characters"])
+    assert "accents_repaired" not in page.diagnostics
+    assert "tokenizer" not in caplog.text
+
+
+def test_a_vocabulary_that_disagrees_with_the_served_text_mends_nothing():
+    vocabulary = Vocabulary({1: "c", 2: "i", 3: "à"})
+    assert vocabulary.mend("ci\ufffd", [1, 2, 3]) == ["c", "i", "à"]
+    assert vocabulary.mend("si\ufffd", [1, 2, 3]) is None
+    assert vocabulary.mend("ci\ufffd", [1, 2, 4]) is None

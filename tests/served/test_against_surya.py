@@ -1,0 +1,80 @@
+"""On sound replies our blocks are those of surya's own predictor."""
+
+import io
+import json
+import sys
+
+import pytest
+from PIL import Image
+
+from pagefleet.engines import surya as engine
+from pagefleet.errors import UsageError
+from tests.served.conftest import PAGE
+from tests.served.test_budgets import by_kind
+from tests.support.vllm import div
+
+pytestmark = pytest.mark.anyio
+BLOCKS = [
+    ("Section-Header", "<h2>Sentenza n° 214</h2>"),
+    ("Text", '<div data-bbox="1 2 3 4"><p>Città &amp; <b>provincia</b></p></div>'),
+    ("Table", '<table><tr><td colspan="2">a</td></tr></table>'),
+    ("Equation-Block", '<math display="block">x^2</math>'),
+    ("Image", "<img/>"),
+    ("Page-Footer", "<p>7</p>"),
+]
+BOX = "90 95 900 265"
+
+
+class Manager:
+    def __init__(self, replies):
+        self.replies = replies
+
+    def generate(self, items):
+        from surya.inference.schema import BatchOutputItem
+
+        return [BatchOutputItem(self.replies[item.prompt_type], 1, False, metadata=item.metadata) for item in items]
+
+
+def theirs(replies):
+    from surya.recognition import RecognitionPredictor
+
+    (page,) = RecognitionPredictor(Manager(replies))([Image.open(io.BytesIO(PAGE)).convert("RGB")])
+    return [(block.label, tuple(round(edge) for edge in block.bbox), block.html) for block in page.blocks]
+
+
+def ours(page):
+    return [(block.label, block.bbox, block.html) for block in page.blocks]
+
+
+@pytest.mark.parametrize("form", ["{}", "```html\n{}\n```"])
+@pytest.mark.parametrize("between", ["", "\n"])
+async def test_whole_page(server, read, form, between):
+    label_first = f'<div data-label="Text" data-bbox="{BOX}">Either order</div>'
+    reply = form.format(between.join([*(div(html, BOX, label) for label, html in BLOCKS), label_first]))
+    server.script = lambda seen: reply
+    page = await read()
+    assert (page.status, len(page.blocks)) == ("ok", 7)
+    assert ours(page) == theirs({"high_accuracy_bbox": reply})
+
+
+async def test_block_mode(server, read):
+    layout = json.dumps([{"label": label, "bbox": BOX, "count": 50} for label, _ in BLOCKS])
+    server.script = by_kind("", layout, "<p>A block</p>")
+    page = await read()
+    assert (page.status, len(page.blocks)) == ("ok", 6)
+    assert ours(page) == theirs({"high_accuracy_bbox": "", "layout": layout, "block": "<p>A block</p>"})
+
+
+def test_the_image_is_fitted_as_surya_fits_it():
+    from surya.inference.util import scale_to_fit
+
+    image = Image.open(io.BytesIO(PAGE))
+    assert engine.fit(image).tobytes() == scale_to_fit(image).tobytes()
+
+
+def test_a_surya_that_lacks_a_part_is_named(monkeypatch):
+    engine.dialect()
+    monkeypatch.delattr(sys.modules["surya.inference.parsers"], "parse_layout")
+    engine._surya.cache_clear()
+    with pytest.raises(UsageError, match=r"lacks surya\.inference\.parsers\.parse_layout"):
+        engine.dialect()

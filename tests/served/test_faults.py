@@ -1,0 +1,173 @@
+"""A server or a model that fails never gives a page that passes for good."""
+
+import asyncio
+import math
+
+import pytest
+from aiohttp import web
+
+from pagefleet.errors import ServerDeadError, ServerError
+from tests.served.conftest import LINE, attempts, codes
+from tests.served.test_budgets import REPLY, by_kind
+from tests.support.files import encode, sheet
+from tests.support.vllm import Refuse, Say, div
+
+pytestmark = pytest.mark.anyio
+FIRST_LINE, SECOND_LINE = "90 95 900 165", "90 195 900 265"
+
+FAULTS = {
+    "500": (Refuse(500), "server_error"),
+    "400": (Refuse(400, "Failed to load image"), "server_error"),
+    **{
+        how: (Say(REPLY, breaks_after=300, how=how), "server_error")
+        for how in ("disconnect", "error event", "silence", "abort")
+    },
+    "empty": ("", "empty_reply"),
+    "prose": ("This page seems to be a ruling.", "no_markup"),
+}
+
+
+@pytest.mark.parametrize("fault", [fault for fault, _ in FAULTS.values()], ids=FAULTS)
+async def test_a_fault_that_passes_is_retried_and_listed(server, read, fault):
+    server.script = lambda seen: fault if len(server.seen) == 1 else REPLY
+    page = await read()
+    assert (page.status, len(page.blocks)) == ("ok", 3)
+    assert attempts(page, "tokens") == [seen.sent for seen in server.seen]
+
+
+@pytest.mark.parametrize(("fault", "code"), FAULTS.values(), ids=FAULTS)
+async def test_a_fault_that_stays_ends_within_bounds_by_name_with_the_text_so_far(server, read, fault, code):
+    server.script = lambda seen: fault
+    page = await read()
+    assert (page.status, codes(page)) == ("suspect" if code == "no_markup" else "failed", [code])
+    assert 3 <= len(server.seen) == len(attempts(page, "kind")) <= 5
+    assert bool(page.text) == any(seen.sent for seen in server.seen)
+
+
+async def test_a_block_that_fails_is_named_and_the_others_are_kept(server, read):
+    answers = iter(["<p>The first block</p>"])
+    usual = by_kind("No markup.")
+    server.script = lambda seen: next(answers, Refuse(500)) if seen.kind == "block" else usual(seen)
+    page = await read()
+    assert (page.status, page.text, len(page.reasons[0].places)) == ("failed", "The first block", 1)
+
+
+async def test_a_reply_that_trickles_ends_at_the_deadline_with_its_text(server, attached):
+    server.script = lambda seen: Say(REPLY, breaks_after=300, how="stall")
+    async with attached() as warm_up:
+        await warm_up(encode(sheet()))
+    async with attached(page_seconds=4) as read:
+        page = await read()
+    assert (page.status, codes(page), attempts(page, "finish_reason")) == ("failed", ["page_timeout"], ["deadline"])
+    assert len(page.text) > 200
+
+
+async def test_a_blank_page_costs_no_model_call(server, read):
+    page = await read(encode(sheet(paper=220)))
+    assert (page.status, page.diagnostics["model_attempts"], server.seen) == ("blank", [], [])
+
+
+@pytest.mark.parametrize(
+    ("reply", "code", "top"),
+    [
+        (div(LINE, FIRST_LINE), "ink_not_read", 120),
+        (div(LINE, FIRST_LINE) + div("", SECOND_LINE), "ink_not_read", 120),
+        (div(LINE, "90 95 900 265") + div("Invented", "90 700 900 800"), "text_over_no_ink", 420),
+    ],
+    ids=["skipped", "emptied", "invented"],
+)
+async def test_text_and_ink_that_disagree_make_the_page_suspect_with_the_place(server, read, reply, code, top):
+    server.script = lambda seen: reply
+    page = await read()
+    assert (page.status, codes(page)) == ("suspect", [code])
+    (place,) = page.reasons[0].places
+    assert top <= place[1] < top + 15
+
+
+@pytest.mark.parametrize("label", ["Blank-Page", "Image"])
+async def test_a_page_of_print_that_the_model_calls_empty_is_suspect(server, read, label):
+    server.script = lambda seen: div("<img/>", "0 0 1000 1000", label)
+    assert codes(await read()) == ["no_text"]
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        "Kept words",
+        '<div data-label="Text">Kept words</div>',
+        div("Kept words", "1 2 3"),
+        div("Kept words", "nan 0 9 9"),
+    ],
+)
+async def test_text_that_suryas_parser_drops_is_kept_and_flagged(server, read, stray):
+    server.script = lambda seen: div(LINE) + stray
+    page = await read()
+    assert (codes(page), page.blocks[1].text, page.blocks[1].bbox) == (["malformed_reply"], "Kept words", None)
+
+
+async def test_a_complex_blocks_text_is_kept(server, read):
+    server.script = lambda seen: div(f"<p>{LINE}</p>", label="Complex-Block")
+    page = await read()
+    assert (page.status, page.text) == ("ok", LINE)
+
+
+async def test_confidence_is_each_blocks_own_and_a_flagged_page_keeps_its_evidence(server, read):
+    first, second = div("Sure", FIRST_LINE), div("Unsure", "90 700 900 800")
+    odd = len(first) + second.index("U")
+    server.script = lambda seen: Say(
+        first + second, logprob=lambda at: -5 if at == odd else -0.01 if at < len(first) else -1
+    )
+    page = await read()
+    assert page.blocks[0].confidence == pytest.approx(math.exp(-0.01), abs=1e-3)
+    assert page.blocks[1].confidence == pytest.approx(math.exp(-1), abs=1e-2)
+    assert page.diagnostics["raw_replies"] == [first + second]
+    assert page.diagnostics["least_likely_tokens"][0]["token"] == "U"
+    server.gives_logprobs = False
+    assert [block.confidence for block in (await read()).blocks] == [None, None]
+
+
+@pytest.mark.parametrize("status", [429, 502, 503])
+async def test_a_server_that_is_away_is_waited_for_beyond_the_pages_own_retries(server, read, status):
+    server.script = lambda seen: Refuse(status, "Loading model") if len(server.seen) <= 4 else REPLY
+    assert (await read()).status == "ok"
+
+
+@pytest.mark.parametrize("health", ["slow", "gateway", "loading"])
+async def test_a_server_that_stays_away_is_not_called_dead_and_the_page_is_not_blamed(
+    server, attached, monkeypatch, health
+):
+    async def probe(_request):
+        await asyncio.sleep(30 if health == "slow" else 0)
+        return web.Response(status=503, text="Loading model" if health == "loading" else None)
+
+    async with attached(away_seconds=1) as read:
+        monkeypatch.setattr("pagefleet.engines.served.server._PROBE_SECONDS", 0.3)
+        server.script, server.routes = lambda seen: Refuse(503), {"/health": probe, "/v1/models": probe}
+        with pytest.raises(ServerError) as failure:
+            await read()
+    assert not isinstance(failure.value, ServerDeadError)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [Refuse(500, "EngineCore encountered an issue."), Refuse(404, "The model `x` does not exist."), Refuse(500)],
+    ids=["the reply says so", "unknown model", "health says so"],
+)
+async def test_definite_evidence_of_death_is_passed_on(server, read, refusal):
+    async def dead(_request):
+        return web.Response(status=503)
+
+    server.script = lambda seen: refusal
+    if refusal == Refuse(500):
+        server.routes["/health"] = dead
+    with pytest.raises(ServerDeadError):
+        await read()
+    assert len(server.seen) == 1
+
+
+async def test_attaching_waits_for_a_server_that_is_loading(server, read):
+    async def loading(_request):
+        return web.Response(status=503) if server.paths.count("/v1/models") < 3 else None
+
+    server.routes["/v1/models"] = loading
+    assert (await read()).status == "ok"

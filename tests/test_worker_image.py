@@ -1,0 +1,134 @@
+"""The steps of Dockerfile.worker, against a hub and a vLLM environment of the test's own."""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from werkzeug.wrappers import Response
+
+from devstack.loopback import LoopbackServer
+from handler.settings import read_settings
+from tests.support.files import CHECKOUT
+
+DOCKERFILE = (CHECKOUT / "Dockerfile.worker").read_text()
+COMMIT = "5" * 40
+FILES = {"tokenizer.json": b"{}", "model.safetensors": b"weights"}
+CONFIG = """
+ctx = 32768
+models.court = { engine = "surya", ctx = 9000, weights = "maker/model", revision = "v1" }
+models.absent = { engine = "surya", weights = "maker/model", revision = "v9" }
+models.small = { engine = "paddle" }
+"""
+VLLM_ENVIRONMENT = {
+    "vllm/platforms/cpu.py": "CpuPlatform = object",
+    "vllm/utils/argparse_utils.py": "from argparse import ArgumentParser as FlexibleArgumentParser",
+    "vllm/entrypoints/openai/cli_args.py": """
+import os
+def make_arg_parser(parser):
+    parser.parse_args = parser.parse_args if os.environ.get("KNOWS_NO_FLAGS") else list
+    return parser
+validate_parsed_serve_args = print
+""",
+    "transformers.py": """
+import os
+__version__ = "0"
+class AutoTokenizer:
+    from_pretrained = classmethod(lambda cls, folder: cls())
+    def encode(self, text, add_special_tokens):
+        return text.encode() if os.environ.get("BYTE_LEVEL") else text
+""",
+}
+
+
+def hub(request):
+    if re.fullmatch(f"/api/models/maker/model/revision/(v1|{COMMIT})", request.path):
+        return Response(
+            json.dumps({"id": "maker/model", "sha": COMMIT, "siblings": [{"rfilename": name} for name in FILES]})
+        )
+    if request.path.startswith(f"/api/models/maker/model/tree/{COMMIT}"):
+        entries = [
+            {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+            for name, data in FILES.items()
+        ]
+        return Response(json.dumps(entries))
+    if content := FILES.get(request.path.removeprefix(f"/maker/model/resolve/{COMMIT}/")):
+        return Response(content, headers={"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(content).hexdigest()})
+    return Response(status=404)
+
+
+@pytest.fixture
+def build(tmp_path):
+    """Copies what the Dockerfile copies, and runs its last step as it is written there."""
+    image = tmp_path / "image"
+    image.mkdir()
+    for source, target in re.findall(r"^COPY (\S+) (\S+)$", DOCKERFILE, re.MULTILINE):
+        assert f"!{source}\n" in (CHECKOUT / ".dockerignore").read_text()
+        (shutil.copytree if (CHECKOUT / source).is_dir() else shutil.copy)(CHECKOUT / source, image / target)
+    (image / "pagefleet.toml").write_text(CONFIG)
+    for name, content in VLLM_ENVIRONMENT.items():
+        (tmp_path / "vllm" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "vllm" / name).write_text(content)
+    python = tmp_path / "python3"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH="{tmp_path}/vllm" exec "{sys.executable}" -S "$@"\n')
+    python.chmod(0o755)
+    (step,) = re.findall(r"venv/bin/python (-m handler\.image .*)", DOCKERFILE)
+
+    with closing(LoopbackServer(hub)) as server:
+
+        def build(model, **env):
+            env |= {
+                "PATH": f"{tmp_path}{os.pathsep}{os.defpath}",
+                "HOME": str(tmp_path),
+                "HF_ENDPOINT": server.url,
+                "HF_HUB_DISABLE_TELEMETRY": "1",
+            }
+            command = [sys.executable, *shlex.split(step.replace("$MODEL", model))]
+            return subprocess.run(command, cwd=image, env=env, capture_output=True, text=True)
+
+        yield build
+
+
+def baked_settings(tmp_path):
+    (path,) = re.findall(r"PAGEFLEET_BAKED=/opt/pagefleet/(\S+)", DOCKERFILE)
+    return read_settings({"PAGEFLEET_BAKED": str(tmp_path / "image" / path)})
+
+
+def test_the_argument_picks_the_model_and_bakes_its_weights_and_ctx(build, tmp_path):
+    done = build("court")
+    assert done.returncode == 0, done.stderr
+    settings = baked_settings(tmp_path)
+    assert (settings.config.model.ctx, settings.baked.revision) == (9000, COMMIT)
+    assert {path.name: path.read_bytes() for path in settings.baked.weights_folder.iterdir()} == FILES
+
+
+def test_an_embedded_engine_needs_no_download(build, tmp_path):
+    assert build("small").returncode == 0
+    assert baked_settings(tmp_path).baked.weights_folder is None
+
+
+@pytest.mark.parametrize(
+    ("model", "env", "cause"),
+    [
+        ("cort", {}, "did you mean 'court'"),
+        ("absent", {}, "maker/model at v9 cannot be downloaded"),
+        ("court", {"BYTE_LEVEL": "1"}, "counts 5 tokens and not 3"),
+        ("court", {"KNOWS_NO_FLAGS": "1"}, "unrecognized arguments"),
+    ],
+)
+def test_a_fault_fails_the_build_by_name(build, model, env, cause):
+    done = build(model, **env)
+    assert done.returncode == 1
+    assert cause in done.stderr.splitlines()[-1]
+
+
+def test_the_image_runs_the_versions_that_the_tests_ran():
+    worker, tested = ((CHECKOUT / f"requirements/{name}.txt").read_text().splitlines() for name in ("worker", "test"))
+    assert {line.split()[0] for line in worker} <= {line.split()[0] for line in tested}
+    assert re.findall(r"torch==\S+", DOCKERFILE) == re.findall(r"torch==\S+", (CHECKOUT / "Makefile").read_text())
