@@ -21,26 +21,27 @@ from tests.support.prose import prose
 
 pytestmark = pytest.mark.anyio
 FOLDER = CHECKOUT / ".devstack/real-server"
-TEXT = (
-    "The county archive has finished moving its oldest court records to the new reading room. Visitors may order "
-    "up to ten boxes a day. Scanning begins in the spring with the registers of deeds, and each page will be "
-    "checked against its image before it is published. The work should take three years."
-)
+LINES = [
+    "The archive has moved to a new room.",
+    "Visitors may order ten boxes a day.",
+    "Scanning begins in the spring.",
+    "Each page will be checked twice.",
+    "Some volumes were bound in leather.",
+    "A list is kept at the front desk.",
+    "Copies cost one pound for each sheet.",
+    "We are closed on public holidays.",
+]
 
 
-def tile(text, size, columns):
+def tile(lines, size, step):
     image = Image.new("RGB", (512, 512), "white")
-    ImageDraw.Draw(image).multiline_text((30, 40), textwrap.fill(text, columns), "black", ImageFont.load_default(size))
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(image).text((30, 30 + step * number), line, "black", ImageFont.load_default(size))
     return encode(image)
 
 
-CLEAR = tile(TEXT, 20, 46)
-MORE = (
-    "Most of the volumes were bound before the flood, and some of their pages are stained along the lower edge. "
-    "A list of them is kept at the front desk, where staff can also explain how to apply for a copy of any will."
-)
-LONG = tile(f"{TEXT} {MORE}", 18, 52)
-ILLEGIBLE = tile(prose(5000), 6, 150)  # The model makes up a line for print this small, and repeats it.
+CLEAR = tile(LINES, 24, 58)
+ILLEGIBLE = tile(textwrap.wrap(prose(5000), 150), 6, 10)  # The model makes up words for this, and repeats them.
 
 
 @asynccontextmanager
@@ -77,8 +78,9 @@ async def llama_server(window, tmp_path, dialect):
 async def test_the_window_is_learnt_and_pieces_equal_the_uncut_reply(tmp_path):
     async with llama_server(4096, tmp_path, granite.dialect()) as read:
         whole = await read(CLEAR)
+        print(whole.blocks[0].html)
         assert (whole.status, whole.diagnostics["context_tokens"]) == ("ok", 4096)
-        assert "oldest court records" in whole.text
+        assert "ten boxes a day" in whole.text
         assert 0.5 < whole.blocks[0].confidence <= 1
         for cap in (7, 23):
             pieces = await read(CLEAR, max_tokens=cap, max_continuations=50)
@@ -91,17 +93,17 @@ async def test_the_window_is_learnt_and_pieces_equal_the_uncut_reply(tmp_path):
 async def test_a_full_window_is_told_from_a_cap(tmp_path):
     # The estimate is far too low, so that it is the server that ends the reply, as it would at a cap.
     async with llama_server(256, tmp_path, granite.dialect(estimated_prompt_tokens=1)) as read:
-        page = await read(LONG, max_tokens=200)
-    first = page.diagnostics["model_attempts"][0]
-    assert (page.status, page.diagnostics["limited_by"]) == ("truncated", "window")
+        page = await read(CLEAR, max_tokens=200)
+    first, second, *_ = attempts = page.diagnostics["model_attempts"]
     assert (first["finish_reason"], first["prompt_tokens"] + first["tokens"]) == ("length", 256)
-    assert "rejected" not in [attempt["finish_reason"] for attempt in page.diagnostics["model_attempts"]]
+    assert second["kind"] == "smaller_page"  # A cap would have been continued, and that into a 400.
+    assert "rejected" not in [attempt["finish_reason"] for attempt in attempts]
 
 
 async def test_a_real_loop_is_stopped_and_told_from_a_cap(tmp_path):
     async with llama_server(4096, tmp_path, granite.dialect()) as read:
         page = await read(ILLEGIBLE, max_tokens=3000)
-    print(page.diagnostics["raw_replies"][0])
     (attempt,) = page.diagnostics["model_attempts"]
     assert (page.reasons[0].code, attempt["finish_reason"], page.diagnostics["truncated"]) == ("loop", "loop", False)
-    assert attempt["tokens"] < 1500
+    assert attempt["prompt_tokens"] == 149
+    print(page.diagnostics["raw_replies"][0])

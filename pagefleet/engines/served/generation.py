@@ -210,9 +210,6 @@ def _request_body(question: Question, prefix: str, max_tokens: int) -> dict[str,
         "max_tokens": max_tokens,
         "temperature": question.sampling.temperature,
         "top_p": question.sampling.top_p,
-        "stream": True,
-        # Without running counts, a stream that we abort would have none.
-        "stream_options": {"include_usage": True, "continuous_usage_stats": True},
         "logprobs": True,
         "top_logprobs": 1,  # llama-server sends 20 by default, and none at all for 0.
         "return_token_ids": True,

@@ -93,7 +93,10 @@ class ModelServer:
 
     async def generate(self, request: dict[str, Any], reply: Reply, should_stop: Callable[[], str | None]) -> None:
         """Stream into `reply`, which always ends with a finish reason. Leaving early cancels the generation."""
-        body = to_json({**request, "model": self.model})
+        # Without running counts, a stream that we abort would have none. llama-server has its own switch.
+        counts = {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}
+        llama_counts = {"timings_per_token": True} if self.slots else {}
+        body = to_json({**request, "model": self.model, "stream": True, **counts, **llama_counts})
         url, headers = f"{self._root}/v1/chat/completions", {"content-type": "application/json"}
         try:
             async with self._http.stream("POST", url, content=body, headers=headers) as response:

@@ -52,6 +52,9 @@ class Reply:
                 int(usage["prompt_tokens"]),
                 int(usage["completion_tokens"]),
             )
+        elif timings := chunk.get("timings"):  # llama-server's running counts.
+            self.prompt_tokens = int(timings["prompt_n"]) + int(timings.get("cache_n", 0))
+            self.completion_tokens = int(timings["predicted_n"])
         for choice in chunk.get("choices") or ():
             entries = (choice.get("logprobs") or {}).get("content") or ()
             logprobs = [_finite(entry["logprob"]) for entry in entries]
