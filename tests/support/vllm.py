@@ -2,13 +2,12 @@
 
 import asyncio
 import base64
-import io
 import json
+import struct
 import threading
 from dataclasses import dataclass, field
 
 from aiohttp import web
-from PIL import Image
 
 from pagefleet.engines.served.accents import as_misdecoded
 
@@ -138,8 +137,8 @@ class FakeVllm:
 
     def read_request(self, body):
         image, prompt = body["messages"][0]["content"]
-        header = base64.b64decode(image["image_url"]["url"].removeprefix("data:image/png;base64,")[:4096])
-        size = Image.open(io.BytesIO(header)).size
+        header = base64.b64decode(image["image_url"]["url"].removeprefix("data:image/png;base64,")[:32])
+        size = struct.unpack(">II", header[16:24])
         continues = body.get("continue_final_message") and not self.ignores_continuation
         prefix = body["messages"][-1]["content"].rstrip() if continues else ""  # As a template that trims.
         kind = next(kind for start, kind in PROMPT_KINDS.items() if prompt["text"].startswith(start))

@@ -55,5 +55,6 @@ def _apply(view: View, image: Image.Image, fit: Fit) -> Image.Image:
 
 def _encode(image: Image.Image) -> Picture:
     png = io.BytesIO()
-    image.save(png, "PNG", compress_level=1)
+    # A scan's colour profile does nothing for the model, and a large one makes the server refuse the image.
+    image.save(png, "PNG", compress_level=1, icc_profile=None)
     return Picture("data:image/png;base64," + base64.b64encode(png.getbuffer()).decode(), *image.size)
