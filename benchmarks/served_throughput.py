@@ -79,7 +79,8 @@ def run_ours(url: str, page_files: list[bytes], pages: int) -> Run:
             family = [worker, *worker.children(recursive=True)]
             cpu |= {process.pid: sum(process.cpu_times()[:2]) for process in family}
             run.megabytes.append((statuses.total(), sum(process.memory_info().rss for process in family) / 2**20))
-    run.cpu_seconds, run.read = sum(cpu.values()) - at_boot, statuses["ok"]
+    # A made-up block may lie over an empty part of the scan, which rightly makes its page suspect.
+    run.cpu_seconds, run.read = sum(cpu.values()) - at_boot, statuses["ok"] + statuses["suspect"]
     return run
 
 

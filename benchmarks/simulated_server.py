@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -23,6 +24,9 @@ LOOP_EVERY = 25
 LOOP_ONSET = 1200
 _TICK_SECONDS = 0.02
 
+# surya's client checks each block's pixels, so blocks that overlapped would count against it.
+tiled_reply = partial(page_reply, tiled=True)
+
 
 class SimulatedServer(FakeVllm):
     def __init__(self, port: int, page_seconds: float, tokens_a_chunk: int) -> None:
@@ -35,10 +39,10 @@ class SimulatedServer(FakeVllm):
         # Each run of 25 pages has the same lengths, from half the mean to one and a half times, and one loop.
         lengths = [round(MEAN_TOKENS * (0.5 + index / (LOOP_EVERY - 2))) for index in range(LOOP_EVERY - 1)]
         random.Random(0).shuffle(lengths)
-        self._replies = [Say(page_reply(length, index)) for index, length in enumerate(lengths)]
+        self._replies = [Say(tiled_reply(length, index)) for index, length in enumerate(lengths)]
         # A short exact loop, which surya's client also notices, though only when the reply has ended.
-        self._replies.insert(LOOP_EVERY // 2, Say(page_reply(LOOP_ONSET), lambda _: div(f"<p>{prose(80)}</p>")))
-        self._retry = Say(page_reply(MEAN_TOKENS))
+        self._replies.insert(LOOP_EVERY // 2, Say(tiled_reply(LOOP_ONSET), lambda _: div(f"<p>{prose(80)}</p>")))
+        self._retry = Say(tiled_reply(MEAN_TOKENS))
 
     def _next_reply(self, seen: Seen) -> Say:
         self.seen.clear()

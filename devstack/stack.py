@@ -12,21 +12,24 @@ from moto.moto_api._internal.models import moto_api_backend
 
 from devstack.aws.api_gateway import ApiGateway, check_may_invoke
 from devstack.aws.credentials import aws_client, aws_environment
+from devstack.aws.custom_resources import send_event
 from devstack.aws.functions import Function
 from devstack.aws.gate import Gate
 from devstack.aws.policies import Policies
 from devstack.aws.resources import create_resources
 from devstack.aws.triggers import QueuePoller, Schedule
 from devstack.loopback import LoopbackServer
-from devstack.runpod.api import RunpodApi
-from devstack.runpod.endpoint import Endpoint
+from devstack.runpod.account import Account, open_account
+from devstack.runpod.containers import Containers, Processes
 from devstack.synthesis import template_for
-from devstack.template import Template, name_in
+from devstack.template import Properties, Template, name_in
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.table import Table
 from pagefleet.config import DEFAULT_KEY_NAME, Config, parse_config
+from pagefleet.deployment import ENDPOINT_TYPE, runpod_secret_name
 from pagefleet.errors import UsageError
 from pagefleet.http import is_loopback
+from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 
 # Each worker already uses every core, so a second one would only take memory.
 DEFAULT_CONFIG = {"models": {"paddle": {"engine": "paddle", "fleet": {"max_workers": 1}}}}
@@ -36,7 +39,9 @@ DEFAULT_CONFIG = {"models": {"paddle": {"engine": "paddle", "fleet": {"max_worke
 class Stack:
     template: Template
     gate: Gate
-    runpod: RunpodApi
+    runpod: Account
+    functions: dict[str, Function]
+    pollers: list[QueuePoller]
     schedules: list[Schedule]
     table: Table
     aws_url: str
@@ -57,56 +62,77 @@ class Stack:
 def run_stack(
     config: Config | None, logs: Path, *, boot_seconds: float = 0, say: Callable[[str], None] = lambda _: None
 ) -> Iterator[Stack]:
-    """moto keeps its state in the process, so a process runs one stack at a time."""
-    template_path = template_for(_for_loopback(config or parse_config(DEFAULT_CONFIG)), say)
-    logs.mkdir(parents=True, exist_ok=True)
+    config = config or parse_config(DEFAULT_CONFIG)
     stopping, threads = threading.Event(), list[threading.Thread]()
+    with build_stack(config, logs, Function, Processes(logs, boot_seconds), say) as stack:
+        try:
+            parts: list[Account | QueuePoller | Schedule] = [stack.runpod, *stack.schedules, *stack.pollers]
+            for part in parts:
+                threads.append(threading.Thread(target=part.run, args=(stopping,), daemon=True))
+                threads[-1].start()
+            yield stack
+        finally:
+            stopping.set()
+            for function in stack.functions.values():  # First, since a poller may be waiting for one.
+                function.close()
+            for thread in threads:
+                thread.join(15)
 
+
+@contextmanager
+def build_stack(
+    config: Config,
+    logs: Path,
+    make_function: Callable[[str, Properties, str, Path], Function],
+    containers: Containers,
+    say: Callable[[str], None],
+) -> Iterator[Stack]:
+    """Deployed, but with nothing that moves by itself. moto keeps its state in the process, so one at a time."""
+    template_path = template_for(for_loopback(config), say)
+    logs.mkdir(parents=True, exist_ok=True)
     with ExitStack() as cleanup:
         cleanup.callback(shutil.rmtree, logs / "homes", ignore_errors=True)
         cleanup.callback(moto_api_backend.reset)
-        gate, runpod = Gate(), RunpodApi()
+        gate = Gate()
         aws_url = cleanup.enter_context(closing(LoopbackServer(gate.answer))).url
-        runpod_url = cleanup.enter_context(closing(LoopbackServer(runpod.answer))).url + "/v2"
-        template = Template(template_path, aws_url, runpod_url)
+        runpod = cleanup.enter_context(open_account(containers))
+        template = Template(template_path, aws_url, {JOBS_URL: runpod.jobs_url, MANAGEMENT_URL: runpod.management_url})
         create_resources(template, aws_url)
         gate.policies = Policies.of(template)
-        aws_client("secretsmanager", aws_url).create_secret(
-            Name=template.output("RunpodSecret"), SecretString=runpod.key
-        )
+        secrets = aws_client("secretsmanager", aws_url)
+        secrets.create_secret(Name=runpod_secret_name(config.stage), SecretString=runpod.key)
+
+        def start(name: str) -> Function:
+            return cleanup.enter_context(closing(make_function(name, template.properties(name), aws_url, logs)))
+
+        _create_endpoints(template, start)
+        functions = {name: start(name) for name in template.of_type("AWS::Lambda::Function")}
         table = Table(aws_client("dynamodb", aws_url), template.output("Table"))
-
-        cleanup.callback(_join, threads)
-        functions = {
-            name: cleanup.enter_context(closing(Function(name, properties, aws_url, logs)))
-            for name, properties in template.of_type("AWS::Lambda::Function").items()
-        }
-        cleanup.callback(stopping.set)
-        for endpoint_id, settings in template.endpoints().items():
-            runpod.endpoints[endpoint_id] = Endpoint(f"{runpod_url}/{endpoint_id}", settings, boot_seconds, logs)
-        schedules = _schedules(template, functions)
-        parts: list[Endpoint | QueuePoller | Schedule] = [*runpod.endpoints.values(), *schedules]
-        for part in (*parts, *_pollers(template, functions, aws_url)):
-            threads.append(threading.Thread(target=part.run, args=(stopping,), daemon=True))
-            threads[-1].start()
         api_url = cleanup.enter_context(closing(LoopbackServer(ApiGateway(template, functions).answer))).url
+        pollers, schedules = list(_pollers(template, functions, aws_url)), _schedules(template, functions)
         api_key = ApiKeys(table).create(DEFAULT_KEY_NAME)
-        yield Stack(template, gate, runpod, schedules, table, aws_url, api_url, api_key, logs)
+        yield Stack(template, gate, runpod, functions, pollers, schedules, table, aws_url, api_url, api_key, logs)
 
 
-def _join(threads: list[threading.Thread]) -> None:
-    for thread in threads:
-        thread.join(15)
-
-
-def _for_loopback(config: Config) -> Config:
+def for_loopback(config: Config) -> Config:
     """The documents bucket gets a name, so that it can be allowed as a source."""
     for name, model in config.models.items():
         if model.server and not is_loopback(urlsplit(model.server).hostname or ""):
             raise UsageError("invalid_config", f"models.{name}.server: the local stack talks only to loopback.")
     bucket = config.documents_bucket or "pagefleet-documents"
     changes = {"documents_bucket": bucket, "allowed_sources": [*config.allowed_sources, f"s3://{bucket}/"]}
-    return parse_config(config.model_dump(exclude_unset=True) | changes)
+    return parse_config(config.model_dump(exclude_unset=True, exclude={"region"}) | changes)
+
+
+def _create_endpoints(template: Template, start: Callable[[str], Function]) -> None:
+    endpoints = template.of_type(ENDPOINT_TYPE)
+    (provider,) = {name_in(properties["ServiceToken"]) for properties in endpoints.values()}
+    with closing(start(provider)) as function:
+        for name, properties in endpoints.items():
+            answer = send_event(function, "Create", name, properties)
+            if answer["Status"] != "SUCCESS":
+                raise UsageError("invalid_config", f"A RunPod endpoint cannot be made. {answer['Reason']}")
+            template.attributes[name] = answer["Data"]
 
 
 def _pollers(template: Template, functions: dict[str, Function], aws_url: str) -> Iterator[QueuePoller]:

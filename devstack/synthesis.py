@@ -42,10 +42,11 @@ def template_for(config: Config, say: Callable[[str], None], cache: Path = _CACH
 def _main(path: Path) -> None:
     from infra.app import synthesise
 
+    config = Config.model_validate_json(sys.stdin.read())
     with tempfile.TemporaryDirectory(dir=path.parent) as out:
         try:
-            # The functions run from the checkout, so any folder will do as their code.
-            template = synthesise(Config.model_validate_json(sys.stdin.read()), CHECKOUT / "lambdas", Path(out))
+            # The functions and the workers run from the checkout, so any code and any image will do.
+            template = synthesise(config, CHECKOUT / "lambdas", dict.fromkeys(config.models, "checkout"), Path(out))
         except UsageError as error:
             sys.exit(error.message)
         template.replace(path)

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from pagefleet.deployment import ENDPOINT_TYPE
+
 REGION = "us-east-1"
 ACCOUNT = "123456789012"
 Properties = dict[str, Any]
@@ -29,19 +31,24 @@ _OTHER_KNOWN_TYPES = {
     "AWS::Lambda::Permission",
     "AWS::S3::BucketPolicy",
     "AWS::SQS::QueuePolicy",
+    ENDPOINT_TYPE,
+    # These only watch, and nothing here evaluates them.
+    "AWS::CloudWatch::Alarm",
+    "AWS::CloudWatch::Dashboard",
+    "AWS::SNS::Subscription",
+    "AWS::SNS::Topic",
+    "AWS::SNS::TopicPolicy",
 }
 
 
 class Template:
-    def __init__(self, path: Path, aws_url: str, runpod_url: str) -> None:
+    def __init__(self, path: Path, aws_url: str, addresses: dict[str, str]) -> None:
+        """`addresses` gives the stand-in for each outside address, as DNS would."""
         self._body = json.loads(path.read_text())
         self._resources: dict[str, Properties] = self._body["Resources"]
-        self._aws_url = aws_url
-        # An endpoint's id is the name of the output that describes it.
-        endpoints = {
-            name: name.replace("Id", "", 1) for name in self._body["Parameters"] if name.startswith("EndpointId")
-        }
-        self._parameters = {**_PSEUDO, **endpoints, "RunpodUrl": runpod_url}
+        self._aws_url, self._addresses = aws_url, addresses
+        self.attributes: dict[str, Properties] = {}
+        """What each custom resource answered."""
         if unknown := {resource["Type"] for resource in self._resources.values()} - {*_ARNS, *_OTHER_KNOWN_TYPES}:
             raise NotImplementedError(f"The local stack has no stand-in for {', '.join(sorted(unknown))}")
 
@@ -56,8 +63,9 @@ class Template:
     def output(self, name: str) -> str:
         return str(self._resolve(self._body["Outputs"][name]["Value"]))
 
-    def endpoints(self) -> dict[str, Properties]:
-        return {name: json.loads(self.output(name)) for name in self._body["Outputs"] if name.startswith("Endpoint")}
+    def properties(self, name: str) -> Properties:
+        (resource,) = (resource for logical_id, resource in self._resources.items() if self._name(logical_id) == name)
+        return dict(self._resolve(resource["Properties"]))
 
     def queue_url(self, name_or_arn: str) -> str:
         return f"{self._aws_url}/{ACCOUNT}/{name_in(name_or_arn)}"
@@ -70,13 +78,17 @@ class Template:
 
     def _resolve(self, value: Any) -> Any:
         match value:
-            case {"Ref": name} if name in self._parameters:
-                return self._parameters[name]
+            case {"Ref": name} if name in _PSEUDO:
+                return _PSEUDO[name]
             case {"Ref": name}:
                 is_queue = self._resources[name]["Type"] == "AWS::SQS::Queue"
                 return self.queue_url(self._name(name)) if is_queue else self._name(name)
             case {"Fn::GetAtt": [name, "Arn"]}:
                 return _ARNS[self._resources[name]["Type"]].format(name=self._name(name))
+            case {"Fn::GetAtt": [name, attribute]} if self._resources[name]["Type"] == ENDPOINT_TYPE:
+                return self.attributes.get(self._name(name), {}).get(attribute, "not-created")
+            case str():
+                return self._addresses.get(value, value)
             case {"Fn::Join": [separator, parts]}:
                 return separator.join(self._resolve(parts))
             case dict():

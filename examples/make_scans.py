@@ -1,4 +1,5 @@
 """Draws the files in `scans/`: made-up documents, blurred, speckled and tilted as a scanner would.
+It also draws the page that `pagefleet doctor` sends.
 
 Run it with the folder that holds DejaVuSerif.ttf and DejaVuSerif-Bold.ttf as its argument.
 """
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
+
+from pagefleet.cli.doctor import KNOWN_PAGE, KNOWN_TEXT
 
 DPI = 150
 A4 = (1240, 1754)
@@ -67,6 +70,9 @@ class Sheet:
                 self._draw.rectangle((left, top, left + 240, top + 60), outline=60, width=2)
                 self._draw.text((left + 24, top + 16), cell, 25, self._body)
 
+    def clean(self) -> Image.Image:
+        return self._image
+
     def scanned(self, tilt: float) -> Image.Image:
         tilted = self._image.rotate(tilt, Image.Resampling.BICUBIC, fillcolor=246).filter(ImageFilter.GaussianBlur(0.5))
         grain = np.random.default_rng(1).normal(0, 3, A4[::-1])
@@ -89,6 +95,10 @@ def main(fonts: Path, out: Path) -> None:
     costs.table(TABLE)
     bilevel = costs.scanned(0.3).point(lambda grey: 255 * (grey > 150), "1")
     bilevel.save(out / "table.tif", compression="group4", dpi=(DPI, DPI))
+
+    known = Sheet(fonts)
+    known.paragraphs([KNOWN_TEXT], 140, 60)
+    known.clean().save(KNOWN_PAGE, optimize=True)
 
 
 if __name__ == "__main__":

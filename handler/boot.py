@@ -1,5 +1,7 @@
 """All that must work before the worker takes its first page."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -7,6 +9,7 @@ import httpx
 import psutil
 
 from handler.job import Worker
+from handler.load import ServerLoad
 from handler.settings import WorkerSettings
 from handler.vllm import Vllm, run_vllm
 from pagefleet.engines.base import ServerTerms
@@ -28,7 +31,8 @@ async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> Async
     model, spec = settings.config.model, ENGINES[settings.config.model.engine]
     if settings.baked and settings.baked.weights_folder:
         model = model.model_copy(update={"weights": str(settings.baked.weights_folder), "revision": None})
-    ready_by = psutil.Process().create_time() + _SHARE_OF_BOOT_LIMIT * settings.boot_limit_seconds
+    started = psutil.Process().create_time()
+    ready_by = started + _SHARE_OF_BOOT_LIMIT * settings.boot_limit_seconds
     async with AsyncExitStack() as stack:
         vllm: Vllm | None = None
         if spec.served and not model.server:
@@ -48,4 +52,18 @@ async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> Async
         if vllm:
             vllm.on_exit = retire
         http = await stack.enter_async_context(async_client(None, httpx.Timeout(30)))
-        yield Worker(settings.config, settings.identity, retire, reader, http)
+        load = await stack.enter_async_context(_watching_load(model.server)) if model.server else None
+        identity = settings.identity | {"worker_boot_seconds": round(time.time() - started, 1)}
+        yield Worker(settings.config, identity, retire, reader, http, load)
+
+
+@asynccontextmanager
+async def _watching_load(server: str) -> AsyncIterator[ServerLoad]:
+    async with async_client(server, httpx.Timeout(None)) as http:
+        load = ServerLoad(server, http)
+        watching = asyncio.create_task(load.watch())
+        try:
+            yield load
+        finally:
+            watching.cancel()
+            await asyncio.wait([watching])

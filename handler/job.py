@@ -5,12 +5,13 @@ The input is a `PageTask` and the output a `Receipt`. A page that cannot be read
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import httpx
 from pydantic import ValidationError
 
+from handler.load import ServerLoad
 from pagefleet.errors import ServerDeadError, ServerError
 from pagefleet.http import describe_failure, retry_temporary
 from pagefleet.reader import PageReader
@@ -25,11 +26,12 @@ _TRANSFER_SECONDS = 240
 @dataclass
 class Worker:
     config: WorkerConfig
-    identity: dict[str, str | None]
+    identity: Mapping[str, object]
     """What every result says of this worker."""
     retire: Callable[[str], None]
     reader: PageReader
     http: httpx.AsyncClient
+    load: ServerLoad | None
 
     async def handle(self, job: dict[str, object]) -> dict[str, object]:
         try:
@@ -53,6 +55,8 @@ class Worker:
             page_file = await self._transfer("GET", task.page_url)
         result = await self.reader.read(page_file, task.page, task.settings)
         result.diagnostics |= {**self.identity, "runpod_job": runpod_job}
+        if self.load and self.load.latest:
+            result.diagnostics["server_load"] = self.load.latest
         stored = StoredPage(job_id=task.job_id, result=result).model_dump_json().encode()
         async with asyncio.timeout(_TRANSFER_SECONDS):
             await self._transfer("PUT", task.result_url, stored)

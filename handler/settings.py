@@ -33,7 +33,7 @@ class WorkerSettings:
     config: WorkerConfig
     baked: Baked | None
     boot_limit_seconds: int
-    identity: dict[str, str | None]
+    identity: dict[str, object]
 
 
 def read_settings(environment: Mapping[str, str]) -> WorkerSettings:
@@ -50,7 +50,8 @@ def read_settings(environment: Mapping[str, str]) -> WorkerSettings:
     if config.model.ctx and config.general_ctx not in (None, config.model.ctx):
         logger.info("The model's ctx is %d, which wins over the general %d", config.model.ctx, config.general_ctx)
     limit = environment.get(BOOT_LIMIT_VARIABLE, "")
-    identity = {
+    identity: dict[str, object] = {
+        "worker_engine": config.model.engine,
         "worker_id": environment.get("RUNPOD_POD_ID"),
         "worker_image": environment.get("PAGEFLEET_IMAGE"),
         "worker_config": config.model.config_id,

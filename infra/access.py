@@ -29,24 +29,29 @@ class Access:
     """Without the right to list a bucket, a missing key cannot be told from a refusal."""
     reads_sources: bool = False
     sends_to: list[str] = field(default_factory=list)
+    counts_pages: bool = False
     takes_pages: bool = False
     calls_runpod: bool = False
+
+    @property
+    def writes_documents(self) -> bool:
+        return PUT in self.documents
 
 
 ACCESS = {
     "api": Access(
-        items={"GetItem": ["job", "key", "fleet"], "PutItem": ["job"], "UpdateItem": ["job"]},
-        indexes=[BY_OWNER_INDEX],
+        items={
+            "GetItem": ["job", "key", "fleet"],
+            "Query": ["fleet"],
+            "PutItem": ["job"],
+            "UpdateItem": ["job", "fleet"],
+        },
+        indexes=[BY_OWNER_INDEX, IN_FLIGHT_INDEX],
         documents={GET: [INBOX_RESULTS, JOB_RESULTS]},
         work={GET: [UPLOADS], PUT: [UPLOADS]},
         reads_sources=True,
-        sends_to=["split"],
-    ),
-    "ingest": Access(
-        items={"GetItem": ["job"], "PutItem": ["job"], "UpdateItem": ["job"]},
-        documents={GET: [INBOX]},
-        work={GET: [UPLOADS]},
-        sends_to=["split"],
+        sends_to=["split", "dispatch"],
+        counts_pages=True,
     ),
     "split": Access(
         items={"GetItem": ["job"], "PutItem": ["job"], "UpdateItem": ["job", "lease"]},
@@ -56,10 +61,11 @@ ACCESS = {
         sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
     ),
     "dispatch": Access(
-        items={"GetItem": ["job", "fleet"], "UpdateItem": ["job", "lease", "fleet"]},
+        items={"GetItem": ["job", "fleet"], "Query": ["fleet"], "UpdateItem": ["job", "lease", "fleet"]},
         indexes=[IN_FLIGHT_INDEX],
         work={GET: [PAGES], PUT: [READINGS]},
-        sends_to=[PAGE_QUEUES, "assemble"],
+        sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
+        counts_pages=True,
         takes_pages=True,
         calls_runpod=True,
     ),
@@ -76,7 +82,7 @@ ACCESS = {
         sees_missing_work=True,
     ),
     "sweep": Access(
-        items={"GetItem": ["job"], "UpdateItem": ["job"]},
+        items={"GetItem": ["job"], "UpdateItem": ["job", "fleet"]},
         indexes=[IN_FLIGHT_INDEX],
         work={GET: [READINGS], PUT: [READINGS]},
         sees_missing_work=True,

@@ -1,26 +1,51 @@
 """The app: one stack, which fails to synthesise unless it passes CDK's own rules and cdk-nag's."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
-from aws_cdk import App, Stack, Validations
+from aws_cdk import App, CfnOutput, Environment, Stack, Validations
+from aws_cdk import aws_s3 as s3
 from cdk_nag import AwsSolutionsChecks
 
 from infra.pipeline import Pipeline
 from pagefleet.config import Config
+from pagefleet.deployment import LANES, page_queue, stack_name
 
 _CONTEXT = {"@aws-cdk/core:validateAgainstDefaultRules": True}
 
 
-def build_app(config: Config, code: Path, out: Path) -> tuple[App, Stack]:
+def build_app(
+    config: Config, code: Path, images: Mapping[str, str], out: Path, *, bucket_exists: bool = False
+) -> tuple[App, Stack]:
     app = App(outdir=str(out), analytics_reporting=False, context=_CONTEXT)
     Validations.of(app).add_plugins(AwsSolutionsChecks(app))
-    stack = Stack(app, f"pagefleet-{config.stage}", description="pagefleet: OCR of scanned documents at scale")
-    Pipeline(stack, "Pagefleet", config=config, code=code)
+    stack = Stack(
+        app,
+        stack_name(config.stage),
+        description="pagefleet: OCR of scanned documents at scale",
+        env=Environment(region=config.region),
+    )
+    bucket = s3.Bucket.from_bucket_name(stack, "Existing", config.documents_bucket or "") if bucket_exists else None
+    pipeline = Pipeline(stack, "Pagefleet", config=config, code=code, images=images, documents_bucket=bucket)
+    page_queues = {
+        model: [pipeline.queues.named[page_queue(model, lane)].queue_url for lane in LANES] for model in config.models
+    }
+    outputs = {
+        "ApiUrl": pipeline.api_url,
+        "DocumentsBucket": pipeline.documents_bucket.bucket_name,
+        "Table": pipeline.table.table_name,
+        "Dashboard": pipeline.dashboard.dashboard_name,
+        "PageQueues": stack.to_json_string(page_queues),
+    }
+    for name, value in outputs.items():
+        CfnOutput(stack, name, value=value)
     return app, stack
 
 
-def synthesise(config: Config, code: Path, out: Path) -> Path:
+def synthesise(
+    config: Config, code: Path, images: Mapping[str, str], out: Path, *, bucket_exists: bool = False
+) -> Path:
     """Returns the template's path."""
-    app, stack = build_app(config, code, out)
+    app, stack = build_app(config, code, images, out, bucket_exists=bucket_exists)
     app.synth()
     return out / stack.template_file

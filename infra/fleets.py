@@ -1,55 +1,52 @@
-"""How the stack reaches RunPod: one endpoint a model, and what each endpoint must be set up with."""
+"""Each model's RunPod endpoint, as a resource of the stack."""
 
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 
-from aws_cdk import CfnOutput, CfnParameter
+from aws_cdk import CustomResource, Duration
+from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
+from infra.endpoint_settings import endpoint_settings
+from infra.runtime import Function, secret_statement
 from pagefleet.config import Config
-from pagefleet.tasks import BOOT_LIMIT_SECONDS, BOOT_LIMIT_VARIABLE, WORKER_CONFIG_VARIABLE, Deadlines, WorkerConfig
+from pagefleet.deployment import ENDPOINT_TYPE, TIMEOUT_SECONDS, runpod_secret_name
+from pagefleet.errors import UsageError
+from pagefleet.runpod_api import MANAGEMENT_URL
 
 
 class Fleets(Construct):
-    def __init__(self, scope: Construct, name: str, config: Config) -> None:
+    def __init__(
+        self, scope: Construct, name: str, config: Config, code: lambda_.Code, images: Mapping[str, str]
+    ) -> None:
         super().__init__(scope, name)
-        self.secret_name = f"pagefleet/{config.stage}/runpod-api-key"
-        self.api_url = self._parameter("RunpodUrl", "RunPod's job API", "https://api.runpod.ai/v2")
+        environment = {
+            "PAGEFLEET_RUNPOD_MANAGEMENT_URL": MANAGEMENT_URL,
+            "PAGEFLEET_RUNPOD_SECRET": runpod_secret_name(config.stage),
+        }
+        provider = Function(self, "endpoints", code, environment, [secret_statement(self, config.stage)]).function
         self.endpoint_ids = {}
         for model in config.models:
-            logical_id = _logical_id(model)
-            self.endpoint_ids[model] = self._parameter(f"EndpointId{logical_id}", f"The RunPod endpoint of {model}")
-            output(self, f"Endpoint{logical_id}", json.dumps(_endpoint_settings(config, model)))
-        output(self, "RunpodSecret", self.secret_name)
+            image = config.models[model].image or images.get(model)
+            if image is None:
+                raise UsageError(
+                    "invalid_config", f"models.{model} has no image. Name one, or let `make deploy` build it."
+                )
+            endpoint = CustomResource(
+                self,
+                _construct_id(model),
+                resource_type=ENDPOINT_TYPE,
+                service_token=provider.function_arn,
+                # Lambda tries a failed event twice more, minutes apart. CloudFormation's own limit is an hour.
+                service_timeout=Duration.seconds(3 * TIMEOUT_SECONDS["endpoints"] + 300),
+                # One JSON value, since CloudFormation turns numbers and booleans into strings.
+                properties={"Settings": json.dumps(endpoint_settings(config, model, image))},
+            )
+            self.endpoint_ids[model] = endpoint.get_att_string("Id")
 
-    def _parameter(self, name: str, description: str, default: str | None = None) -> str:
-        parameter = CfnParameter(self, name, description=description, default=default)
-        parameter.override_logical_id(name)
-        return parameter.value_as_string
 
-
-def output(scope: Construct, name: str, value: str) -> None:
-    CfnOutput(scope, f"{name}Output", key=name, value=value)
-
-
-def _logical_id(model: str) -> str:
+def _construct_id(model: str) -> str:
     """Names such as `a-b` and `a_b` must not meet."""
     return re.sub("[^A-Za-z0-9]", "", model).capitalize() + hashlib.sha256(model.encode()).hexdigest()[:4]
-
-
-def _endpoint_settings(config: Config, name: str) -> dict[str, object]:
-    """In the words of RunPod's REST v2."""
-    model = config.model_named(name)
-    return {
-        "name": f"pagefleet-{config.stage}-{name}",
-        "type": "QUEUE",
-        "gpu": {"pools": model.fleet.gpus},
-        "workers": {"min": 0, "max": model.fleet.max_workers},
-        "scaling": {"type": "REQUEST_COUNT", "requestCount": model.fleet.pages_per_worker},
-        "timeout": Deadlines(model.page_seconds).execution * 1000,
-        "env": {
-            WORKER_CONFIG_VARIABLE: WorkerConfig.of(config, name).model_dump_json(),
-            BOOT_LIMIT_VARIABLE: str(BOOT_LIMIT_SECONDS),
-        },
-    }

@@ -1,6 +1,7 @@
 """The whole pipeline on AWS, and what triggers each function."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from aws_cdk import Acknowledgment, Duration, RemovalPolicy, Validations
@@ -9,12 +10,15 @@ from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
+from aws_cdk import aws_s3 as s3
 from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from aws_cdk.aws_lambda_event_sources import SqsEventSource
 from constructs import Construct
 
-from infra.fleets import Fleets, output
+from infra.bundle import build_bundle
+from infra.fleets import Fleets
 from infra.functions import Functions
+from infra.monitoring import Monitoring
 from infra.queues import CONSUMERS, Queues
 from infra.storage import Storage
 from pagefleet.config import Config
@@ -28,17 +32,32 @@ _ACCESS_LOG = {
 
 
 class Pipeline(Construct):
-    def __init__(self, scope: Construct, name: str, *, config: Config, code: Path) -> None:
+    """The construct, for our own app and for a team's. See docs/deploy.md."""
+
+    def __init__(
+        self,
+        scope: Construct,
+        name: str,
+        *,
+        config: Config,
+        documents_bucket: s3.IBucket | None = None,
+        images: Mapping[str, str] | None = None,
+        code: Path | None = None,
+    ) -> None:
+        """`images` is for the models that name none. Without `code`, the Lambdas' bundle is built."""
         super().__init__(scope, name)
-        storage = Storage(self, "Storage", config)
+        bundle = lambda_.Code.from_asset(str(code or build_bundle()))
+        storage = Storage(self, "Storage", config, documents_bucket)
         queues = Queues(self, "Queues", config, storage)
-        functions = Functions(self, "Functions", config, code, storage, queues, Fleets(self, "Fleets", config)).named
+        fleets = Fleets(self, "Fleets", config, bundle, images or {})
+        functions = Functions(self, "Functions", config, bundle, storage, queues, fleets).named
         for consumer in CONSUMERS:
             source = SqsEventSource(
                 queues.named[consumer],
                 batch_size=1 if consumer in _ONE_AT_A_TIME else 10,
                 report_batch_item_failures=True,
-                max_concurrency=2,  # Reserved concurrency would fail the deploy in a new account.
+                # One share more for the API and the sweep. Reserved concurrency would fail a new account's deploy.
+                max_concurrency=config.lambda_concurrency // (len(CONSUMERS) + 1),
             )
             functions[consumer].add_event_source(source)
         events.Rule(
@@ -47,9 +66,10 @@ class Pipeline(Construct):
             schedule=events.Schedule.rate(Duration.minutes(1)),
             targets=[targets.LambdaFunction(functions["sweep"], retry_attempts=0)],
         )
-        output(self, "ApiUrl", self._api(functions["api"]).api_endpoint)
-        output(self, "DocumentsBucket", storage.documents.bucket_name)
-        output(self, "Table", storage.table.table_name)
+        monitoring = Monitoring(self, "Monitoring", config, queues)
+        self.api_url = self._api(functions["api"]).api_endpoint
+        self.documents_bucket, self.table, self.queues = storage.documents, storage.table, queues
+        self.alarm_topic, self.dashboard = monitoring.topic, monitoring.dashboard
 
     def _api(self, function: lambda_.Function) -> apigateway.HttpApi:
         api = apigateway.HttpApi(self, "Api", default_integration=HttpLambdaIntegration("Function", function))

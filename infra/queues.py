@@ -9,9 +9,9 @@ from constructs import Construct
 
 from infra.storage import Storage
 from pagefleet.config import Config
-from pagefleet.deployment import INBOX, MOST_DELIVERIES, READINGS, TIMEOUT_SECONDS, UPLOADS
+from pagefleet.deployment import INBOX, LANES, MOST_DELIVERIES, READINGS, TIMEOUT_SECONDS, UPLOADS, page_queue
 
-CONSUMERS = ("ingest", "split", "dispatch", "collect", "assemble")
+CONSUMERS = ("split", "dispatch", "collect", "assemble")
 _LONGEST_RETENTION = Duration.days(14)
 
 
@@ -21,10 +21,10 @@ class Queues(Construct):
         # A function that dies must have let go of its lease before its message comes again.
         self.named = {name: self._queue(name, 2 * TIMEOUT_SECONDS[name]) for name in CONSUMERS}
         # No mapping reads these: it could not take only what the fleet can hold.
-        self.pages = [f"pages/{model}" for model in config.models]
+        self.pages = [page_queue(model, lane) for model in config.models for lane in LANES]
         self.named |= {name: self._queue(name, 2 * TIMEOUT_SECONDS["dispatch"]) for name in self.pages}
-        self._route("Inbox", storage.documents, INBOX, "ingest")
-        self._route("Uploads", storage.work, UPLOADS, "ingest")
+        self._route("Inbox", storage.documents, INBOX, "split")
+        self._route("Uploads", storage.work, UPLOADS, "split")
         self._route("Readings", storage.work, READINGS, "collect")
 
     def _queue(self, name: str, visibility_seconds: int) -> sqs.Queue:
@@ -38,7 +38,7 @@ class Queues(Construct):
             dead_letter_queue=sqs.DeadLetterQueue(queue=dead_letters, max_receive_count=MOST_DELIVERIES),
         )
 
-    def _route(self, name: str, bucket: s3.Bucket, prefix: str, consumer: str) -> None:
+    def _route(self, name: str, bucket: s3.IBucket, prefix: str, consumer: str) -> None:
         queue = self.named[consumer]
         assert queue.dead_letter_queue
         events.Rule(

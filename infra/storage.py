@@ -1,6 +1,6 @@
 """The buckets and the table."""
 
-from aws_cdk import Acknowledgment, Duration, RemovalPolicy, Validations
+from aws_cdk import Acknowledgment, Duration, RemovalPolicy, Stack, Validations
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
@@ -10,12 +10,16 @@ from pagefleet.deployment import BY_OWNER_INDEX, IN_FLIGHT_INDEX
 
 # Longer than SQS keeps a page's message, so that a page that waits never loses its file.
 _WORK_DAYS = 30
+# Kept by every update and by a destroy. Only a first deploy that fails takes its empty stores with it.
+_KEPT = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE
 
 
 class Storage(Construct):
-    def __init__(self, scope: Construct, name: str, config: Config) -> None:
+    def __init__(self, scope: Construct, name: str, config: Config, documents: s3.IBucket | None) -> None:
         super().__init__(scope, name)
-        self.documents = self._bucket("Documents", config.documents_bucket)
+        self.documents = documents or self._bucket("Documents", config.documents_bucket)
+        if documents:
+            _send_events(documents)
         self.work = self._bucket("Work", None)
         self.work.add_lifecycle_rule(
             expiration=Duration.days(_WORK_DAYS), abort_incomplete_multipart_upload_after=Duration.days(1)
@@ -30,7 +34,7 @@ class Storage(Construct):
             point_in_time_recovery_specification=dynamodb.PointInTimeRecoverySpecification(
                 point_in_time_recovery_enabled=True
             ),
-            removal_policy=RemovalPolicy.RETAIN,
+            removal_policy=_KEPT,
         )
         self.table.add_global_secondary_index(
             index_name=BY_OWNER_INDEX,
@@ -53,7 +57,7 @@ class Storage(Construct):
             block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
             encryption=s3.BucketEncryption.S3_MANAGED,
             enforce_ssl=True,
-            removal_policy=RemovalPolicy.RETAIN,
+            removal_policy=_KEPT,
         )
         # CDK's own switch for this adds a custom resource and a Lambda.
         resource = bucket.node.default_child
@@ -63,6 +67,16 @@ class Storage(Construct):
             Acknowledgment(id="AwsSolutions-S1", reason="Access logs would copy users' file names to a third bucket.")
         )
         return bucket
+
+
+def _send_events(bucket: s3.IBucket) -> None:
+    """CDK's own function turns this on, and keeps the notifications that the bucket already has."""
+    bucket.enable_event_bridge_notification()
+    for helper in Stack.of(bucket).node.children:
+        if helper.node.id.startswith("BucketNotificationsHandler"):
+            policy = "arn:<AWS::Partition>:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole"
+            finding = Acknowledgment(id=f"AwsSolutions-IAM4[Policy::{policy}]", reason="CDK writes this role.")
+            Validations.of(helper).acknowledge(finding)
 
 
 def _text(name: str) -> dynamodb.Attribute:

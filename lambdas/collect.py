@@ -1,28 +1,81 @@
 """A worker put a page's result: check it, count it, and let dispatch fill the place that it freed."""
 
-from typing import Any
+import json
+from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError
 
 from lambdas.consuming import consume, created_object
 from lambdas.environment import Services, services
-from lambdas.page_endings import InvalidReadingError, accept_reading, load_reading, retry_after_failure
+from lambdas.page_endings import InvalidReadingError, load_reading, retry_after_failure, take_reading
+from lambdas.scaling.state import WorkerReport
 from lambdas.stores.files import parse_reading_key, reading_key
+from lambdas.stores.queues import RETRY_DELAY_SECONDS
 from pagefleet.results import PageResult
+
+_Amount = Annotated[float, Field(ge=0, le=1e6)]
+
+
+class WorkerFacts(BaseModel):
+    """The diagnostics that scaling uses. They come from someone else's machine, so each has bounds."""
+
+    worker_id: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")
+    worker_config: str | None = None
+    worker_boot_seconds: _Amount | None = None
+    seconds: _Amount = 0
+    served_context_tokens: int | None = Field(None, gt=0, lt=2**31)
+    server_load: dict[Annotated[str, Field(max_length=40)], _Amount] = Field({}, max_length=10)
+
+
+class News:
+    """What a batch of results says of one model's fleet. It is written once, however many pages told it."""
+
+    def __init__(self) -> None:
+        self._reports: dict[str, WorkerReport] = {}
+        self._windows: dict[str | None, int] = {}
+        self._any_read = False
+        self.any_requeued = False
+
+    def add(self, result: PageResult, written_at: float) -> None:
+        self._any_read |= result.status not in ("failed", "blank")
+        with suppress(ValidationError):
+            facts = WorkerFacts.model_validate(result.diagnostics)
+            report = self._reports.setdefault(facts.worker_id, WorkerReport(id=facts.worker_id, result_at=0))
+            report.pages, report.seconds = report.pages + 1, report.seconds + facts.seconds
+            if written_at >= report.result_at:
+                report.result_at, report.load = written_at, facts.server_load
+                report.boot_seconds = facts.worker_boot_seconds
+            if facts.served_context_tokens:
+                self._windows[facts.worker_config] = facts.served_context_tokens
+
+    def tell(self, services: Services, name: str) -> None:
+        if name not in services.config.models:
+            return
+        model = services.config.model_named(name)
+        for report in self._reports.values():
+            services.fleets.add_report(name, report)
+        if window := self._windows.get(model.config_id):
+            services.fleets.report_window(name, model, window)
+        if self._any_read:
+            services.fleets.note_read(name)
+        services.queues.wake_dispatch(name)
+        if self.any_requeued:
+            services.queues.wake_dispatch(name, RETRY_DELAY_SECONDS + 1)
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
-    models: set[str] = set()
-    windows: dict[str, int] = {}
-    response = consume(
-        services(), "collect", event, lambda body: collect(services(), created_object(body)[1], models, windows)
-    )
-    for model, window in windows.items():
-        services().fleets.report_window(model, services().config.model_named(model), window)
-    for model in models:
-        services().queues.wake_dispatch(model)
+    news: dict[str, News] = defaultdict(News)
+    response = consume(services(), "collect", event, lambda body: collect(services(), body, news))
+    for model, told in news.items():
+        told.tell(services(), model)
     return response
 
 
-def collect(services: Services, key: str, freed_models: set[str], windows: dict[str, int]) -> None:
+def collect(services: Services, event: str, news: dict[str, News]) -> None:
+    key = created_object(event)[1]
     page = services.pages.get(*parse_reading_key(key))
     if page is None:
         return
@@ -31,17 +84,9 @@ def collect(services: Services, key: str, freed_models: set[str], windows: dict[
     except InvalidReadingError:
         if page.state == "submitted" and key == reading_key(page.job_id, page.number, page.submission):
             retry_after_failure(services, page, "its result was not valid")
+            news[page.model].any_requeued = True
         return
     if result:
-        accept_reading(services, key, result)
-        freed_models.add(page.model)
-        if window := _served_window(services, page.model, result):
-            windows[page.model] = window
-
-
-def _served_window(services: Services, model: str, result: PageResult) -> int | None:
-    """Only a worker of the current configuration speaks for the model."""
-    window = result.diagnostics.get("served_context_tokens")
-    if model not in services.config.models or not isinstance(window, int) or not 0 < window < 2**31:
-        return None
-    return window if result.diagnostics.get("worker_config") == services.config.model_named(model).config_id else None
+        news[page.model].any_requeued |= not take_reading(services, page, key, result)
+        # The event's time, not ours: a result that is collected late must not make a restarted worker warm.
+        news[page.model].add(result, datetime.fromisoformat(json.loads(event)["time"]).timestamp())

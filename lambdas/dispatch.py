@@ -1,101 +1,176 @@
-"""Hand pages to RunPod, as many as the model's fleet can hold. The rest wait in SQS."""
+"""Set the ceiling on a model's workers, and hand RunPod as many pages as they can hold. The rest wait in SQS."""
 
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
 
 from lambdas.consuming import consume
 from lambdas.environment import Services, logger, services
-from lambdas.page_endings import retry_after_trouble
-from lambdas.stores.files import reading_key
-from lambdas.stores.jobs import Job
+from lambdas.handover import hand_over
+from lambdas.metrics import emit
+from lambdas.scaling.pausing import is_stalled, review_pause
+from lambdas.scaling.state import FleetState, WorkerReport
+from lambdas.scaling.steering import Steering
 from lambdas.stores.leases import LeaseHeldError
-from lambdas.stores.pages import Page
-from lambdas.stores.queues import BATCH, ModelMessage, PageMessage
-from lambdas.stores.runpod import RunpodError
-from pagefleet.config import FleetConfig
-from pagefleet.deployment import TIMEOUT_SECONDS
-from pagefleet.tasks import Deadlines, PageTask
+from lambdas.stores.queues import BATCH, RETRY_DELAY_SECONDS, ModelMessage
+from pagefleet.deployment import BACKLOG, NORMAL, TIMEOUT_SECONDS, Metric
+from pagefleet.runpod_api import ListedWorker, RunpodError
 
 _WORKING_SECONDS = 25
+# Lambda stops a function that has run 16 times in one chain of messages. Past this, the sweep wakes us.
+_MOST_OWN_WAKES = 8
+_LONGEST_BACKOFF_SECONDS = 60
+_PURGE_EVERY_SECONDS = 30
+# So that a stream of short documents cannot starve a long one either.
+_BACKLOG_FIRST_EVERY = 4
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
     stop_at = time.monotonic() + _WORKING_SECONDS
-    once_a_model = cache(lambda model: dispatch(services(), model, stop_at))
+    own_wakes = max((_own_wakes(record["body"]) for record in event["Records"]), default=0)
+    once_a_model = cache(lambda model: dispatch(services(), model, stop_at, own_wakes))
     return consume(
         services(), "dispatch", event, lambda body: once_a_model(ModelMessage.model_validate_json(body).model)
     )
 
 
-def most_in_flight(fleet: FleetConfig) -> int:
-    """Twice the fleet's slots, so that a worker that finishes a page finds the next one waiting."""
-    return 2 * fleet.max_workers * fleet.pages_per_worker
+def _own_wakes(body: str) -> int:
+    try:
+        return ModelMessage.model_validate_json(body).own_wakes
+    except ValidationError:
+        return 0
 
 
-def dispatch(services: Services, model: str, stop_at: float) -> None:
+def dispatch(services: Services, model: str, stop_at: float, own_wakes: int) -> None:
     if model not in services.config.models:
         return
-    fill, asked = partial(_fill, services, model, stop_at), True
-    # Turned away, we have left word for the holder to look again. Dispatch never wakes itself, since Lambda
-    # stops such a chain: when time runs out, the next result or the sweep wakes it.
+
+    def one_pass() -> None:
+        Pass(services, model, stop_at).run(own_wakes)
+
+    # Turned away, we have left word for the holder to look again. Each model gets a pass, however late it is.
     with suppress(LeaseHeldError):
-        while asked and time.monotonic() < stop_at:
-            asked = services.leases.run(f"dispatch#{model}", TIMEOUT_SECONDS["dispatch"], fill)
-
-
-def _fill(services: Services, model: str, stop_at: float) -> None:
-    room = most_in_flight(services.config.models[model].fleet) - sum(1 for _ in services.pages.in_flight(model))
-    job_of = cache(services.jobs.get)
-
-    def hand_over(body: str) -> str | None:
-        """Returns what is wrong with RunPod, if anything."""
-        message = PageMessage.model_validate_json(body)
-        job = job_of(message.job_id)
-        page = (
-            services.pages.claim(job.id, message.page, message.ended_submission) if job and not job.finished else None
-        )
-        return _submit(services, job, page) if job and page else None
-
-    with ThreadPoolExecutor(BATCH) as threads:
-        while room > 0 and time.monotonic() < stop_at and (messages := services.queues.take_pages(model, room)):
-            # A message that cannot be read is left, and so ends as a dead letter.
-            readable = [(body, receipt) for body, receipt in messages if _is_page_message(body)]
-            troubles = list(threads.map(hand_over, [body for body, _ in readable]))
-            services.queues.drop_pages(model, [receipt for _, receipt in readable])
-            trouble = next(filter(None, troubles), None)
-            if trouble or services.fleets.trouble(model):
-                services.fleets.set_trouble(model, trouble)
-            if trouble:
-                logger.warning("RunPod took no page", model=model, cause=trouble)
+        while services.leases.run(f"dispatch#{model}", TIMEOUT_SECONDS["dispatch"], one_pass):
+            if time.monotonic() > stop_at:
                 return
-            room -= len(readable)
 
 
-def _is_page_message(body: str) -> bool:
-    try:
-        PageMessage.model_validate_json(body)
-    except ValidationError:
-        return False
-    return True
+@dataclass
+class Controls:
+    services: Services
+    model: str
+
+    def workers(self) -> list[ListedWorker]:
+        return self.services.runpod.workers(self.model)
+
+    def reports(self) -> list[WorkerReport]:
+        return self.services.fleets.reports(self.model)
+
+    def set_ceiling(self, workers: int) -> None:
+        self.services.runpod.set_ceiling(self.model, workers)
+
+    def save(self, state: FleetState) -> None:
+        self.services.fleets.save_state(self.model, state)
 
 
-def _submit(services: Services, job: Job, page: Page) -> str | None:
-    deadlines = Deadlines(services.config.models[page.model].page_seconds)
-    task = PageTask(
-        job_id=job.id,
-        page=page.number,
-        settings=job.settings,
-        page_url=services.files.page_url(job.id, page.number, deadlines.urls),
-        result_url=services.files.reading_url(reading_key(job.id, page.number, page.submission), deadlines.urls),
-    )
-    try:
-        services.pages.mark_alive(page, services.runpod.submit(task, deadlines))
-    except RunpodError as error:
-        retry_after_trouble(services, page, str(error))
-        return str(error)
-    return None
+class Pass:
+    def __init__(self, services: Services, model: str, stop_at: float) -> None:
+        self._services, self._model, self._stop_at = services, model, stop_at
+        self._fleet = services.config.models[model].fleet
+        record = services.fleets.get(model)
+        self._state, self._outcomes = record.state, record.outcomes
+        self._in_flight = self._in_flight_before = services.pages.count_in_flight(model)
+        self._waiting = services.queues.pages_waiting(model)
+        self._job_of = cache(services.jobs.get)
+
+    def run(self, own_wakes: int) -> None:
+        state = self._state
+        state.passes += 1
+        state.busy_since = (state.busy_since or time.time()) if self._in_flight else None
+        try:
+            review_pause(state, self._outcomes, time.time())
+            self._steer()
+            review_pause(state, self._outcomes, time.time())  # The look may have shown failed boots.
+            if self._is_paused():
+                self._take_back_waiting_jobs()
+            elif time.time() >= state.submit_after:
+                self._fill()
+            self._wake_when_due(own_wakes)
+        finally:
+            self._services.fleets.save_state(self._model, state)
+        self._emit_metrics()
+
+    def _is_paused(self) -> bool:
+        return self._state.pause is not None and time.time() < self._state.pause.until
+
+    def _steer(self, in_hand: int = 0) -> int:
+        """Returns the room at RunPod, in pages."""
+        on_trial = self._state.pause is not None
+        fleet = self._fleet.model_copy(update={"max_workers": 1}) if on_trial else self._fleet
+        controls, models = Controls(self._services, self._model), len(self._services.config.models)
+        steering = Steering(fleet, self._state, controls, models, self._in_flight_before, time.time)
+        most = steering.steer(0 if self._is_paused() else self._in_flight + in_hand + self._waiting)
+        return (fleet.pages_per_worker if on_trial else most) - self._in_flight
+
+    def _fill(self) -> None:
+        lanes = [BACKLOG, NORMAL] if self._state.passes % _BACKLOG_FIRST_EVERY == 0 else [NORMAL, BACKLOG]
+        with ThreadPoolExecutor(BATCH) as threads:
+            for lane in lanes:
+                while (room := self._steer()) > 0 and (
+                    taken := self._services.queues.take_pages(self._model, lane, room)
+                ):
+                    # SQS's count lags, so the ceiling is set again for the pages that really are there.
+                    self._waiting = max(0, self._waiting - len(taken))
+                    taken = taken[: max(0, self._steer(len(taken)))]
+                    submitted, refusal = hand_over(self._services, self._model, lane, taken, self._job_of, threads)
+                    self._in_flight += submitted
+                    self._note_answer(submitted, refusal)
+                    if refusal or time.monotonic() > self._stop_at:
+                        return
+
+    def _note_answer(self, submitted: int, refusal: RunpodError | None) -> None:
+        state, now = self._state, time.time()
+        if submitted:
+            state.busy_since, state.trouble, state.refusals = state.busy_since or now, None, 0
+        if refusal:
+            logger.warning("RunPod refused a page", model=self._model, cause=str(refusal))
+            backoff = min(RETRY_DELAY_SECONDS * 2 ** min(state.refusals, 10), _LONGEST_BACKOFF_SECONDS)
+            state.submit_after = now + max(refusal.retry_after or backoff, RETRY_DELAY_SECONDS)
+            state.trouble, state.refusals = str(refusal), state.refusals + 1
+            if refusal.status == 409:
+                state.ceiling_confirmed_at = 0
+
+    def _take_back_waiting_jobs(self) -> None:
+        """Jobs in RunPod's queue would go on starting workers. The sweep finds them gone, and queues their pages."""
+        if self._in_flight and time.time() - self._state.purged_at >= _PURGE_EVERY_SECONDS:
+            self._state.purged_at = time.time()
+            try:
+                self._services.runpod.drop_waiting_jobs(self._model)
+            except RunpodError as error:
+                logger.warning("RunPod kept a paused model's jobs", model=self._model, cause=str(error))
+
+    def _wake_when_due(self, own_wakes: int) -> None:
+        state, now = self._state, time.time()
+        ends = [state.submit_after, state.management_after if self._in_flight + self._waiting else 0]
+        due = min((end for end in ends if end > now), default=None)
+        if due and state.wake_at <= now and own_wakes < _MOST_OWN_WAKES:
+            state.wake_at = due
+            self._services.queues.wake_dispatch(self._model, math.ceil(due - now) + 1, own_wakes + 1)
+
+    def _emit_metrics(self) -> None:
+        state = self._state
+        values: dict[str, int] = {
+            Metric.WAITING: self._waiting,
+            Metric.IN_FLIGHT: self._in_flight,
+            Metric.WARM: state.sighting.warm,
+            Metric.BOOTING: len(state.sighting.booting),
+            Metric.PAUSED: state.pause is not None,
+            Metric.STALLED: is_stalled(state, time.time()),
+        }
+        emit(self._services.config.stage, self._model, values)

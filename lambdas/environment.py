@@ -3,11 +3,12 @@
 import json
 import os
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Annotated
 
 import boto3
 from aws_lambda_powertools import Logger
+from aws_lambda_powertools.utilities.parameters import SecretsProvider
 from botocore.config import Config as ClientConfig
 from pydantic import BaseModel, BeforeValidator, Json
 
@@ -18,9 +19,10 @@ from lambdas.stores.jobs import Jobs
 from lambdas.stores.leases import Leases
 from lambdas.stores.pages import Pages
 from lambdas.stores.queues import Queues
-from lambdas.stores.runpod import Runpod
+from lambdas.stores.runpod import Runpod, read_key
 from lambdas.stores.table import Table
 from pagefleet.config import Config
+from pagefleet.runpod_api import Connection, Management
 
 logger = Logger(service="pagefleet")
 
@@ -35,6 +37,7 @@ class Environment(BaseModel):
     queues: Json[dict[str, str]]
     endpoints: Json[dict[str, str]] | None = None
     runpod_url: str = ""
+    runpod_management_url: str = ""
     runpod_secret: str = ""
 
 
@@ -63,7 +66,11 @@ def services() -> Services:
     usual = ClientConfig(retries={"mode": "standard"}, connect_timeout=5, read_timeout=25, max_pool_connections=32)
     # boto3 would otherwise presign with the retired SigV2, and for the global host, which redirects.
     signing = usual.merge(ClientConfig(signature_version="s3v4", s3={"addressing_style": "virtual"}))
-    table = Table(boto3.client("dynamodb", config=usual), env.table)
+    session = boto3.Session()
+    key = partial(
+        read_key, SecretsProvider(boto3_client=session.client("secretsmanager", config=usual)), env.runpod_secret
+    )
+    table = Table(session.client("dynamodb", config=usual), env.table)
     return Services(
         config=env.config,
         jobs=Jobs(table),
@@ -71,7 +78,7 @@ def services() -> Services:
         leases=Leases(table),
         fleets=Fleets(table),
         api_keys=ApiKeys(table),
-        files=Files(boto3.client("s3", config=signing), env.documents_bucket, env.work_bucket),
-        queues=Queues(boto3.client("sqs", config=usual), env.queues),
-        runpod=Runpod(env.runpod_url, env.runpod_secret, env.endpoints or {}),
+        files=Files(session.client("s3", config=signing), env.documents_bucket, env.work_bucket),
+        queues=Queues(session.client("sqs", config=usual), env.queues),
+        runpod=Runpod(Connection(env.runpod_url, key), Management(env.runpod_management_url, key), env.endpoints or {}),
     )

@@ -5,13 +5,19 @@ import time
 from pydantic import ValidationError
 
 from lambdas.environment import Services, logger
+from lambdas.metrics import emit, page_metrics
 from lambdas.stores.files import parse_reading_key, reading_key
 from lambdas.stores.pages import Page
+from pagefleet.deployment import NORMAL
 from pagefleet.results import PageResult, Reason, failed_page
 from pagefleet.tasks import StoredPage
 
 MOST_FAILURES = 3
 _LARGEST_READING = 8 * 2**20
+# The page says nothing about these, so it gets another turn, and each page counts towards a pause.
+_WORKERS_FAULTS = ("server_error", "engine_error", "engine_not_installed")
+# A page may cause these. Each document counts once, so that a bad one cannot pause the model for everyone.
+_ANYONES_FAULTS = ("empty_reply", "no_markup", "loop", "page_timeout", "page_crashed")
 
 
 class InvalidReadingError(Exception):
@@ -31,9 +37,28 @@ def load_reading(services: Services, key: str) -> PageResult | None:
     return stored.result
 
 
-def accept_reading(services: Services, key: str, result: PageResult) -> None:
+def take_reading(services: Services, page: Page, key: str, result: PageResult) -> bool:
+    """Returns whether the page is done. A failure that may be the fleet's does not end it at once."""
+    code = result.reasons[0].code if result.status == "failed" and result.reasons else None
+    if page.state != "done" and code in (*_WORKERS_FAULTS, *_ANYONES_FAULTS):
+        if page.state != "submitted" or key != reading_key(page.job_id, page.number, page.submission):
+            return False
+        blameless = code in _WORKERS_FAULTS
+        pausing = services.fleets.note_failure(page.model, page.name if blameless else page.job_id, code)
+        if blameless and pausing and _may_wait(services, page):
+            _requeue(services, page, page.failures)
+            return False
+        if (blameless or pausing) and page.failures + 1 < MOST_FAILURES:
+            _requeue(services, page, page.failures + 1)
+            return False
+    _accept(services, page.model, key, result)
+    return True
+
+
+def _accept(services: Services, model: str, key: str, result: PageResult) -> None:
     job_id, number = parse_reading_key(key)
-    services.pages.finish(job_id, number, key, result.status)
+    if services.pages.finish(job_id, number, key, result.status):
+        emit(services.config.stage, model, page_metrics(result))
     # Asked after a duplicate too: whoever counted the last page may have died before asking.
     job = services.jobs.get(job_id)
     if job and job.ready_to_assemble:
@@ -44,11 +69,12 @@ def fail_page(services: Services, job_id: str, number: int, model: str, reason: 
     logger.warning("Gave up on a page", job_id=job_id, page=number, code=reason.code)
     key, result = reading_key(job_id, number, None), failed_page(number, model, reason)
     services.files.put_work(key, StoredPage(job_id=job_id, result=result).model_dump_json().encode())
-    accept_reading(services, key, result)
+    _accept(services, model, key, result)
 
 
 def retry_after_failure(services: Services, page: Page, cause: str) -> None:
     """For a turn that went wrong in a way that the page may have caused."""
+    services.fleets.note_failure(page.model, page.job_id, "worker_failed")
     if page.failures + 1 < MOST_FAILURES:
         _requeue(services, page, page.failures + 1)
     else:
@@ -58,14 +84,18 @@ def retry_after_failure(services: Services, page: Page, cause: str) -> None:
 
 def retry_after_trouble(services: Services, page: Page, cause: str) -> None:
     """For trouble with the fleet, which uses up none of the page's attempts."""
-    if time.time() - page.first_submitted_at < services.config.max_wait:
+    if _may_wait(services, page):
         _requeue(services, page, page.failures)
     else:
         message = f"No worker read this page within max_wait ({services.config.max_wait} s). {cause} Send it again."
         fail_page(services, page.job_id, page.number, page.model, Reason(code="fleet_unavailable", message=message))
 
 
+def _may_wait(services: Services, page: Page) -> bool:
+    return time.time() - page.first_submitted_at < services.config.max_wait
+
+
 def _requeue(services: Services, page: Page, failures: int) -> None:
     # The message goes first: a page that is queued with no message would never be found again.
-    services.queues.queue_pages(page.model, page.job_id, [page.number], page.submission)
+    services.queues.queue_pages(page.model, NORMAL, page.job_id, [page.number], page.submission)
     services.pages.release(page, failures)

@@ -1,26 +1,38 @@
 """Open a job's file, copy each page out, and queue the pages. Safe to run again after a death at any point."""
 
+import json
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lambdas.consuming import consume, work_on_job
+from lambdas.consuming import consume, created_object, work_on_job
 from lambdas.environment import Services, logger, services
+from lambdas.ingest import ingest
 from lambdas.page_endings import fail_page
 from lambdas.publishing import check_result_fits
 from lambdas.stores.files import page_key
 from lambdas.stores.jobs import Job
 from lambdas.stores.queues import BATCH, JobMessage
 from pagefleet.assembly import DocumentFacts
+from pagefleet.deployment import BACKLOG, NORMAL
 from pagefleet.documents import Document, check_size, file_sha256, open_document, pages_to_read
 from pagefleet.errors import DocumentError, PageError
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
-    return consume(
-        services(), "split", event, lambda body: split(services(), JobMessage.model_validate_json(body).job_id)
-    )
+    return consume(services(), "split", event, partial(_handle, services()))
+
+
+def _handle(services: Services, body: str) -> None:
+    """S3's events come here too: a function of their own would not fit a new account's concurrency."""
+    message = json.loads(body)
+    if "detail" not in message:
+        split(services, JobMessage.model_validate(message).job_id)
+        return
+    for job_id in ingest(services, *created_object(body)):
+        split(services, job_id)
 
 
 def split(services: Services, job_id: str) -> None:
@@ -45,6 +57,9 @@ def _split_or_refuse(services: Services, job: Job, deadly: bool) -> None:
 
 def _split(services: Services, job: Job, facts: DocumentFacts) -> None:
     assert job.file
+    if job.settings.model not in services.config.models:
+        message = f"A deploy has removed the model {job.settings.model}. Send the file again with another."
+        raise DocumentError("unknown_model", message)
     check_result_fits(job)
     if job.file.size:  # An empty file is cheap to fetch, and then has its hash like any other.
         check_size(job.file.size, services.config.limits)
@@ -66,6 +81,7 @@ def _split(services: Services, job: Job, facts: DocumentFacts) -> None:
 
 def _fan_out(services: Services, job: Job, document: Document, numbers: list[int]) -> None:
     model = job.settings.model
+    fleet = services.config.models[model].fleet
 
     def store(number: int, page_file: bytes) -> None:
         services.files.put_work(page_key(job.id, number), page_file)
@@ -83,7 +99,9 @@ def _fan_out(services: Services, job: Job, document: Document, numbers: list[int
             for stored in storing.values():
                 stored.result()
             if storing:
-                services.queues.queue_pages(model, job.id, list(storing))
+                # What the whole fleet reads in one go is a short document.
+                lane = NORMAL if start < fleet.max_workers * fleet.pages_per_worker else BACKLOG
+                services.queues.queue_pages(model, lane, job.id, list(storing))
             # The GPU need not wait for the end of a long file.
             if start % (10 * BATCH) == 0 or start + BATCH >= len(numbers):
                 services.queues.wake_dispatch(model)

@@ -1,14 +1,22 @@
 """The command line's client for a deployment's HTTPS API."""
 
 import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
 
 import httpx
+from pydantic import BaseModel
 
 from pagefleet.errors import DocumentError, PagefleetError
-from pagefleet.http import describe_failure, retry_temporary
+from pagefleet.fleets import FleetList, FleetView
+from pagefleet.http import async_client, describe_failure, retry_temporary
 from pagefleet.jobs import JobView, ModelList, Upload
 from pagefleet.options import Options
+
+T = TypeVar("T", bound=BaseModel)
 
 
 class ApiError(PagefleetError):
@@ -23,11 +31,14 @@ class ApiClient:
         self._bearer = {"authorization": f"Bearer {key}"}
 
     async def models(self) -> ModelList:
-        response = await self._call("GET", "/v1/models")
-        try:
-            return ModelList.model_validate_json(response.content)
-        except ValueError:
-            raise ApiError("api_error", f"{self._url} does not answer as a pagefleet API does.") from None
+        return await self._get(ModelList, "/v1/models")
+
+    async def fleets(self) -> FleetList:
+        return await self._get(FleetList, "/v1/fleets")
+
+    async def resume(self, model: str) -> FleetView:
+        response = await self._call("POST", f"/v1/fleets/{quote(model, safe='')}/resume")
+        return FleetView.model_validate_json(response.content)
 
     async def create_job(self, filename: str, options: Options) -> JobView:
         body = {"filename": filename, "options": options.model_dump(exclude_none=True)}
@@ -53,6 +64,13 @@ class ApiClient:
             message = f"A result could not be fetched ({describe_failure(error)}). Try again."
             raise ApiError("download_failed", message) from None
 
+    async def _get(self, reply: type[T], path: str) -> T:
+        response = await self._call("GET", path)
+        try:
+            return reply.model_validate_json(response.content)
+        except ValueError:
+            raise ApiError("api_error", f"{self._url} does not answer as a pagefleet API does.") from None
+
     async def _call(
         self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None
     ) -> httpx.Response:
@@ -76,6 +94,12 @@ class ApiClient:
         with path.open("rb") as file:
             response = await self._http.post(upload.url, data=upload.fields, files={"file": ("file", file)})
         response.raise_for_status()
+
+
+@asynccontextmanager
+async def open_client(url: str, key: str) -> AsyncIterator[ApiClient]:
+    async with async_client(url, httpx.Timeout(60, connect=10)) as http:
+        yield ApiClient(url, key, http)
 
 
 def _is_problem(response: httpx.Response) -> bool:

@@ -17,6 +17,7 @@ from pagefleet.results import Settings
 from pagefleet.validation import StrictModel, suggest
 
 DEFAULT_KEY_NAME = "default"
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}$"
 
 
 def check_http_url(url: str) -> str:
@@ -28,7 +29,7 @@ def check_http_url(url: str) -> str:
 
 
 Positive = Annotated[int, Field(ge=1)]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}$")]
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 
 class FleetConfig(StrictModel):
@@ -36,6 +37,8 @@ class FleetConfig(StrictModel):
     max_workers: Positive = 5
     max_parallel_boots: Positive = 4
     pages_per_worker: Positive = 32
+    data_centers: list[Annotated[str, Field(pattern=r"^[A-Z0-9]+(-[A-Z0-9]+)+$")]] = []
+    idle_seconds: int | None = Field(None, ge=1, le=3600)
 
     @property
     def pages_held(self) -> int:
@@ -52,6 +55,8 @@ class ModelConfig(StrictModel):
     server: Annotated[str, AfterValidator(check_http_url)] | None = None
     weights: str | None = Field(None, min_length=1)
     revision: str | None = Field(None, min_length=1)
+    image: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@-]*$")
+    registry: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
     fleet: FleetConfig = FleetConfig()
 
     @property
@@ -64,7 +69,12 @@ class ModelConfig(StrictModel):
     @property
     def config_id(self) -> str:
         """Tells a worker of this configuration from one that a deploy has yet to replace."""
-        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
+        return hashlib.sha256(self.for_worker().model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
+
+    def for_worker(self) -> Self:
+        """Without what a worker has no use for, so that the window which one reported outlives such a change."""
+        fleet = FleetConfig(pages_per_worker=self.fleet.pages_per_worker)
+        return self.model_copy(update={"image": None, "registry": None, "fleet": fleet})
 
     @field_validator("engine")
     @classmethod
@@ -121,6 +131,9 @@ class Config(StrictModel):
     limits: Limits = Limits()
     inbox: InboxConfig = InboxConfig()
     stage: str = Field("prod", pattern=r"^[a-z][a-z0-9-]{0,19}$")
+    region: str | None = Field(None, pattern=r"^[a-z]{2,4}(-[a-z]+)+-[0-9]+$")
+    alarm_email: str | None = Field(None, pattern=r"^[^@\s]+@[^@\s]+\.[^@\s]+$")
+    lambda_concurrency: int = Field(10, ge=10, le=5000)
     documents_bucket: str | None = Field(None, pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")
     allowed_sources: list[Annotated[str, Field(pattern=r"^s3://[a-z0-9][a-z0-9.-]+(/[^*?$]*)?$")]] = []
     max_wait: int = Field(3 * 86_400, ge=1, le=13 * 86_400)  # SQS forgets a page after 14 days.
@@ -180,6 +193,15 @@ class Config(StrictModel):
         settings.ctx, settings.context_tokens = model.ctx, options.context_tokens or None
         settings.origins["ctx"] = "model" if written.get("ctx") else "general" if self.ctx else "engine"
         return settings
+
+    def for_current_engine(self, settings: Settings) -> Settings:
+        """A deploy may give a model another engine in mid-job. What the request itself asked for still holds."""
+        if self.models[settings.model].engine == settings.engine:
+            return settings
+        asked = {name: getattr(settings, name) for name, origin in settings.origins.items() if origin == "request"}
+        return self.settings_for(
+            Options(model=settings.model, formats=settings.formats, context_tokens=settings.context_tokens, **asked)
+        )
 
 
 def parse_config(data: object, origin: str = "configuration") -> Config:

@@ -1,4 +1,11 @@
-"""The names that the stack and its Lambdas must agree on: key prefixes, indexes and time limits."""
+"""The names that the stack and its Lambdas must agree on: key prefixes, indexes, queues, metrics and time limits."""
+
+import hashlib
+import re
+import secrets
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
 
 # In the documents bucket, which is the user's.
 INBOX = "inbox/"
@@ -13,8 +20,86 @@ READINGS = "readings/"
 BY_OWNER_INDEX = "by_owner"
 IN_FLIGHT_INDEX = "in_flight"
 
+# Each model's two page queues. The rest of a long document waits in the backlog, where short ones overtake it.
+NORMAL, BACKLOG = LANES = ("pages", "backlog")
+
 # Each function's timeout. A lease lasts as long, so it cannot run out under a holder that still runs.
-TIMEOUT_SECONDS = {"api": 29, "ingest": 60, "split": 900, "dispatch": 60, "collect": 60, "assemble": 900, "sweep": 55}
+TIMEOUT_SECONDS = {
+    "api": 29,
+    "split": 900,
+    "dispatch": 60,
+    "collect": 60,
+    "assemble": 900,
+    "sweep": 55,
+    "endpoints": 240,
+}
 
 # How often a message is delivered before it becomes a dead letter.
 MOST_DELIVERIES = 10
+
+ENDPOINT_TYPE = "Custom::RunpodEndpoint"
+# In a RunPod endpoint's environment: which resource of which stack owns it, and its share of the account's workers.
+ENDPOINT_MARK_VARIABLE = "PAGEFLEET_ENDPOINT"
+MAX_WORKERS_VARIABLE = "PAGEFLEET_MAX_WORKERS"
+
+METRICS_NAMESPACE = "pagefleet"
+
+
+class Metric(StrEnum):
+    PAGES = "Pages"
+    LOOPED = "PagesLooped"
+    WAITING = "PagesWaiting"
+    IN_FLIGHT = "PagesInFlight"
+    WARM = "WorkersWarm"
+    BOOTING = "WorkersBooting"
+    PAUSED = "Paused"
+    STALLED = "Stalled"
+
+    @staticmethod
+    def of_status(status: str) -> str:
+        return "Pages" + status.title().replace("_", "")
+
+
+def page_queue(model: str, lane: str) -> str:
+    return f"{lane}/{model}"
+
+
+def stack_name(stage: str) -> str:
+    return f"pagefleet-{stage}"
+
+
+def endpoint_mark(stack_id: str, logical_id: str) -> str:
+    return hashlib.sha256(f"{stack_id} {logical_id}".encode()).hexdigest()[:12]
+
+
+def runpod_secret_name(stage: str) -> str:
+    return f"pagefleet/{stage}/runpod-api-key"
+
+
+def api_key_item(secret: str) -> dict[str, str]:
+    """Where an API key is in the table. Only its hash is stored."""
+    return {"pk": f"key#{hashlib.sha256(secret.encode(errors='replace')).hexdigest()}", "sk": "key"}
+
+
+def new_api_key() -> str:
+    return f"pf_{secrets.token_hex(24)}"
+
+
+@dataclass(frozen=True)
+class EcrRepository:
+    account: str
+    region: str
+    name: str
+
+    @classmethod
+    def of(cls, image: str) -> Self | None:
+        match = re.match(r"(\d{12})\.dkr\.ecr\.([a-z0-9-]+)\.amazonaws\.com/([^:@]+)", image)
+        return cls(*match.groups()) if match else None
+
+    @property
+    def arn(self) -> str:
+        return f"arn:aws:ecr:{self.region}:{self.account}:repository/{self.name}"
+
+    @property
+    def host(self) -> str:
+        return f"{self.account}.dkr.ecr.{self.region}.amazonaws.com"

@@ -27,7 +27,7 @@ class WorkerConfig(BaseModel):
 
     @classmethod
     def of(cls, config: Config, name: str) -> Self:
-        return cls(name=name, model=config.model_named(name), general_ctx=config.ctx)
+        return cls(name=name, model=config.model_named(name).for_worker(), general_ctx=config.ctx)
 
 
 class PageTask(OpenModel):

@@ -1,6 +1,7 @@
 """The synthesised template: lint, dead letters, timeouts and permissions."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from devstack.aws.policies import Policies
 from devstack.synthesis import template_for
 from devstack.template import Template, name_in
 from pagefleet.config import load_config, parse_config
+from pagefleet.deployment import ENDPOINT_TYPE, METRICS_NAMESPACE, Metric, runpod_secret_name
 from pagefleet.errors import UsageError
 from pagefleet.tasks import Deadlines, WorkerConfig
 from tests.support.files import CHECKOUT
@@ -26,7 +28,7 @@ def path():
 
 @pytest.fixture(scope="module")
 def template(path):
-    return Template(path, "http://127.0.0.1:1", "http://127.0.0.1:2")
+    return Template(path, "http://127.0.0.1:1", {})
 
 
 def function(template, name):
@@ -47,7 +49,7 @@ import pathlib, sys
 from infra.app import build_app
 from aws_cdk import aws_iam as iam
 from pagefleet.config import load_config
-app, stack = build_app(load_config(None), pathlib.Path("lambdas"), pathlib.Path(sys.argv[1]))
+app, stack = build_app(load_config(None), pathlib.Path("lambdas"), {"paddle": "image:1"}, pathlib.Path(sys.argv[1]))
 role = next(part for part in stack.node.find_all() if part.node.path.endswith("split/Role"))
 role.add_to_policy(iam.PolicyStatement(actions=["s3:GetObject"], resources=["*"]))
 app.synth()
@@ -80,10 +82,12 @@ def test_every_queue_has_dead_letters(template):
 def test_mappings_report_partial_failures_and_outwait_their_function_and_none_takes_pages(template):
     queues, functions = template.of_type("AWS::SQS::Queue"), template.of_type("AWS::Lambda::Function")
     mappings = template.of_type("AWS::Lambda::EventSourceMapping").values()
-    assert len(mappings) == 5
+    # A new account runs ten functions at once, and the API and the sweep need theirs.
+    assert sum(mapping["ScalingConfig"]["MaximumConcurrency"] for mapping in mappings) == 8
+    assert all(one["MemorySize"] <= 3008 and "ReservedConcurrentExecutions" not in one for one in functions.values())
     for mapping in mappings:
         queue = name_in(mapping["EventSourceArn"])
-        assert "pages" not in queue
+        assert "surya" not in queue
         assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
         assert queues[queue]["VisibilityTimeout"] > functions[mapping["FunctionName"]]["Timeout"]
 
@@ -93,7 +97,13 @@ def test_the_users_documents_are_kept_and_never_expire(path):
     stores = {
         name: one for name, one in resources.items() if one["Type"] in ("AWS::S3::Bucket", "AWS::DynamoDB::Table")
     }
-    assert [store["DeletionPolicy"] for store in stores.values()] == ["Retain"] * 3
+    assert {(one["DeletionPolicy"], one["UpdateReplacePolicy"]) for one in stores.values()} == {
+        ("RetainExceptOnCreate", "Retain")
+    }
+    # Under another id, CloudFormation would make new, empty ones for everyone who has deployed.
+    assert sorted(stores) == [
+        f"PagefleetStorage{name}" for name in ("Documents5C05678E", "Table6F5F4C9D", "Work1398F139")
+    ]
     (documents,) = (store for name, store in stores.items() if "Documents" in name)
     assert "LifecycleConfiguration" not in documents["Properties"]
 
@@ -110,13 +120,13 @@ def test_the_users_documents_are_kept_and_never_expire(path):
         ("dynamodb:PutItem", "table", "key#1", set()),
         ("dynamodb:UpdateItem", "table", "key#1", set()),
         ("dynamodb:Scan", "table", None, set()),
-        ("secretsmanager:GetSecretValue", "secret", None, {"dispatch", "sweep"}),
+        ("secretsmanager:GetSecretValue", "secret", None, {"dispatch", "sweep", "endpoints"}),
     ],
 )
 def test_who_may_do_what(template, action, place, key, allowed):
     resource = {
         "table": f"arn:aws:dynamodb:us-east-1:123456789012:table/{template.output('Table')}",
-        "secret": f"arn:aws:secretsmanager:us-east-1:123456789012:secret:{template.output('RunpodSecret')}-AbCdEf",
+        "secret": f"arn:aws:secretsmanager:us-east-1:123456789012:secret:{runpod_secret_name('prod')}-AbCdEf",
     }.get(place, f"arn:aws:s3:::{place.replace('documents', template.output('DocumentsBucket'))}")
     policies = Policies.of(template)
     assert allowed == {
@@ -130,10 +140,39 @@ def test_the_configuration_reaches_the_functions_and_the_endpoint(template):
     assert (
         parse_config(json.loads(function(template, "api")["Environment"]["Variables"]["PAGEFLEET_CONFIG"])) == SHIPPED
     )
-    (endpoint,) = template.endpoints().values()
+    (resource,) = template.of_type(ENDPOINT_TYPE).values()
+    endpoint = json.loads(resource["Settings"])
     assert (endpoint["workers"]["max"], endpoint["scaling"]["requestCount"]) == (5, 32)
     worker = WorkerConfig.model_validate_json(endpoint["env"]["PAGEFLEET_WORKER"])
     assert worker.model.config_id == SHIPPED.model_named("surya").config_id
+
+
+def test_every_alarm_reaches_the_topic_and_watches_a_metric_that_is_sent(template):
+    alarms = template.of_type("AWS::CloudWatch::Alarm").values()
+    (topic,) = template.of_type("AWS::SNS::Topic")
+    assert {tuple(alarm["AlarmActions"]) for alarm in alarms} == {(topic,)}
+    names = " ".join(alarm["AlarmName"] for alarm in alarms)
+    for subject in ("paused", "stalled", "backlog age", "dead letters", "truncated rate", "looped rate", "workers"):
+        assert subject in names
+    watched = [
+        one["MetricStat"]["Metric"] for alarm in alarms for one in alarm.get("Metrics", []) if "MetricStat" in one
+    ]
+    ours = [metric for metric in (*alarms, *watched) if metric.get("Namespace") == METRICS_NAMESPACE]
+    assert {metric["MetricName"] for metric in ours} == {*Metric, "PagesTruncated", "PagesFailed"}
+    assert {tuple(one["Value"] for one in metric["Dimensions"]) for metric in ours} == {("surya", "prod")}
+    (policy,) = template.of_type("AWS::SNS::TopicPolicy").values()
+    assert {"Service": "cloudwatch.amazonaws.com"} in [
+        one["Principal"] for one in policy["PolicyDocument"]["Statement"]
+    ]
+
+
+def test_a_team_can_put_the_construct_in_its_own_app_with_its_own_bucket(tmp_path):
+    example = [sys.executable, "-m", "examples.own_cdk_app", CHECKOUT / "lambdas"]
+    subprocess.run(example, cwd=CHECKOUT, env=os.environ | {"CDK_OUTDIR": str(tmp_path)}, check=True)
+    text = (tmp_path / "Archive.template.json").read_text()
+    types = [resource["Type"] for resource in json.loads(text)["Resources"].values()]
+    assert (types.count("AWS::S3::Bucket"), types.count("Custom::S3BucketNotifications")) == (1, 1)
+    assert "our-scans/inbox/*" in text
 
 
 @pytest.mark.parametrize("seconds", [1, 1200, 3600])

@@ -1,9 +1,12 @@
 """Dummy credentials. Each function's key id is its role's name, so that the gate knows who calls."""
 
+from functools import cache
 from typing import Any
 
 import boto3
+import botocore.session
 from botocore.config import Config
+from botocore.loaders import Loader, create_loader
 
 from devstack.template import REGION
 
@@ -22,7 +25,18 @@ def aws_environment(url: str, access_key: str = OWNER_KEY) -> dict[str, str]:
     }
 
 
+@cache
+def _loader() -> Loader:
+    return create_loader()
+
+
+def aws_session(access_key: str = OWNER_KEY) -> boto3.Session:
+    """Sessions share the services' descriptions, which take most of the time of making a client."""
+    core = botocore.session.get_session()
+    core.register_component("data_loader", _loader())
+    return boto3.Session(access_key, SECRET, region_name=REGION, botocore_session=core)
+
+
 def aws_client(service: Any, url: str, access_key: str = OWNER_KEY) -> Any:
-    session = boto3.Session(access_key, SECRET, region_name=REGION)
     config = Config(proxies={}, signature_version="s3v4" if service == "s3" else None)
-    return session.client(service, endpoint_url=url, config=config)
+    return aws_session(access_key).client(service, endpoint_url=url, config=config)

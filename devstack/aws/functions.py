@@ -27,13 +27,7 @@ class Function:
         self.role = name_in(properties["Role"])
         self.allows_loops = properties.get("RecursiveLoop") == "Allow"
         self._timeout = properties["Timeout"]
-        self._environment = {
-            **properties.get("Environment", {}).get("Variables", {}),
-            **aws_environment(aws_url, self.role),
-            "_HANDLER": properties["Handler"],
-            "AWS_LAMBDA_FUNCTION_NAME": name,
-            "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(properties.get("MemorySize", 128)),
-        }
+        self._environment = function_environment(name, properties, aws_url)
         self._folder = folder
         self._log = (folder / f"{properties['Handler'].rpartition('.')[0]}.log").open("ab")
         self._places = threading.Semaphore(_MOST_INSTANCES)
@@ -89,6 +83,16 @@ class Function:
             while self._instances:
                 end_child(self._instances.pop())
         self._log.close()
+
+
+def function_environment(name: str, properties: Properties, aws_url: str) -> dict[str, str]:
+    return {
+        **properties.get("Environment", {}).get("Variables", {}),
+        **aws_environment(aws_url, name_in(properties["Role"])),
+        "_HANDLER": properties["Handler"],
+        "AWS_LAMBDA_FUNCTION_NAME": name,
+        "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(properties.get("MemorySize", 128)),
+    }
 
 
 def new_trace() -> str:

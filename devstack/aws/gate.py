@@ -29,6 +29,7 @@ class Gate:
         self._changed = threading.Condition()
         self.policies = Policies({})
         self.denied: list[str] = []
+        self.long_polls = True
 
     def answer(self, request: Request) -> Response:
         body = request.get_data()
@@ -64,7 +65,7 @@ class Gate:
         return Response(content, status, headers)
 
     def _long_poll(self, receive: Callable[[], Response], call: Call) -> Response:
-        deadline = time.monotonic() + call.parameters.get("WaitTimeSeconds", 0)
+        deadline = time.monotonic() + (call.parameters.get("WaitTimeSeconds", 0) if self.long_polls else 0)
         while True:
             seen = self._changes
             response = receive()

@@ -1,103 +1,160 @@
-"""One endpoint's workers: started when its jobs need them, each a process that runs the real handler."""
+"""One endpoint's workers, started and stopped as RunPod's documentation says its autoscaler does."""
 
-import logging
 import math
-import subprocess
 import threading
 import time
 import uuid
 from dataclasses import dataclass, field
-from pathlib import Path
+from datetime import UTC, datetime
+from typing import Any
 
-from devstack.loopback import end_child, start_child
+from devstack.runpod.containers import Containers
 from devstack.runpod.jobs import JobQueue
-from devstack.template import Properties
+from devstack.runpod.limits import RateLimit
+from devstack.runpod.settings import EndpointSettings, RequestCount
 
-logger = logging.getLogger(__name__)
-
-WORKER_KEY = "devstack-worker-key"
-# Far longer than RunPod's own, so that a developer does not wait for a boot at every request.
-_IDLE_SECONDS = 600
+_DAY = 86_400
+_IDLE_CUTS = ((7 * _DAY, 0), (3 * _DAY, 2))
+_PAUSED_AFTER_RAISE_SECONDS = 20
 _PAUSE_AFTER_FAILED_BOOT = 10
+_UNHEALTHY_LISTED_SECONDS = 120
+_CALLS_IN_TEN_SECONDS = {"run": 1000, "status": 2000, "cancel": 100, "purge-queue": 2}
+
+
+@dataclass
+class Platform:
+    """What all of an account's endpoints share."""
+
+    containers: Containers
+    idle_seconds: float
+    """For an endpoint that names no idle timeout."""
+    has_gpus: bool = True
 
 
 @dataclass
 class Worker:
-    starts_at: float
+    version: int
     id: str = field(default_factory=lambda: f"worker-{uuid.uuid4().hex[:8]}")
-    process: subprocess.Popen[bytes] | None = None
+    process: Any = None
+    started_at: float | None = None
     has_polled: bool = False
     retiring: bool = False
     last_busy: float = 0.0
 
 
 class Endpoint:
-    def __init__(self, url: str, settings: Properties, boot_seconds: float, folder: Path) -> None:
-        self.jobs = JobQueue(settings["timeout"])
+    def __init__(self, jobs_url: str, settings: EndpointSettings, platform: Platform) -> None:
+        self.id = uuid.uuid4().hex[:14]
+        self.settings = settings
+        self.jobs = JobQueue(settings.timeout)
         self.workers: dict[str, Worker] = {}
-        self._url, self._settings, self._boot_seconds, self._folder = url, settings, boot_seconds, folder
-        self._no_boot_before = 0.0
+        self.limits = {call: RateLimit((most, 10)) for call, most in _CALLS_IN_TEN_SECONDS.items()}
+        self.version = 1
+        self._url, self._platform = f"{jobs_url}/{self.id}", platform
+        self._lock = threading.RLock()
+        self._unhealthy: list[tuple[float, Worker]] = []
+        self._created = self._last_used = time.time()
+        self._no_boot_before = self._paused_until = self._next_delay_check = 0.0
 
-    def run(self, stopping: threading.Event) -> None:
-        try:
-            while not stopping.wait(0.1):
-                self.jobs.enforce_time_limits()
-                self._add_workers()
-                for worker in list(self.workers.values()):
-                    self._tend(worker)
-        finally:
+    def describe(self) -> dict[str, Any]:
+        return {"id": self.id, "createdAt": _timestamp(self._created), **self.settings.describe()}
+
+    def change(self, settings: EndpointSettings) -> None:
+        with self._lock:
+            before, self.settings = self.settings, settings
+            if settings.workers.max > before.workers.max:
+                self._last_used = time.time()
+                if not before.workers.max:
+                    self._paused_until = time.time() + _PAUSED_AFTER_RAISE_SECONDS
+            if (before.image, before.env) != (settings.image, settings.env):
+                self.version += 1
+
+    def accept_request(self) -> bool:
+        if not self.settings.workers.max or time.time() < self._paused_until:
+            return False
+        self._last_used = time.time()
+        return True
+
+    def listed_workers(self) -> list[dict[str, Any]]:
+        with self._lock:
+            # As on RunPod, a worker that is still loading its model is RUNNING.
+            states = [(worker, "RUNNING" if worker.process else "THROTTLED") for worker in self.workers.values()]
+            states += [(worker, "UNHEALTHY") for until, worker in self._unhealthy if until > time.time()]
+        return [
+            {
+                "id": worker.id,
+                "status": status,
+                "gpuCount": 1,
+                "isStale": worker.version != self.version,
+                "startedAt": worker.started_at and _timestamp(worker.started_at),
+            }
+            for worker, status in states
+        ]
+
+    def tick(self) -> None:
+        with self._lock:
+            self.jobs.enforce_time_limits()
+            for seconds, most in _IDLE_CUTS:
+                if time.time() - self._last_used >= seconds and self.settings.workers.max > most:
+                    self.settings = self.settings.patched({"workers": {"max": most}})
+            for worker in list(self.workers.values()):
+                self._tend(worker)
+            self._scale()
+
+    def close(self) -> None:
+        with self._lock:
+            self.settings = self.settings.patched({"workers": {"min": 0, "max": 0}})
             for worker in list(self.workers.values()):
                 self._remove(worker)
 
-    def _add_workers(self) -> None:
-        counts, limits = self.jobs.counts(), self._settings["workers"]
-        demand = math.ceil((counts["IN_QUEUE"] + counts["IN_PROGRESS"]) / self._settings["scaling"]["requestCount"])
-        for _ in range(min(max(demand, limits["min"]), limits["max"]) - len(self.workers)):
-            worker = Worker(max(time.monotonic(), self._no_boot_before) + self._boot_seconds)
-            self.workers[worker.id] = worker
+    def _scale(self) -> None:
+        limits = self.settings.workers
+        # Which worker a lower maximum removes is not documented, so take the worst: the one longest at work.
+        for worker in list(self.workers.values())[: max(0, len(self.workers) - limits.max)]:
+            self._remove(worker)
+        if time.time() >= self._no_boot_before:
+            for _ in range(min(max(self._wanted(), limits.min), limits.max) - len(self.workers)):
+                worker = Worker(self.version)
+                self.workers[worker.id] = worker
+                self._tend(worker)
+
+    def _wanted(self) -> int:
+        scaling, now = self.settings.scaling, time.time()
+        if isinstance(scaling, RequestCount):
+            counts = self.jobs.counts()
+            return math.ceil((counts["IN_QUEUE"] + counts["IN_PROGRESS"]) / scaling.request_count)
+        if now >= self._next_delay_check and self.jobs.longest_wait() > scaling.queue_delay:
+            self._next_delay_check = now + scaling.queue_delay
+            return len(self.workers) + 1
+        return 0
 
     def _tend(self, worker: Worker) -> None:
-        now = time.monotonic()
-        busy = worker.id in self.jobs.busy_workers()
+        now, busy = time.time(), worker.id in self.jobs.busy_workers()
         if busy or not worker.has_polled:
             worker.last_busy = now
+        worker.retiring |= worker.version != self.version
         if worker.process is None:
-            if now >= worker.starts_at:
-                with self._log(worker).open("ab") as log:
-                    home = self._folder / "homes" / worker.id
-                    worker.process = start_child("devstack.runpod.worker", self._environment(worker), home, log)
+            if worker.retiring or not self.jobs.counts()["IN_QUEUE"]:
+                self._remove(worker)
+            elif self._platform.has_gpus:
+                worker.started_at = now
+                worker.process = self._platform.containers.start(self._url, worker.id, self.settings.env)
         elif worker.process.poll() is not None:
             if not worker.has_polled:
                 self._no_boot_before = now + _PAUSE_AFTER_FAILED_BOOT
-                logger.warning("A worker died while booting: %s", self._log(worker).read_text()[-600:].strip())
-            self._remove(worker)
-        elif not busy and (worker.retiring or now - worker.last_busy > _IDLE_SECONDS):
-            self._remove(worker)
+                self._unhealthy = [*self._unhealthy[-20:], (now + _UNHEALTHY_LISTED_SECONDS, worker)]
+            self._remove(worker, failed_boot=not worker.has_polled)
+        elif not busy:
+            idle_seconds = self.settings.workers.idle_timeout or self._platform.idle_seconds
+            if worker.retiring or now - worker.last_busy > idle_seconds:
+                self._remove(worker)
 
-    def _remove(self, worker: Worker) -> None:
+    def _remove(self, worker: Worker, *, failed_boot: bool = False) -> None:
         if worker.process:
-            end_child(worker.process)
+            self._platform.containers.end(worker.id, worker.process, failed_boot=failed_boot)
         self.jobs.lose_worker(worker.id)
         del self.workers[worker.id]
 
-    def _log(self, worker: Worker) -> Path:
-        return self._folder / f"{worker.id}.log"
 
-    def _environment(self, worker: Worker) -> dict[str, str]:
-        """No AWS credentials: a worker has only the URLs in its jobs."""
-        host = self._url.rpartition("/v2/")[0]
-        return {
-            **self._settings["env"],
-            "PAGEFLEET_IMAGE": "checkout",
-            "RUNPOD_POD_ID": worker.id,
-            "RUNPOD_AI_API_KEY": WORKER_KEY,
-            # The SDK fills in the $ names, and appends to the query.
-            "RUNPOD_WEBHOOK_GET_JOB": f"{self._url}/job-take/$ID?gpu=none",
-            "RUNPOD_WEBHOOK_POST_OUTPUT": f"{self._url}/job-done/$RUNPOD_POD_ID/$ID?gpu=none",
-            "RUNPOD_WEBHOOK_PING": f"{self._url}/ping/$RUNPOD_POD_ID?gpu=none",
-            "RUNPOD_ENDPOINT_BASE_URL": f"{host}/v2",
-            "RUNPOD_API_BASE_URL": host,
-            "RUNPOD_SKIP_AUTO_SYSTEM_CHECKS": "true",
-            "RUNPOD_SKIP_GPU_CHECK": "true",
-            "HF_HUB_OFFLINE": "1",
-        }
+def _timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

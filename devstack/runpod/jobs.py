@@ -36,7 +36,7 @@ class Job:
 
 
 class JobQueue:
-    def __init__(self, timeout_ms: int, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, timeout_ms: int, clock: Callable[[], float] = time.time) -> None:
         self._timeout_ms, self._clock = timeout_ms, clock
         self._changed = threading.Condition()
         self._jobs: dict[str, Job] = {}
@@ -63,6 +63,14 @@ class JobQueue:
     def busy_workers(self) -> set[str | None]:
         with self._changed:
             return {job.worker for job in self._with_status("IN_PROGRESS")}
+
+    def longest_wait(self) -> float:
+        with self._changed:
+            return max((self._clock() - job.submitted for job in self._with_status("IN_QUEUE")), default=0)
+
+    def purge(self) -> int:
+        with self._changed:
+            return len([self._jobs.pop(job.id) for job in self._with_status("IN_QUEUE")])
 
     def cancel(self, job_id: str) -> dict[str, Any] | None:
         with self._changed:

@@ -1,11 +1,15 @@
 """The worker's process: the handler and the SDK as they are, kept on loopback."""
 
+import os
 import sys
+import time
 
 from devstack.loopback import become_child
+from devstack.runpod.containers import BOOT_DELAY_VARIABLE
 
 if __name__ == "__main__":
     become_child()
+    time.sleep(float(os.environ[BOOT_DELAY_VARIABLE]))
 
     from handler.__main__ import main
 

@@ -9,6 +9,7 @@ from aws_lambda_powertools.event_handler.exceptions import NotFoundError
 from pydantic import BaseModel, Field
 
 from lambdas.api.creating import create_job, request_body
+from lambdas.api.fleets import fleet_view
 from lambdas.api.problems import problem
 from lambdas.api.views import job_view, models_view
 from lambdas.environment import logger, services
@@ -16,6 +17,7 @@ from lambdas.publishing import result_was_replaced
 from lambdas.stores.jobs import Job
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import FILE_NAMES
+from pagefleet.fleets import FleetList
 from pagefleet.jobs import JobList
 from pagefleet.validation import StrictModel
 
@@ -79,6 +81,21 @@ def get_result(job_id: str) -> Response[str]:
 def list_models() -> Response[str]:
     _caller()
     return _json(models_view(services()))
+
+
+@app.get("/v1/fleets")
+def list_fleets() -> Response[str]:
+    _caller()
+    return _json(FleetList(fleets=[fleet_view(services(), name) for name in services().config.models]))
+
+
+@app.post("/v1/fleets/<model>/resume")
+def resume_fleet(model: str) -> Response[str]:
+    _caller()
+    services().config.model_named(model)
+    services().fleets.note_resumed(model)
+    services().queues.wake_dispatch(model)
+    return _json(fleet_view(services(), model))
 
 
 @app.not_found

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from lambdas.api.fleets import hindrance
 from lambdas.environment import Services
 from lambdas.publishing import result_was_replaced
 from lambdas.stores.jobs import Job
@@ -34,7 +35,8 @@ def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView
 
 
 def _why_it_waits(services: Services, job: Job) -> Reason | None:
-    if job.status == "running" and (trouble := services.fleets.trouble(job.settings.model)):
+    model = job.settings.model
+    if job.status == "running" and (trouble := hindrance(model, services.fleets.get(model))):
         return trouble
     return None if job.pages_done else _WAITING.get(job.status)
 
@@ -43,7 +45,7 @@ def models_view(services: Services) -> ModelList:
     views = []
     for name in services.config.models:
         model = services.config.model_named(name)
-        window = model.ctx and (services.fleets.served_window(name, model) or model.ctx)
+        window = model.ctx and (services.fleets.get(name).served_window(model) or model.ctx)
         default = name == services.config.default_model
         views.append(ModelView(id=name, engine=model.engine, default=default, max_model_len=window))
     return ModelList(data=views)

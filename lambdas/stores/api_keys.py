@@ -1,13 +1,7 @@
 """API keys. Only a key's hash is stored, and looking that up compares nothing that an attacker can time."""
 
-import hashlib
-import secrets
-
-from lambdas.stores.table import Item, Table
-
-
-def _key(secret: str) -> Item:
-    return {"pk": f"key#{hashlib.sha256(secret.encode(errors='replace')).hexdigest()}", "sk": "key"}
+from lambdas.stores.table import Table
+from pagefleet.deployment import api_key_item, new_api_key
 
 
 class ApiKeys:
@@ -15,10 +9,10 @@ class ApiKeys:
         self._table = table
 
     def create(self, name: str) -> str:
-        secret = f"pf_{secrets.token_hex(24)}"
-        self._table.create({**_key(secret), "name": name})
+        secret = new_api_key()
+        self._table.create({**api_key_item(secret), "name": name})
         return secret
 
     def name_of(self, secret: str) -> str | None:
-        item = self._table.get(_key(secret))
+        item = self._table.get(api_key_item(secret))
         return str(item["name"]) if item else None

@@ -1,35 +1,91 @@
-"""What is known of each model's fleet: why its pages wait, and the window that its workers serve."""
+"""What is known of each model's fleet: dispatch's state, how pages have ended, and what workers report."""
 
+import json
+import time
+from dataclasses import dataclass
+
+from lambdas.scaling.pausing import FAILING_RUN, Outcomes
+from lambdas.scaling.state import FleetState, WorkerReport
 from lambdas.stores.table import ITEM_VERSION, Item, Table
 from pagefleet.config import ModelConfig
-from pagefleet.results import Reason
+
+_REPORT_KEPT_SECONDS = 6 * 3600
 
 
-def _key(model: str) -> Item:
-    return {"pk": f"fleet#{model}", "sk": "fleet"}
+def _key(model: str, part: str = "fleet") -> Item:
+    return {"pk": f"fleet#{model}", "sk": part}
+
+
+@dataclass(frozen=True)
+class FleetRecord:
+    state: FleetState
+    outcomes: Outcomes
+    window: int | None
+    window_config: str | None
+
+    def served_window(self, model: ModelConfig) -> int | None:
+        """Only a worker of the current configuration speaks for the model."""
+        return self.window if self.window_config == model.config_id else None
 
 
 class Fleets:
+    """Each writer has attributes of its own, so none needs another's lease."""
+
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def trouble(self, model: str) -> Reason | None:
-        message = (self._table.get(_key(model)) or {}).get("trouble")
-        return Reason(code="fleet_trouble", message=message) if message else None
+    def get(self, model: str) -> FleetRecord:
+        item = self._table.get(_key(model)) or {}
+        told = {name: item[name] for name in ("failed_at", "failure_code", "read_at", "resumed_at") if name in item}
+        return FleetRecord(
+            FleetState.model_validate_json(item.get("state", "{}")),
+            Outcomes(failing=len(item.get("failing", ())), **told),
+            item.get("window"),
+            item.get("window_config"),
+        )
 
-    def set_trouble(self, model: str, message: str | None) -> None:
-        expression = "SET #trouble = :trouble, #version = :version"
-        self._table.update(_key(model), expression, trouble=message, version=ITEM_VERSION)
-
-    def served_window(self, name: str, model: ModelConfig) -> int | None:
-        item = self._table.get(_key(name)) or {}
-        return item.get("window") if item.get("window_config") == model.config_id else None
+    def save_state(self, model: str, state: FleetState) -> None:
+        self._set(model, "#state = :state", state=state.model_dump_json(exclude_defaults=True))
 
     def report_window(self, name: str, model: ModelConfig, window: int) -> None:
+        self._set(name, "#window = :window, #window_config = :config", window=window, config=model.config_id)
+
+    def note_read(self, model: str) -> None:
+        self._set(model, "#read_at = :now REMOVE #failing", now=time.time())
+
+    def note_resumed(self, model: str) -> None:
+        self._set(model, "#resumed_at = :now REMOVE #failing", now=time.time())
+
+    def note_failure(self, model: str, culprit: str, code: str) -> bool:
+        """Each culprit counts once. Returns whether the run of failures is long enough to pause the model."""
+        item = self._set(model, "#failed_at = :now, #failure_code = :code", now=time.time(), code=code)
+        if len(item.get("failing", ())) < FAILING_RUN:
+            item = self._table.update(_key(model), "ADD #failing :culprit", culprit={culprit}) or {}
+        return len(item["failing"]) >= FAILING_RUN
+
+    def add_report(self, model: str, report: WorkerReport) -> None:
         self._table.update(
-            _key(name),
-            "SET #window = :window, #window_config = :config, #version = :version",
-            window=window,
-            config=model.config_id,
+            _key(model, f"worker#{report.id}"),
+            "SET #version = :version, #result_at = :at, #boot_seconds = :boot, #load = :load, #expires_at = :expiry "
+            "ADD #pages :pages, #seconds :seconds",
+            "attribute_not_exists(#result_at) OR #result_at <= :at",
             version=ITEM_VERSION,
+            at=report.result_at,
+            boot=report.boot_seconds,
+            load=json.dumps(report.load),
+            expiry=int(time.time()) + _REPORT_KEPT_SECONDS,
+            pages=report.pages,
+            seconds=report.seconds,
         )
+
+    def reports(self, model: str) -> list[WorkerReport]:
+        values = {":fleet": _key(model)["pk"], ":worker": "worker#"}
+        return [
+            WorkerReport.model_validate({**item, "id": item["sk"].partition("#")[2], "load": json.loads(item["load"])})
+            for item in self._table.query("pk = :fleet AND begins_with(sk, :worker)", values, ConsistentRead=True)
+            if item["expires_at"] > time.time()
+        ]
+
+    def _set(self, model: str, changes: str, **values: object) -> Item:
+        expression = f"SET #version = :version, {changes}"
+        return self._table.update(_key(model), expression, None, version=ITEM_VERSION, **values) or {}

@@ -29,6 +29,10 @@ class Page(BaseModel):
     runpod_job: str | None = None
     reading_key: str | None = None
 
+    @property
+    def name(self) -> str:
+        return f"{self.job_id}/{self.number}"
+
 
 def _key(job_id: str, number: int) -> Item:
     return {"pk": f"job#{job_id}", "sk": f"page#{number:08}"}
@@ -57,6 +61,9 @@ class Pages:
         values = {":model": model, ":due": int(due_before)}
         items = self._table.query("flying_for = :model AND due_at <= :due", values, IndexName=IN_FLIGHT_INDEX)
         return map(Page.model_validate, items)
+
+    def count_in_flight(self, model: str) -> int:
+        return self._table.count("flying_for = :model", {":model": model}, IndexName=IN_FLIGHT_INDEX)
 
     def claim(self, job_id: str, number: int, ended_submission: int) -> Page | None:
         """None if the page is not waiting, as when its message came twice.

@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
+from pagefleet.deployment import LANES, page_queue
+
 if TYPE_CHECKING:
     from mypy_boto3_sqs import SQSClient
 
 BATCH = 10
-_RETRY_DELAY_SECONDS = 5
+RETRY_DELAY_SECONDS = 5
+_LONGEST_DELAY_SECONDS = 900
 
 
 class Message(BaseModel):
@@ -27,6 +30,8 @@ class PageMessage(JobMessage):
 
 class ModelMessage(Message):
     model: str
+    own_wakes: int = 0
+    """How often in a row dispatch has woken itself."""
 
 
 class Queues:
@@ -40,11 +45,13 @@ class Queues:
     def ask_assemble(self, job_id: str) -> None:
         self._send("assemble", JobMessage(job_id=job_id))
 
-    def wake_dispatch(self, model: str) -> None:
-        self._send("dispatch", ModelMessage(model=model))
+    def wake_dispatch(self, model: str, delay: int = 0, own_wakes: int = 0) -> None:
+        self._send("dispatch", ModelMessage(model=model, own_wakes=own_wakes), min(delay, _LONGEST_DELAY_SECONDS))
 
-    def queue_pages(self, model: str, job_id: str, numbers: Sequence[int], ended_submission: int = 0) -> None:
-        """At most BATCH pages. The group makes SQS share fairly between a long job and a short one."""
+    def queue_pages(
+        self, model: str, lane: str, job_id: str, numbers: Sequence[int], ended_submission: int = 0
+    ) -> None:
+        """At most BATCH pages. The group asks SQS to share fairly between jobs in one queue."""
         entries: list[Any] = [
             {
                 "Id": str(number),
@@ -52,32 +59,41 @@ class Queues:
                     job_id=job_id, page=number, ended_submission=ended_submission
                 ).model_dump_json(),
                 "MessageGroupId": job_id,
-                "DelaySeconds": _RETRY_DELAY_SECONDS if ended_submission else 0,
+                "DelaySeconds": RETRY_DELAY_SECONDS if ended_submission else 0,
             }
             for number in numbers
         ]
-        if failed := self._sqs.send_message_batch(QueueUrl=self._pages_url(model), Entries=entries).get("Failed"):
+        if failed := self._sqs.send_message_batch(QueueUrl=self._urls[page_queue(model, lane)], Entries=entries).get(
+            "Failed"
+        ):
             raise RuntimeError(f"SQS refused {len(failed)} page messages: {failed[0]['Code']}")
 
-    def take_pages(self, model: str, most: int) -> list[tuple[str, str]]:
+    def take_pages(self, model: str, lane: str, most: int) -> list[tuple[str, str]]:
         """Each message's body and receipt. Without a wait, SQS may answer empty while pages are queued."""
         reply = self._sqs.receive_message(
-            QueueUrl=self._pages_url(model), MaxNumberOfMessages=min(most, BATCH), WaitTimeSeconds=1
+            QueueUrl=self._urls[page_queue(model, lane)], MaxNumberOfMessages=min(most, BATCH), WaitTimeSeconds=1
         )
         return [(message["Body"], message["ReceiptHandle"]) for message in reply.get("Messages", [])]
 
-    def drop_pages(self, model: str, receipts: Sequence[str]) -> None:
+    def drop_pages(self, model: str, lane: str, receipts: Sequence[str]) -> None:
         """One that SQS fails to delete comes again, and is then found to be a duplicate."""
-        if entries := [{"Id": str(index), "ReceiptHandle": receipt} for index, receipt in enumerate(receipts)]:
-            self._sqs.delete_message_batch(QueueUrl=self._pages_url(model), Entries=entries)  # type: ignore[arg-type]
+        entries: list[Any] = [{"Id": str(index), "ReceiptHandle": receipt} for index, receipt in enumerate(receipts)]
+        if entries:
+            self._sqs.delete_message_batch(QueueUrl=self._urls[page_queue(model, lane)], Entries=entries)
 
     def retry_in(self, queue: str, receipt: str, seconds: int) -> None:
         self._sqs.change_message_visibility(
             QueueUrl=self._urls[queue], ReceiptHandle=receipt, VisibilityTimeout=seconds
         )
 
-    def _pages_url(self, model: str) -> str:
-        return self._urls[f"pages/{model}"]
+    def pages_waiting(self, model: str) -> int:
+        """SQS's estimate, which can lag by a minute."""
+        counts: list[Any] = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesDelayed"]
+        replies = (
+            self._sqs.get_queue_attributes(QueueUrl=self._urls[page_queue(model, lane)], AttributeNames=counts)
+            for lane in LANES
+        )
+        return sum(int(count) for reply in replies for count in reply["Attributes"].values())
 
-    def _send(self, queue: str, message: Message) -> None:
-        self._sqs.send_message(QueueUrl=self._urls[queue], MessageBody=message.model_dump_json())
+    def _send(self, queue: str, message: Message, delay: int = 0) -> None:
+        self._sqs.send_message(QueueUrl=self._urls[queue], MessageBody=message.model_dump_json(), DelaySeconds=delay)

@@ -1,6 +1,6 @@
 """The one DynamoDB table, with plain values in and out, and failed conditions as answers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -84,13 +84,19 @@ class Table:
         return True
 
     def query(self, condition: str, values: Item, **options: Any) -> Iterator[Item]:
-        for page in self._client.get_paginator("query").paginate(
+        for page in self._query_pages(condition, values, **options):
+            yield from map(_decode, page["Items"])
+
+    def count(self, condition: str, values: Item, **options: Any) -> int:
+        return sum(page["Count"] for page in self._query_pages(condition, values, Select="COUNT", **options))
+
+    def _query_pages(self, condition: str, values: Item, **options: Any) -> Iterable[Any]:
+        return self._client.get_paginator("query").paginate(
             TableName=self._name,
             KeyConditionExpression=condition,
             ExpressionAttributeValues=_encode(values),
             **options,
-        ):
-            yield from map(_decode, page["Items"])
+        )
 
 
 def _cancellation_codes(error: ClientError) -> list[str]:
@@ -98,9 +104,14 @@ def _cancellation_codes(error: ClientError) -> list[str]:
 
 
 def _encode(item: Item) -> Item:
-    return {name: TypeSerializer().serialize(value) for name, value in item.items()}
+    values = {name: Decimal(f"{value:.6f}") if isinstance(value, float) else value for name, value in item.items()}
+    return {name: TypeSerializer().serialize(value) for name, value in values.items()}
 
 
 def _decode(item: Mapping[str, Any]) -> Item:
     values = {name: TypeDeserializer().deserialize(value) for name, value in item.items()}
-    return {name: int(value) if isinstance(value, Decimal) else value for name, value in values.items()}
+    return {name: _plain(value) if isinstance(value, Decimal) else value for name, value in values.items()}
+
+
+def _plain(number: Decimal) -> int | float:
+    return int(number) if number == int(number) else float(number)

@@ -4,19 +4,27 @@ import asyncio
 import logging
 import os
 import sys
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
+from pagefleet.cli import fleets
 from pagefleet.cli import ocr as ocr_command
+from pagefleet.cli.addresses import deployment
+from pagefleet.cli.doctor import Doctor
 from pagefleet.cli.explain import explain_result
 from pagefleet.cli.terminal import printable
+from pagefleet.client import ApiClient, open_client
 from pagefleet.errors import PagefleetError
 from pagefleet.options import Options
 
 WRONG_USAGE = 2
+
+T = TypeVar("T")
+Api = Annotated[str | None, typer.Option(metavar="URL", help="The deployment; by default, PAGEFLEET_API.")]
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -75,8 +83,46 @@ def explain(
     page: Annotated[int | None, typer.Option(metavar="N", help="The page; by default, every flagged one.")] = None,
 ) -> None:
     """Tell in plain words how a page was read, and why it came back short."""
-    for line in explain_result(result, page):
-        print(printable(line))
+    _print(*explain_result(result, page))
+
+
+@app.command()
+def status(api: Api = None) -> None:
+    """Show each model's pages and workers, and what limits it now."""
+    _print(*_with_client(api, fleets.status))
+
+
+@app.command()
+def resume(
+    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="By default, every paused one.")] = None,
+    api: Api = None,
+) -> None:
+    """End a model's pause, once its cause is fixed."""
+    _print(*_with_client(api, lambda client: fleets.resume(client, model)))
+
+
+@app.command()
+def doctor(
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the deployment's own.")] = None,
+    api: Api = None,
+    timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for a worker.")] = 1800,
+) -> None:
+    """Send a known page through a deployment, and check each link. It may start a GPU. Exit status 1: one failed."""
+    works = _with_client(api, lambda client: Doctor(client, model, timeout, _print).examine())
+    raise typer.Exit(0 if works else 1)
+
+
+def _with_client(api: str | None, work: Callable[[ApiClient], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with open_client(*deployment(api)) as client:
+            return await work(client)
+
+    return asyncio.run(run())
+
+
+def _print(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), flush=True)
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """`pagefleet ocr`: choose where to read, read every file, and report."""
 
 import asyncio
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
@@ -9,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pagefleet.assembly import DocumentFacts, assemble
+from pagefleet.cli.addresses import address, deployment
 from pagefleet.cli.inputs import InputFile, find_inputs
 from pagefleet.cli.local import open_local
 from pagefleet.cli.place import Place
 from pagefleet.cli.remote import open_remote
 from pagefleet.cli.result_folders import ResultFolders, write_result
 from pagefleet.cli.terminal import Report
-from pagefleet.config import check_http_url, load_config
+from pagefleet.config import load_config
 from pagefleet.documents import file_sha256
 from pagefleet.errors import PagefleetError, UsageError
 from pagefleet.options import Options
@@ -51,22 +51,14 @@ async def run(request: Request) -> int:
 def _choose_place(request: Request, report: Report) -> AbstractAsyncContextManager[Place]:
     if request.api is None:
         config = load_config(request.config)
-        return open_local(config, request.options, _address("--server", request.server), report)
+        return open_local(
+            config, request.options, None if request.server is None else address("--server", request.server), report
+        )
     if request.local or request.server:
         raise UsageError("invalid_options", "--api sends the files away; it cannot go with --local or --server.")
     if request.config:
         raise UsageError("invalid_options", "A deployment has its own configuration. Add --local to use --config.")
-    api, key = _address("--api", request.api), os.environ.get("PAGEFLEET_API_KEY", "").strip()
-    if not (api and key and key.isascii() and key.isprintable()):
-        raise UsageError("unauthorized", "Set PAGEFLEET_API_KEY to a key of the deployment, or add --local.")
-    return open_remote(api, key, request.options, request.timeout, report)
-
-
-def _address(flag: str, url: str | None) -> str | None:
-    try:
-        return None if url is None else check_http_url(url)
-    except ValueError as error:
-        raise UsageError("invalid_options", f"{flag}: {error}") from None
+    return open_remote(*deployment(request.api), request.options, request.timeout, report)
 
 
 async def _read_files(

@@ -7,14 +7,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
-
 from pagefleet.assembly import DocumentFacts
 from pagefleet.cli.terminal import Report
-from pagefleet.client import ApiClient, ApiError
+from pagefleet.client import ApiClient, ApiError, open_client
 from pagefleet.errors import UsageError
 from pagefleet.exports import RESULT_FILE
-from pagefleet.http import async_client, without_credentials
+from pagefleet.http import without_credentials
 from pagefleet.jobs import UNFINISHED, JobView
 from pagefleet.options import Options
 from pagefleet.results import DocumentResult, Settings
@@ -75,8 +73,7 @@ class RemotePlace:
 
 @asynccontextmanager
 async def open_remote(url: str, key: str, options: Options, seconds: int, report: Report) -> AsyncIterator[RemotePlace]:
-    async with async_client(url, httpx.Timeout(60, connect=10)) as http:
-        client = ApiClient(url, key, http)
+    async with open_client(url, key) as client:
         models = {model.id: model for model in (await client.models()).data}
         name = options.model or next(model.id for model in models.values() if model.default)
         if name not in models:

@@ -1,6 +1,7 @@
 """A server or a model that fails never gives a page that passes for good."""
 
 import asyncio
+import base64
 import math
 
 import pytest
@@ -171,3 +172,9 @@ async def test_attaching_waits_for_a_server_that_is_loading(server, read):
 
     server.routes["/v1/models"] = loading
     assert (await read()).status == "ok"
+
+
+async def test_a_scans_colour_profile_is_not_sent_on(server, read):
+    await read(encode(sheet(LINE), "JPEG", icc_profile=b"x" * 2000))
+    url = server.seen[0].body["messages"][0]["content"][0]["image_url"]["url"]
+    assert b"iCCP" not in base64.b64decode(url.partition(",")[2])

@@ -7,6 +7,7 @@ import pytest
 
 from devstack.loopback import end_child
 from lambdas.stores.pages import Pages
+from pagefleet.cli.doctor import KNOWN_TEXT
 from tests.stack.conftest import SERVED_WINDOW
 from tests.support.commands import eventually, pagefleet, result_in
 from tests.support.files import encode, pdf, sheet
@@ -17,7 +18,7 @@ PAGE = encode(sheet("Some print"))
 
 @pytest.fixture
 def endpoint(stack):
-    return next(endpoint for name, endpoint in stack.runpod.endpoints.items() if "Surya" in name)
+    return stack.runpod.endpoint_of("surya")
 
 
 @pytest.fixture
@@ -181,3 +182,35 @@ def test_an_older_upload_that_finishes_last_leaves_the_newer_result(bucket, by_h
     put_result(tasks[0], text="Older")
     assert eventually(lambda: bucket.get(f"jobs/{tasks[0]['job_id']}/document.txt")) == "Older\n"
     assert bucket.get(f"results/{name}/document.txt") == "Newer\n"
+
+
+def test_the_doctor_passes_a_sound_deployment(stack, tmp_path):
+    done = pagefleet("doctor", cwd=tmp_path, env=stack.environment())
+    assert (done.returncode, links(done, "ok")) == (0, "key upload queue boot download window accents result")
+
+
+def links(done, verdict):
+    return " ".join(line.split()[1] for line in done.stdout.splitlines() if line.startswith(verdict))
+
+
+@pytest.mark.parametrize(
+    ("change", "failed", "advice"),
+    [
+        ({"PAGEFLEET_API_KEY": "wrong"}, "key", "missing or wrong"),
+        ({}, "accents result", "transformers<5.18"),
+    ],
+)
+def test_the_doctor_names_the_broken_link(stack, server, tmp_path, change, failed, advice):
+    server.script = lambda seen: div(f"<p>{KNOWN_TEXT.replace('è', chr(0xFFFD))}</p>")
+    done = pagefleet("doctor", "--model", "surya", cwd=tmp_path, env=stack.environment() | change)
+    assert (done.returncode, links(done, "FAIL")) == (1, failed)
+    assert advice in done.stdout
+    assert change or f"{SERVED_WINDOW} tokens are served and published" in done.stdout
+
+
+def test_status_shows_the_load_that_the_server_reported(stack, api, server, tmp_path):
+    def shown():
+        api.finished(api.send_file(PAGE, model="surya"))
+        return "cache 42%, 0 running, 3 queued" in pagefleet("status", cwd=tmp_path, env=stack.environment()).stdout
+
+    assert eventually(shown)

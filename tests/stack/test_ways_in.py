@@ -81,7 +81,7 @@ def test_an_event_as_aws_may_send_it_starts_the_file_once(stack, api, bucket):
     (queue,) = (
         name
         for name, one in stack.template.of_type("AWS::SQS::Queue").items()
-        if "ingest" in name and "RedrivePolicy" in one
+        if "split" in name and "RedrivePolicy" in one
     )
     sqs, url = aws_client("sqs", stack.aws_url), stack.template.queue_url(queue)
     event = {"detail": {"bucket": {"name": bucket.name}, "object": {"key": "inbox/twice+%C3%A8.png", "etag": "x"}}}

@@ -17,9 +17,11 @@ def prose(characters, seed=0):
     return " ".join(words)[:characters].rstrip().ljust(characters, ".")
 
 
-def page_reply(characters, seed=0):
-    """A reply of exactly that length, in blocks that each cover the page, so that no ink is left over."""
-    box, blocks = "0 0 1000 1000", max(1, characters // 400)
-    inside = characters - blocks * len(div("<p></p>", box))
+def page_reply(characters, seed=0, tiled=False):
+    """A reply of exactly that length, which leaves no ink over. Its blocks each cover the page, or a band of it."""
+    blocks = max(1, characters // 400)
+    bands = [f"0 {1000 * index // blocks} 1000 {1000 * (index + 1) // blocks}" for index in range(blocks)]
+    boxes = bands if tiled else ["0 0 1000 1000"] * blocks
+    inside = characters - sum(len(div("<p></p>", box)) for box in boxes)
     lengths = [inside // blocks + (index < inside % blocks) for index in range(blocks)]
-    return "".join(div(f"<p>{prose(length, f'{seed}/{index}')}</p>", box) for index, length in enumerate(lengths))
+    return "".join(div(f"<p>{prose(lengths[index], f'{seed}/{index}')}</p>", box) for index, box in enumerate(boxes))

@@ -112,6 +112,12 @@ class FakeVllm:
             case "/v1/models":
                 window = {"max_model_len": self.window} if self.names_window else {}
                 return web.json_response({"object": "list", "data": [{"id": MODEL, "object": "model", **window}]})
+            case "/metrics":
+                gauges = {"kv_cache_usage_perc": 0.42, "num_requests_running": self.running, "num_requests_waiting": 3}
+                lines = [
+                    f'vllm:{name}{{engine="0",model_name="{MODEL}"}} {value:f}\n' for name, value in gauges.items()
+                ]
+                return web.Response(text="# TYPE vllm:num_requests_running gauge\n" + "".join(lines))
             case "/tokenize":
                 prompt = (await request.json())["prompt"]
                 return web.json_response({"count": len(prompt.encode() if self.bad_tokenizer else prompt)})

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from werkzeug.wrappers import Response
 
 from devstack.loopback import LoopbackServer
-from devstack.runpod.api import RunpodApi
-from devstack.runpod.endpoint import Endpoint
+from devstack.runpod.account import open_account
+from devstack.runpod.containers import Processes
+from devstack.runpod.settings import EndpointSettings
 from pagefleet.config import parse_config
 from pagefleet.options import Options
 from pagefleet.tasks import PageTask, StoredPage, WorkerConfig
@@ -46,20 +47,24 @@ class Fleet:
 @contextmanager
 def one_worker(config, folder, env=None):
     """A worker starts with the first job."""
-    fleet, runpod, stopping = Fleet(parse_config(config)), RunpodApi(), threading.Event()
+    fleet, stopping = Fleet(parse_config(config)), threading.Event()
     settings = {
+        "name": "one",
+        "type": "QUEUE",
+        "image": "checkout",
+        "gpu": {"pools": ["ADA_24"]},
         "timeout": 86_400_000,
         "workers": {"min": 0, "max": 1},
-        "scaling": {"requestCount": 1},
+        "scaling": {"type": "REQUEST_COUNT", "requestCount": 1},
         "env": {
             "PAGEFLEET_WORKER": WorkerConfig.of(fleet.config, fleet.config.default_model).model_dump_json(),
             **(env or {}),
         },
     }
-    with closing(LoopbackServer(runpod.answer)) as api, closing(LoopbackServer(fleet.answer)) as files:
+    with open_account(Processes(folder)) as runpod, closing(LoopbackServer(fleet.answer)) as files:
         fleet.files_url = files.url
-        fleet.endpoint = runpod.endpoints["one"] = Endpoint(f"{api.url}/v2/one", settings, 0, folder)
-        thread = threading.Thread(target=fleet.endpoint.run, args=(stopping,))
+        fleet.endpoint = runpod.add_endpoint(EndpointSettings.model_validate(settings))
+        thread = threading.Thread(target=runpod.run, args=(stopping,))
         thread.start()
         try:
             yield fleet

@@ -1,0 +1,212 @@
+"""A burst of pages on one endpoint, in virtual time. RunPod and the workers are modelled; the steering is real."""
+
+import heapq
+import math
+import random
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import count
+
+from lambdas.scaling.state import FleetState, WorkerReport
+from lambdas.scaling.steering import Steering
+from pagefleet.config import FleetConfig
+from pagefleet.runpod_api import ListedWorker
+
+PAGE_SECONDS = 19
+IDLE_SECONDS = 5
+# From a page's end to its result being counted, and from a wake to its pages being at RunPod.
+REPORT_SECONDS = 3
+DISPATCH_SECONDS = 3
+SUBMITS_A_SECOND = 40
+SWEEP_SECONDS = 60
+_EPOCH = 1_000_000_000
+
+
+@dataclass
+class Worker:
+    id: str
+    started: float
+    ready: bool = False
+    running: int = 0
+    held: deque[float] = field(default_factory=deque)
+    """When each of the pages that wait for a slot was taken."""
+    idle_since: float = 0
+    pages: int = 0
+
+
+@dataclass
+class Outcome:
+    finish: float = 0
+    billed: float = 0
+    wasted: float = 0
+    """Billed to workers that got no page."""
+    most_booting: int = 0
+    management_calls: int = 0
+    ready: list[tuple[float, int]] = field(default_factory=lambda: [(0, 0)])
+
+    @property
+    def peak(self) -> tuple[float, int]:
+        """When the fleet first had its greatest size, and that size."""
+        return max(self.ready, key=lambda point: point[1])
+
+
+class Ideal:
+    """Every page is at RunPod from the start, and a boot begins the moment that demand and the limits allow it."""
+
+    def __init__(self, fleet: FleetConfig, pages: int, boot_seconds: float) -> None:
+        self.fleet, self.boot_seconds = fleet, boot_seconds
+        self.now = 0.0
+        self.queued = self.at_runpod = self.unread = pages
+        self.workers: list[Worker] = []
+        self.outcome = Outcome()
+        self.reserve = 0
+        self._events: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = count()
+        self._random = random.Random(0)
+
+    def run(self) -> Outcome:
+        self.begin()
+        while self._events:
+            self.now, _, event = heapq.heappop(self._events)
+            event()
+        assert not self.unread
+        assert not self.workers
+        return self.outcome
+
+    def begin(self) -> None:
+        self.scale()
+
+    def ceiling(self) -> int:
+        return min(self.fleet.max_workers, sum(worker.ready for worker in self.workers) + self.fleet.max_parallel_boots)
+
+    def page_read(self, worker: Worker, seconds: float) -> None:
+        self.outcome.finish = self.now
+
+    def after(self, seconds: float, event: Callable[[], None]) -> None:
+        heapq.heappush(self._events, (self.now + seconds, next(self._order), event))
+
+    def scale(self) -> None:
+        """REQUEST_COUNT. A boot that has begun runs to its end, and is billed."""
+        while len(self.workers) < min(self.ceiling(), math.ceil(self.at_runpod / self.fleet.pages_per_worker)):
+            self._boot(Worker(f"worker-{next(self._order)}", self.now))
+            self.outcome.most_booting = max(self.outcome.most_booting, sum(not one.ready for one in self.workers))
+
+    def _boot(self, worker: Worker) -> None:
+        def become_ready() -> None:
+            worker.ready = True
+            self._note_size()
+            self.feed(worker)
+            self.scale()
+
+        self.workers.append(worker)
+        self.after(self.boot_seconds, become_ready)
+
+    def feed(self, worker: Worker) -> None:
+        slots = self.fleet.pages_per_worker
+        while self.queued and worker.running + len(worker.held) < slots + self.reserve:
+            self.queued -= 1
+            worker.held.append(self.now)
+        while worker.held and worker.running < slots:
+            self._read(worker, worker.held.popleft())
+        if not worker.running and worker.idle_since < worker.started + self.boot_seconds:
+            since = worker.idle_since = self.now
+            self.after(IDLE_SECONDS, lambda: self._stop_if_idle(worker, since))
+
+    def _read(self, worker: Worker, taken: float) -> None:
+        def done() -> None:
+            worker.running, worker.pages = worker.running - 1, worker.pages + 1
+            self.at_runpod, self.unread = self.at_runpod - 1, self.unread - 1
+            self.page_read(worker, self.now - taken)
+            self.feed(worker)
+
+        worker.running, worker.idle_since = worker.running + 1, 0
+        self.after(PAGE_SECONDS * self._random.uniform(0.5, 1.5), done)
+
+    def _stop_if_idle(self, worker: Worker, since: float) -> None:
+        if worker.idle_since == since and not worker.running:
+            self.workers.remove(worker)
+            self.outcome.billed += self.now - worker.started
+            self.outcome.wasted += 0 if worker.pages else self.now - worker.started
+            self._note_size()
+
+    def _note_size(self) -> None:
+        self.outcome.ready.append((self.now, sum(worker.ready for worker in self.workers)))
+
+
+class Steered(Ideal):
+    """Pages wait with us, results are heard late, and dispatch sets the ceiling."""
+
+    def __init__(self, fleet: FleetConfig, pages: int, boot_seconds: float) -> None:
+        super().__init__(fleet, pages, boot_seconds)
+        self.queued = self.at_runpod = self._in_flight = 0
+        self.reserve = fleet.pages_held - fleet.pages_per_worker
+        self._backlog, self._ceiling, self._pass_is_due = pages, 1, False
+        self._state = FleetState()
+        self._reports: dict[str, WorkerReport] = {}
+
+    def begin(self) -> None:
+        if self._backlog + self._in_flight:
+            self._wake()
+            self.after(SWEEP_SECONDS, self.begin)
+
+    def ceiling(self) -> int:
+        return self._ceiling
+
+    def page_read(self, worker: Worker, seconds: float) -> None:
+        written_at = _EPOCH + self.now
+
+        def collect() -> None:
+            report = self._reports.get(worker.id) or WorkerReport(
+                id=worker.id, result_at=0, boot_seconds=self.boot_seconds
+            )
+            report.result_at, report.pages, report.seconds = written_at, report.pages + 1, report.seconds + seconds
+            self._reports[worker.id] = report
+            self._in_flight -= 1
+            self.outcome.finish = self.now
+            self._wake()
+
+        self.after(REPORT_SECONDS, collect)
+
+    def _wake(self) -> None:
+        if not self._pass_is_due:
+            self._pass_is_due = True
+            self.after(DISPATCH_SECONDS, self._dispatch)
+
+    def _dispatch(self) -> None:
+        self._pass_is_due = False
+        steering = Steering(self.fleet, self._state, _Controls(self), 1, self._in_flight, lambda: _EPOCH + self.now)
+        room = min(self._backlog, steering.steer(self._in_flight + self._backlog) - self._in_flight)
+        pages = max(0, min(room, SUBMITS_A_SECOND * DISPATCH_SECONDS))
+        self._backlog, self._in_flight = self._backlog - pages, self._in_flight + pages
+        self.queued, self.at_runpod = self.queued + pages, self.at_runpod + pages
+        for worker in self.workers:
+            if worker.ready:
+                self.feed(worker)
+        self.scale()
+        if room > pages:
+            self._wake()
+
+
+@dataclass
+class _Controls:
+    run: Steered
+
+    def workers(self) -> Sequence[ListedWorker]:
+        self.run.outcome.management_calls += 1
+        return [
+            ListedWorker(id=worker.id, status="RUNNING", startedAt=datetime.fromtimestamp(_EPOCH + worker.started, UTC))
+            for worker in self.run.workers
+        ]
+
+    def reports(self) -> Sequence[WorkerReport]:
+        return list(self.run._reports.values())
+
+    def set_ceiling(self, workers: int) -> None:
+        self.run.outcome.management_calls += 1
+        assert workers >= len(self.run.workers), "RunPod may have removed a busy worker"
+        self.run._ceiling = workers
+
+    def save(self, state: FleetState) -> None:
+        pass

@@ -1,0 +1,96 @@
+"""What must hold before a deploy changes anything. Each check gives its faults in words."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from infra.deploy.account import Account, DeployedStack
+from pagefleet.config import Config
+from pagefleet.deployment import ENDPOINT_MARK_VARIABLE, IN_FLIGHT_INDEX, MAX_WORKERS_VARIABLE, endpoint_mark
+from pagefleet.runpod_api import Endpoint, Management, RunpodError, patiently
+
+# For each kind of store, the properties that CloudFormation can change only by replacing it.
+_REPLACING = {
+    "AWS::S3::Bucket": ("BucketName",),
+    "AWS::DynamoDB::Table": ("TableName", "KeySchema", "LocalSecondaryIndexes"),
+}
+_SMALLEST_QUOTA = 5
+_QUEUE_COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "Delayed", "NotVisible")]
+
+
+def runpod_faults(runpod: Management, config: Config, deployed: DeployedStack | None) -> Iterator[str]:
+    try:
+        endpoints = patiently(runpod.endpoints)()
+    except RunpodError as error:
+        yield f"RunPod cannot be used. {error.in_full} Give a key that may manage endpoints in RUNPOD_API_KEY."
+        return
+    ours = {endpoint_mark(deployed.id, name) for name in deployed.resources} if deployed else set()
+    others = Counter[str]()
+    for endpoint in endpoints:
+        if (endpoint.env or {}).get(ENDPOINT_MARK_VARIABLE) not in ours:
+            others[endpoint.name] += _claim(endpoint)
+    wanted = sum(model.fleet.max_workers for model in config.models.values())
+    if wanted + others.total() <= _SMALLEST_QUOTA:
+        return
+    try:
+        quota = patiently(runpod.worker_quota)()
+    except RunpodError as error:
+        yield f"RunPod's quota of workers cannot be read. {error.in_full} The key needs the scope account:read."
+        return
+    if quota is not None and wanted + others.total() > quota:
+        taken = ", ".join(f"{name} {count}" for name, count in others.items() if count) or "none"
+        yield (
+            f"max_workers adds up to {wanted}, and other endpoints take {others.total()} ({taken}), but RunPod "
+            f"allows this account {quota}. Lower max_workers, or raise the quota: it grows with the account's balance."
+        )
+
+
+def _claim(endpoint: Endpoint) -> int:
+    """Another stage's live ceiling is low while it rests, so its configured one counts."""
+    configured = (endpoint.env or {}).get(MAX_WORKERS_VARIABLE, "")
+    return max(endpoint.max_workers, int(configured) if configured.isdecimal() else 0)
+
+
+def replaced_stores(deployed: DeployedStack, resources: dict[str, Any]) -> Iterator[str]:
+    for name, old in deployed.resources.items():
+        new = resources.get(name)
+        for key in _REPLACING.get(old["Type"], ()):
+            if new is None or old.get("Properties", {}).get(key) != new.get("Properties", {}).get(key):
+                yield f"This deploy would replace {name}, leaving its data behind. Undo that, or use a new stage."
+                break
+
+
+def moved_bucket(deployed: DeployedStack, config: Config) -> Iterator[str]:
+    current = deployed.outputs.get("DocumentsBucket")
+    if (
+        current
+        and config.documents_bucket != current
+        and (config.documents_bucket or not deployed.owns_documents_bucket)
+    ):
+        yield f"The documents are in {current}, and `documents_bucket` would move them. Undo that, or use a new stage."
+
+
+def removed_busy_models(account: Account, deployed: DeployedStack, config: Config) -> Iterator[str]:
+    sqs, dynamodb = account.client("sqs"), account.client("dynamodb")
+    for model, urls in json.loads(deployed.outputs.get("PageQueues", "{}")).items():
+        if model in config.models:
+            continue
+        replies = (sqs.get_queue_attributes(QueueUrl=url, AttributeNames=_QUEUE_COUNTS) for url in urls)
+        pages = sum(int(count) for reply in replies for count in reply["Attributes"].values())
+        pages += dynamodb.query(
+            TableName=deployed.outputs["Table"],
+            IndexName=IN_FLIGHT_INDEX,
+            KeyConditionExpression="flying_for = :model",
+            ExpressionAttributeValues={":model": {"S": model}},
+            Select="COUNT",
+        )["Count"]
+        if pages:
+            yield f"The model {model} would be removed with {pages} pages unread. Keep its table until they are done."
+
+
+def movable_images(config: Config) -> Iterator[str]:
+    for name, model in config.models.items():
+        if model.image and (model.image.endswith(":latest") or not re.search(r"[:@][^/]+$", model.image)):
+            yield f"models.{name}.image needs a tag or digest that never moves, or workers would run different code."

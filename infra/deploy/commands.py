@@ -1,0 +1,157 @@
+"""The steps of each command."""
+
+import getpass
+import json
+import os
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from infra.bundle import build_bundle
+from infra.deploy import checks
+from infra.deploy.account import Account, DeployedStack
+from infra.deploy.images import Images
+from infra.deploy.programs import KEY_VARIABLE, DeployError, cdk, docker_is_running, npx
+from pagefleet.config import Config
+from pagefleet.deployment import runpod_secret_name
+from pagefleet.errors import UsageError
+from pagefleet.runpod_api import MANAGEMENT_URL, Management
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@dataclass
+class Stage:
+    config: Config
+    config_path: Path
+    folder: Path
+    """For the bundle and the synthesised stack."""
+
+    def __post_init__(self) -> None:
+        self._account = Account(self.config)
+        self._assembly = self.folder / f"cdk-{self.config.stage}"
+        say(f"{self._account.stack_name}, in account {self._account.id} and region {self._account.region}")
+
+    def deploy(self) -> None:
+        account, key = self._account, self._runpod_key()
+        images = Images(account, self.config)
+        runpod = Management(os.environ.get("PAGEFLEET_RUNPOD_MANAGEMENT_URL", MANAGEMENT_URL), lambda: key)
+        faults = [*checks.runpod_faults(runpod, self.config, account.deployed), *self._own_faults()]
+        if (missing := images.missing()) and not docker_is_running():
+            faults.append(
+                f"Docker is not running, and {', '.join(missing)} needs an image. Start it, or name an `image`."
+            )
+        _stop_at(faults)
+        _stop_at(self._synthesise(images))
+
+        images.publish()
+        account.store_runpod_key(key)
+        if not account.is_bootstrapped():
+            cdk(account.region, "bootstrap", f"aws://{account.id}/{account.region}")
+        cdk(account.region, "deploy", "--app", str(self._assembly), "--require-approval", "never")
+        deployed = account.read_stack()
+        if deployed is None:
+            raise DeployError("step_failed", f"CDK finished, but there is no stack {account.stack_name}.")
+        self._say_what_next(deployed)
+
+    def diff(self) -> None:
+        images = Images(self._account, self.config)
+        faults = [*self._own_faults(), *self._synthesise(images)]
+        # A change set would upload the bundle, and a preview changes nothing.
+        cdk(self._account.region, "diff", "--app", str(self._assembly), "--no-change-set")
+        for name in images.missing():
+            say(f"The image of {name} would be built and pushed.")
+        _stop_at(faults)
+
+    def destroy(self, confirmed: bool) -> None:
+        account, deployed = self._account, self._deployed()
+        if not confirmed and not (
+            sys.stdin.isatty() and input("Type the stage's name to destroy it: ") == self.config.stage
+        ):
+            raise UsageError("not_confirmed", "Nothing was destroyed. To destroy without being asked, add ARGS=--yes.")
+        cloudformation = account.client("cloudformation")
+        say("Deleting the stack and its RunPod endpoints...")
+        cloudformation.delete_stack(StackName=deployed.id)
+        cloudformation.get_waiter("stack_delete_complete").wait(StackName=deployed.id)
+        print(
+            f"Destroyed. Your documents are still in s3://{deployed.outputs['DocumentsBucket']}.\n"
+            f"Also kept: the table {deployed.outputs['Table']}, the work bucket (which empties itself), the secret "
+            f"{runpod_secret_name(self.config.stage)} and the images in ECR's pagefleet/{self.config.stage}."
+        )
+
+    def create_key(self, name: str) -> None:
+        secret = self._account.create_api_key(self._deployed().outputs["Table"], name)
+        say(f"A new key named {name}. It is not shown again.")
+        print(secret)
+
+    def _deployed(self) -> DeployedStack:
+        if self._account.deployed is None:
+            raise UsageError(
+                "not_deployed", f"There is no {self._account.stack_name} here. Check `stage` and `region`."
+            )
+        return self._account.deployed
+
+    def _runpod_key(self) -> str:
+        key = os.environ.get(KEY_VARIABLE, "").strip() or self._account.stored_runpod_key()
+        if not key and sys.stdin.isatty():
+            key = getpass.getpass("RunPod API key: ").strip()
+        if not key:
+            raise UsageError("no_runpod_key", f"Give the RunPod API key in {KEY_VARIABLE}. Later deploys remember it.")
+        if not (key.isascii() and key.isprintable()):
+            raise UsageError("no_runpod_key", "The RunPod key has characters that no key has. Copy it again.")
+        return key
+
+    def _own_faults(self) -> list[str]:
+        faults = list(checks.movable_images(self.config))
+        if npx() is None:
+            faults.append("CDK's command line needs npx, which comes with npm. Install npm.")
+        if deployed := self._account.deployed:
+            faults += checks.moved_bucket(deployed, self.config)
+            faults += checks.removed_busy_models(self._account, deployed, self.config)
+        return faults
+
+    def _synthesise(self, images: Images) -> list[str]:
+        """Returns what the new template would harm."""
+        from infra.app import synthesise  # It starts Node, which takes seconds.
+
+        bucket_exists = self._uses_existing_bucket()
+        say("Building the Lambdas' bundle and the stack...")
+        shutil.rmtree(self._assembly, ignore_errors=True)
+        code = build_bundle(self.folder)
+        template = synthesise(self.config, code, images.by_model, self._assembly, bucket_exists=bucket_exists)
+        deployed = self._account.deployed
+        return list(checks.replaced_stores(deployed, json.loads(template.read_text())["Resources"])) if deployed else []
+
+    def _uses_existing_bucket(self) -> bool:
+        """One that the stack did not make, or that an earlier `make destroy` kept."""
+        account, name = self._account, self.config.documents_bucket
+        if name is None or (account.deployed and account.deployed.owns_documents_bucket):
+            return False
+        region = account.bucket_region(name)
+        if region not in (None, account.region):
+            raise UsageError("invalid_config", f"The bucket {name} is in {region}, and must be in {account.region}.")
+        return region is not None
+
+    def _say_what_next(self, deployed: DeployedStack) -> None:
+        outputs, region = deployed.outputs, self._account.region
+        dashboard = (
+            f"https://{region}.console.aws.amazon.com/cloudwatch/home#dashboards/dashboard/{outputs['Dashboard']}"
+        )
+        print(
+            f"Deployed.\n  API        {outputs['ApiUrl']}\n  Inbox      s3://{outputs['DocumentsBucket']}/inbox/\n"
+            f"  Dashboard  {dashboard}\n\nGet the first key, and send a known page through:\n"
+            f"  export PAGEFLEET_API={outputs['ApiUrl']}\n"
+            f"  export PAGEFLEET_API_KEY=$(make -s key CONFIG={shlex.quote(str(self.config_path))})\n"
+            "  .venv/bin/pagefleet doctor"
+        )
+        if self.config.alarm_email:
+            print(f"\nAlarms reach {self.config.alarm_email} once the email from AWS is confirmed.")
+
+
+def _stop_at(faults: list[str]) -> None:
+    if faults:
+        raise UsageError("checks_failed", "\n- ".join(["Nothing was changed, because:", *faults]))

@@ -1,0 +1,39 @@
+"""What a model's RunPod endpoint is set up with."""
+
+from pagefleet.config import Config
+from pagefleet.deployment import MAX_WORKERS_VARIABLE
+from pagefleet.tasks import BOOT_LIMIT_SECONDS, BOOT_LIMIT_VARIABLE, WORKER_CONFIG_VARIABLE, Deadlines, WorkerConfig
+
+_LEAST_CUDA = "13.0"  # What the pinned vLLM's torch is built for.
+_DISK_GB = 20
+_QUEUE_DELAY_SECONDS = 1
+
+
+def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object]:
+    """In the words of RunPod's REST v2."""
+    model = config.model_named(name)
+    fleet = model.fleet
+    workers = {"min": 0, "max": fleet.max_workers}
+    scaling: dict[str, object] = {"type": "REQUEST_COUNT", "requestCount": fleet.pages_per_worker}
+    if fleet.idle_seconds:  # RunPod allows no idle timeout with REQUEST_COUNT.
+        workers["idleTimeout"] = fleet.idle_seconds
+        scaling = {"type": "QUEUE_DELAY", "queueDelay": _QUEUE_DELAY_SECONDS}
+    return {
+        "name": f"pagefleet-{config.stage}-{name}",
+        "type": "QUEUE",
+        "image": image,
+        "registry": model.registry,
+        "disk": _DISK_GB,
+        "gpu": {"pools": fleet.gpus, "minCudaVersion": _LEAST_CUDA},
+        "dataCenterIds": fleet.data_centers,
+        "flashboot": "FLASHBOOT",
+        "workers": workers,
+        "scaling": scaling,
+        "timeout": Deadlines(model.page_seconds).execution * 1000,
+        "env": {
+            WORKER_CONFIG_VARIABLE: WorkerConfig.of(config, name).model_dump_json(exclude_defaults=True),
+            BOOT_LIMIT_VARIABLE: str(BOOT_LIMIT_SECONDS),
+            "PAGEFLEET_IMAGE": image,
+            MAX_WORKERS_VARIABLE: str(fleet.max_workers),
+        },
+    }

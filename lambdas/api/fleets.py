@@ -1,0 +1,64 @@
+"""What a caller sees of a model's fleet: its counts, and what limits it now."""
+
+import time
+from datetime import UTC, datetime
+
+from lambdas.environment import Services
+from lambdas.scaling.pausing import is_stalled, pause_reason
+from lambdas.stores.fleets import FleetRecord
+from pagefleet.fleets import FleetView, ServerLoad
+from pagefleet.results import Reason
+
+_LOAD_SHOWN_SECONDS = 900
+
+
+def fleet_view(services: Services, name: str) -> FleetView:
+    model, record, now = services.config.model_named(name), services.fleets.get(name), time.time()
+    state, seen = record.state, record.state.sighting
+    backlog, in_flight = services.queues.pages_waiting(name), services.pages.count_in_flight(name)
+    limit = hindrance(name, record, has_pages=bool(backlog + in_flight))
+    if limit is None and backlog + in_flight:
+        limit = (
+            Reason(code="management_trouble", message=state.management_trouble) if state.management_trouble else None
+        )
+        limit = limit or state.limit
+    return FleetView(
+        model=name,
+        backlog=backlog,
+        in_flight=in_flight,
+        warm=seen.warm,
+        booting=len(seen.booting),
+        workers_seen_at=datetime.fromtimestamp(seen.at, UTC) if seen.at else None,
+        ceiling=state.ceiling,
+        max_workers=model.fleet.max_workers,
+        configured_window=model.ctx,
+        served_window=record.served_window(model),
+        servers=[
+            ServerLoad(
+                worker_id=report.id,
+                reported_at=datetime.fromtimestamp(report.result_at, UTC),
+                cache_use=report.load.get("cache_use"),
+                running=report.load.get("running"),
+                waiting=report.load.get("waiting"),
+            )
+            for report in services.fleets.reports(name)
+            if report.load and now - report.result_at < _LOAD_SHOWN_SECONDS
+        ],
+        limit=limit or Reason(code="idle", message="No page is waiting."),
+    )
+
+
+def hindrance(name: str, record: FleetRecord, *, has_pages: bool = True) -> Reason | None:
+    """Why no page is being read, if that is so."""
+    state, seen, now = record.state, record.state.sighting, time.time()
+    paused = pause_reason(name, state, record.outcomes, now)
+    if paused or not has_pages:
+        return paused
+    if state.trouble:
+        return Reason(code="fleet_trouble", message=state.trouble)
+    if seen.without_gpu and not seen.started:
+        message = "RunPod has no GPU to offer, and the pages wait. More pools in `gpus` or more `data_centers` help."
+        return Reason(code="no_gpu", message=message)
+    if is_stalled(state, now):
+        return Reason(code="stalled", message="Workers are running, but no page has finished for long. See their logs.")
+    return None

@@ -1,0 +1,64 @@
+"""Pages from a queue become RunPod jobs."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+
+from pydantic import ValidationError
+
+from lambdas.environment import Services
+from lambdas.page_endings import retry_after_trouble
+from lambdas.stores.files import reading_key
+from lambdas.stores.jobs import Job
+from lambdas.stores.pages import Page
+from lambdas.stores.queues import PageMessage
+from pagefleet.runpod_api import RunpodError
+from pagefleet.tasks import Deadlines, PageTask
+
+
+def hand_over(
+    services: Services,
+    model: str,
+    lane: str,
+    messages: list[tuple[str, str]],
+    job_of: Callable[[str], Job | None],
+    threads: Executor,
+) -> tuple[int, RunpodError | None]:
+    """Returns how many pages RunPod took, and its sternest refusal."""
+
+    def claim_and_submit(message: PageMessage) -> bool | RunpodError:
+        job = job_of(message.job_id)
+        if job is None or job.finished:
+            return False
+        page = services.pages.claim(job.id, message.page, message.ended_submission)
+        return page is not None and _submit(services, job, page)
+
+    # A message that cannot be read is left, and so ends as a dead letter.
+    readable = {receipt: message for body, receipt in messages if (message := _parse(body))}
+    answers = list(threads.map(claim_and_submit, readable.values()))
+    services.queues.drop_pages(model, lane, list(readable))
+    refusals = [answer for answer in answers if isinstance(answer, RunpodError)]
+    return answers.count(True), max(refusals, key=lambda refusal: refusal.retry_after or 0, default=None)
+
+
+def _parse(body: str) -> PageMessage | None:
+    try:
+        return PageMessage.model_validate_json(body)
+    except ValidationError:
+        return None
+
+
+def _submit(services: Services, job: Job, page: Page) -> bool | RunpodError:
+    deadlines = Deadlines(services.config.models[page.model].page_seconds)
+    task = PageTask(
+        job_id=job.id,
+        page=page.number,
+        settings=services.config.for_current_engine(job.settings),
+        page_url=services.files.page_url(job.id, page.number, deadlines.urls),
+        result_url=services.files.reading_url(reading_key(job.id, page.number, page.submission), deadlines.urls),
+    )
+    try:
+        services.pages.mark_alive(page, services.runpod.submit(task, deadlines))
+    except RunpodError as error:
+        retry_after_trouble(services, page, str(error))
+        return error
+    return True

@@ -1,0 +1,80 @@
+"""What dispatch remembers of a model's fleet from one pass to the next. Times are seconds since the epoch."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from pagefleet.results import Reason
+
+
+class WorkerReport(BaseModel):
+    """What a worker's results have told of it."""
+
+    id: str
+    result_at: float
+    pages: int = 0
+    seconds: float = 0
+    boot_seconds: float | None = None
+    load: dict[str, float] = {}
+
+
+class Sighting(BaseModel):
+    """RunPod's list of workers, read together with their reports."""
+
+    at: float = 0
+    warm: int = 0
+    booting: list[str] = []
+    unhealthy: list[str] = []
+    """These two name each start of a worker, since RunPod starts one id again and again."""
+    without_gpu: int = 0
+    overdue: int = 0
+    """Booting for longer than a boot may take."""
+    last_result_at: float = 0
+    # Until workers have reported: a cold start of vLLM, and a page of surya's among 32.
+    boot_seconds: float = 200
+    page_seconds: float = 19
+
+    @property
+    def started(self) -> int:
+        return self.warm + len(self.booting)
+
+
+class Saturation(BaseModel):
+    since: float
+    warm: int
+    waiting: int
+    stays: bool = False
+
+
+class Pause(BaseModel):
+    cause: Literal["boots", "pages"]
+    message: str
+    since: float
+    until: float
+    """After this, one worker gets pages on trial."""
+    count: int
+
+
+class FleetState(BaseModel):
+    version: Literal[1] = 1
+    ceiling: int = 1
+    ceiling_confirmed_at: float = 0
+    """0 while RunPod may hold another value."""
+    sighting: Sighting = Sighting()
+    saturation: Saturation | None = None
+    limit: Reason | None = None
+
+    management_calls: list[float] = []
+    management_after: float = 0
+    management_trouble: str | None = None
+    submit_after: float = 0
+    refusals: int = 0
+    trouble: str | None = None
+
+    failed_boots: int = 0
+    pause: Pause | None = None
+    resumed_at: float = 0
+    purged_at: float = 0
+    busy_since: float | None = None
+    wake_at: float = 0
+    passes: int = 0

@@ -1,0 +1,141 @@
+"""Each function starts from the bundle alone, under Lambda's own runtime client, and handles an event."""
+
+import json
+import queue
+import subprocess
+import sys
+import time
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from werkzeug.test import EnvironBuilder
+from werkzeug.wrappers import Response
+
+from devstack.aws.api_gateway import to_event
+from devstack.aws.custom_resources import send_event
+from devstack.aws.functions import function_environment
+from devstack.loopback import LoopbackServer
+from infra.bundle import assemble_bundle
+from lambdas.stores.jobs import Job, Jobs
+from pagefleet.deployment import ENDPOINT_TYPE, TIMEOUT_SECONDS
+from pagefleet.results import Settings
+from tests.support.files import CHECKOUT, encode, pdf, sheet
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="awslambdaric is for Linux")
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    task, runtime = tmp_path_factory.mktemp("task"), tmp_path_factory.mktemp("runtime")
+    assemble_bundle(CHECKOUT / ".venv/lambda-packages", task)
+    for name in ("awslambdaric", "runtime_client", "simplejson", "snapshot_restore_py"):
+        spec = find_spec(name)
+        source = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+        (runtime / source.name).symlink_to(source)
+    return task, runtime
+
+
+class Bundled:
+    def __init__(self, stack, folders, module):
+        functions = stack.template.of_type("AWS::Lambda::Function").items()
+        self.name, properties = next(one for one in functions if one[1]["Handler"] == f"lambdas.{module}.handler")
+        self._environment, self._folders = function_environment(self.name, properties, stack.aws_url), folders
+
+    def invoke(self, event):
+        events, answers = [event], queue.Queue()
+
+        def runtime_api(request):
+            if request.method == "POST":
+                answers.put((request.path.rpartition("/")[2], request.get_data()))
+                return Response(status=202)
+            if not events:
+                time.sleep(1)
+                return Response(status=500)
+            headers = {
+                "Aws-Request-Id": "1",
+                "Deadline-Ms": round(time.time() + 300) * 1000,
+                "Invoked-Function-Arn": "arn",
+            }
+            headers = {f"Lambda-Runtime-{name}": value for name, value in headers.items()}
+            return Response(json.dumps(events.pop()), headers=headers, content_type="application/json")
+
+        task, runtime = self._folders
+        with closing(LoopbackServer(runtime_api)) as server:
+            env = {"AWS_LAMBDA_RUNTIME_API": server.url.removeprefix("http://"), "PYTHONPATH": str(runtime)}
+            env |= {"HOME": str(runtime), "TMPDIR": str(runtime), **self._environment}
+            # -S: nothing that is installed here can stand in for what the bundle lacks.
+            command = [sys.executable, "-S", "-m", "awslambdaric", env["_HANDLER"]]
+            with subprocess.Popen(command, cwd=task, env=env) as process:
+                try:
+                    kind, body = answers.get(timeout=200)
+                finally:
+                    process.kill()
+        assert kind == "response", body
+        return json.loads(body)
+
+
+@pytest.fixture
+def bundled(stack, folders):
+    return lambda module: Bundled(stack, folders, module)
+
+
+def records(body):
+    record = {"messageId": "1", "receiptHandle": "1", "attributes": {"ApproximateReceiveCount": "1"}}
+    return {"Records": [record | {"body": json.dumps(body)}]}
+
+
+def test_the_cases_here_cover_every_function(stack):
+    handlers = {one["Handler"].split(".")[1] for one in stack.template.of_type("AWS::Lambda::Function").values()}
+    assert handlers == set(TIMEOUT_SECONDS) == {"api", "split", "dispatch", "collect", "assemble", "sweep", "endpoints"}
+
+
+def test_api(stack, bundled):
+    request = EnvironBuilder("/v1/fleets", headers={"authorization": f"Bearer {stack.api_key}"}).get_request()
+    assert len(json.loads(bundled("api").invoke(to_event(request))["body"])["fleets"]) == 2
+
+
+@pytest.mark.parametrize(
+    "content", [pdf(sheet()), encode(sheet(), "TIFF", compression="tiff_lzw")], ids=["pdf", "tiff"]
+)
+def test_split(stack, bucket, api, bundled, content):
+    bucket.put("scans/bundled", content)
+    head = bucket.s3.head_object(Bucket=bucket.name, Key="scans/bundled")
+    file = {"bucket": bucket.name, "key": "scans/bundled", "etag": head["ETag"], "size": len(content), "modified": ""}
+    job = queued_job(stack, head["ETag"].strip('"'), file=file)
+    assert bundled("split").invoke(records({"job_id": job["id"]})) == {"batchItemFailures": []}
+    assert api.document(job)["summary"]["pages"] == {"blank": 1}
+
+
+def queued_job(stack, job_id, **fields):
+    settings = Settings(model="paddle", engine="paddle", formats=["json"])
+    Jobs(stack.table).create(Job(id=job_id, owner="default", name="a", status="queued", settings=settings, **fields))
+    return {"id": job_id}
+
+
+def test_assemble(stack, api, bundled):
+    job = queued_job(stack, "a" * 32, error={"code": "empty_file", "message": "Empty."})
+    bundled("assemble").invoke(records({"job_id": job["id"]}))
+    assert api.job(job)["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("module", "event", "answer"),
+    [
+        ("dispatch", records({"model": "paddle"}), {"batchItemFailures": []}),
+        (
+            "collect",
+            records({"detail": {"bucket": {"name": "work"}, "object": {"key": "readings/gone/1/1.json"}}}),
+            {"batchItemFailures": []},
+        ),
+        ("sweep", {}, None),
+    ],
+)
+def test_the_others(bundled, module, event, answer):
+    assert bundled(module).invoke(event) == answer
+
+
+def test_endpoints(stack, bundled):
+    name, properties = next(iter(stack.template.of_type(ENDPOINT_TYPE).items()))
+    assert send_event(bundled("endpoints"), "Update", name, properties)["Data"] == stack.template.attributes[name]

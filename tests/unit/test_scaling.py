@@ -1,0 +1,123 @@
+"""The rules as pure functions, and the steering under demand that never rests."""
+
+import random
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import pytest
+
+from benchmarks.scale_out import is_within_target, simulate
+from lambdas.scaling.rules import Counts, plan
+from lambdas.scaling.sightings import sight
+from lambdas.scaling.state import FleetState, Sighting, WorkerReport
+from lambdas.scaling.steering import CALLS_A_MINUTE, Steering
+from pagefleet.config import FleetConfig
+from pagefleet.runpod_api import ListedWorker, RunpodError
+
+FLEET = FleetConfig(max_workers=10, pages_per_worker=16)
+NOW = 1_800_000_000
+
+
+@pytest.mark.parametrize(
+    ("unfinished", "warm", "started", "saturated", "ceiling", "limit"),
+    [
+        (0, 0, 0, False, 1, "idle"),
+        (1, 0, 0, False, 1, "demand"),
+        (64, 0, 0, False, 4, "demand"),
+        (64, 0, 4, False, 4, "demand"),
+        (65, 0, 0, False, 4, "max_parallel_boots"),
+        (10_000, 1, 4, False, 5, "max_parallel_boots"),
+        (10_000, 8, 8, False, 10, "max_workers"),
+        (352, 2, 2, False, 2, "boot_would_be_useless"),
+        (352, 2, 2, True, 3, "saturated"),
+        (352, 2, 3, True, 3, "saturated"),
+        (352 + 17, 2, 2, False, 4, "demand"),
+        (3, 1, 6, False, 6, "boot_would_be_useless"),
+    ],
+)
+def test_the_ceiling(unfinished, warm, started, saturated, ceiling, limit):
+    planned = plan(FLEET, Counts(unfinished, warm, started, 200, 20, saturated))
+    assert (planned.ceiling, planned.limit.code) == (ceiling, limit)
+
+
+def listed(name, status="RUNNING", started=NOW - 100):
+    return ListedWorker(id=name, status=status, startedAt=datetime.fromtimestamp(started, UTC))
+
+
+@pytest.mark.parametrize(
+    ("worker", "idle_seconds", "warm", "booting"),
+    [
+        (listed("a"), None, 1, 0),
+        (listed("a", started=NOW - 10), None, 0, 1),
+        (listed("other"), None, 0, 1),
+        (listed("a", "IDLE"), None, 0, 0),
+        (listed("a", "IDLE"), 60, 1, 0),
+        (listed("a", "UNHEALTHY"), 60, 0, 0),
+    ],
+)
+def test_a_worker_is_warm_only_with_a_result_since_its_start(worker, idle_seconds, warm, booting):
+    reports = [WorkerReport(id="a", result_at=NOW - 30)]
+    seen = sight(FleetConfig(idle_seconds=idle_seconds), Sighting(), [worker], reports, NOW)
+    assert (seen.warm, len(seen.booting)) == (warm, booting)
+
+
+@dataclass
+class Controls:
+    now: float = NOW
+    running: int = 0
+    fails: bool = False
+    calls: list = field(default_factory=list)
+    ceilings: list = field(default_factory=list)
+
+    def workers(self):
+        self.calls.append(self.now)
+        return [listed(str(number)) for number in range(self.running)]
+
+    def reports(self):
+        return []
+
+    def set_ceiling(self, workers):
+        self.calls.append(self.now)
+        self.ceilings.append(workers)
+        if self.fails:
+            raise RunpodError("No answer.")
+
+    def save(self, state):
+        pass
+
+    def steer(self, state, unfinished, in_flight=0, models=1):
+        return Steering(FLEET, state, self, models, in_flight, lambda: self.now).steer(unfinished)
+
+
+@pytest.mark.parametrize("models", [1, 3])
+def test_restless_demand_keeps_within_the_management_quota(models):
+    controls, state, demand = Controls(), FleetState(), random.Random(0)
+    for _ in range(2000):
+        controls.now += 0.7
+        controls.steer(state, demand.choice([1, 20, 40, 500]), models=models)
+    most = max(sum(start <= call < start + 60 for call in controls.calls) for start in controls.calls)
+    assert most == CALLS_A_MINUTE // models
+    assert set(controls.ceilings) == {1, 2, 3, 4}
+
+
+def test_workers_that_runpod_adds_beyond_the_ceiling_do_not_raise_it():
+    controls, state = Controls(), FleetState()
+    for _ in range(5):
+        controls.steer(state, 1000, in_flight=128)
+        controls.now, controls.running = controls.now + 60, state.ceiling + 2
+    assert set(controls.ceilings) == {4}
+
+
+def test_a_write_with_no_answer_is_not_trusted():
+    controls, state = Controls(fails=True), FleetState()
+    assert controls.steer(state, 1000) == 4 * 16
+    controls.now, controls.fails = NOW + 31, False
+    assert controls.steer(state, 1000) == 2 * 4 * 16
+    assert controls.ceilings == [4, 4]
+
+
+def test_in_simulation_a_short_burst_saves_the_ideals_useless_boots():
+    run = simulate(FleetConfig(max_workers=10), 300, 200)
+    assert (run["pagefleet"].wasted, run["pagefleet"].most_booting) == (0, 4)
+    assert run["ideal"].wasted > 800
+    assert is_within_target(run)
