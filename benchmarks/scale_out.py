@@ -67,7 +67,7 @@ def plot(runs: Runs, path: Path) -> None:
         size.set(title=f"Ready workers: {PLOTTED_BURST:,} pages, boots of {boot} s", xlabel="seconds")
         finish.set(title="Finish time / the ideal's", xlabel="pages in the burst")
         billed.set(title="Billed GPU seconds / the ideal's", xlabel="pages in the burst")
-        finish.legend()
+    figure.legend(*size.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(path, dpi=90)
 
 

@@ -18,6 +18,7 @@ def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> 
     parser.add_argument("command", choices=["deploy", "diff", "destroy", "key"])
     parser.add_argument("--config", type=Path, default=Path(__file__).with_name("pagefleet.toml"))
     parser.add_argument("--name", default=DEFAULT_KEY_NAME, help="the new key's; keys of one name share their jobs")
+    parser.add_argument("--table", help="for a key of a stack that your own CDK app deployed")
     parser.add_argument("--yes", action="store_true", help="destroy without asking")
     arguments = parser.parse_args(argv)
     if not re.fullmatch(NAME_PATTERN, arguments.name):
@@ -32,7 +33,7 @@ def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> 
             case "destroy":
                 stage.destroy(arguments.yes)
             case "key":
-                stage.create_key(arguments.name)
+                stage.create_key(arguments.name, arguments.table)
     except (PagefleetError, BotoCoreError, ClientError) as error:
         print(f"{arguments.command}: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1

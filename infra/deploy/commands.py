@@ -83,8 +83,8 @@ class Stage:
             f"{runpod_secret_name(self.config.stage)} and the images in ECR's pagefleet/{self.config.stage}."
         )
 
-    def create_key(self, name: str) -> None:
-        secret = self._account.create_api_key(self._deployed().outputs["Table"], name)
+    def create_key(self, name: str, table: str | None) -> None:
+        secret = self._account.create_api_key(table or self._deployed().outputs["Table"], name)
         say(f"A new key named {name}. It is not shown again.")
         print(secret)
 
