@@ -9,7 +9,8 @@ CONFIG ?= infra/pagefleet.toml
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 SURYA := --extra surya --override requirements/overrides.txt --excludes requirements/excludes.txt
 
-.PHONY: demo dev deploy diff destroy key test test-real-server bench bench-scale-out score-surya lint install lock node
+.PHONY: demo dev deploy diff destroy key keys revoke redrive
+.PHONY: test test-faults test-real-server bench bench-scale-out bench-documents score-surya openapi lint install lock node
 .NOTPARALLEL:
 
 demo: .venv/stack-installed node
@@ -20,11 +21,15 @@ dev: .venv/stack-installed node
 	@exec $(BIN)/python -m devstack $(ARGS)
 
 # For example: make deploy CONFIG=staging.toml
-deploy diff destroy key: .venv/stack-installed node
+deploy diff destroy key keys revoke redrive: .venv/stack-installed node
 	@$(BIN)/python -m infra $@ --config "$(CONFIG)" $(ARGS)
 
 test: lint
 	$(BIN)/python -m pytest $(ARGS)
+
+# For example: make test-faults ARGS="--first-seed 17 --seeds 1"
+test-faults: install
+	$(BIN)/python -m tests.faults.run $(ARGS)
 
 # The served-model client against llama-server and granite-docling. Needs micromamba.
 test-real-server: install
@@ -38,9 +43,15 @@ bench: install
 bench-scale-out: install
 	$(BIN)/python -m benchmarks.scale_out $(ARGS)
 
+bench-documents: install
+	$(BIN)/python -m benchmarks.long_documents $(ARGS)
+
 # For example: make score-surya ARGS=my-pages, where NAME.txt is the transcription of NAME.pdf.
 score-surya: install
 	$(BIN)/python -m benchmarks.score_surya $(ARGS)
+
+openapi: .venv/stack-installed
+	$(BIN)/python -c "from lambdas.api.openapi import openapi_text; print(openapi_text())" > docs/openapi.json
 
 lint: install
 	$(BIN)/ruff check .

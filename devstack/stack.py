@@ -39,6 +39,7 @@ DEFAULT_CONFIG = {"models": {"paddle": {"engine": "paddle", "fleet": {"max_worke
 class Stack:
     template: Template
     gate: Gate
+    gateway: ApiGateway
     runpod: Account
     functions: dict[str, Function]
     pollers: list[QueuePoller]
@@ -55,6 +56,7 @@ class Stack:
 
     def environment(self) -> dict[str, str]:
         ours = {"PAGEFLEET_API": self.api_url, "PAGEFLEET_API_KEY": self.api_key, "PAGEFLEET_BUCKET": self.bucket}
+        ours["PAGEFLEET_TABLE"] = self.template.output("Table")
         return ours | aws_environment(self.aws_url)
 
 
@@ -108,10 +110,13 @@ def build_stack(
         _create_endpoints(template, start)
         functions = {name: start(name) for name in template.of_type("AWS::Lambda::Function")}
         table = Table(aws_client("dynamodb", aws_url), template.output("Table"))
-        api_url = cleanup.enter_context(closing(LoopbackServer(ApiGateway(template, functions).answer))).url
-        pollers, schedules = list(_pollers(template, functions, aws_url)), _schedules(template, functions)
+        gateway = ApiGateway(template, functions)
+        api_url = cleanup.enter_context(closing(LoopbackServer(gateway.answer))).url
+        pollers, schedules = list(_pollers(template, functions, aws_url)), schedules_of(template, functions)
         api_key = ApiKeys(table).create(DEFAULT_KEY_NAME)
-        yield Stack(template, gate, runpod, functions, pollers, schedules, table, aws_url, api_url, api_key, logs)
+        yield Stack(
+            template, gate, gateway, runpod, functions, pollers, schedules, table, aws_url, api_url, api_key, logs
+        )
 
 
 def for_loopback(config: Config) -> Config:
@@ -142,7 +147,7 @@ def _pollers(template: Template, functions: dict[str, Function], aws_url: str) -
         yield QueuePoller(mapping, template.queue_url(mapping["EventSourceArn"]), function, sqs)
 
 
-def _schedules(template: Template, functions: dict[str, Function]) -> list[Schedule]:
+def schedules_of(template: Template, functions: dict[str, Function]) -> list[Schedule]:
     schedules = []
     for rule in template.of_type("AWS::Events::Rule").values():
         for target in rule["Targets"] if "ScheduleExpression" in rule and rule["State"] == "ENABLED" else ():

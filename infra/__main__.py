@@ -1,8 +1,10 @@
-"""`python -m infra`: deploy, preview or destroy the stage that a `pagefleet.toml` describes, or make it a key."""
+"""`python -m infra`: deploy, preview or destroy the stage that a `pagefleet.toml` describes, or operate it."""
 
 import argparse
+import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -15,25 +17,33 @@ from pagefleet.errors import PagefleetError, UsageError
 
 def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> int:
     parser = argparse.ArgumentParser(prog="python -m infra", description=__doc__)
-    parser.add_argument("command", choices=["deploy", "diff", "destroy", "key"])
+    parser.add_argument("command", choices=["deploy", "diff", "destroy", "key", "keys", "revoke", "redrive"])
+    parser.add_argument("which", nargs="?", help="to revoke: a key's id, or a name for all of its keys")
     parser.add_argument("--config", type=Path, default=Path(__file__).with_name("pagefleet.toml"))
     parser.add_argument("--name", default=DEFAULT_KEY_NAME, help="the new key's; keys of one name share their jobs")
-    parser.add_argument("--table", help="for a key of a stack that your own CDK app deployed")
+    parser.add_argument(
+        "--table",
+        default=os.environ.get("PAGEFLEET_TABLE"),
+        help="for the keys of the local stack, or of your own app's",
+    )
     parser.add_argument("--yes", action="store_true", help="destroy without asking")
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_intermixed_args(argv)
+    if (arguments.command == "revoke") != bool(arguments.which):
+        parser.error("revoke, and no other command, takes a key's id or name")
     if not re.fullmatch(NAME_PATTERN, arguments.name):
         parser.error("--name takes up to 40 letters, digits, dots, dashes and underscores")
     try:
         stage = Stage(load_config(arguments.config), arguments.config, folder)
-        match arguments.command:
-            case "deploy":
-                stage.deploy()
-            case "diff":
-                stage.diff()
-            case "destroy":
-                stage.destroy(arguments.yes)
-            case "key":
-                stage.create_key(arguments.name, arguments.table)
+        commands: dict[str, Callable[[], None]] = {
+            "deploy": stage.deploy,
+            "diff": stage.diff,
+            "destroy": lambda: stage.destroy(arguments.yes),
+            "key": lambda: stage.create_key(arguments.name, arguments.table),
+            "keys": lambda: stage.list_keys(arguments.table),
+            "revoke": lambda: stage.revoke_key(arguments.which, arguments.table),
+            "redrive": stage.redrive,
+        }
+        commands[arguments.command]()
     except (PagefleetError, BotoCoreError, ClientError) as error:
         print(f"{arguments.command}: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1

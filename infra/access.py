@@ -9,8 +9,11 @@ from pagefleet.deployment import (
     INBOX_RESULTS,
     JOB_RESULTS,
     PAGES,
+    PASSWORDS,
     READINGS,
+    TURNS,
     UPLOADS,
+    WATCHED_INDEX,
 )
 
 GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
@@ -29,7 +32,9 @@ class Access:
     """Without the right to list a bucket, a missing key cannot be told from a refusal."""
     reads_sources: bool = False
     sends_to: list[str] = field(default_factory=list)
-    counts_pages: bool = False
+    counts: list[str] = field(default_factory=list)
+    """The queues whose length it may ask for."""
+    lists_inbox: bool = False
     takes_pages: bool = False
     calls_runpod: bool = False
 
@@ -48,45 +53,52 @@ ACCESS = {
         },
         indexes=[BY_OWNER_INDEX, IN_FLIGHT_INDEX],
         documents={GET: [INBOX_RESULTS, JOB_RESULTS]},
-        work={GET: [UPLOADS], PUT: [UPLOADS]},
+        work={GET: [UPLOADS], PUT: [UPLOADS, PASSWORDS]},
         reads_sources=True,
-        sends_to=["split", "dispatch"],
-        counts_pages=True,
+        sends_to=["split", "dispatch", "assemble"],
+        counts=[PAGE_QUEUES],
     ),
     "split": Access(
         items={"GetItem": ["job"], "PutItem": ["job"], "UpdateItem": ["job", "lease"]},
         documents={GET: [INBOX]},
-        work={GET: [UPLOADS], PUT: [PAGES, READINGS]},
+        work={GET: [UPLOADS, PASSWORDS], PUT: [PAGES], DELETE: [UPLOADS, PASSWORDS]},
+        sees_missing_work=True,
         reads_sources=True,
-        sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
+        sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
     ),
     "dispatch": Access(
         items={"GetItem": ["job", "fleet"], "Query": ["fleet"], "UpdateItem": ["job", "lease", "fleet"]},
         indexes=[IN_FLIGHT_INDEX],
-        work={GET: [PAGES], PUT: [READINGS]},
+        work={GET: [PAGES], PUT: [READINGS, TURNS]},
         sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
-        counts_pages=True,
+        counts=[PAGE_QUEUES],
         takes_pages=True,
         calls_runpod=True,
     ),
     "collect": Access(
         items={"GetItem": ["job"], "UpdateItem": ["job", "fleet"]},
-        work={GET: [READINGS], PUT: [READINGS]},
+        work={GET: [READINGS, TURNS], DELETE: [READINGS]},
         sees_missing_work=True,
         sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
     ),
     "assemble": Access(
-        items={"GetItem": ["job"], "Query": ["job"], "UpdateItem": ["job", "lease"]},
-        documents={GET: [INBOX, INBOX_RESULTS], PUT: [INBOX_RESULTS, JOB_RESULTS], DELETE: [INBOX_RESULTS]},
-        work={GET: [READINGS]},
+        items={"GetItem": ["job"], "Query": ["job"], "UpdateItem": ["job", "lease"], "DeleteItem": ["job"]},
+        documents={
+            GET: [INBOX, INBOX_RESULTS],
+            PUT: [INBOX_RESULTS, JOB_RESULTS],
+            DELETE: [INBOX, INBOX_RESULTS, JOB_RESULTS],
+        },
+        work={GET: [READINGS], DELETE: [UPLOADS, PASSWORDS, PAGES, READINGS, TURNS]},
         sees_missing_work=True,
     ),
     "sweep": Access(
-        items={"GetItem": ["job"], "UpdateItem": ["job", "fleet"]},
-        indexes=[IN_FLIGHT_INDEX],
-        work={GET: [READINGS], PUT: [READINGS]},
+        items={"GetItem": ["job", "fleet", "inbox"], "Query": ["job"], "UpdateItem": ["job", "fleet", "inbox"]},
+        indexes=[IN_FLIGHT_INDEX, WATCHED_INDEX],
+        work={GET: [UPLOADS, PAGES, READINGS, TURNS], DELETE: [UPLOADS]},
         sees_missing_work=True,
-        sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
+        lists_inbox=True,
+        sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
+        counts=[PAGE_QUEUES, "split", "assemble"],
         calls_runpod=True,
     ),
 }

@@ -9,7 +9,7 @@ from cdk_nag import AwsSolutionsChecks
 
 from infra.pipeline import Pipeline
 from pagefleet.config import Config
-from pagefleet.deployment import LANES, page_queue, stack_name
+from pagefleet.deployment import stack_name
 
 _CONTEXT = {"@aws-cdk/core:validateAgainstDefaultRules": True}
 
@@ -27,15 +27,13 @@ def build_app(
     )
     bucket = s3.Bucket.from_bucket_name(stack, "Existing", config.documents_bucket or "") if bucket_exists else None
     pipeline = Pipeline(stack, "Pagefleet", config=config, code=code, images=images, documents_bucket=bucket)
-    page_queues = {
-        model: [pipeline.queues.named[page_queue(model, lane)].queue_url for lane in LANES] for model in config.models
-    }
+    queues = {name: queue.queue_url for name, queue in pipeline.queues.named.items()}
     outputs = {
         "ApiUrl": pipeline.api_url,
         "DocumentsBucket": pipeline.documents_bucket.bucket_name,
         "Table": pipeline.table.table_name,
         "Dashboard": pipeline.dashboard.dashboard_name,
-        "PageQueues": stack.to_json_string(page_queues),
+        "Queues": stack.to_json_string(queues),
     }
     for name, value in outputs.items():
         CfnOutput(stack, name, value=value)

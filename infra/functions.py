@@ -13,7 +13,7 @@ from infra.queues import Queues
 from infra.runtime import Function, allow, secret_statement
 from infra.storage import Storage
 from pagefleet.config import Config
-from pagefleet.deployment import runpod_secret_name
+from pagefleet.deployment import INBOX, runpod_secret_name
 from pagefleet.errors import UsageError
 from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 
@@ -21,6 +21,7 @@ from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 _VARIABLE_BYTES = 4096
 _FIXED_VARIABLE_BYTES = 1200
 _VARIABLE_BYTES_A_MODEL = 330
+_SPOOL_MB = 9216
 _OF_THE_DEPLOY = {"region": True, "alarm_email": True, "models": {"__all__": {"image", "registry"}}}
 
 
@@ -44,15 +45,14 @@ class Functions(Construct):
                 code,
                 self._environment(name, access),
                 self._statements(access),
-                extra_disk_mb=config.limits.max_bytes // 2**20 if name == "split" else 0,
+                extra_disk_mb={"split": config.limits.max_bytes // 2**20, "assemble": _SPOOL_MB}.get(name, 0),
             ).function
             for name, access in ACCESS.items()
         }
 
     def _environment(self, name: str, access: Access) -> dict[str, str]:
         stack, queues = Stack.of(self), self._queues.named
-        counted = self._queues.pages if access.counts_pages else []
-        used = [*self._targets(access), *counted, *([name] if name in queues else [])]
+        used = self._queue_names([*access.sends_to, *access.counts, *([name] if name in queues else [])])
         environment = {
             "PAGEFLEET_CONFIG": _as_variable(self._config),
             "PAGEFLEET_TABLE": self._storage.table.table_name,
@@ -67,8 +67,8 @@ class Functions(Construct):
             environment["PAGEFLEET_RUNPOD_SECRET"] = runpod_secret_name(self._config.stage)
         return environment
 
-    def _targets(self, access: Access) -> list[str]:
-        return [queue for name in access.sends_to for queue in (self._queues.pages if name == PAGE_QUEUES else [name])]
+    def _queue_names(self, names: list[str]) -> list[str]:
+        return [queue for name in names for queue in (self._queues.pages if name == PAGE_QUEUES else [name])]
 
     def _statements(self, access: Access) -> Iterator[iam.PolicyStatement]:
         storage = self._storage
@@ -93,20 +93,25 @@ class Functions(Construct):
             yield allow(["kms:Decrypt", *(["kms:GenerateDataKey"] if access.writes_documents else [])], [key.key_arn])
         if access.sees_missing_work:
             yield allow(["s3:ListBucket"], [storage.work.bucket_arn])
+        if access.lists_inbox:
+            only = {"StringLike": {"s3:prefix": [INBOX]}}
+            yield iam.PolicyStatement(
+                actions=["s3:ListBucket"], resources=[storage.documents.bucket_arn], conditions=only
+            )
         if access.reads_sources and (sources := self._config.source_prefixes()):
             yield allow(
                 ["s3:GetObject"], [f"arn:{Aws.PARTITION}:s3:::{bucket}/{prefix}*" for bucket, prefix in sources]
             )
 
     def _queue_statements(self, access: Access) -> Iterator[iam.PolicyStatement]:
-        queues = self._queues.named
-        pages = [queues[queue].queue_arn for queue in self._queues.pages]
-        if access.sends_to:
-            yield allow(["sqs:SendMessage"], [queues[queue].queue_arn for queue in self._targets(access)])
-        if access.counts_pages:
-            yield allow(["sqs:GetQueueAttributes"], pages)
-        if access.takes_pages:
-            yield allow(["sqs:ReceiveMessage", "sqs:DeleteMessage"], pages)
+        taken = [PAGE_QUEUES] if access.takes_pages else []
+        for actions, names in (
+            (["sqs:SendMessage"], access.sends_to),
+            (["sqs:GetQueueAttributes"], access.counts),
+            (["sqs:ReceiveMessage", "sqs:DeleteMessage"], taken),
+        ):
+            if names:
+                yield allow(actions, [self._queues.named[queue].queue_arn for queue in self._queue_names(names)])
 
 
 def _as_variable(config: Config) -> str:

@@ -67,11 +67,11 @@ class Pipeline(Construct):
             targets=[targets.LambdaFunction(functions["sweep"], retry_attempts=0)],
         )
         monitoring = Monitoring(self, "Monitoring", config, queues)
-        self.api_url = self._api(functions["api"]).api_endpoint
+        self.api_url = self._api(functions["api"], config.requests_per_second).api_endpoint
         self.documents_bucket, self.table, self.queues = storage.documents, storage.table, queues
         self.alarm_topic, self.dashboard = monitoring.topic, monitoring.dashboard
 
-    def _api(self, function: lambda_.Function) -> apigateway.HttpApi:
+    def _api(self, function: lambda_.Function, rate: int) -> apigateway.HttpApi:
         api = apigateway.HttpApi(self, "Api", default_integration=HttpLambdaIntegration("Function", function))
         access_logs = logs.LogGroup(
             self, "ApiLogs", retention=logs.RetentionDays.ONE_MONTH, removal_policy=RemovalPolicy.DESTROY
@@ -83,7 +83,7 @@ class Pipeline(Construct):
             destination_arn=access_logs.log_group_arn, format=json.dumps(_ACCESS_LOG)
         )
         stage.default_route_settings = apigateway.CfnStage.RouteSettingsProperty(
-            throttling_rate_limit=100, throttling_burst_limit=200
+            throttling_rate_limit=rate, throttling_burst_limit=min(2 * rate, 5000)
         )
         Validations.of(api).acknowledge(
             Acknowledgment(id="AwsSolutions-APIG4", reason="The function checks a bearer key on every route.")

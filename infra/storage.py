@@ -6,10 +6,8 @@ from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
 from pagefleet.config import Config
-from pagefleet.deployment import BY_OWNER_INDEX, IN_FLIGHT_INDEX
+from pagefleet.deployment import BY_OWNER_INDEX, IN_FLIGHT_INDEX, WATCHED_INDEX
 
-# Longer than SQS keeps a page's message, so that a page that waits never loses its file.
-_WORK_DAYS = 30
 # Kept by every update and by a destroy. Only a first deploy that fails takes its empty stores with it.
 _KEPT = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE
 
@@ -22,7 +20,7 @@ class Storage(Construct):
             _send_events(documents)
         self.work = self._bucket("Work", None)
         self.work.add_lifecycle_rule(
-            expiration=Duration.days(_WORK_DAYS), abort_incomplete_multipart_upload_after=Duration.days(1)
+            expiration=Duration.days(config.work_days), abort_incomplete_multipart_upload_after=Duration.days(1)
         )
         self.table = dynamodb.Table(
             self,
@@ -47,6 +45,12 @@ class Storage(Construct):
             index_name=IN_FLIGHT_INDEX,
             partition_key=_text("flying_for"),
             sort_key=dynamodb.Attribute(name="due_at", type=dynamodb.AttributeType.NUMBER),
+        )
+        self.table.add_global_secondary_index(
+            index_name=WATCHED_INDEX,
+            partition_key=_text("watched"),
+            sort_key=dynamodb.Attribute(name="check_at", type=dynamodb.AttributeType.NUMBER),
+            projection_type=dynamodb.ProjectionType.KEYS_ONLY,
         )
 
     def _bucket(self, name: str, bucket_name: str | None) -> s3.Bucket:

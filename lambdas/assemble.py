@@ -1,18 +1,23 @@
-"""A job's pages are all in, or its file was refused: write its text and diagnostics, and finish it."""
+"""A job's last step. Its pages are in, or it was stopped: write its result. Or it was deleted: erase it."""
 
+import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 from lambdas.consuming import consume, work_on_job
 from lambdas.environment import Services, logger, services
-from lambdas.page_endings import InvalidReadingError, load_reading
+from lambdas.erasing import erase
 from lambdas.publishing import publish
+from lambdas.readings import InvalidReadingError, load_reading
+from lambdas.stores.files import password_key
 from lambdas.stores.jobs import Job
 from lambdas.stores.pages import Page
 from lambdas.stores.queues import JobMessage
-from pagefleet.assembly import assemble
+from pagefleet.assembly import CANCELLED, assemble, outline
+from pagefleet.page_ranges import select_pages
 from pagefleet.results import PageResult, Reason, failed_page
 
 _FETCHES_AT_ONCE = 16
@@ -25,26 +30,61 @@ def handler(event: dict[str, Any], _context: object) -> Any:
 
 
 def finish(services: Services, job_id: str) -> None:
-    work_on_job(services, "assemble", job_id, partial(_finish, services))
+    if (job := services.jobs.get(job_id)) and (job.deleted_at or job.ready_to_assemble):
+        work_on_job(services, "assemble", job_id, partial(_finish, services))
 
 
 def _finish(services: Services, job: Job, deadly: bool) -> None:
+    if job.deleted_at:
+        erase(services, job)
+        return
     if not job.ready_to_assemble:
         return
     facts = job.facts()
     if deadly and not facts.error:
-        message = "Putting the pages together ran out of time or memory, twice. Read the file in parts (pages)."
+        message = (
+            "Putting the pages together ran out of time or memory again and again. Read the file in parts (pages)."
+        )
         facts.error = Reason(code="assembly_failed", message=message)
-    with ThreadPoolExecutor(_FETCHES_AT_ONCE) as threads:
-        pages = [] if facts.error else list(threads.map(partial(_result_of, services), services.pages.of_job(job.id)))
-    document = assemble(facts, pages)
-    services.jobs.mark_finished(document, publish(services.files, job, document))
+    # The pages go through a file, so that memory holds only their outlines.
+    with tempfile.TemporaryFile() as spool:
+        outlines = [_spooled(spool, page) for page in (() if facts.error else _results(services, job))]
+        document = assemble(facts, outlines, job.ending)
+        prefix = publish(services, job, document, partial(_unspooled, spool))
+    if job.has_password:
+        services.files.delete_work(password_key(job.id))
+    services.jobs.mark_finished(document, prefix)
     logger.info("Finished a job", job_id=job.id, status=document.status, pages=document.summary.pages)
 
 
-def _result_of(services: Services, page: Page) -> PageResult:
+def _spooled(spool: IO[bytes], page: PageResult) -> PageResult:
+    spool.write(page.model_dump_json().encode() + b"\n")
+    return outline(page)
+
+
+def _unspooled(spool: IO[bytes]) -> Iterator[PageResult]:
+    spool.seek(0)
+    return map(PageResult.model_validate_json, spool)
+
+
+def _results(services: Services, job: Job) -> Iterator[PageResult]:
+    """One for each page that was asked for, whatever the table holds."""
+    known = {page.number: page for page in services.pages.of_job(job.id)}
+    numbers = select_pages(job.settings.pages, job.page_count or 0)
+    pages = [known.get(number) or Page(job_id=job.id, number=number, model=job.settings.model) for number in numbers]
+    with ThreadPoolExecutor(_FETCHES_AT_ONCE) as threads:
+        for start in range(0, len(pages), 2 * _FETCHES_AT_ONCE):
+            yield from threads.map(partial(_result_of, services, job), pages[start : start + 2 * _FETCHES_AT_ONCE])
+
+
+def _result_of(services: Services, job: Job, page: Page) -> PageResult:
+    if page.failure:
+        return failed_page(page.number, page.model, page.failure)
+    # A stopped job also keeps what was read but not yet counted.
     with suppress(InvalidReadingError):
-        if page.reading_key and (result := load_reading(services, page.reading_key)):
+        if page.submission and (result := load_reading(services, page.reading_key or page.latest_reading_key)):
             return result
-    message = "This page's result was gone from the work bucket before the document was done. Send the file again."
-    return failed_page(page.number, page.model, Reason(code="result_lost", message=message))
+    if page.state == "done" or job.ending is None:
+        return failed_page(page.number, page.model, services.files.expired("This page's result").reason)
+    unread = failed_page(page.number, page.model, job.ending)
+    return unread.model_copy(update={"status": "not_read"}) if job.ending.code == CANCELLED.code else unread

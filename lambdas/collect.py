@@ -10,9 +10,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from lambdas.consuming import consume, created_object
 from lambdas.environment import Services, services
-from lambdas.page_endings import InvalidReadingError, load_reading, retry_after_failure, take_reading
+from lambdas.page_endings import retry_after_failure, take_reading
+from lambdas.readings import InvalidReadingError, load_reading
 from lambdas.scaling.state import WorkerReport
-from lambdas.stores.files import parse_reading_key, reading_key
+from lambdas.stores.files import parse_reading_key
 from lambdas.stores.queues import RETRY_DELAY_SECONDS
 from pagefleet.results import PageResult
 
@@ -76,14 +77,17 @@ def handler(event: dict[str, Any], _context: object) -> Any:
 
 def collect(services: Services, event: str, news: dict[str, News]) -> None:
     key = created_object(event)[1]
-    page = services.pages.get(*parse_reading_key(key))
+    job_id, number = parse_reading_key(key)
+    job = services.jobs.get(job_id)
+    page = services.pages.get(job_id, number) if job and not job.deleted_at else None
     if page is None:
+        services.files.delete_work(key)  # A late result of a deleted job.
         return
     try:
         result = load_reading(services, key)
     except InvalidReadingError:
-        if page.state == "submitted" and key == reading_key(page.job_id, page.number, page.submission):
-            retry_after_failure(services, page, "its result was not valid")
+        if page.state == "submitted" and key == page.latest_reading_key:
+            retry_after_failure(services, page, "its result was not valid", own_fault=True)
             news[page.model].any_requeued = True
         return
     if result:

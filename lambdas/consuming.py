@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
@@ -13,7 +14,7 @@ from lambdas.stores.leases import LeaseHeldError
 from pagefleet.deployment import TIMEOUT_SECONDS
 
 # A file that kills a function raises nothing. Only a count of tries that never ended can show it.
-_MOST_DEATHS = 2
+_MOST_DEATHS = 4
 
 
 def consume(services: Services, queue: str, event: dict[str, Any], handle: Callable[[str], None]) -> Any:
@@ -40,21 +41,27 @@ def created_object(body: str) -> tuple[str, str]:
     return detail["bucket"]["name"], detail["object"]["key"]
 
 
-def work_on_job(services: Services, step: str, job_id: str, work: Callable[[Job, bool], None]) -> None:
-    """Run one step of a job under its lease, telling it whether earlier tries have killed the function."""
+def work_on_job(services: Services, step: str, job_id: str, work: Callable[[Job, bool], None]) -> bool:
+    """Run one step of a job under its lease, telling it whether earlier tries have killed the function.
 
-    def counted() -> None:
-        job = services.jobs.get(job_id)
-        if job is None or job.finished:
-            return
-        services.jobs.count_try(job_id, step)
+    Returns False if another holds the lease. Should that one die, its own message comes again, and the sweep's.
+    """
+    with ExitStack() as stack:
         try:
-            work(job, getattr(job, f"{step}_tries") >= _MOST_DEATHS)
+            stack.enter_context(services.leases.hold(f"{step}#{job_id}", TIMEOUT_SECONDS[step]))
+        except LeaseHeldError:
+            return False
+        job = services.jobs.get(job_id)
+        if job is None:
+            return True
+        deaths = getattr(job, f"{step}_tries")
+        services.jobs.count_try(job_id, step, deaths + 1)
+        try:
+            work(job, deaths >= _MOST_DEATHS)
         except MemoryError:
             raise  # As good as a death, so it stays counted.
         except Exception:
-            services.jobs.count_try(job_id, step, -1)
+            services.jobs.count_try(job_id, step, deaths)
             raise
-        services.jobs.count_try(job_id, step, -1)
-
-    services.leases.run(f"{step}#{job_id}", TIMEOUT_SECONDS[step], counted)
+        services.jobs.count_try(job_id, step, 0)
+    return True

@@ -17,6 +17,7 @@ from lambdas.metrics import emit
 from lambdas.scaling.pausing import is_stalled, review_pause
 from lambdas.scaling.state import FleetState, WorkerReport
 from lambdas.scaling.steering import Steering
+from lambdas.stopping import withdraw_job
 from lambdas.stores.leases import LeaseHeldError
 from lambdas.stores.queues import BATCH, RETRY_DELAY_SECONDS, ModelMessage
 from pagefleet.deployment import BACKLOG, NORMAL, TIMEOUT_SECONDS, Metric
@@ -35,9 +36,15 @@ def handler(event: dict[str, Any], _context: object) -> Any:
     stop_at = time.monotonic() + _WORKING_SECONDS
     own_wakes = max((_own_wakes(record["body"]) for record in event["Records"]), default=0)
     once_a_model = cache(lambda model: dispatch(services(), model, stop_at, own_wakes))
-    return consume(
-        services(), "dispatch", event, lambda body: once_a_model(ModelMessage.model_validate_json(body).model)
-    )
+
+    def handle(body: str) -> None:
+        message = ModelMessage.model_validate_json(body)
+        if message.model in services().config.models:
+            if message.stopped_job:
+                withdraw_job(services(), message.model, message.stopped_job, stop_at)
+            once_a_model(message.model)
+
+    return consume(services(), "dispatch", event, handle)
 
 
 def _own_wakes(body: str) -> int:
@@ -48,16 +55,12 @@ def _own_wakes(body: str) -> int:
 
 
 def dispatch(services: Services, model: str, stop_at: float, own_wakes: int) -> None:
-    if model not in services.config.models:
-        return
-
-    def one_pass() -> None:
-        Pass(services, model, stop_at).run(own_wakes)
-
     # Turned away, we have left word for the holder to look again. Each model gets a pass, however late it is.
     with suppress(LeaseHeldError):
-        while services.leases.run(f"dispatch#{model}", TIMEOUT_SECONDS["dispatch"], one_pass):
-            if time.monotonic() > stop_at:
+        while True:
+            with services.leases.hold(f"dispatch#{model}", TIMEOUT_SECONDS["dispatch"]) as lease:
+                Pass(services, model, stop_at).run(own_wakes)
+            if not lease.asked or time.monotonic() > stop_at:
                 return
 
 
@@ -87,7 +90,6 @@ class Pass:
         self._state, self._outcomes = record.state, record.outcomes
         self._in_flight = self._in_flight_before = services.pages.count_in_flight(model)
         self._waiting = services.queues.pages_waiting(model)
-        self._job_of = cache(services.jobs.get)
 
     def run(self, own_wakes: int) -> None:
         state = self._state
@@ -128,7 +130,7 @@ class Pass:
                     # SQS's count lags, so the ceiling is set again for the pages that really are there.
                     self._waiting = max(0, self._waiting - len(taken))
                     taken = taken[: max(0, self._steer(len(taken)))]
-                    submitted, refusal = hand_over(self._services, self._model, lane, taken, self._job_of, threads)
+                    submitted, refusal = hand_over(self._services, self._model, lane, taken, threads)
                     self._in_flight += submitted
                     self._note_answer(submitted, refusal)
                     if refusal or time.monotonic() > self._stop_at:

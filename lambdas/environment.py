@@ -15,6 +15,7 @@ from pydantic import BaseModel, BeforeValidator, Json
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.files import Files
 from lambdas.stores.fleets import Fleets
+from lambdas.stores.inbox import InboxRounds
 from lambdas.stores.jobs import Jobs
 from lambdas.stores.leases import Leases
 from lambdas.stores.pages import Pages
@@ -49,6 +50,7 @@ class Services:
     leases: Leases
     fleets: Fleets
     api_keys: ApiKeys
+    inbox_rounds: InboxRounds
     files: Files
     queues: Queues
     runpod: Runpod
@@ -78,7 +80,8 @@ def services() -> Services:
         leases=Leases(table),
         fleets=Fleets(table),
         api_keys=ApiKeys(table),
-        files=Files(session.client("s3", config=signing), env.documents_bucket, env.work_bucket),
+        inbox_rounds=InboxRounds(table),
+        files=Files(session.client("s3", config=signing), env.documents_bucket, env.work_bucket, env.config.work_days),
         queues=Queues(session.client("sqs", config=usual), env.queues),
         runpod=Runpod(Connection(env.runpod_url, key), Management(env.runpod_management_url, key), env.endpoints or {}),
     )

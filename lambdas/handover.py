@@ -1,13 +1,12 @@
 """Pages from a queue become RunPod jobs."""
 
-from collections.abc import Callable
 from concurrent.futures import Executor
 
 from pydantic import ValidationError
 
 from lambdas.environment import Services
 from lambdas.page_endings import retry_after_trouble
-from lambdas.stores.files import reading_key
+from lambdas.stores.files import turn_key
 from lambdas.stores.jobs import Job
 from lambdas.stores.pages import Page
 from lambdas.stores.queues import PageMessage
@@ -20,20 +19,20 @@ def hand_over(
     model: str,
     lane: str,
     messages: list[tuple[str, str]],
-    job_of: Callable[[str], Job | None],
     threads: Executor,
 ) -> tuple[int, RunpodError | None]:
     """Returns how many pages RunPod took, and its sternest refusal."""
 
     def claim_and_submit(message: PageMessage) -> bool | RunpodError:
-        job = job_of(message.job_id)
-        if job is None or job.finished:
+        job = jobs[message.job_id]
+        if job is None or job.stopped:
             return False
-        page = services.pages.claim(job.id, message.page, message.ended_submission)
+        page = services.pages.claim(job.id, message.page)
         return page is not None and _submit(services, job, page)
 
     # A message that cannot be read is left, and so ends as a dead letter.
     readable = {receipt: message for body, receipt in messages if (message := _parse(body))}
+    jobs = {job_id: services.jobs.get(job_id) for job_id in {message.job_id for message in readable.values()}}
     answers = list(threads.map(claim_and_submit, readable.values()))
     services.queues.drop_pages(model, lane, list(readable))
     refusals = [answer for answer in answers if isinstance(answer, RunpodError)]
@@ -49,12 +48,14 @@ def _parse(body: str) -> PageMessage | None:
 
 def _submit(services: Services, job: Job, page: Page) -> bool | RunpodError:
     deadlines = Deadlines(services.config.models[page.model].page_seconds)
+    turn = turn_key(job.id, page.number, page.submission)
     task = PageTask(
         job_id=job.id,
         page=page.number,
         settings=services.config.for_current_engine(job.settings),
         page_url=services.files.page_url(job.id, page.number, deadlines.urls),
-        result_url=services.files.reading_url(reading_key(job.id, page.number, page.submission), deadlines.urls),
+        result_url=services.files.write_once_url(page.latest_reading_key, deadlines.urls),
+        turn_url=services.files.write_once_url(turn, deadlines.urls) if page.alone else None,
     )
     try:
         services.pages.mark_alive(page, services.runpod.submit(task, deadlines))

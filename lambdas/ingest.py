@@ -3,7 +3,7 @@
 from urllib.parse import unquote_plus
 
 from lambdas.environment import Services, logger
-from lambdas.stores.files import upload_key
+from lambdas.stores.files import Stored, upload_key
 from lambdas.stores.jobs import Job, derived_job_id
 from pagefleet.deployment import INBOX, UPLOADS
 from pagefleet.documents.file_types import is_junk
@@ -12,18 +12,26 @@ from pagefleet.documents.file_types import is_junk
 def ingest(services: Services, bucket: str, key: str) -> list[str]:
     """Returns the ids of the jobs that now have their file."""
     if bucket == services.files.work_bucket:
-        return _note_upload(services, key.removeprefix(UPLOADS))
+        job_id = key.removeprefix(UPLOADS)
+        return [job_id] if note_upload(services, job_id) else []
     # AWS does not say whether these events encode their keys. Starting a file twice makes one job, so try both.
     keys = [one for one in dict.fromkeys((key, unquote_plus(key))) if one.startswith(INBOX) and not is_junk(one)]
     return [job_id for one in keys for job_id in _start_inbox_file(services, one)]
 
 
-def _note_upload(services: Services, job_id: str) -> list[str]:
-    file = services.files.look_up(services.files.work_bucket, upload_key(job_id))
-    if file is None:
-        return []
-    services.jobs.mark_uploaded(job_id, file)
-    return [job_id]
+def note_upload(services: Services, job_id: str) -> bool:
+    """Returns whether the job has its file."""
+    job = services.jobs.get(job_id)
+    if job is None or job.deleted_at or (job.stopped and job.file is None):
+        services.files.delete_work(upload_key(job_id))  # Its form outlived the job.
+        return False
+    if file := services.files.look_up(services.files.work_bucket, upload_key(job_id)):
+        services.jobs.mark_uploaded(job_id, file)
+    return file is not None
+
+
+def inbox_job_id(file: Stored) -> str:
+    return derived_job_id(file.uri, file.etag, file.modified)
 
 
 def _start_inbox_file(services: Services, key: str) -> list[str]:
@@ -34,7 +42,7 @@ def _start_inbox_file(services: Services, key: str) -> list[str]:
     owner, options = services.config.inbox.rule_for(name)
     job = services.jobs.create(
         Job(
-            id=derived_job_id(file.uri, file.etag, file.modified),
+            id=inbox_job_id(file),
             owner=owner,
             name=name,
             status="queued",

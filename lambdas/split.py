@@ -1,8 +1,9 @@
-"""Open a job's file, copy each page out, and queue the pages. Safe to run again after a death at any point."""
+"""Open a job's file, copy each page out, and queue the pages. It goes on from its last checkpoint."""
 
 import json
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,21 @@ from typing import Any
 from lambdas.consuming import consume, created_object, work_on_job
 from lambdas.environment import Services, logger, services
 from lambdas.ingest import ingest
-from lambdas.page_endings import fail_page
+from lambdas.page_endings import fail_page, lane_of
 from lambdas.publishing import check_result_fits
-from lambdas.stores.files import page_key
+from lambdas.stores.files import page_key, password_key
 from lambdas.stores.jobs import Job
 from lambdas.stores.queues import BATCH, JobMessage
 from pagefleet.assembly import DocumentFacts
-from pagefleet.deployment import BACKLOG, NORMAL
-from pagefleet.documents import Document, check_size, file_sha256, open_document, pages_to_read
+from pagefleet.documents import Document, check_size, file_sha256, pages_to_read
+from pagefleet.documents.guarded import open_guarded
 from pagefleet.errors import DocumentError, PageError
+
+CHECKPOINT_PAGES = 100
+# Then the rest is asked for again. Should Lambda stop that chain of messages, the sweep begins a new one.
+WORKING_SECONDS = 400
+_MOST_BYTES_HELD = 64 * 2**20
+_LONGEST_PASSWORD_BYTES = 4096
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
@@ -36,26 +43,38 @@ def _handle(services: Services, body: str) -> None:
 
 
 def split(services: Services, job_id: str) -> None:
-    work_on_job(services, "split", job_id, lambda job, deadly: _split_or_refuse(services, job, deadly))
+    job = services.jobs.get(job_id)
+    if job is None or job.split_done or job.stopped or job.file is None:
+        return
+    if not work_on_job(services, "split", job_id, partial(_split_or_refuse, services, time.time() + WORKING_SECONDS)):
+        return
+    job = services.jobs.get(job_id)
+    if job and (job.ready_to_assemble or job.deleted_at):
+        services.queues.ask_assemble(job_id)
+    elif job and not (job.split_done or job.stopped):
+        services.queues.ask_split(job_id)  # Only now that the lease is free.
 
 
-def _split_or_refuse(services: Services, job: Job, deadly: bool) -> None:
+def _split_or_refuse(services: Services, stop_at: float, job: Job, deadly: bool) -> None:
+    if job.split_done or job.stopped:
+        return
     facts = job.facts()
-    if not job.split_done:
-        try:
-            if deadly:
-                message = "Opening the file ran out of time or memory, twice. Split it into smaller files."
-                raise DocumentError("split_failed", message)
-            _split(services, job, facts)
-        except DocumentError as error:
-            logger.info("Refused a file", job_id=job.id, code=error.code)
-            facts.error = error.reason
-            services.jobs.mark_refused(facts)
-    if facts.error:
-        services.queues.ask_assemble(job.id)
+    try:
+        if deadly:
+            message = "Splitting the file ran out of time or memory again and again. Send it as smaller files."
+            raise DocumentError("split_failed", message)
+        if not _split(services, job, facts, stop_at):
+            return
+    except DocumentError as error:
+        logger.info("Refused a file", job_id=job.id, code=error.code)
+        facts.error = error.reason
+        services.jobs.mark_refused(facts)
+    if job.has_password:
+        services.files.delete_work(password_key(job.id))
 
 
-def _split(services: Services, job: Job, facts: DocumentFacts) -> None:
+def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -> bool:
+    """Returns whether it got to the end."""
     assert job.file
     if job.settings.model not in services.config.models:
         message = f"A deploy has removed the model {job.settings.model}. Send the file again with another."
@@ -67,41 +86,59 @@ def _split(services: Services, job: Job, facts: DocumentFacts) -> None:
     path = Path(tempfile.gettempdir(), "pagefleet-source")
     try:
         services.files.download(job.file, path)
-        facts.sha256 = file_sha256(path)
-        with open_document(path, services.config.limits, job.password) as document:
+        facts.sha256 = job.sha256 or file_sha256(path)
+        with open_guarded(path, services.config.limits, _password(services, job)) as document:
             facts.page_count = document.page_count
             numbers = pages_to_read(document, job.settings.pages)
             services.jobs.mark_opened(job.id, facts.sha256, document.page_count, len(numbers))
-            _fan_out(services, job, document, numbers)
+            return _fan_out(services, job, document, numbers, stop_at)
     finally:
         path.unlink(missing_ok=True)
-    services.jobs.mark_split(job.id)
-    logger.info("Split a file", job_id=job.id, pages=len(numbers))
 
 
-def _fan_out(services: Services, job: Job, document: Document, numbers: list[int]) -> None:
+def _password(services: Services, job: Job) -> str | None:
+    if not job.has_password:
+        return None
+    if (password := services.files.get_work(password_key(job.id), _LONGEST_PASSWORD_BYTES)) is None:
+        raise services.files.expired("The password")
+    return password.decode()
+
+
+def _fan_out(services: Services, job: Job, document: Document, numbers: list[int], stop_at: float) -> bool:
     model = job.settings.model
-    fleet = services.config.models[model].fleet
-
-    def store(number: int, page_file: bytes) -> None:
-        services.files.put_work(page_key(job.id, number), page_file)
-        services.pages.create(job.id, number, model)
-
     with ThreadPoolExecutor(BATCH) as uploads:
-        for start in range(0, len(numbers), BATCH):
-            storing = {}
-            for number in numbers[start : start + BATCH]:
-                try:
-                    storing[number] = uploads.submit(store, number, document.page_file(number))
-                except PageError as error:
-                    services.pages.create(job.id, number, model)
-                    fail_page(services, job.id, number, model, error.reason)
-            for stored in storing.values():
-                stored.result()
-            if storing:
-                # What the whole fleet reads in one go is a short document.
-                lane = NORMAL if start < fleet.max_workers * fleet.pages_per_worker else BACKLOG
-                services.queues.queue_pages(model, lane, job.id, list(storing))
-            # The GPU need not wait for the end of a long file.
-            if start % (10 * BATCH) == 0 or start + BATCH >= len(numbers):
+        for start in range(job.pages_split, len(numbers), BATCH):
+            end = min(start + BATCH, len(numbers))
+            if stored := _store_pages(services, job, document, numbers[start:end], uploads):
+                services.queues.queue_pages(model, lane_of(services, model, start), job.id, stored)
+            is_late, is_done = time.time() > stop_at, end == len(numbers)
+            is_checkpoint = is_late or is_done or end % CHECKPOINT_PAGES == 0
+            if is_checkpoint or start == 0:  # The GPU need not wait for the end of a long file.
                 services.queues.wake_dispatch(model)
+            if is_checkpoint:
+                now = services.jobs.mark_split_so_far(job.id, end, done=is_done)
+                if not is_done and (is_late or now is None or now.stopped):
+                    return False
+    logger.info("Split a file", job_id=job.id, pages=len(numbers))
+    return True
+
+
+def _store_pages(services: Services, job: Job, document: Document, numbers: list[int], uploads: Executor) -> list[int]:
+    """Returns those that can be read."""
+
+    def store(number: int, page_file: bytes) -> int:
+        services.files.put_work(page_key(job.id, number), page_file)
+        services.pages.create(job.id, number, job.settings.model)
+        return number
+
+    storing: list[Future[int]] = []
+    for number in numbers:
+        try:
+            page_file = document.page_file(number)
+        except PageError as error:
+            fail_page(services, services.pages.create(job.id, number, job.settings.model), error.reason)
+            continue
+        storing.append(uploads.submit(store, number, page_file))
+        if len(page_file) > _MOST_BYTES_HELD // BATCH:
+            storing[-1].result()
+    return [stored.result() for stored in storing]

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pagefleet.exports import FILE_NAMES, RESULT_FILE
 from pagefleet.results import DocumentResult, DocumentStatus, PageResult, Reason, Settings, Summary
 
+CANCELLED = Reason(code="cancelled", message="The job was cancelled before this page was read.")
+_SUMMED = ("tokens", "seconds")
+
 
 @dataclass
 class DocumentFacts:
@@ -21,14 +24,15 @@ class DocumentFacts:
     error: Reason | None = None
 
 
-def assemble(facts: DocumentFacts, results: Iterable[PageResult]) -> DocumentResult:
+def assemble(facts: DocumentFacts, results: Iterable[PageResult], ending: Reason | None = None) -> DocumentResult:
+    """`ending` is why a job was stopped. One that had read every page by then is judged as any other."""
     pages = sorted(results, key=lambda page: page.page)
     error = facts.error
-    if error is None and all(page.status == "failed" and not page.text for page in pages):
+    is_cancelled = ending == CANCELLED and not error and (not pages or any(p.status == "not_read" for p in pages))
+    if not error and not is_cancelled and all(page.status == "failed" and not page.text for page in pages):
         error = _why_nothing_was_read(pages)
-    status: DocumentStatus = (
-        "failed" if error else "needs_review" if any(page.flagged for page in pages) else "complete"
-    )
+    status: DocumentStatus = "needs_review" if any(page.flagged for page in pages) else "complete"
+    status = "failed" if error else "cancelled" if is_cancelled else status
     return DocumentResult(
         name=facts.name,
         source=facts.source,
@@ -36,12 +40,21 @@ def assemble(facts: DocumentFacts, results: Iterable[PageResult]) -> DocumentRes
         page_count=facts.page_count,
         job_id=facts.job_id,
         # An empty text file beside a failed document would pass for a success.
-        files=[RESULT_FILE] if error else [FILE_NAMES[name] for name in facts.settings.formats],
+        files=[RESULT_FILE] if error or not pages else [FILE_NAMES[name] for name in facts.settings.formats],
         settings=facts.settings,
         status=status,
         error=error,
         summary=_summarise(pages),
         pages=pages,
+    )
+
+
+def outline(page: PageResult) -> PageResult:
+    """All that `assemble` needs of a page, and small whatever the page holds."""
+    reasons = [Reason(code=reason.code[:100], message=reason.message[:1000]) for reason in page.reasons[:20]]
+    sums = {key: _total([page], key) for key in _SUMMED}
+    return PageResult(
+        page=page.page, status=page.status, reasons=reasons, text=page.text[:1], model="", diagnostics=sums
     )
 
 

@@ -17,6 +17,7 @@ from pagefleet.results import Settings
 from pagefleet.validation import StrictModel, suggest
 
 DEFAULT_KEY_NAME = "default"
+LONGEST_PAGE_SECONDS = 3600
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}$"
 
 
@@ -51,7 +52,7 @@ class ModelConfig(StrictModel):
     ctx: Positive | None = None
     max_tokens: Tokens = 0
     max_continuations: Continuations = 2
-    page_seconds: int = Field(1200, ge=1, le=3600)
+    page_seconds: int = Field(1200, ge=1, le=LONGEST_PAGE_SECONDS)
     server: Annotated[str, AfterValidator(check_http_url)] | None = None
     weights: str | None = Field(None, min_length=1)
     revision: str | None = Field(None, min_length=1)
@@ -136,7 +137,9 @@ class Config(StrictModel):
     lambda_concurrency: int = Field(10, ge=10, le=5000)
     documents_bucket: str | None = Field(None, pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")
     allowed_sources: list[Annotated[str, Field(pattern=r"^s3://[a-z0-9][a-z0-9.-]+(/[^*?$]*)?$")]] = []
-    max_wait: int = Field(3 * 86_400, ge=1, le=13 * 86_400)  # SQS forgets a page after 14 days.
+    max_wait: int = Field(3 * 86_400, ge=1, le=30 * 86_400)
+    work_days: int = Field(30, ge=1, le=3650)
+    requests_per_second: int = Field(50, ge=1, le=5000)
 
     @model_validator(mode="before")
     @classmethod

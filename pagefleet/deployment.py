@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import secrets
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
@@ -16,9 +15,12 @@ JOB_RESULTS = "jobs/"
 UPLOADS = "uploads/"
 PAGES = "pages/"
 READINGS = "readings/"
+TURNS = "turns/"
+PASSWORDS = "passwords/"
 
 BY_OWNER_INDEX = "by_owner"
 IN_FLIGHT_INDEX = "in_flight"
+WATCHED_INDEX = "watched"
 
 # Each model's two page queues. The rest of a long document waits in the backlog, where short ones overtake it.
 NORMAL, BACKLOG = LANES = ("pages", "backlog")
@@ -33,6 +35,8 @@ TIMEOUT_SECONDS = {
     "sweep": 55,
     "endpoints": 240,
 }
+
+UPLOAD_WAIT_SECONDS = 86_400
 
 # How often a message is delivered before it becomes a dead letter.
 MOST_DELIVERIES = 10
@@ -74,15 +78,6 @@ def endpoint_mark(stack_id: str, logical_id: str) -> str:
 
 def runpod_secret_name(stage: str) -> str:
     return f"pagefleet/{stage}/runpod-api-key"
-
-
-def api_key_item(secret: str) -> dict[str, str]:
-    """Where an API key is in the table. Only its hash is stored."""
-    return {"pk": f"key#{hashlib.sha256(secret.encode(errors='replace')).hexdigest()}", "sk": "key"}
-
-
-def new_api_key() -> str:
-    return f"pf_{secrets.token_hex(24)}"
 
 
 @dataclass(frozen=True)

@@ -87,8 +87,9 @@ def table_rows(html: str) -> list[list[str]]:
 
 
 def without_unfinished_tag(html: str) -> str:
-    """A reply that was cut off may end inside a tag, which a parser would take for text."""
-    return re.sub(r"<(/?[A-Za-z][^<>]*|/)?\Z", "", html)
+    """A reply that was cut off may end inside a tag or an entity, which a parser would take for text."""
+    entity = r"|&#?[a-z0-9]{0,6}" if "<" in html else ""  # Markup that is whole ends with a tag.
+    return re.sub(rf"(<(/?[A-Za-z][^<>]*|/)?{entity})\Z", "", html)
 
 
 def top_level_divs(html: str) -> Iterator[tuple[slice, bool]]:

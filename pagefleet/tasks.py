@@ -11,9 +11,12 @@ from pagefleet.results import OpenModel, PageResult, PageStatus, Settings
 WORKER_CONFIG_VARIABLE = "PAGEFLEET_WORKER"
 # RunPod's own limit on a cold start is 7 minutes, and vLLM has been reported to need 12.
 BOOT_LIMIT_VARIABLE, BOOT_LIMIT_SECONDS = "RUNPOD_INIT_TIMEOUT", 900
-RESULT_CONTENT_TYPE = "application/json"
+# A worker's URLs are signed with these, so what it has written once cannot be changed after it was checked.
+PUT_HEADERS = {"content-type": "application/json", "if-none-match": "*"}
 # A job that fails with this code says nothing against its page, and uses up none of its attempts.
 FLEET_TROUBLE = "fleet_trouble"
+# Any of the pages that the server held may have killed it.
+SERVER_DIED = "server_died"
 
 
 class WorkerConfig(BaseModel):
@@ -39,6 +42,8 @@ class PageTask(OpenModel):
     settings: Settings
     page_url: str = Field(repr=False)
     result_url: str = Field(repr=False)
+    turn_url: str | None = Field(None, repr=False)
+    """If given, the page is read with no other beside it, and an empty object is put here when that begins."""
 
 
 class StoredPage(BaseModel):

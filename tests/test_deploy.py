@@ -182,8 +182,8 @@ def test_another_stage_counts_with_its_configured_workers_and_our_own_not_at_all
 def test_a_model_with_unread_pages_cannot_be_removed(cloud):
     assert cloud.make("deploy", CONFIG + 'image = "team/worker:7"') == 0
     account, sqs = Account(parse_config({})), cloud.client("sqs")
-    url = sqs.create_queue(QueueName="pages")["QueueUrl"]
-    account.deployed.outputs["PageQueues"] = json.dumps({"surya": [url]})
+    url, empty = (sqs.create_queue(QueueName=name)["QueueUrl"] for name in ("pages", "backlog"))
+    account.deployed.outputs["Queues"] = json.dumps({"pages/surya": url, "backlog/surya": empty, "split": url})
     assert list(checks.removed_busy_models(account, account.deployed, parse_config({}))) == []
     sqs.send_message(QueueUrl=url, MessageBody="{}")
     (fault,) = checks.removed_busy_models(account, account.deployed, parse_config({}))

@@ -106,6 +106,8 @@ def test_the_users_documents_are_kept_and_never_expire(path):
     ]
     (documents,) = (store for name, store in stores.items() if "Documents" in name)
     assert "LifecycleConfiguration" not in documents["Properties"]
+    (rule,) = stores["PagefleetStorageWork1398F139"]["Properties"]["LifecycleConfiguration"]["Rules"]
+    assert rule["ExpirationInDays"] == SHIPPED.work_days
 
 
 @pytest.mark.parametrize(
@@ -113,7 +115,10 @@ def test_the_users_documents_are_kept_and_never_expire(path):
     [
         ("s3:PutObject", "documents/results/a", None, {"assemble"}),
         ("s3:PutObject", "documents/inbox/a", None, set()),
-        ("s3:DeleteObject", "documents/inbox/a", None, set()),
+        ("s3:DeleteObject", "documents/inbox/a", None, {"assemble"}),
+        ("s3:DeleteObject", "documents/private/a", None, set()),
+        ("s3:ListBucket", "documents", "inbox/", {"sweep"}),
+        ("s3:ListBucket", "documents", "private/", set()),
         ("s3:GetObject", "documents/private/a", None, set()),
         ("s3:GetObject", "documents/results/a", None, {"api", "assemble"}),
         ("dynamodb:GetItem", "table", "key#1", {"api"}),

@@ -15,7 +15,7 @@ from pagefleet.errors import UsageError
 from pagefleet.tasks import WorkerConfig
 from tests.support.commands import eventually
 from tests.support.files import CHECKOUT, encode, sheet
-from tests.support.vllm import write_vocabulary
+from tests.support.vllm import FakeVllm, Say, div, write_vocabulary
 from tests.support.worker import one_worker, path_with_vllm
 
 PAGE = encode(sheet("Some print"))
@@ -70,7 +70,7 @@ def test_vllm_gets_the_models_ctx_and_the_baked_weights_and_ends_with_the_worker
 
 def test_when_vllm_exits_the_page_is_handed_back_and_the_worker_retires(tmp_path):
     with one_worker(surya(), tmp_path, {"PATH": path_with_vllm(tmp_path, "die-once")}) as fleet:
-        assert ended(fleet, fleet.submit(PAGE))["error"].startswith("fleet_trouble: vLLM exited with status 9")
+        assert ended(fleet, fleet.submit(PAGE))["error"].startswith("server_died: vLLM exited with status 9")
         assert fleet.results == {}
         eventually(lambda: not fleet.endpoint.workers)
         assert ended(fleet, fleet.submit(PAGE))["status"] == "COMPLETED"
@@ -142,3 +142,20 @@ def test_the_scoring_target_reads_through_the_handler(tmp_path):
     command = [sys.executable, "-m", "benchmarks.score_surya", tmp_path / "pages", "--weights", tmp_path]
     printed = subprocess.check_output(command, cwd=CHECKOUT, env=os.environ | {"PATH": path}, text=True)
     assert "1 pages: mean character error 7.14%" in printed
+
+
+def test_a_page_under_suspicion_is_read_with_no_other_beside_it(tmp_path):
+    beside = []
+
+    def script(seen):
+        beside.append((seen.size[0], server.running, len(fleet.turns)))
+        return Say(div("<p>Some print</p>"), pause=0.02)
+
+    with FakeVllm(script) as server, one_worker(surya(server=server.url), tmp_path) as fleet:
+        narrow = encode(sheet("Some print", size=(560, 560)))
+        jobs = [fleet.submit(narrow if number == 3 else PAGE, alone=number == 3) for number in range(7)]
+        assert {ended(fleet, job)["status"] for job in jobs} == {"COMPLETED"}
+    place = [width for width, _, _ in beside].index(560)
+    assert (beside[place][1:], fleet.turns) == ((0, 1), [4])
+    assert all(running == 0 for _, running, _ in beside[place + 1 : place + 2])
+    assert server.most_running > 1

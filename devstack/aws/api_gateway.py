@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import threading
 import time
 import uuid
 from collections.abc import Mapping
@@ -24,8 +25,24 @@ class ApiGateway:
             raise NotImplementedError("The local stack serves one default route, with payload format 2.0")
         self._function = functions[name_in(integration["IntegrationUri"])]
         check_may_invoke(template, "apigateway.amazonaws.com", self._function)
+        (stage,) = template.of_type("AWS::ApiGatewayV2::Stage").values()
+        self._rate, self._burst = (
+            stage["DefaultRouteSettings"][f"Throttling{kind}Limit"] for kind in ("Rate", "Burst")
+        )
+        self._tokens, self._filled_at, self._lock = float(self._burst), time.monotonic(), threading.Lock()
+        self.throttles = True
+
+    def _take_token(self) -> bool:
+        with self._lock:
+            now = time.monotonic()
+            self._tokens, self._filled_at = min(self._burst, self._tokens + self._rate * (now - self._filled_at)), now
+            taken = bool(self._tokens >= 1)
+            self._tokens -= taken
+            return taken
 
     def answer(self, request: Request) -> Response:
+        if self.throttles and not self._take_token():
+            return _message(429, "Too Many Requests")
         event = to_event(request)
         if len(json.dumps(event)) > _LARGEST_EVENT:
             return _message(413, "Request Entity Too Large")

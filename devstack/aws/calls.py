@@ -31,6 +31,7 @@ class Need:
     action: str
     resource: str
     leading_key: str | None = None
+    """Of a table's item, or the prefix of a listing."""
 
 
 @dataclass
@@ -60,7 +61,7 @@ def read_call(request: Request) -> Call:
     if not operation:
         return _s3_call(request)
     service, parameters = _SERVICES.get(prefix, prefix), json.loads(request.get_data() or "{}")
-    return Call(service, operation, _access_key(request), _needs(service, operation, parameters), parameters)
+    return Call(service, operation, _access_key(request), needs_of(service, operation, parameters), parameters)
 
 
 def _access_key(request: Request) -> str | None:
@@ -81,13 +82,12 @@ def _s3_call(request: Request) -> Call:
     if key:
         need = Need(f"s3:{_S3_ACTIONS.get(request.method)}", f"arn:aws:s3:::{bucket}/{key}")
     else:
-        need = Need(
-            "s3:ListBucket" if request.method in ("GET", "HEAD") else "s3:ChangeBucket", f"arn:aws:s3:::{bucket}"
-        )
+        action = "s3:ListBucket" if request.method in ("GET", "HEAD") else "s3:ChangeBucket"
+        need = Need(action, f"arn:aws:s3:::{bucket}", request.args.get("prefix"))
     return Call("s3", need.action.removeprefix("s3:"), _access_key(request), [need])
 
 
-def _needs(service: str, operation: str, parameters: dict[str, Any]) -> list[Need]:
+def needs_of(service: str, operation: str, parameters: dict[str, Any]) -> list[Need]:
     arn = f"arn:aws:{service}:{REGION}:{ACCOUNT}"
     if service == "sqs":
         return [Need(f"sqs:{operation.removesuffix('Batch')}", f"{arn}:{name_in(parameters.get('QueueUrl', ''))}")]
@@ -95,7 +95,7 @@ def _needs(service: str, operation: str, parameters: dict[str, Any]) -> list[Nee
         return [Need(f"secretsmanager:{operation}", f"{arn}:secret:{parameters.get('SecretId')}-AbCdEf")]
     if operation == "TransactWriteItems":
         parts = [part for item in parameters["TransactItems"] for part in item.items()]
-        return [need for kind, part in parts for need in _needs(service, _IN_TRANSACTION[kind], part)]
+        return [need for kind, part in parts for need in needs_of(service, _IN_TRANSACTION[kind], part)]
     index = f"/index/{parameters['IndexName']}" if "IndexName" in parameters else ""
     return [
         Need(f"{service}:{operation}", f"{arn}:table/{parameters.get('TableName')}{index}", _leading_key(parameters))

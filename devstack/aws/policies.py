@@ -36,9 +36,11 @@ class Policies:
 
 def _allows(statement: Properties, need: Need) -> bool:
     match statement:
-        case {"Effect": "Allow", "Condition": {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": keys}, **rest}} if (
-            not rest
-        ):
+        case {
+            "Effect": "Allow",
+            "Condition": {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": keys}}
+            | {"StringLike": {"s3:prefix": keys}},
+        } if len(statement["Condition"]) == 1:
             holds = need.leading_key is not None and _matches(keys, need.leading_key)
         case {"Effect": "Allow"} if "Condition" not in statement:
             holds = True

@@ -33,6 +33,10 @@ class QueuePoller:
     def __init__(self, mapping: Properties, queue_url: str, function: Invokable, sqs: Any) -> None:
         self._mapping, self._url, self._function, self._sqs = mapping, queue_url, function, sqs
 
+    @property
+    def function(self) -> Invokable:
+        return self._function
+
     def run(self, stopping: threading.Event) -> None:
         concurrency = self._mapping.get("ScalingConfig", {}).get("MaximumConcurrency", 5)
         places = threading.Semaphore(concurrency)

@@ -68,6 +68,11 @@ class JobQueue:
         with self._changed:
             return max((self._clock() - job.submitted for job in self._with_status("IN_QUEUE")), default=0)
 
+    def lose(self, job_id: str) -> None:
+        """As when RunPod's queue fails."""
+        with self._changed:
+            self._jobs.pop(job_id, None)
+
     def purge(self) -> int:
         with self._changed:
             return len([self._jobs.pop(job.id) for job in self._with_status("IN_QUEUE")])

@@ -1,1 +1,1 @@
-"""`make deploy`, `make diff`, `make destroy` and `make key`: all that happens outside CloudFormation."""
+"""`make deploy` and an operator's other commands: all that happens outside CloudFormation."""

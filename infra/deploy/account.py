@@ -11,7 +11,7 @@ from botocore.config import Config as ClientConfig
 from botocore.exceptions import BotoCoreError, ClientError
 
 from pagefleet.config import Config
-from pagefleet.deployment import api_key_item, new_api_key, runpod_secret_name, stack_name
+from pagefleet.deployment import runpod_secret_name, stack_name
 from pagefleet.errors import UsageError
 
 _BOOTSTRAP_PARAMETER = "/cdk-bootstrap/hnb659fds/version"
@@ -24,6 +24,10 @@ class DeployedStack:
     id: str
     outputs: dict[str, str]
     resources: dict[str, Any]
+
+    @property
+    def queues(self) -> dict[str, str]:
+        return dict(json.loads(self.outputs.get("Queues", "{}")))
 
     @property
     def owns_documents_bucket(self) -> bool:
@@ -103,9 +107,3 @@ class Account:
             raise UsageError("invalid_config", message) from None
         location = reply["LocationConstraint"]
         return str({None: "us-east-1", "": "us-east-1", "EU": "eu-west-1"}.get(location, location))
-
-    def create_api_key(self, table: str, name: str) -> str:
-        secret = new_api_key()
-        item = {field: {"S": value} for field, value in {**api_key_item(secret), "name": name}.items()}
-        self.client("dynamodb").put_item(TableName=table, Item=item | {"version": {"N": "1"}})
-        return secret

@@ -1,6 +1,5 @@
 """What must hold before a deploy changes anything. Each check gives its faults in words."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +7,14 @@ from typing import Any
 
 from infra.deploy.account import Account, DeployedStack
 from pagefleet.config import Config
-from pagefleet.deployment import ENDPOINT_MARK_VARIABLE, IN_FLIGHT_INDEX, MAX_WORKERS_VARIABLE, endpoint_mark
+from pagefleet.deployment import (
+    ENDPOINT_MARK_VARIABLE,
+    IN_FLIGHT_INDEX,
+    LANES,
+    MAX_WORKERS_VARIABLE,
+    endpoint_mark,
+    page_queue,
+)
 from pagefleet.runpod_api import Endpoint, Management, RunpodError, patiently
 
 # For each kind of store, the properties that CloudFormation can change only by replacing it.
@@ -74,9 +80,9 @@ def moved_bucket(deployed: DeployedStack, config: Config) -> Iterator[str]:
 
 def removed_busy_models(account: Account, deployed: DeployedStack, config: Config) -> Iterator[str]:
     sqs, dynamodb = account.client("sqs"), account.client("dynamodb")
-    for model, urls in json.loads(deployed.outputs.get("PageQueues", "{}")).items():
-        if model in config.models:
-            continue
+    queues = deployed.queues
+    for model in {name.partition("/")[2] for name in queues if "/" in name} - set(config.models):
+        urls = [queues[page_queue(model, lane)] for lane in LANES]
         replies = (sqs.get_queue_attributes(QueueUrl=url, AttributeNames=_QUEUE_COUNTS) for url in urls)
         pages = sum(int(count) for reply in replies for count in reply["Attributes"].values())
         pages += dynamodb.query(

@@ -13,7 +13,9 @@ from infra.bundle import build_bundle
 from infra.deploy import checks
 from infra.deploy.account import Account, DeployedStack
 from infra.deploy.images import Images
+from infra.deploy.operations import Keys, redrive
 from infra.deploy.programs import KEY_VARIABLE, DeployError, cdk, docker_is_running, npx
+from pagefleet.api_keys import key_id
 from pagefleet.config import Config
 from pagefleet.deployment import runpod_secret_name
 from pagefleet.errors import UsageError
@@ -84,9 +86,24 @@ class Stage:
         )
 
     def create_key(self, name: str, table: str | None) -> None:
-        secret = self._account.create_api_key(table or self._deployed().outputs["Table"], name)
-        say(f"A new key named {name}. It is not shown again.")
-        print(secret)
+        key = self._keys(table).create(name)
+        say(f"A new key named {name}, with the id {key_id(key)}. It is not shown again.")
+        print(key)
+
+    def list_keys(self, table: str | None) -> None:
+        for key in self._keys(table).all():
+            print(f"{key.id}  {key.created}  {key.name}")
+
+    def revoke_key(self, which: str, table: str | None) -> None:
+        for key in self._keys(table).revoke(which):
+            print(f"Revoked {key.id} ({key.name}). Its jobs stay, for any other key of that name.")
+
+    def redrive(self) -> None:
+        for name, url in self._deployed().queues.items():
+            print(f"{name}: {redrive(self._account.client('sqs'), url)} dead letters sent back")
+
+    def _keys(self, table: str | None) -> Keys:
+        return Keys(self._account.client("dynamodb"), table or self._deployed().outputs["Table"])
 
     def _deployed(self) -> DeployedStack:
         if self._account.deployed is None:

@@ -10,11 +10,13 @@ from pydantic import BaseModel, Field
 
 from lambdas.api.creating import create_job, request_body
 from lambdas.api.fleets import fleet_view
+from lambdas.api.openapi import openapi_text
 from lambdas.api.problems import problem
 from lambdas.api.views import job_view, models_view
 from lambdas.environment import logger, services
 from lambdas.publishing import result_was_replaced
 from lambdas.stores.jobs import Job
+from pagefleet.assembly import CANCELLED
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import FILE_NAMES
 from pagefleet.fleets import FleetList
@@ -49,7 +51,7 @@ def post_job() -> Response[str]:
 def list_jobs() -> Response[str]:
     owner = _caller()
     query = ListQuery.parse(_query(), code="invalid_request", origin="Query", from_text=True)
-    before = _own_job(query.cursor).position if query.cursor else None
+    before = _own_job(query.cursor, even_deleted=True).position if query.cursor else None
     jobs = services().jobs.newest_first(owner, before, query.limit + 1)
     views = [job_view(services(), job, with_urls=False) for job in jobs[: query.limit]]
     return _json(JobList(jobs=views, next_cursor=views[-1].id if len(jobs) > query.limit else None))
@@ -58,6 +60,29 @@ def list_jobs() -> Response[str]:
 @app.get("/v1/jobs/<job_id>")
 def get_job(job_id: str) -> Response[str]:
     return _json(job_view(services(), _own_job(job_id)))
+
+
+@app.post("/v1/jobs/<job_id>/cancel")
+def cancel_job(job_id: str) -> Response[str]:
+    job = _own_job(job_id)
+    if not job.finished:
+        services().jobs.mark_ending(job.id, CANCELLED)
+        _stop(job)
+    return _json(job_view(services(), _own_job(job_id)))
+
+
+@app.delete("/v1/jobs/<job_id>")
+def delete_job(job_id: str) -> Response[str]:
+    job = _own_job(job_id)
+    services().jobs.mark_deleted(job.id)
+    _stop(job)
+    return Response(202, body="")
+
+
+def _stop(job: Job) -> None:
+    if not job.finished:
+        services().queues.ask_withdraw(job.settings.model, job.id)
+    services().queues.ask_assemble(job.id)
 
 
 @app.get("/v1/jobs/<job_id>/result")
@@ -98,6 +123,12 @@ def resume_fleet(model: str) -> Response[str]:
     return _json(fleet_view(services(), model))
 
 
+@app.get("/v1/openapi.json")
+def get_openapi() -> Response[str]:
+    _caller()
+    return Response(200, "application/json", openapi_text())
+
+
 @app.not_found
 def no_such_route(_: NotFoundError) -> Response[str]:
     try:
@@ -123,11 +154,11 @@ def _caller() -> str:
     return name
 
 
-def _own_job(job_id: str) -> Job:
+def _own_job(job_id: str, *, even_deleted: bool = False) -> Job:
     owner = _caller()
     job = services().jobs.get(job_id) if re.fullmatch(_JOB_ID, job_id) else None
     # Another key's job gets the same answer as none, so that ids cannot be tried out.
-    if job is None or job.owner != owner:
+    if job is None or job.owner != owner or (job.deleted_at and not even_deleted):
         raise PagefleetError("not_found", "This key has no such job.")
     return job
 

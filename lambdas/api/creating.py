@@ -10,7 +10,7 @@ from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
 from pydantic_core import from_json
 
 from lambdas.environment import Services
-from lambdas.stores.files import Stored, upload_key
+from lambdas.stores.files import Stored, password_key, upload_key
 from lambdas.stores.jobs import Job, derived_job_id
 from pagefleet.deployment import INBOX, INBOX_RESULTS, JOB_RESULTS
 from pagefleet.errors import PagefleetError
@@ -42,6 +42,8 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
     job = services.jobs.get(job_id) if idempotency_key else None
     if job is None:
         file = _find_source(services, owner, request.source) if request.source is not None else None
+        if request.options.password:
+            services.files.put_work(password_key(job_id), request.options.password.encode())
         job = services.jobs.create(
             Job(
                 id=job_id,
@@ -49,16 +51,18 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
                 name=request.filename or PurePosixPath(request.source or "").name,
                 status="queued" if file else "awaiting_upload",
                 settings=settings,
-                password=request.options.password,
+                has_password=bool(request.options.password),
                 file=file,
                 source=request.source,
                 fingerprint=fingerprint,
             )
         )
+    if job.deleted_at:
+        raise PagefleetError("idempotency_conflict", "The job of this Idempotency-Key was deleted. Use a new one.")
     if job.fingerprint != fingerprint:
         raise PagefleetError("idempotency_conflict", "This Idempotency-Key was used for another request.")
 
-    if job.status == "awaiting_upload" and content is not None:
+    if job.status == "awaiting_upload" and content is not None and not job.stopped:
         services.files.put_work(upload_key(job.id), content)
         # The upload's event starts the job, as for any upload. It is marked here so that the answer is true.
         if stored := services.files.look_up(services.files.work_bucket, upload_key(job.id)):

@@ -4,6 +4,7 @@ import json
 from http import HTTPStatus
 
 from aws_lambda_powertools.event_handler import Response
+from pydantic import BaseModel
 
 from pagefleet.errors import PagefleetError
 
@@ -21,8 +22,15 @@ _STATUSES = {
 }
 
 
+class Problem(BaseModel):
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
 def problem(error: PagefleetError) -> Response[str]:
     status = _STATUSES.get(error.code, HTTPStatus.BAD_REQUEST)
-    body = {"title": status.phrase, "status": status.value, "code": error.code, "detail": error.message}
+    body = Problem(title=status.phrase, status=status.value, code=error.code, detail=error.message)
     headers = {"WWW-Authenticate": "Bearer"} if status is HTTPStatus.UNAUTHORIZED else {}
-    return Response(status.value, "application/problem+json", json.dumps(body), headers)
+    return Response(status.value, "application/problem+json", json.dumps(body.model_dump()), headers)

@@ -27,7 +27,7 @@ def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView
         waiting=_why_it_waits(services, job),
         error=job.error if job.finished else None,
     )
-    if with_urls and job.status == "awaiting_upload":
+    if with_urls and job.status == "awaiting_upload" and not job.stopped:
         view.upload = services.files.upload_form(job.id, services.config.limits.max_bytes)
     if with_urls and job.finished and not result_was_replaced(services.files, job):
         view.files = {name: services.files.result_url(f"{job.result_prefix}{name}") for name in job.files}
@@ -35,6 +35,12 @@ def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView
 
 
 def _why_it_waits(services: Services, job: Job) -> Reason | None:
+    if job.stopped:
+        return (
+            None
+            if job.finished
+            else Reason(code="result", message="The job is stopped, and its result is being written.")
+        )
     model = job.settings.model
     if job.status == "running" and (trouble := hindrance(model, services.fleets.get(model))):
         return trouble

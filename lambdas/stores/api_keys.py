@@ -1,7 +1,7 @@
-"""API keys. Only a key's hash is stored, and looking that up compares nothing that an attacker can time."""
+"""API keys in the table."""
 
 from lambdas.stores.table import Table
-from pagefleet.deployment import api_key_item, new_api_key
+from pagefleet.api_keys import is_key_of, item_key, key_id, new_key
 
 
 class ApiKeys:
@@ -9,10 +9,12 @@ class ApiKeys:
         self._table = table
 
     def create(self, name: str) -> str:
-        secret = new_api_key()
-        self._table.create({**api_key_item(secret), "name": name})
-        return secret
+        key, item = new_key(name)
+        self._table.create(item)
+        return key
 
-    def name_of(self, secret: str) -> str | None:
-        item = self._table.get(api_key_item(secret))
-        return str(item["name"]) if item else None
+    def name_of(self, key: str) -> str | None:
+        """Read afresh for each request, so that a revoked key stops at once."""
+        identifier = key_id(key)
+        item = self._table.get(item_key(identifier)) if identifier else None
+        return str(item["name"]) if item and is_key_of(key, item) else None

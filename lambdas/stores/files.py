@@ -1,15 +1,17 @@
 """The two buckets, and the users' own."""
 
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 from pydantic import BaseModel, Field
 
-from pagefleet.deployment import PAGES, READINGS, UPLOADS
+from pagefleet.deployment import INBOX, PAGES, PASSWORDS, READINGS, TURNS, UPLOADS
 from pagefleet.errors import DocumentError
 from pagefleet.jobs import Upload
-from pagefleet.tasks import RESULT_CONTENT_TYPE
+from pagefleet.tasks import PUT_HEADERS
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -34,6 +36,13 @@ class Stored(BaseModel):
     def uri(self) -> str:
         return f"s3://{self.bucket}/{self.key}"
 
+    @property
+    def modified_at(self) -> float:
+        return datetime.fromisoformat(self.modified).timestamp()
+
+    def is_same_version(self, other: "Stored") -> bool:
+        return (self.etag, self.modified) == (other.etag, other.modified)
+
 
 def error_code(error: ClientError) -> str:
     return error.response.get("Error", {}).get("Code", "")
@@ -47,9 +56,16 @@ def page_key(job_id: str, number: int) -> str:
     return f"{PAGES}{job_id}/{number}"
 
 
-def reading_key(job_id: str, number: int, submission: int | None) -> str:
-    """With no submission, the place for a result that the Lambdas write themselves."""
-    return f"{READINGS}{job_id}/{number}/{submission or 'given-up'}.json"
+def password_key(job_id: str) -> str:
+    return PASSWORDS + job_id
+
+
+def reading_key(job_id: str, number: int, submission: int) -> str:
+    return f"{READINGS}{job_id}/{number}/{submission}.json"
+
+
+def turn_key(job_id: str, number: int, submission: int) -> str:
+    return f"{TURNS}{job_id}/{number}/{submission}"
 
 
 def parse_reading_key(key: str) -> tuple[str, int]:
@@ -58,7 +74,8 @@ def parse_reading_key(key: str) -> tuple[str, int]:
 
 
 class Files:
-    def __init__(self, client: "S3Client", documents_bucket: str, work_bucket: str) -> None:
+    def __init__(self, client: "S3Client", documents_bucket: str, work_bucket: str, work_days: int) -> None:
+        self._work_days = work_days
         self._s3 = client
         self.documents_bucket = documents_bucket
         self.work_bucket = work_bucket
@@ -71,26 +88,37 @@ class Files:
             if error_code(error) in _GONE + _DENIED:
                 return None
             raise
-        modified = head["LastModified"].isoformat()
-        return Stored(
-            bucket=bucket,
-            key=key,
-            etag=head["ETag"],
-            size=head["ContentLength"],
-            modified=modified,
-            metadata=head["Metadata"],
-        )
+        return _stored(bucket, key, head | {"Size": head["ContentLength"]})
+
+    def has_work(self, key: str) -> bool:
+        return self.look_up(self.work_bucket, key) is not None
+
+    def list_inbox(self, after_key: str) -> tuple[list[Stored], bool]:
+        """Up to a thousand files, and whether there are more."""
+        reply = self._s3.list_objects_v2(Bucket=self.documents_bucket, Prefix=INBOX, StartAfter=after_key or INBOX)
+        files = [_stored(self.documents_bucket, one["Key"], one) for one in reply.get("Contents", [])]
+        return files, reply["IsTruncated"]
+
+    def list_work(self, prefix: str) -> list[str]:
+        pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=self.work_bucket, Prefix=prefix)
+        return [one["Key"] for page in pages for one in page.get("Contents", [])]
+
+    def expired(self, what: str) -> DocumentError:
+        message = f"{what} is gone: working files are kept for work_days ({self._work_days}). Send the file again."
+        return DocumentError("working_file_expired", message)
 
     def download(self, file: Stored, path: Path) -> None:
         """Raises DocumentError if that version can no longer be had."""
         try:
             body = self._s3.get_object(Bucket=file.bucket, Key=file.key, IfMatch=file.etag)["Body"]
         except ClientError as error:
+            if error_code(error) in _GONE and file.bucket == self.work_bucket:
+                raise self.expired("The upload") from None
             if error_code(error) in (*_GONE, "PreconditionFailed"):
                 message = "The file was replaced or deleted before it was read. Send it again."
                 raise DocumentError("source_changed", message) from None
             if error_code(error) in (*_DENIED, "InvalidObjectState"):
-                message = "The file cannot be fetched. Restore it if it is archived, or let the stack read it."
+                message = "The file cannot be fetched. It was deleted or archived, or the stack may not read it."
                 raise DocumentError("source_unreadable", message) from None
             raise
         with path.open("wb") as copy:
@@ -110,11 +138,23 @@ class Files:
         with body:
             return body.read(most_bytes)
 
-    def put_result(self, key: str, content: bytes, content_type: str, **options: Any) -> None:
+    def put_result(self, key: str, content: IO[bytes], content_type: str, **options: Any) -> None:
         self._s3.put_object(Bucket=self.documents_bucket, Key=key, Body=content, ContentType=content_type, **options)
 
     def delete_result(self, key: str) -> None:
         self._s3.delete_object(Bucket=self.documents_bucket, Key=key)
+
+    def delete_work(self, key: str) -> None:
+        self._s3.delete_object(Bucket=self.work_bucket, Key=key)
+
+    def delete_version(self, file: Stored) -> None:
+        """A newer upload of the key is left."""
+        if (current := self.look_up(file.bucket, file.key)) and current.is_same_version(file):
+            try:
+                self._s3.delete_object(Bucket=file.bucket, Key=file.key, IfMatch=file.etag)
+            except ClientError as error:
+                if error_code(error) not in (*_GONE, "PreconditionFailed"):
+                    raise
 
     def upload_form(self, job_id: str, most_bytes: int) -> Upload:
         # From 0, so that an empty file becomes a failed document and not a job that waits for ever.
@@ -130,6 +170,15 @@ class Files:
         where = {"Bucket": self.work_bucket, "Key": page_key(job_id, number)}
         return self._s3.generate_presigned_url("get_object", where, seconds)
 
-    def reading_url(self, key: str, seconds: int) -> str:
-        where = {"Bucket": self.work_bucket, "Key": key, "ContentType": RESULT_CONTENT_TYPE}
-        return self._s3.generate_presigned_url("put_object", where, seconds)
+    def write_once_url(self, key: str, seconds: int) -> str:
+        signed = {"ContentType": PUT_HEADERS["content-type"], "IfNoneMatch": PUT_HEADERS["if-none-match"]}
+        return self._s3.generate_presigned_url(
+            "put_object", {"Bucket": self.work_bucket, "Key": key, **signed}, seconds
+        )
+
+
+def _stored(bucket: str, key: str, facts: Mapping[str, Any]) -> Stored:
+    # A listing may give parts of a second, which a look at the object itself never does.
+    modified = facts["LastModified"].astimezone(UTC).isoformat(timespec="seconds")
+    metadata = facts.get("Metadata", {})
+    return Stored(bucket=bucket, key=key, etag=facts["ETag"], size=facts["Size"], modified=modified, metadata=metadata)

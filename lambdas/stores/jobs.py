@@ -2,20 +2,26 @@
 
 import hashlib
 import json
+import time
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, Field, field_validator
 
 from lambdas.stores.files import Stored
 from lambdas.stores.table import Item, Table
 from pagefleet.assembly import DocumentFacts
-from pagefleet.deployment import BY_OWNER_INDEX
+from pagefleet.deployment import BY_OWNER_INDEX, WATCHED_INDEX
 from pagefleet.jobs import UNFINISHED, JobStatus
-from pagefleet.results import DocumentResult, Reason, Settings
+from pagefleet.results import DocumentResult, PageStatus, Reason, Settings
 
 COUNT_PREFIX = "count_"
+FIRST_CHECK_SECONDS = 120
+_WATCHED = "jobs"
+_IS_UNFINISHED = "#status IN (:awaiting_upload, :queued, :running)"
+_UNFINISHED = {status: status for status in UNFINISHED}
 
 
 class Job(BaseModel):
@@ -25,7 +31,8 @@ class Job(BaseModel):
     status: JobStatus
     created_at: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="microseconds"))
     settings: Settings
-    password: str | None = Field(None, repr=False)
+    has_password: bool = False
+    """The password is in the work bucket, since the table's backups would keep it for weeks."""
     file: Stored | None = None
     source: str | None = None
     from_inbox: bool = False
@@ -35,26 +42,44 @@ class Job(BaseModel):
     page_count: int | None = None
     pages_total: int | None = None
     split_tries: int = 0
+    pages_split: int = 0
     split_done: bool = False
     counts: dict[str, int] = Field({}, exclude=True)
     assemble_tries: int = 0
     error: Reason | None = None
+    ending: Reason | None = None
+    """Why the pages that are still unread will stay so: a cancel, or a fleet that never came."""
+    deleted_at: int | None = None
     result_prefix: str | None = None
     files: list[str] = []
 
-    @field_validator("settings", "file", "error", mode="before")
+    requeued_at: int | None = None
+    stuck: str | None = None
+    stuck_since: int | None = None
+    """The step that the sweep has had to ask for again, and when it first did."""
+
+    @field_validator("settings", "file", "error", "ending", mode="before")
     @classmethod
     def _from_json(cls, value: Any) -> Any:
         return json.loads(value) if isinstance(value, str) else value
 
     @classmethod
     def from_item(cls, item: Item) -> Self:
-        counts = {name.removeprefix(COUNT_PREFIX): n for name, n in item.items() if name.startswith(COUNT_PREFIX)}
+        counts = {name.removeprefix(COUNT_PREFIX): n for name, n in item.items() if name.startswith(COUNT_PREFIX) and n}
         return cls.model_validate({**item, "counts": counts})
+
+    @property
+    def created(self) -> float:
+        return datetime.fromisoformat(self.created_at).timestamp()
 
     @property
     def finished(self) -> bool:
         return self.status not in UNFINISHED
+
+    @property
+    def stopped(self) -> bool:
+        """No more of its pages are to be read."""
+        return self.finished or any((self.error, self.ending, self.deleted_at))
 
     @property
     def pages_done(self) -> int:
@@ -62,7 +87,7 @@ class Job(BaseModel):
 
     @property
     def ready_to_assemble(self) -> bool:
-        return not self.finished and (self.error is not None or self.pages_done == self.pages_total)
+        return not self.finished and (self.stopped or self.pages_done == self.pages_total)
 
     @property
     def position(self) -> str:
@@ -90,11 +115,8 @@ class Jobs:
         # Nested values are stored as JSON text, which keeps any number type and any unknown key.
         fields = job.model_dump(exclude_none=True)
         item = {name: json.dumps(value) if isinstance(value, dict) else value for name, value in fields.items()}
-        if self._table.create({**job_key(job.id), **item, "listed_for": job.owner, "listed_at": job.position}):
-            return job
-        existing = self.get(job.id)
-        assert existing
-        return existing
+        item |= {"listed_for": job.owner, "listed_at": job.position, "watched": _WATCHED, "check_at": _first_check()}
+        return job if self._table.create(job_key(job.id) | item) else self.get(job.id) or job
 
     def get(self, job_id: str) -> Job | None:
         return _job(self._table.get(job_key(job_id)))
@@ -108,8 +130,22 @@ class Jobs:
             PaginationConfig={"PageSize": limit},
         )
         # The index holds keys alone, so that counting a page does not write to it.
-        jobs = (self.get(item["pk"].removeprefix("job#")) for item in islice(items, limit))
-        return [job for job in jobs if job]
+        jobs = (self.get(_id_in(item)) for item in items)
+        return list(islice((job for job in jobs if job and not job.deleted_at), limit))
+
+    def due_for_a_check(self, now: float) -> Iterator[str]:
+        """Only a job that is unfinished, or not yet erased, is in this index."""
+        values = {":watched": _WATCHED, ":now": int(now)}
+        return map(
+            _id_in, self._table.query("watched = :watched AND check_at <= :now", values, IndexName=WATCHED_INDEX)
+        )
+
+    def check_again(self, job: Job, at: float, **notes: object) -> None:
+        """Not if it was deleted since it was read, which set an earlier time."""
+        changes = "".join(f", #{name} = :{name}" for name in notes)
+        same = "attribute_exists(#deleted_at)" if job.deleted_at else "attribute_not_exists(#deleted_at)"
+        condition = f"attribute_exists(#watched) AND {same}"
+        self._table.update(job_key(job.id), f"SET #check_at = :at{changes}", condition, at=int(at), **notes)
 
     def mark_uploaded(self, job_id: str, file: Stored) -> None:
         self._table.update(
@@ -121,8 +157,12 @@ class Jobs:
             file=file.model_dump_json(),
         )
 
-    def count_try(self, job_id: str, step: str, change: int = 1) -> None:
-        self._table.update(job_key(job_id), f"ADD #{step}_tries :change", "attribute_exists(pk)", change=change)
+    def mark_upload_expired(self, job_id: str, reason: Reason) -> None:
+        values = {"error": reason.model_dump_json(), "awaiting": "awaiting_upload"}
+        self._table.update(job_key(job_id), "SET #error = :error", "#status = :awaiting", **values)
+
+    def count_try(self, job_id: str, step: str, tries: int) -> None:
+        self._table.update(job_key(job_id), f"SET #{step}_tries = :tries", "attribute_exists(pk)", tries=tries)
 
     def mark_opened(self, job_id: str, sha256: str, page_count: int, pages_total: int) -> None:
         self._table.update(
@@ -136,36 +176,68 @@ class Jobs:
             pages_total=pages_total,
         )
 
-    def mark_split(self, job_id: str) -> None:
-        self._table.update(job_key(job_id), "SET #split_done = :yes REMOVE #password", "attribute_exists(pk)", yes=True)
+    def mark_split_so_far(self, job_id: str, pages: int, *, done: bool) -> Job | None:
+        """Progress wipes the count of deaths, which is there to find a file that allows none."""
+        expression = "SET #pages_split = :pages, #split_done = :done, #split_tries = :one"
+        return _job(
+            self._table.update(job_key(job_id), expression, "attribute_exists(pk)", pages=pages, done=done, one=1)
+        )
 
     def mark_refused(self, facts: DocumentFacts) -> None:
         """The job stays unfinished until its document.json is written."""
         assert facts.error
         self._table.update(
             job_key(facts.job_id),
-            "SET #error = :error, #sha256 = :sha256, #page_count = :page_count, #split_done = :yes REMOVE #password",
-            "#status IN (:queued, :running)",
+            "SET #error = :error, #sha256 = :sha256, #page_count = :page_count",
+            _IS_UNFINISHED,
             error=facts.error.model_dump_json(),
             sha256=facts.sha256,
             page_count=facts.page_count,
-            yes=True,
-            queued="queued",
-            running="running",
+            **_UNFINISHED,
         )
 
-    def mark_finished(self, document: DocumentResult, result_prefix: str) -> None:
+    def mark_ending(self, job_id: str, reason: Reason) -> None:
+        expression = "SET #ending = if_not_exists(#ending, :reason), #check_at = :at"
+        values = {"reason": reason.model_dump_json(), "at": _first_check(), **_UNFINISHED}
+        self._table.update(job_key(job_id), expression, _IS_UNFINISHED, **values)
+
+    def mark_finished(self, document: DocumentResult, result_prefix: str | None) -> None:
+        """With no prefix, no file could be written. A deleted job stays watched until it is erased."""
+        counts = {COUNT_PREFIX + status: document.summary.pages.get(status, 0) for status in get_args(PageStatus)}
         self._table.update(
             job_key(document.job_id),
-            "SET #status = :status, #error = :error, #files = :files, #result_prefix = :prefix REMOVE #password",
-            "#status IN (:queued, :running)",
+            "SET #status = :status, #error = :error, #files = :files, #result_prefix = :prefix"
+            + "".join(f", #{name} = :{name}" for name in counts)
+            + " REMOVE #watched, #check_at",
+            f"{_IS_UNFINISHED} AND attribute_not_exists(#deleted_at)",
             status=document.status,
             error=document.error and document.error.model_dump_json(),
-            files=document.files,
+            files=document.files if result_prefix else [],
             prefix=result_prefix,
-            queued="queued",
-            running="running",
+            **counts,
+            **_UNFINISHED,
         )
+
+    def mark_deleted(self, job_id: str) -> None:
+        self._table.update(
+            job_key(job_id),
+            "SET #deleted_at = :now, #watched = :watched, #check_at = :at REMOVE #listed_for, #listed_at",
+            "attribute_exists(pk) AND attribute_not_exists(#deleted_at)",
+            now=int(time.time()),
+            watched=_WATCHED,
+            at=_first_check(),
+        )
+
+    def forget(self, job_id: str) -> None:
+        self._table.delete(job_key(job_id))
+
+
+def _first_check() -> int:
+    return int(time.time()) + FIRST_CHECK_SECONDS
+
+
+def _id_in(item: Item) -> str:
+    return str(item["pk"]).removeprefix("job#")
 
 
 def _job(item: Item | None) -> Job | None:

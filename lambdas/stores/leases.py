@@ -2,7 +2,9 @@
 
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from lambdas.stores.table import ITEM_VERSION, Table
 
@@ -10,15 +12,21 @@ _KEPT_SECONDS = 86_400
 
 
 class LeaseHeldError(Exception):
-    """Someone else is doing this work. They may die, so the message that asked for it must come again."""
+    """Someone else is doing this work, and has been told that it was asked for."""
+
+
+@dataclass
+class Lease:
+    asked: bool = False
+    """After its release: whether someone was turned away meanwhile."""
 
 
 class Leases:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def run(self, name: str, seconds: int, work: Callable[[], None]) -> bool:
-        """Do the work under the lease. Returns whether someone asked for the lease meanwhile."""
+    @contextmanager
+    def hold(self, name: str, seconds: int) -> Iterator[Lease]:
         key, holder, now = {"pk": f"lease#{name}", "sk": "lease"}, uuid.uuid4().hex, int(time.time())
         # One write takes the lease and another, made only while it is still held, leaves word. So whoever
         # is turned away is either seen by the holder at its release, or finds the lease free on a second look.
@@ -26,7 +34,8 @@ class Leases:
             if self._table.update(
                 key,
                 "SET #holder = :holder, #held_until = :until, #expires_at = :expiry, #version = :version REMOVE #asked",
-                "attribute_not_exists(#held_until) OR #held_until < :now",
+                # Our own name too: boto3 sends a write again when its answer is lost.
+                "attribute_not_exists(#held_until) OR #held_until < :now OR #holder = :holder",
                 holder=holder,
                 until=now + seconds,
                 expiry=now + _KEPT_SECONDS,
@@ -38,8 +47,9 @@ class Leases:
                 raise LeaseHeldError(name)
         else:
             raise LeaseHeldError(name)
+        lease = Lease()
         try:
-            work()
+            yield lease
         finally:
             released = self._table.update(key, "REMOVE #held_until", "#holder = :holder", holder=holder)
-        return bool(released and released.get("asked"))
+        lease.asked = bool(released and released.get("asked"))

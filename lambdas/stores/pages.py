@@ -4,12 +4,13 @@ import time
 from collections.abc import Iterator
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Json
 
+from lambdas.stores.files import reading_key
 from lambdas.stores.jobs import COUNT_PREFIX, job_key
 from lambdas.stores.table import Item, Table
 from pagefleet.deployment import IN_FLIGHT_INDEX
-from pagefleet.results import PageStatus
+from pagefleet.results import PageStatus, Reason
 
 # RunPod is asked about a page this long after it was last known to be alive there.
 CHECK_AFTER_SECONDS = 60
@@ -17,21 +18,41 @@ _LEAVE_FLIGHT = "REMOVE #flying_for, #due_at"
 _SAME_SUBMISSION = "#state = :submitted AND #submission = :submission"
 
 
-class Page(BaseModel):
+class Retries(BaseModel):
+    failures: int = 0
+    """Turns that count against the page."""
+    lost_turns: int = 0
+    """Turns that ended with no result, whoever was the cause."""
+
+
+class Page(Retries):
     job_id: str
     number: int
     model: str
     state: Literal["queued", "submitted", "done"] = "queued"
     first_submitted_at: int = 0
+    due_at: int = 0
     submission: int = 0
     """Rises with each hand-over to RunPod, and names the one result that each may write."""
-    failures: int = 0
     runpod_job: str | None = None
     reading_key: str | None = None
+    failure: Json[Reason] | None = None
+    """In place of a reading, where we gave up on the page."""
 
     @property
     def name(self) -> str:
         return f"{self.job_id}/{self.number}"
+
+    @property
+    def alone(self) -> bool:
+        return self.lost_turns > 0
+
+    @property
+    def latest_reading_key(self) -> str:
+        return reading_key(self.job_id, self.number, self.submission)
+
+    def retried(self, failures: int = 0, lost_turns: int = 0) -> Retries:
+        return Retries(failures=self.failures + failures, lost_turns=self.lost_turns + lost_turns)
 
 
 def _key(job_id: str, number: int) -> Item:
@@ -42,11 +63,10 @@ class Pages:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def create(self, job_id: str, number: int, model: str) -> None:
+    def create(self, job_id: str, number: int, model: str) -> Page:
         page = Page(job_id=job_id, number=number, model=model)
-        self._table.create(
-            {**_key(job_id, number), **page.model_dump(exclude_none=True, exclude={"first_submitted_at"})}
-        )
+        self._table.create(_key(job_id, number) | page.model_dump(include={"job_id", "number", "model", "state"}))
+        return page
 
     def get(self, job_id: str, number: int) -> Page | None:
         return _page(self._table.get(_key(job_id, number)))
@@ -65,22 +85,17 @@ class Pages:
     def count_in_flight(self, model: str) -> int:
         return self._table.count("flying_for = :model", {":model": model}, IndexName=IN_FLIGHT_INDEX)
 
-    def claim(self, job_id: str, number: int, ended_submission: int) -> Page | None:
-        """None if the page is not waiting, as when its message came twice.
-
-        A page is queued again by a message and then by `release`. If the second never came, the message's
-        word that the submission has ended is enough.
-        """
+    def claim(self, job_id: str, number: int) -> Page | None:
+        """None if the page is not waiting, as when its message came twice."""
         return _page(
             self._table.update(
                 _key(job_id, number),
                 "SET #state = :submitted, #flying_for = #model, #due_at = :due, "
                 "#first_submitted_at = if_not_exists(#first_submitted_at, :now) "
                 "REMOVE #runpod_job ADD #submission :one",
-                f"#state = :queued OR ({_SAME_SUBMISSION})",
+                "#state = :queued",
                 submitted="submitted",
                 queued="queued",
-                submission=ended_submission,
                 now=int(time.time()),
                 due=_next_check(),
                 one=1,
@@ -98,31 +113,43 @@ class Pages:
             submission=page.submission,
         )
 
-    def release(self, page: Page, failures: int) -> None:
-        """Back to queued, unless the page has moved on since it was read."""
-        self._table.update(
-            _key(page.job_id, page.number),
-            f"SET #state = :queued, #failures = :failures {_LEAVE_FLIGHT}",
-            _SAME_SUBMISSION,
-            queued="queued",
-            failures=failures,
-            submitted="submitted",
-            submission=page.submission,
+    def release(self, page: Page, retries: Retries) -> bool:
+        """Back to queued, unless the page has moved on. If no message follows, the sweep sends one."""
+        return bool(
+            self._table.update(
+                _key(page.job_id, page.number),
+                f"SET #state = :queued, #failures = :failures, #lost_turns = :lost_turns {_LEAVE_FLIGHT}",
+                _SAME_SUBMISSION,
+                queued="queued",
+                submitted="submitted",
+                submission=page.submission,
+                **retries.model_dump(),
+            )
         )
 
-    def finish(self, job_id: str, number: int, reading_key: str, status: PageStatus) -> bool:
-        """The page and its job's count change together, so that a page is counted once. The first result wins."""
-        page = self._table.change(
-            _key(job_id, number),
-            f"SET #state = :done, #reading_key = :reading_key {_LEAVE_FLIGHT}",
+    def finish(self, page: Page, outcome: str | Reason, status: PageStatus) -> bool:
+        """`outcome` is a reading's key, or why there is none. The first one wins.
+
+        The page and its job's count change together, so that a page is counted once. A job that was stopped may
+        already have its final counts.
+        """
+        name, value = ("reading_key", outcome) if isinstance(outcome, str) else ("failure", outcome.model_dump_json())
+        done = self._table.change(
+            _key(page.job_id, page.number),
+            f"SET #state = :done, #{name} = :outcome {_LEAVE_FLIGHT}",
             "#state IN (:queued, :submitted)",
             done="done",
-            reading_key=reading_key,
+            outcome=value,
             queued="queued",
             submitted="submitted",
         )
-        count = self._table.change(job_key(job_id), f"ADD #{COUNT_PREFIX}{status} :one", "attribute_exists(pk)", one=1)
-        return self._table.update_together(page, count)
+        count = self._table.change(
+            job_key(page.job_id), f"ADD #{COUNT_PREFIX}{status} :one", "#status = :running", one=1, running="running"
+        )
+        return self._table.update_together(done, count)
+
+    def forget(self, page: Page) -> None:
+        self._table.delete(_key(page.job_id, page.number))
 
 
 def _next_check() -> int:

@@ -1,10 +1,12 @@
 """The queues. A message is only a hint to look at the table, so any may come twice or late."""
 
+import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
+from lambdas.stores.files import Stored
 from pagefleet.deployment import LANES, page_queue
 
 if TYPE_CHECKING:
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 BATCH = 10
 RETRY_DELAY_SECONDS = 5
 _LONGEST_DELAY_SECONDS = 900
+_BUSY_MESSAGES = 20
 
 
 class Message(BaseModel):
@@ -25,13 +28,13 @@ class JobMessage(Message):
 
 class PageMessage(JobMessage):
     page: int
-    ended_submission: int = 0
 
 
 class ModelMessage(Message):
     model: str
     own_wakes: int = 0
     """How often in a row dispatch has woken itself."""
+    stopped_job: str | None = None
 
 
 class Queues:
@@ -48,18 +51,24 @@ class Queues:
     def wake_dispatch(self, model: str, delay: int = 0, own_wakes: int = 0) -> None:
         self._send("dispatch", ModelMessage(model=model, own_wakes=own_wakes), min(delay, _LONGEST_DELAY_SECONDS))
 
+    def ask_withdraw(self, model: str, job_id: str) -> None:
+        self._send("dispatch", ModelMessage(model=model, stopped_job=job_id))
+
+    def announce(self, file: Stored) -> None:
+        """In place of S3's own event."""
+        event = {"version": "0", "detail": {"bucket": {"name": file.bucket}, "object": {"key": file.key}}}
+        self._sqs.send_message(QueueUrl=self._urls["split"], MessageBody=json.dumps(event))
+
     def queue_pages(
-        self, model: str, lane: str, job_id: str, numbers: Sequence[int], ended_submission: int = 0
+        self, model: str, lane: str, job_id: str, numbers: Sequence[int], *, after_a_pause: bool = False
     ) -> None:
         """At most BATCH pages. The group asks SQS to share fairly between jobs in one queue."""
         entries: list[Any] = [
             {
                 "Id": str(number),
-                "MessageBody": PageMessage(
-                    job_id=job_id, page=number, ended_submission=ended_submission
-                ).model_dump_json(),
+                "MessageBody": PageMessage(job_id=job_id, page=number).model_dump_json(),
                 "MessageGroupId": job_id,
-                "DelaySeconds": RETRY_DELAY_SECONDS if ended_submission else 0,
+                "DelaySeconds": RETRY_DELAY_SECONDS if after_a_pause else 0,
             }
             for number in numbers
         ]
@@ -87,13 +96,19 @@ class Queues:
         )
 
     def pages_waiting(self, model: str) -> int:
+        return sum(self._count(page_queue(model, lane), "", "Delayed") for lane in LANES)
+
+    def has_no_pages(self, model: str) -> bool:
+        return not any(self._count(page_queue(model, lane), "", "Delayed", "NotVisible") for lane in LANES)
+
+    def is_busy(self, queue: str) -> bool:
+        return self._count(queue, "") > _BUSY_MESSAGES
+
+    def _count(self, queue: str, *kinds: str) -> int:
         """SQS's estimate, which can lag by a minute."""
-        counts: list[Any] = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesDelayed"]
-        replies = (
-            self._sqs.get_queue_attributes(QueueUrl=self._urls[page_queue(model, lane)], AttributeNames=counts)
-            for lane in LANES
-        )
-        return sum(int(count) for reply in replies for count in reply["Attributes"].values())
+        names: list[Any] = [f"ApproximateNumberOfMessages{kind}" for kind in kinds]
+        reply = self._sqs.get_queue_attributes(QueueUrl=self._urls[queue], AttributeNames=names)
+        return sum(map(int, reply["Attributes"].values()))
 
     def _send(self, queue: str, message: Message, delay: int = 0) -> None:
         self._sqs.send_message(QueueUrl=self._urls[queue], MessageBody=message.model_dump_json(), DelaySeconds=delay)

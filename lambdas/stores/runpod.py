@@ -45,6 +45,13 @@ class Runpod:
                 return None
             raise
 
+    def cancel(self, model: str, runpod_job: str) -> None:
+        try:
+            self._jobs.send("POST", f"{self._endpoints[model]}/cancel/{runpod_job}")
+        except RunpodError as error:
+            if error.status != 404:
+                raise
+
     def drop_waiting_jobs(self, model: str) -> None:
         """Those that a worker holds go on."""
         self._jobs.send("POST", f"{self._endpoints[model]}/purge-queue")

@@ -48,6 +48,10 @@ class Table:
             return False
         return True
 
+    @_retry_conflicts
+    def delete(self, key: Item) -> None:
+        self._client.delete_item(TableName=self._name, Key=_encode(key))
+
     def change(self, key: Item, expression: str, condition: str | None = None, **values: object) -> Item:
         """Describe an update. In the expressions, `#name` is an attribute and `:name` one of `values`."""
         words = f"{expression} {condition or ''}".translate(str.maketrans("(),", "   ")).split()

@@ -10,10 +10,11 @@ from pathlib import Path
 from pagefleet.assembly import DocumentFacts, assemble
 from pagefleet.cli.terminal import Report
 from pagefleet.config import Config, Limits
-from pagefleet.documents import Document, open_document, pages_to_read
+from pagefleet.documents import Document, pages_to_read
+from pagefleet.documents.guarded import open_guarded
 from pagefleet.engines.base import ServerTerms
 from pagefleet.engines.registry import ENGINES
-from pagefleet.errors import PageError, ServerError, UsageError
+from pagefleet.errors import DocumentError, PageError, ServerError, UsageError
 from pagefleet.http import without_credentials
 from pagefleet.options import Options
 from pagefleet.pool import ProcessPool
@@ -40,13 +41,17 @@ class LocalPlace:
 
     async def read(self, path: Path, facts: DocumentFacts) -> DocumentResult:
         with ExitStack() as stack:
-            document = await asyncio.to_thread(stack.enter_context, open_document(path, self.limits, self.password))
+            document = await asyncio.to_thread(stack.enter_context, open_guarded(path, self.limits, self.password))
             facts.page_count = document.page_count
             numbers = pages_to_read(document, self.settings.pages)
             self.report.pages_found(len(numbers))
             copying = asyncio.Lock()
-            pages = await asyncio.gather(*(self._read_page(document, number, copying) for number in numbers))
-        return assemble(facts, pages)
+            try:
+                async with asyncio.TaskGroup() as group:
+                    pages = [group.create_task(self._read_page(document, number, copying)) for number in numbers]
+            except* (DocumentError, OSError) as refusals:
+                raise refusals.exceptions[0] from None
+        return assemble(facts, [page.result() for page in pages])
 
     async def _read_page(self, document: Document, number: int, copying: asyncio.Lock) -> PageResult:
         async with self._page_places:

@@ -29,7 +29,9 @@ def open_document(path: Path, limits: Limits, password: str | None = None) -> It
     check_size(path.stat().st_size, limits)
     with path.open("rb") as file:
         kind = identify(file.read(HEAD_BYTES))
-    document: Document = PdfDocument(path, password) if kind == "PDF" else ImageDocument(path, kind, limits)
+    document: Document = (
+        PdfDocument(path, password, limits.max_pixels) if kind == "PDF" else ImageDocument(path, kind, limits)
+    )
     with closing(document):
         if document.page_count > limits.max_pages:
             raise DocumentError(

@@ -23,6 +23,15 @@ def open_image(file: Path | IO[bytes], kind: str) -> Image.Image:
     return Image.open(file, formats=[kind])
 
 
+def check_pixels(width: int, height: int, most: int, error_type: type[PagefleetError]) -> None:
+    if width * height > most:
+        raise error_type(
+            "too_large",
+            f"The image has {width:,} x {height:,} pixels and the limit is {most:,}. "
+            "Scale it down, or raise limits.max_pixels.",
+        )
+
+
 class ImageDocument:
     def __init__(self, path: Path, kind: str, limits: Limits) -> None:
         self._path = path
@@ -61,13 +70,7 @@ class ImageDocument:
         independent = isinstance(self._image, TiffImageFile)
         for step in range(frame if independent else min(self._image.tell(), frame), frame + 1):
             self._image.seek(step)
-            width, height = self._image.size
-            if width * height > self._limits.max_pixels:
-                raise error_type(
-                    "too_large",
-                    f"The image has {width:,} x {height:,} pixels and the limit is {self._limits.max_pixels:,}. "
-                    "Scale it down, or raise limits.max_pixels.",
-                )
+            check_pixels(*self._image.size, self._limits.max_pixels, error_type)
 
     def page_file(self, number: int) -> bytes:
         if self._frames == [0]:

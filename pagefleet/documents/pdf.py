@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pikepdf
 
+from pagefleet.documents.images import check_pixels
 from pagefleet.errors import DocumentError, PageError, damage_as
 
 _ADVICE = "Get a fresh copy, or open it in a PDF viewer and save it again."
 
 
 class PdfDocument:
-    def __init__(self, path: Path, password: str | None) -> None:
+    def __init__(self, path: Path, password: str | None, max_pixels: int) -> None:
+        self._max_pixels = max_pixels
         self._pdf = _open(path, password)
         try:
             with damage_as(DocumentError, f"The PDF's list of pages is damaged. {_ADVICE}"):
@@ -44,6 +46,7 @@ class PdfDocument:
                 raise PageError("corrupt_file", f"Part of this page is missing from the PDF. {_ADVICE}")
             # Pages often share one dictionary that lists every image of the document.
             single.remove_unreferenced_resources()
+            _check_images(single.pages[0].obj, self._max_pixels)
             output = io.BytesIO()
             single.save(output, deterministic_id=True)
             return output.getvalue()
@@ -75,6 +78,27 @@ def _open(path: Path, password: str | None) -> pikepdf.Pdf:
 def _ends_inside_an_object(path: Path) -> bool:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.rfind(b" obj") > data.rfind(b"endobj")
+
+
+def _check_images(page: pikepdf.Object, max_pixels: int) -> None:
+    """An image's size is in its dictionary, so one that would expand hugely is refused undecoded."""
+    pending: list[object] = [page]
+    seen: set[object] = set()
+    while pending:
+        part = pending.pop()
+        if not isinstance(part, pikepdf.Dictionary | pikepdf.Stream) or part.objgen in seen:
+            continue
+        seen.add(part.objgen if part.is_indirect else None)
+        width, height = part.get("/Width"), part.get("/Height")
+        if isinstance(width, int) and isinstance(height, int):
+            check_pixels(width, height, max_pixels, PageError)
+        resources = part.get("/Resources")
+        drawn = resources.get("/XObject") if isinstance(resources, pikepdf.Dictionary) else None
+        pending += [
+            *(drawn.values() if isinstance(drawn, pikepdf.Dictionary) else ()),
+            part.get("/SMask"),
+            part.get("/Mask"),
+        ]
 
 
 def _has_lost_content(page: pikepdf.Page, mended: bool) -> bool:

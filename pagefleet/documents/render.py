@@ -13,6 +13,7 @@ import numpy as np
 import pypdfium2 as pdfium
 from PIL import Image, ImageOps
 
+from pagefleet.documents.caps import EXPANDS_HUGELY, capped
 from pagefleet.documents.file_types import HEAD_BYTES, identify
 from pagefleet.documents.images import DAMAGED_IMAGE, open_image
 from pagefleet.errors import PageError, damage_as
@@ -21,6 +22,7 @@ from pagefleet.errors import PageError, damage_as
 _MOST_PIXELS = 12_000_000
 _LEAST_PDF_SIDE = 1200
 _LONGEST_SIDE = 16_000
+_MEGABYTES, _CPU_SECONDS = 3000, 45  # Enough for a colour image at the default limits.max_pixels.
 _ORIENTATION = 274
 _JPEG_END = b"\xff\xd9"
 
@@ -36,7 +38,17 @@ class Rendering:
 def render(page_file: bytes, dpi: int) -> Rendering:
     """`dpi` applies to PDF pages. An image keeps its own pixels unless there are too many."""
     kind = identify(page_file[:HEAD_BYTES])
-    return _render_pdf(page_file, dpi) if kind == "PDF" else _render_image(page_file, kind)
+    with _within_caps():
+        return _render_pdf(page_file, dpi) if kind == "PDF" else _render_image(page_file, kind)
+
+
+@contextmanager
+def _within_caps() -> Iterator[None]:
+    try:
+        with capped(_MEGABYTES, _CPU_SECONDS):
+            yield
+    except MemoryError:
+        raise PageError("too_large", f"This page {EXPANDS_HUGELY}") from None
 
 
 def _largest_scale(width: float, height: float) -> float:
@@ -66,7 +78,7 @@ def _is_cut_jpeg(scan: pdfium.PdfImage) -> bool:
 def check_images_decode(page_file: bytes) -> None:
     """pdfium leaves out an image that it cannot decode, so a page that looks blank must pass this too."""
     if identify(page_file[:HEAD_BYTES]) == "PDF":
-        with damage_as(PageError, DAMAGED_IMAGE), closing(pdfium.PdfDocument(page_file)) as pdf:
+        with _within_caps(), damage_as(PageError, DAMAGED_IMAGE), closing(pdfium.PdfDocument(page_file)) as pdf:
             for image in pdf[0].get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]):
                 image.get_bitmap().close()
 

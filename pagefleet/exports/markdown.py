@@ -3,23 +3,19 @@
 import re
 
 from pagefleet.markup import table_rows
-from pagefleet.results import Block, DocumentResult, PageResult
+from pagefleet.results import Block, PageResult
 
 _INLINE_SYNTAX = re.compile(r"[\\`*_\[\]<>|~]|&(?=#?\w+;)")
 _LINE_SYNTAX = re.compile(r"^([ \t]*)([#+=-])", re.MULTILINE)
 _LIST_NUMBER = re.compile(r"^([ \t]*\d+)([.)])(?=\s|$)", re.MULTILINE)
 
 
-def to_markdown(document: DocumentResult) -> str:
-    return "\n\n".join(part for page in document.pages for part in _page(page) if part) + "\n"
-
-
-def _page(page: PageResult) -> list[str]:
+def page_markdown(page: PageResult) -> str:
     parts = [f"<!-- page {page.page} -->"]
     if page.flagged:
         reasons = " ".join(reason.message for reason in page.reasons)
         parts.append(f"> **Page {page.page}: {page.status.replace('_', ' ')}.** {_inline(reasons)}")
-    return parts + [_block(block) for block in page.blocks if block.text]
+    return "\n\n".join(filter(None, parts + [_block(block) for block in page.blocks if block.text]))
 
 
 def _block(block: Block) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Self, TypeVar, cast
 
+from pagefleet.documents.caps import EXPANDS_HUGELY, OUT_OF_TIME
 from pagefleet.errors import PageError
 from pagefleet.pool.framing import HEADER, frame
 
@@ -38,15 +39,13 @@ class ProcessPool:
                 async with asyncio.timeout(seconds):
                     succeeded, value = await _exchange(process, request)
             except BaseException as error:
-                self._end(process)
+                try:
+                    if isinstance(error, asyncio.IncompleteReadError | ConnectionError):
+                        raise await _cause_of_death(process) from None
+                finally:
+                    self._end(process)
                 if isinstance(error, TimeoutError):
                     raise page_timeout(seconds) from None
-                if isinstance(error, asyncio.IncompleteReadError | ConnectionError):
-                    raise PageError(
-                        "page_crashed",
-                        "The process that read this page died, from a damaged page or a lack of memory. "
-                        "Try the page again, or scan it anew.",
-                    ) from None
                 raise
             self._idle[process] = asyncio.get_running_loop().call_later(self._idle_seconds, self._end, process)
         if not succeeded:
@@ -84,6 +83,17 @@ class ProcessPool:
 
 def page_timeout(seconds: float) -> PageError:
     return PageError("page_timeout", f"The page was not read within {seconds:g} s. Raise the model's page_seconds.")
+
+
+async def _cause_of_death(process: Process) -> PageError:
+    with contextlib.suppress(TimeoutError):
+        if await asyncio.wait_for(process.wait(), 5) == OUT_OF_TIME:
+            return PageError("too_large", f"This page {EXPANDS_HUGELY}")
+    return PageError(
+        "page_crashed",
+        "The process that read this page died, from a damaged page or a lack of memory. "
+        "Try the page again, or scan it anew.",
+    )
 
 
 async def _start() -> Process:

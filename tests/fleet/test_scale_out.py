@@ -52,7 +52,7 @@ def test_one_page_starts_one_worker_whatever_the_ceiling_was(world_with, idle_se
 
 
 def test_racing_dispatchers_keep_both_limits(world):
-    split = next(poller for poller in world.stack.pollers if "split" in poller._url)
+    split = next(poller for poller in world.stack.pollers if poller.function is world.function("split"))
     world.send(40)
     split.deliver(split.receive())
     event = {"Records": [{"messageId": "1", "body": json.dumps({"model": "ocr"})}]}

@@ -2,10 +2,12 @@
 
 import asyncio
 import base64
+import io
 import math
 
 import pytest
 from aiohttp import web
+from PIL import Image, ImageOps
 
 from pagefleet.errors import ServerDeadError, ServerError
 from tests.served.conftest import LINE, attempts, codes
@@ -174,7 +176,8 @@ async def test_attaching_waits_for_a_server_that_is_loading(server, read):
     assert (await read()).status == "ok"
 
 
-async def test_a_scans_colour_profile_is_not_sent_on(server, read):
-    await read(encode(sheet(LINE), "JPEG", icc_profile=b"x" * 2000))
+async def test_a_scan_is_sent_in_its_colours_and_without_its_profile(server, read):
+    await read(encode(ImageOps.colorize(sheet(LINE), "black", (250, 240, 200)), icc_profile=b"x" * 2000))
     url = server.seen[0].body["messages"][0]["content"][0]["image_url"]["url"]
-    assert b"iCCP" not in base64.b64decode(url.partition(",")[2])
+    sent = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+    assert (sent.getpixel((0, 0)), "icc_profile" in sent.info) == ((250, 240, 200), False)

@@ -22,7 +22,12 @@ def test_every_route_needs_a_key(stack, headers):
         ("GET", "jobs"),
         ("GET", "jobs/1"),
         ("GET", "jobs/1/result"),
+        ("POST", "jobs/1/cancel"),
+        ("DELETE", "jobs/1"),
         ("GET", "models"),
+        ("GET", "fleets"),
+        ("POST", "fleets/paddle/resume"),
+        ("GET", "openapi.json"),
         ("GET", "other"),
     ]:
         response = httpx.request(method, f"{stack.api_url}/v1/{path}", headers=headers, timeout=60)

@@ -8,6 +8,7 @@ import pytest
 from devstack.loopback import end_child
 from lambdas.stores.pages import Pages
 from pagefleet.cli.doctor import KNOWN_TEXT
+from pagefleet.tasks import PUT_HEADERS
 from tests.stack.conftest import SERVED_WINDOW
 from tests.support.commands import eventually, pagefleet, result_in
 from tests.support.files import encode, pdf, sheet
@@ -53,7 +54,7 @@ def wake_until(stack, check):
 def put_result(task, **fields):
     result = {"page": task["page"], "status": "ok", "text": "Read by hand", "model": "surya", **fields}
     stored = {"job_id": task["job_id"], "result": result}
-    httpx.put(task["result_url"], json=stored).raise_for_status()
+    httpx.put(task["result_url"], json=stored, headers=PUT_HEADERS).raise_for_status()
 
 
 def test_a_requests_budget_reaches_the_server_and_the_trace_comes_back(api, server):
@@ -123,7 +124,7 @@ def test_the_page_of_a_killed_worker_goes_to_another(api, server, endpoint):
     assert page["diagnostics"]["worker_id"] != worker.id
 
 
-def test_a_dead_engine_retires_its_worker_and_costs_the_page_nothing(stack, api, server, endpoint):
+def test_a_dead_engine_retires_its_worker_and_the_page_is_read_alone_by_another(stack, api, server, endpoint):
     server.script = lambda seen: (
         Refuse(500, "EngineCore encountered an issue.") if len(server.seen) == 1 else div("Fine")
     )
@@ -132,17 +133,28 @@ def test_a_dead_engine_retires_its_worker_and_costs_the_page_nothing(stack, api,
     eventually(lambda: endpoint.jobs.counts()["FAILED"] > failed and not endpoint.workers)
     sweep_now(stack, job)
     assert wake_until(stack, lambda: api.job(job)["status"] == "complete")
-    assert Pages(stack.table).get(job["id"], 1).failures == 0
+    assert Pages(stack.table).get(job["id"], 1).alone
 
 
 def test_a_page_whose_jobs_keep_ending_without_a_result_fails_by_name(stack, api, endpoint, by_hand):
     job = api.send_file(PAGE, model="surya")
     for turn, ending in enumerate([{"error": "a traceback with https://signed"}, {}, {"error": "again"}], 1):
         wake_until(stack, lambda turn=turn: (page := Pages(stack.table).get(job["id"], 1)) and page.submission == turn)
-        endpoint.jobs.report("by-hand", by_hand()["id"], ending)
+        held = by_hand()
+        if turn > 1:
+            httpx.put(held["input"]["turn_url"], headers=PUT_HEADERS).raise_for_status()
+        endpoint.jobs.report("by-hand", held["id"], ending)
         sweep_now(stack, job)
     document = api.document(job)
     assert (document["status"], document["error"]["code"]) == ("failed", "worker_failed")
+
+
+def test_a_result_cannot_be_changed_once_it_is_written(api, by_hand):
+    job, task = api.send_file(PAGE, model="surya"), by_hand()["input"]
+    put_result(task)
+    assert httpx.put(task["result_url"], json={}, headers=PUT_HEADERS).status_code == 412
+    assert httpx.put(task["result_url"], json={}).status_code == 403
+    assert api.finished(job)["status"] == "complete"
 
 
 def test_a_result_for_another_page_is_not_accepted(stack, api, by_hand):

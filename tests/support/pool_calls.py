@@ -4,6 +4,8 @@ import os
 import signal
 import time
 
+from pagefleet.documents.caps import capped
+
 
 def pid_after(seconds):
     time.sleep(seconds)
@@ -17,3 +19,9 @@ def crash():
 def note_pid_and_hang(path):
     path.write_text(str(os.getpid()))
     time.sleep(120)
+
+
+def spin_under_a_cap():
+    with capped(100, 1):
+        while True:
+            pass

@@ -25,15 +25,19 @@ class Fleet:
     files_url: str = ""
     pages: dict = field(default_factory=dict)
     results: dict = field(default_factory=dict)
+    turns: list = field(default_factory=list)
 
     def answer(self, request):
         number = int(request.path[1:])
+        if "turn" in request.args:
+            self.turns.append(number)
+            return Response()
         if request.method == "PUT":
             self.results[number] = StoredPage.model_validate_json(request.get_data()).result
             return Response()
         return Response(self.pages[number]) if number in self.pages else Response("Request has expired", 403)
 
-    def submit(self, page_file):
+    def submit(self, page_file, alone=False):
         """Returns the RunPod job's id."""
         number = len(self.pages) + 1
         self.pages[number] = page_file
@@ -41,6 +45,7 @@ class Fleet:
         task = PageTask(
             job_id="job", page=number, settings=self.config.settings_for(Options()), page_url=url, result_url=url
         )
+        task.turn_url = f"{url}&turn=1" if alone else None
         return self.endpoint.jobs.submit(task.model_dump(), {})["id"]
 
 

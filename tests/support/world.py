@@ -3,8 +3,7 @@
 import json
 import os
 import time
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from unittest.mock import patch
 
@@ -12,14 +11,14 @@ import httpx
 import time_machine
 
 from devstack.aws.credentials import aws_session
-from devstack.aws.functions import function_environment
+from devstack.aws.functions import InvocationError, function_environment
 from devstack.aws.runtime import Context
 from devstack.stack import build_stack
 from devstack.template import ACCOUNT, REGION, name_in
 from lambdas.environment import services
 from pagefleet.jobs import UNFINISHED
-from pagefleet.tasks import WorkerConfig
 from tests.support.files import pdf, sheet
+from tests.support.scripted_workers import Workers
 
 SLIP = sheet("Print", size=(60, 40))
 
@@ -38,9 +37,12 @@ class InlineFunction:
         if self._usual:
             self.restart()
 
+    def session(self):
+        return aws_session(self.role)
+
     def restart(self, **changes):
         self.environment |= changes
-        with patch.dict(os.environ, self.environment), patch("boto3.Session", return_value=aws_session(self.role)):
+        with patch.dict(os.environ, self.environment), patch("boto3.Session", return_value=self.session()):
             own = services.__wrapped__()
         self.module.services = lambda: own
 
@@ -54,76 +56,6 @@ class InlineFunction:
     def close(self):
         if self._usual:
             self.module.services = self._usual
-
-
-@dataclass
-class ScriptedWorker:
-    config: WorkerConfig
-    image: str
-    started: float
-    boot_seconds: float
-    crashes: bool
-    pages: list = field(default_factory=list)  # Each job, when it began and how long it takes.
-
-    @property
-    def booting(self):
-        return time.time() < self.started + self.boot_seconds
-
-    def poll(self):
-        return 1 if self.crashes and not self.booting else None
-
-
-@dataclass
-class Workers:
-    boot_seconds: float = 60
-    page_seconds: float = 20
-    crash: bool = False
-    failure: str | None = None  # The reason code that every page fails with.
-    started: list = field(default_factory=list)
-    ended_busy: int = 0
-    read: list = field(default_factory=list)
-
-    def start(self, _url, _worker_id, environment):
-        config = WorkerConfig.model_validate_json(environment["PAGEFLEET_WORKER"])
-        worker = ScriptedWorker(config, environment["PAGEFLEET_IMAGE"], time.time(), self.boot_seconds, self.crash)
-        self.started.append(worker)
-        return worker
-
-    def end(self, _worker_id, container, *, failed_boot):
-        self.ended_busy += bool(container.pages)
-
-    def work(self, endpoint, http):
-        for worker in list(endpoint.workers.values()):
-            script = worker.process
-            if script is None or script.booting or script.crashes:
-                continue
-            worker.has_polled = True
-            for job, began, seconds in list(script.pages):
-                if began + seconds <= time.time():
-                    script.pages.remove((job, began, seconds))
-                    endpoint.jobs.report(worker.id, job["id"], self._finish(worker, job["input"], seconds, http))
-            room = 0 if worker.retiring else script.config.model.fleet.pages_per_worker - len(script.pages)
-            script.pages += [(job, time.time(), self.page_seconds) for job in endpoint.jobs.take(worker.id, room, 0)]
-
-    def _finish(self, worker, task, seconds, http):
-        script = worker.process
-        if task["settings"]["engine"] != script.config.model.engine:
-            return {"error": "fleet_trouble: this worker runs another engine"}
-        self.read.append((task["job_id"], task["page"]))
-        diagnostics = {
-            "worker_id": worker.id,
-            "worker_image": script.image,
-            "worker_config": script.config.model.config_id,
-            "worker_boot_seconds": script.boot_seconds,
-            "seconds": seconds,
-            "served_context_tokens": script.config.model.ctx,
-            "server_load": {"cache_use": 0.25, "running": len(script.pages), "waiting": 0},
-        }
-        result = {"page": task["page"], "status": "ok", "model": script.config.name, "diagnostics": diagnostics}
-        if self.failure:
-            result |= {"status": "failed", "reasons": [{"code": self.failure, "message": "Scripted."}]}
-        http.put(task["result_url"], json={"job_id": task["job_id"], "result": result}).raise_for_status()
-        return {"output": {}}
 
 
 class World:
@@ -141,11 +73,12 @@ class World:
     def function(self, name):
         return next(one for one in self.stack.functions.values() if one.module.__name__ == f"lambdas.{name}")
 
+    def request(self, method, path, headers=None, **options):
+        headers = {"authorization": f"Bearer {self.stack.api_key}", **(headers or {})}
+        return self.http.request(method, self.stack.api_url + path, headers=headers, **options)
+
     def api(self, method, path, **options):
-        headers = {"authorization": f"Bearer {self.stack.api_key}"}
-        return (
-            self.http.request(method, self.stack.api_url + path, headers=headers, **options).raise_for_status().json()
-        )
+        return self.request(method, path, **options).raise_for_status().json()
 
     def send(self, pages, **options):
         return self.api("POST", "/v1/jobs", params={"filename": "a.pdf", **options}, content=pdf(*[SLIP] * pages))["id"]
@@ -182,7 +115,8 @@ class World:
             self._work()
             if time.time() >= self._next_sweep:
                 self._next_sweep = time.time() + 60
-                self.stack.schedules[0].fire()
+                with suppress(InvocationError):
+                    self.stack.schedules[0].fire()
             self.settle()
             self._work()
         return done
@@ -218,7 +152,7 @@ def open_world(config, folder):
         build_stack(config, folder, InlineFunction, workers, print) as stack,
         httpx.Client(trust_env=False, timeout=60) as http,
     ):
-        stack.gate.long_polls = False
+        stack.gate.long_polls = stack.gateway.throttles = False
         stack.runpod.platform.idle_seconds = 5
         yield World(stack, workers, clock, http)
         assert stack.gate.denied == []

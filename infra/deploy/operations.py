@@ -1,0 +1,63 @@
+"""What an operator does to a stage that is running: its API keys and its dead letters."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pagefleet.api_keys import LISTED_FOR, item_key, key_id, new_key
+from pagefleet.deployment import BY_OWNER_INDEX
+from pagefleet.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str
+    name: str
+    created: str
+
+
+class Keys:
+    def __init__(self, dynamodb: Any, table: str) -> None:
+        self._dynamodb, self._table = dynamodb, table
+
+    def create(self, name: str) -> str:
+        key, item = new_key(name)
+        self._dynamodb.put_item(TableName=self._table, Item=_typed(item) | {"version": {"N": "1"}})
+        return key
+
+    def all(self) -> Iterator[Key]:
+        for page in self._dynamodb.get_paginator("query").paginate(
+            TableName=self._table,
+            IndexName=BY_OWNER_INDEX,
+            KeyConditionExpression="listed_for = :keys",
+            ExpressionAttributeValues=_typed({":keys": LISTED_FOR}),
+        ):
+            for item in page["Items"]:
+                yield Key(item["pk"]["S"].removeprefix("key#"), *item["listed_at"]["S"].split(" "))
+
+    def revoke(self, which: str) -> list[Key]:
+        """By a key's id, by the key itself, or every key of a name."""
+        chosen = [key for key in self.all() if (key_id(which) or which) in (key.id, key.name)]
+        if not chosen:
+            raise UsageError("unknown_key", "No key has that id or name. `make keys` lists them.")
+        for key in chosen:
+            self._dynamodb.delete_item(TableName=self._table, Key=_typed(item_key(key.id)))
+        return chosen
+
+
+def _typed(fields: dict[str, str]) -> dict[str, Any]:
+    return {name: {"S": value} for name, value in fields.items()}
+
+
+def redrive(sqs: Any, queue_url: str) -> int:
+    """Move a queue's dead letters back to it. SQS's own redrive refuses those that EventBridge put there."""
+    policy = sqs.get_queue_attributes(QueueUrl=queue_url, AttributeNames=["RedrivePolicy"])["Attributes"]
+    name = json.loads(policy["RedrivePolicy"])["deadLetterTargetArn"].rpartition(":")[2]
+    dead_url, moved = sqs.get_queue_url(QueueName=name)["QueueUrl"], 0
+    while letters := sqs.receive_message(QueueUrl=dead_url, MaxNumberOfMessages=10, WaitTimeSeconds=1).get("Messages"):
+        for letter in letters:
+            sqs.send_message(QueueUrl=queue_url, MessageBody=letter["Body"])
+            sqs.delete_message(QueueUrl=dead_url, ReceiptHandle=letter["ReceiptHandle"])
+        moved += len(letters)
+    return moved

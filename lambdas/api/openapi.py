@@ -1,0 +1,79 @@
+"""The API's OpenAPI file, from the models that its routes use. `make openapi` writes it to docs/."""
+
+import json
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from lambdas.api.problems import Problem
+from pagefleet.exports import FILE_NAMES
+from pagefleet.fleets import FleetList, FleetView
+from pagefleet.jobs import JobList, JobRequest, JobView, ModelList
+from pagefleet.options import Options
+
+Json = dict[str, Any]
+_TEXT = {"type": "string"}
+
+
+def _ref(model: type[BaseModel]) -> Json:
+    return {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}}
+
+
+def _parameter(place: str, name: str, schema: Json) -> Json:
+    return {"in": place, "name": name, "required": place == "path", "schema": schema}
+
+
+def _route(summary: str, status: int, reply: type[BaseModel] | None, *parameters: Json) -> Json:
+    answer = {"description": summary, **({"content": {"application/json": _ref(reply)}} if reply else {})}
+    problem = {"description": "What went wrong", "content": {"application/problem+json": _ref(Problem)}}
+    return {"summary": summary, "parameters": list(parameters), "responses": {str(status): answer, "default": problem}}
+
+
+def _paths() -> Json:
+    job_id = _parameter("path", "job_id", _TEXT | {"pattern": "^[0-9a-f]{32}$"})
+    options = [
+        _parameter("query", name, {"type": "integer", "minimum": 0} if name.endswith(("tokens", "tions")) else _TEXT)
+        for name in ("filename", *Options.model_fields)
+    ]
+    file = {"schema": {"type": "string", "format": "binary"}}
+    create = _route("Make a job", 201, JobView, _parameter("header", "Idempotency-Key", _TEXT), *options)
+    create["description"] = "The query is only for a file that is sent as the body."
+    create["requestBody"] = {"content": {"application/json": _ref(JobRequest), "application/octet-stream": file}}
+    paging = [
+        _parameter("query", "limit", {"type": "integer", "minimum": 1, "maximum": 100}),
+        _parameter("query", "cursor", _TEXT),
+    ]
+    wanted = _parameter("query", "format", {"enum": list(FILE_NAMES)})
+    return {
+        "/v1/jobs": {"post": create, "get": _route("This key's jobs, newest first", 200, JobList, *paging)},
+        "/v1/jobs/{job_id}": {
+            "get": _route("One job", 200, JobView, job_id),
+            "delete": _route("Erase a job, its upload and its results", 202, None, job_id),
+        },
+        "/v1/jobs/{job_id}/result": {"get": _route("A redirect to one file", 302, None, job_id, wanted)},
+        "/v1/jobs/{job_id}/cancel": {"post": _route("Stop a job, and keep what was read", 200, JobView, job_id)},
+        "/v1/models": {"get": _route("The models", 200, ModelList)},
+        "/v1/fleets": {"get": _route("Each model's pages and workers", 200, FleetList)},
+        "/v1/fleets/{model}/resume": {
+            "post": _route("End a pause", 200, FleetView, _parameter("path", "model", _TEXT))
+        },
+        "/v1/openapi.json": {"get": _route("This file", 200, None)},
+    }
+
+
+@cache
+def openapi_text() -> str:
+    models = (JobRequest, JobView, JobList, ModelList, FleetList, Problem)
+    _, schemas = models_json_schema(
+        [(one, "validation") for one in models], ref_template="#/components/schemas/{model}"
+    )
+    document = {
+        "openapi": "3.1.0",
+        "info": {"title": "pagefleet", "version": "1"},
+        "security": [{"key": []}],
+        "paths": _paths(),
+        "components": {"schemas": schemas["$defs"], "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
+    }
+    return json.dumps(document, indent=1)

@@ -1,0 +1,28 @@
+"""How far the sweep has got in comparing the inbox with the jobs."""
+
+from pydantic import BaseModel
+
+from lambdas.stores.table import ITEM_VERSION, Table
+
+_KEY = {"pk": "inbox#", "sk": "round"}
+
+
+class InboxRound(BaseModel):
+    """One way through the inbox's keys. It looks at the objects that were put from `since` to `until`."""
+
+    since: float
+    until: float
+    after_key: str = ""
+
+
+class InboxRounds:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def current(self) -> InboxRound | None:
+        item = self._table.get(_KEY)
+        return InboxRound.model_validate_json(item["round"]) if item else None
+
+    def save(self, current: InboxRound) -> None:
+        expression = "SET #version = :version, #round = :round"
+        self._table.update(_KEY, expression, version=ITEM_VERSION, round=current.model_dump_json())

@@ -1,0 +1,100 @@
+"""Jobs that are unfinished, or deleted and not yet erased: ask again for the step that is missing."""
+
+import time
+from functools import cache
+
+from lambdas.environment import Services, logger
+from lambdas.erasing import LATE_WRITES_SECONDS
+from lambdas.ingest import note_upload
+from lambdas.page_endings import lane_of
+from lambdas.stores.jobs import FIRST_CHECK_SECONDS, Job
+from lambdas.stores.queues import BATCH
+from lambdas.sweep.each import check_each
+from pagefleet.assembly import assemble
+from pagefleet.deployment import UPLOAD_WAIT_SECONDS
+from pagefleet.results import Reason
+
+_LONGEST_INTERVAL = 3600
+_DAY = 86_400
+
+
+def check_jobs(services: Services, stop_at: float) -> None:
+    check_each(services.jobs.due_for_a_check(time.time()), JobChecks(services).check, stop_at)
+
+
+class JobChecks:
+    def __init__(self, services: Services) -> None:
+        self._services, self._now = services, int(time.time())
+        self._is_busy = cache(services.queues.is_busy)
+        self._has_no_messages = cache(services.queues.has_no_pages)
+        self._fleet = cache(services.fleets.get)
+
+    def check(self, job_id: str) -> None:
+        jobs, job = self._services.jobs, self._services.jobs.get(job_id)
+        if job is None:
+            return
+        if job.deleted_at:
+            self._services.queues.ask_assemble(job.id)
+            soonest, last = self._now + FIRST_CHECK_SECONDS, job.deleted_at + LATE_WRITES_SECONDS
+            jobs.check_again(job, max(soonest, min(last, self._now + 3 * (self._now - job.deleted_at))))
+        elif not job.finished:
+            # Less often as it ages, so that a backlog of a million files costs little to watch.
+            interval = min(max(FIRST_CHECK_SECONDS, (self._now - job.created) / 4), _LONGEST_INTERVAL)
+            jobs.check_again(job, self._now + interval, **self._restart(job))
+
+    def _restart(self, job: Job) -> dict[str, object]:
+        """Returns what to note on the job."""
+        if job.ready_to_assemble:
+            return self._ask_again(job, "assemble")
+        if job.status == "awaiting_upload":
+            self._check_upload(job)
+            return {}
+        return self._check_waiting_pages(job) if job.split_done else self._ask_again(job, "split")
+
+    def _check_upload(self, job: Job) -> None:
+        if note_upload(self._services, job.id):
+            self._services.queues.ask_split(job.id)
+        elif self._now - job.created > UPLOAD_WAIT_SECONDS:
+            message = f"No file was uploaded within {UPLOAD_WAIT_SECONDS // 3600} hours. Make a new job."
+            self._services.jobs.mark_upload_expired(job.id, Reason(code="upload_expired", message=message))
+            self._services.queues.ask_assemble(job.id)
+
+    def _ask_again(self, job: Job, step: str) -> dict[str, object]:
+        services, max_wait = self._services, self._services.config.max_wait
+        if self._is_busy(step) and self._now - job.created < _DAY:
+            return {}  # Its message is most likely still in line.
+        since = (job.stuck_since if job.stuck == step else None) or self._now
+        if self._now - since > max(max_wait, _LONGEST_INTERVAL):
+            logger.error("Gave up on a job", job_id=job.id, step=step)
+            facts, code = job.facts(), "split_failed" if step == "split" else "assembly_failed"
+            message = f"The {step} function failed on this job for {self._now - since} s. Its log names the cause."
+            facts.error = Reason(code=code, message=message)
+            if step == "assemble":
+                services.jobs.mark_finished(assemble(facts, []), None)
+                return {}
+            services.jobs.mark_refused(facts)
+            step = "assemble"
+        (services.queues.ask_split if step == "split" else services.queues.ask_assemble)(job.id)
+        return {"stuck": step, "stuck_since": since if job.stuck == step else self._now}
+
+    def _check_waiting_pages(self, job: Job) -> dict[str, object]:
+        services, model, max_wait = self._services, job.settings.model, self._services.config.max_wait
+        if model not in services.config.models:
+            return self._give_up(job, f"A deploy removed the model {model}.")
+        fleet = self._fleet(model)
+        if self._now - max(job.created, fleet.outcomes.read_at, fleet.state.sighting.last_result_at) > max_wait:
+            return self._give_up(job, f"No worker read any page within max_wait ({max_wait} s).")
+        # A lost message shows only when the queue is empty. Behind a backlog, each page is queued again once a day.
+        if not self._has_no_messages(model) and self._now - (job.requeued_at or job.created) < _DAY:
+            return {}
+        waiting = [page.number for page in services.pages.of_job(job.id) if page.state == "queued"]
+        for start in range(0, len(waiting), BATCH):
+            lane = lane_of(services, model, start)
+            services.queues.queue_pages(model, lane, job.id, waiting[start : start + BATCH])
+        return {"requeued_at": self._now}
+
+    def _give_up(self, job: Job, cause: str) -> dict[str, object]:
+        reason = Reason(code="fleet_unavailable", message=f"{cause} Send the file again.")
+        self._services.jobs.mark_ending(job.id, reason)
+        self._services.queues.ask_assemble(job.id)
+        return {}

@@ -1,0 +1,59 @@
+"""The process that opens users' files for `guarded`. Requests and replies are lines of JSON, then any bytes."""
+
+import json
+import os
+import signal
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from pagefleet.config import Limits
+from pagefleet.documents import Document, open_document
+from pagefleet.documents.caps import capped
+from pagefleet.errors import PagefleetError
+
+_MEGABYTES = 900
+OUT_OF_MEMORY = 3
+
+
+class Opener:
+    def __init__(self) -> None:
+        self._open: dict[str, tuple[Document, ExitStack]] = {}
+
+    def answer(self, request: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+        handle = request["handle"]
+        if request.get("close"):
+            if handle in self._open:
+                self._open.pop(handle)[1].close()
+            return {}, b""
+        if handle not in self._open:  # Also when an earlier process died with it open.
+            stack = ExitStack()
+            opening = open_document(Path(request["path"]), Limits(**request["limits"]), request["password"])
+            self._open[handle] = stack.enter_context(opening), stack
+        document = self._open[handle][0]
+        return {"page_count": document.page_count}, document.page_file(request["page"]) if request["page"] else b""
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, whose end closes our input.
+    replies, opener = os.fdopen(os.dup(1), "wb"), Opener()
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        request = json.loads(line)
+        try:
+            with capped(_MEGABYTES, request["seconds"]):
+                reply, content = opener.answer(request)
+        except MemoryError:
+            os._exit(OUT_OF_MEMORY)
+        except PagefleetError as error:
+            reply, content = {"error": [type(error).__name__, error.code, error.message]}, b""
+        except OSError as error:
+            reply, content = {"errno": error.errno}, b""
+        replies.write(json.dumps(reply | {"size": len(content)}).encode() + b"\n")
+        replies.write(content)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,199 @@
+"""One seeded run: users send, overwrite, cancel and delete while the services misbehave."""
+
+import hashlib
+import random
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from unittest.mock import patch
+from uuid import UUID
+
+import httpx
+
+from tests.faults import promise
+from tests.faults.promise import CONFIG, file_of
+from tests.support.memory.faults import Faults
+from tests.support.memory.stack import open_memory_world
+from tests.support.scripted_workers import Workers
+
+FATES = ("lost", "lost after its result", "twice", "fails", "times out", "no result", "kills", "garbage", "expired")
+BLAMED_FATES = ("fails", "times out", "no result", "kills", "garbage")
+
+
+@dataclass(frozen=True)
+class Rates:
+    duplicate: float = 0.2
+    late: float = 0.1
+    dropped: float = 0.04
+    index_lag: float = 0.1
+    throttle: float = 0.01
+    death: float = 0.005
+    race: float = 0.02
+    bad_fate: float = 0.08
+    poison: float = 0.3
+
+
+HARMLESS = Rates(duplicate=1, late=0.3, dropped=0, throttle=0, death=0, race=0.05, bad_fate=0, poison=0)
+"""What AWS does on a good day, with every message twice."""
+
+
+class SeededFaults(Faults):
+    def __init__(self, seed, rates):
+        super().__init__()
+        self.random, self.rates, self.on, self.world = random.Random(seed), rates, False, None
+        self.injected, self.blamed = Counter(), Counter()
+
+    def happens(self, kind):
+        happens = self.on and self.random.random() < getattr(self.rates, kind)
+        self.injected[kind] += happens
+        return happens
+
+    def deliveries(self):
+        copies = 0 if self.happens("dropped") else 1 + self.happens("duplicate")
+        return [self.random.choice([3, 40, 400]) if self.happens("late") else 0 for _ in range(copies)]
+
+    def index_lags(self):
+        return self.happens("index_lag")
+
+    def is_throttled(self):
+        return self.happens("throttle")
+
+    def dies_after_write(self):
+        return self.happens("death")
+
+    def meanwhile(self):
+        if len(self.running) == 1 and self.happens("race"):
+            # Two splits here would share the one /tmp that each has to itself on Lambda.
+            busy = self.world.function("split") if self.running[0].function == "split" else None
+            poller = self.random.choice([one for one in self.world.stack.pollers if one.function is not busy])
+            poller.deliver(poller.receive())
+
+    def fate(self, task):
+        fate = self.random.choice(FATES) if self.happens("bad_fate") else None
+        self.blamed[task["job_id"], task["page"]] += fate in BLAMED_FATES
+        return fate
+
+
+class Users:
+    def __init__(self, world, faults):
+        self._world, self._stack, self._random, self._faults = world, world.stack, faults.random, faults
+        self.files, self.accepted, self.inbox = {}, {}, {}
+        self.cancelled, self.deleted, self.disturbed = set(), set(), set()
+
+    def act(self):
+        action = self._random.choices([self.send, self.put_in_inbox, self.cancel, self.delete], [5, 4, 1, 1])[0]
+        with suppress(httpx.HTTPStatusError):  # A request that got a 500 was not accepted.
+            action()
+
+    def _new_file(self, locked=False):
+        file = file_of(self._random.choice([1, 1, 2, 5, 9, 14, 23]), len(self.files), locked)
+        self.files[hashlib.sha256(file.content).hexdigest()] = file
+        if self._faults.happens("poison"):
+            self._world.workers.poison.add(self._random.choice(file.texts))
+        return file
+
+    def send(self):
+        way = self._random.choice(["body", "form", "source"])
+        file = self._new_file(locked=self._random.random() < 0.2)
+        options = {"password": file.password} if file.password else {}
+        if way == "body":
+            request = {"params": {"filename": "a", **options}, "content": file.content}
+        elif way == "form":
+            request = {"json": {"filename": "a", "options": options}}
+        else:
+            self._stack.s3.put_object(self._stack.bucket, f"scans/{len(self.files)}", file.content)
+            request = {"json": {"source": f"s3://{self._stack.bucket}/scans/{len(self.files)}", "options": options}}
+        job = self._world.api("POST", "/v1/jobs", **request)
+        self.accepted[job["id"]] = file
+        if way == "form" and self._random.random() < 0.15:
+            self.disturbed.add(job["id"])
+        elif way == "form":
+            self._stack.s3.put_object(**job["upload"]["fields"], Body=file.content)
+
+    def put_in_inbox(self):
+        name = self._random.choice(["a.tif", "b è.tif"])
+        self.disturbed |= {name} if name in self.inbox else set()
+        if name in self.inbox and self._random.random() < 0.2:
+            self._stack.s3.delete_object(self._stack.bucket, f"inbox/{name}")
+        else:
+            self.inbox[name] = self._new_file()
+            self._stack.s3.put_object(self._stack.bucket, f"inbox/{name}", self.inbox[name].content)
+
+    def cancel(self):
+        if job_id := self._any_job():
+            self.cancelled.add(job_id)
+            self._world.api("POST", f"/v1/jobs/{job_id}/cancel")
+
+    def delete(self):
+        if job_id := self._any_job():
+            try:
+                self._world.request("DELETE", f"/v1/jobs/{job_id}").raise_for_status()
+            finally:
+                if any(job.id == job_id and job.deleted_at for job in promise.jobs_of(self._stack)):
+                    self.deleted.add(job_id)
+
+    def _any_job(self):
+        known = sorted(job.id for job in promise.jobs_of(self._stack) if not job.deleted_at)
+        return known and self._random.choice(known)
+
+
+def run(seed, rates=None):
+    """Asserts the promise, and returns what happened."""
+    faults, ids = SeededFaults(seed, rates or Rates()), random.Random(seed)
+    with (
+        patch("uuid.uuid4", lambda: UUID(int=ids.getrandbits(128))),
+        open_memory_world(CONFIG, faults, Workers(fate=faults.fate)) as world,
+    ):
+        faults.world, users = world, Users(world, faults)
+        promise.watch_results(world.stack)
+        world.run(60, step=60)
+        faults.on = True
+        for _ in range(10):
+            users.act()
+            world.run(faults.random.choice([2, 10, 60]), step=faults.random.choice([2, 10]))
+        world.run(900, step=15)
+        faults.on = False
+        promise.run_to_rest(world)
+        world.run(600, step=120)  # For a file in the inbox whose event was lost.
+        promise.run_to_rest(world)
+        return _check(world, users, faults)
+
+
+def _check(world, users, faults):
+    stack, jobs = world.stack, {job.id: job for job in promise.jobs_of(world.stack)}
+    promise.check_at_rest(world)
+    assert set(users.accepted) - users.deleted <= set(jobs)
+    for job_id in users.deleted:
+        promise.check_erased(stack, job_id)
+    for name, file in users.inbox.items():
+        if f"inbox/{name}" in stack.s3.buckets[stack.bucket]:
+            newest = promise.check_document(stack, f"results/{name}/", file)
+            assert users.files.get(newest["sha256"], file) == file
+    tally = Counter(faults.injected)
+    for job in jobs.values():
+        assert job.finished
+        tally[f"{job.status} documents"] += 1
+        tally["pages"] += job.pages_done
+        if world.job(job.id)["files"]:
+            document = promise.check_document(stack, job.result_prefix, users.files.get(job.sha256))
+            assert (document["job_id"], document["status"]) == (job.id, job.status)
+            assert document["summary"]["pages"] == job.counts
+            _check_losses(document, job, users, faults, world.workers.poison)
+    if faults.rates == HARMLESS:
+        assert len(set(world.workers.read)) == len(world.workers.read)
+    return tally
+
+
+def _check_losses(document, job, users, faults, poison):
+    """Saying why is not enough: nothing may be given up without a cause of its own."""
+    if document["error"] and not document["pages"]:
+        was_accepted = job.id in users.accepted or job.from_inbox
+        killed = document["error"]["code"] in ("split_failed", "assembly_failed") and max(faults.deaths.values()) >= 4
+        assert killed or not was_accepted or {job.id, job.name} & users.disturbed, document["error"]
+    for page in document["pages"]:
+        if page["status"] == "not_read":
+            assert job.id in users.cancelled
+        elif page["status"] != "ok":
+            assert page["reasons"][0]["code"] == "worker_failed", page
+            is_poison = users.files[job.sha256].texts[page["page"] - 1] in poison
+            assert is_poison or faults.blamed[job.id, page["page"]], page

@@ -1,0 +1,114 @@
+import operator
+import re
+from collections import defaultdict
+from functools import cache
+from types import SimpleNamespace
+
+from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
+from botocore.exceptions import ClientError
+
+_COMPARE = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">=": operator.ge}
+_plain, _typed = TypeDeserializer().deserialize, TypeSerializer().serialize
+
+
+class ConditionFailedError(ClientError):
+    def __init__(self):
+        reasons = [{"Code": "ConditionalCheckFailed"}]
+        super().__init__({"Error": {"Code": "ConditionalCheckFailedException"}, "CancellationReasons": reasons}, "")
+
+
+@cache
+def _condition(text):
+    for pattern, python in (
+        (r"attribute_exists\(#?(\w+)\)", r"('\1' in item)"),
+        (r"attribute_not_exists\(#?(\w+)\)", r"('\1' not in item)"),
+        (r"begins_with\((\w+), (:\w+)\)", r"item['\1']['S'].startswith(values['\2']['S'])"),
+        (r"#(\w+) IN \(([^)]*)\)", r"(item.get('\1') in [values[name] for name in '\2'.split(', ')])"),
+        (r"#?(\w+) (=|<=|>=|<) (:\w+)", r"compare(item.get('\1'), '\2', values['\3'])"),
+        (" AND ", " and "),
+        (" OR ", " or "),
+    ):
+        text = re.sub(pattern, python, text)
+    return eval(f"lambda item, values: {text}", {"compare": _compare})
+
+
+def _compare(attribute, sign, value):
+    return attribute is not None and _COMPARE[sign](_plain(attribute), _plain(value))
+
+
+def _updated(item, expression, values):
+    item = dict(item)
+    for action, clauses in re.findall(r"(SET|REMOVE|ADD) (.*?)(?= SET | REMOVE | ADD |$)", expression):
+        for name, unless_there, value in re.findall(r"#(\w+)(?: = | )?(if_not_exists\(#\w+, )?([:#]\w+)?", clauses):
+            if action == "REMOVE":
+                item.pop(name, None)
+            elif action == "ADD" and name in item:
+                old, more = _plain(item[name]), _plain(values[value])
+                item[name] = _typed(old | more if isinstance(old, set) else old + more)
+            elif not (unless_there and name in item):
+                item[name] = item[value[1:]] if value.startswith("#") else values[value]
+    return item
+
+
+class Dynamodb:
+    exceptions = SimpleNamespace(ConditionalCheckFailedException=ConditionFailedError)
+
+    def __init__(self, table, faults):
+        schemas = {one["IndexName"]: one for one in table["GlobalSecondaryIndexes"]} | {None: table}
+        self._keys = {name: [part["AttributeName"] for part in one["KeySchema"]] for name, one in schemas.items()}
+        self._partitions = {name: defaultdict(dict) for name in schemas}
+        self._faults, self._last_answers = faults, {}
+        self.items = {}
+
+    def get_item(self, Key, **_):
+        return {"Item": self.items.get(_id(Key))}
+
+    def put_item(self, Item, ConditionExpression, **_):
+        if not _condition(ConditionExpression)(self.items.get(_id(Item), {}), {}):
+            raise ConditionFailedError
+        self._store(_id(Item), Item)
+
+    def delete_item(self, Key, **_):
+        self._store(_id(Key), None)
+
+    def update_item(self, **change):
+        key, item = self._changed(**change)
+        self._store(key, item)
+        return {"Attributes": item}
+
+    def transact_write_items(self, TransactItems):
+        for key, item in [self._changed(**one["Update"]) for one in TransactItems]:
+            self._store(key, item)
+
+    def query(self, KeyConditionExpression, ExpressionAttributeValues, IndexName=None, ScanIndexForward=True, **_):
+        values, (_, sort_key) = ExpressionAttributeValues, self._keys[IndexName]
+        partition = values[KeyConditionExpression.split()[2]]["S"]
+        holds = _condition(KeyConditionExpression)
+        items = [item for item in self._partitions[IndexName][partition].values() if holds(item, values)]
+        items.sort(key=lambda item: _plain(item[sort_key]), reverse=not ScanIndexForward)
+        if IndexName:
+            asked = (IndexName, partition, KeyConditionExpression)
+            earlier, self._last_answers[asked] = self._last_answers.get(asked, []), items
+            items = earlier if self._faults.index_lags() else items
+        return {"Items": items, "Count": len(items)}
+
+    def _changed(self, Key, UpdateExpression, ConditionExpression=None, ExpressionAttributeValues=None, **_):
+        item, values = self.items.get(_id(Key), {}), ExpressionAttributeValues or {}
+        assert set(values) == set(re.findall(r":\w+", f"{UpdateExpression} {ConditionExpression}")), "DynamoDB refuses"
+        if ConditionExpression and not _condition(ConditionExpression)(item, values):
+            raise ConditionFailedError
+        return _id(Key), _updated(item | Key, UpdateExpression, values)
+
+    def _store(self, key, item):
+        old = self.items.pop(key, None)
+        if item:
+            self.items[key] = item
+        for index, (partition_key, sort_key) in self._keys.items():
+            if old and partition_key in old:
+                self._partitions[index][old[partition_key]["S"]].pop(key, None)
+            if item and partition_key in item and sort_key in item:
+                self._partitions[index][item[partition_key]["S"]][key] = item
+
+
+def _id(item):
+    return item["pk"]["S"], item["sk"]["S"]
