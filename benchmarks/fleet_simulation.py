@@ -14,7 +14,6 @@ from lambdas.scaling.steering import Steering
 from pagefleet.config import FleetConfig
 from pagefleet.runpod_api import ListedWorker
 
-PAGE_SECONDS = 19
 IDLE_SECONDS = 5
 # From a page's end to its result being counted, and from a wake to its pages being at RunPod.
 REPORT_SECONDS = 3
@@ -55,8 +54,8 @@ class Outcome:
 class Ideal:
     """Every page is at RunPod from the start, and a boot begins the moment that demand and the limits allow it."""
 
-    def __init__(self, fleet: FleetConfig, pages: int, boot_seconds: float) -> None:
-        self.fleet, self.boot_seconds = fleet, boot_seconds
+    def __init__(self, fleet: FleetConfig, pages: int, boot_seconds: float, page_seconds: float) -> None:
+        self.fleet, self.boot_seconds, self._page_seconds = fleet, boot_seconds, page_seconds
         self.now = 0.0
         self.queued = self.at_runpod = self.unread = pages
         self.workers: list[Worker] = []
@@ -122,7 +121,7 @@ class Ideal:
             self.feed(worker)
 
         worker.running, worker.idle_since = worker.running + 1, 0
-        self.after(PAGE_SECONDS * self._random.uniform(0.5, 1.5), done)
+        self.after(self._page_seconds * self._random.uniform(0.5, 1.5), done)
 
     def _stop_if_idle(self, worker: Worker, since: float) -> None:
         if worker.idle_since == since and not worker.running:
@@ -138,8 +137,8 @@ class Ideal:
 class Steered(Ideal):
     """Pages wait with us, results are heard late, and dispatch sets the ceiling."""
 
-    def __init__(self, fleet: FleetConfig, pages: int, boot_seconds: float) -> None:
-        super().__init__(fleet, pages, boot_seconds)
+    def __init__(self, fleet: FleetConfig, pages: int, boot_seconds: float, page_seconds: float) -> None:
+        super().__init__(fleet, pages, boot_seconds, page_seconds)
         self.queued = self.at_runpod = self._in_flight = 0
         self.reserve = fleet.pages_held - fleet.pages_per_worker
         self._backlog, self._ceiling, self._pass_is_due = pages, 1, False

@@ -13,14 +13,14 @@ OURS, IDEAL = "pagefleet", "ideal"
 Runs = dict[tuple[int, int], dict[str, Outcome]]
 
 
-def simulate(fleet: FleetConfig, pages: int, boot: int) -> dict[str, Outcome]:
+def simulate(fleet: FleetConfig, pages: int, boot: int, page_seconds: float = 19) -> dict[str, Outcome]:
     """The other two have no delays either, so only their rule counts against them."""
 
     def with_boots(most: int) -> Outcome:
-        return Ideal(fleet.model_copy(update={"max_parallel_boots": most}), pages, boot).run()
+        return Ideal(fleet.model_copy(update={"max_parallel_boots": most}), pages, boot, page_seconds).run()
 
     return {
-        OURS: Steered(fleet, pages, boot).run(),
+        OURS: Steered(fleet, pages, boot, page_seconds).run(),
         IDEAL: with_boots(fleet.max_parallel_boots),
         "one a boot": with_boots(1),
         "no boot limit": with_boots(fleet.max_workers),
@@ -74,10 +74,15 @@ def plot(runs: Runs, path: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--max-workers", type=int, default=10)
+    parser.add_argument("--page-seconds", type=float, default=19)
     parser.add_argument("--plot", type=Path, help="where to draw the figure")
     arguments = parser.parse_args()
     config = FleetConfig(max_workers=arguments.max_workers)
-    results = {(boot, pages): simulate(config, pages, boot) for boot in BOOT_SECONDS for pages in BURSTS}
+    results = {
+        (boot, pages): simulate(config, pages, boot, arguments.page_seconds)
+        for boot in BOOT_SECONDS
+        for pages in BURSTS
+    }
     print_table(results)
     if arguments.plot:
         plot(results, arguments.plot)

@@ -16,7 +16,16 @@ from handler.turns import Turns
 from pagefleet.errors import ServerDeadError, ServerError
 from pagefleet.http import describe_failure, retry_temporary
 from pagefleet.reader import PageReader
-from pagefleet.tasks import FLEET_TROUBLE, PUT_HEADERS, SERVER_DIED, PageTask, Receipt, StoredPage, WorkerConfig
+from pagefleet.tasks import (
+    FLEET_TROUBLE,
+    OTHER_ENGINE,
+    PUT_HEADERS,
+    SERVER_DIED,
+    PageTask,
+    Receipt,
+    StoredPage,
+    WorkerConfig,
+)
 from pagefleet.validation import describe
 
 logger = logging.getLogger(__name__)
@@ -42,7 +51,7 @@ class Worker:
         except ValidationError as error:
             return {"error": f"invalid_task: {describe(error)}"}
         if task.settings.engine != self.config.model.engine:
-            return _trouble(task, f"this worker runs {self.config.model.engine}, not {task.settings.engine}")
+            return {"error": f"{OTHER_ENGINE}, {self.config.model.engine} and not {task.settings.engine}"}
         try:
             return (await self._read(task, str(job.get("id")))).model_dump()
         except ServerDeadError as error:

@@ -1,7 +1,6 @@
 """What a model's RunPod endpoint is set up with."""
 
 from pagefleet.config import Config
-from pagefleet.deployment import MAX_WORKERS_VARIABLE
 from pagefleet.tasks import BOOT_LIMIT_SECONDS, BOOT_LIMIT_VARIABLE, WORKER_CONFIG_VARIABLE, Deadlines, WorkerConfig
 
 _LEAST_CUDA = "13.0"  # What the pinned vLLM's torch is built for.
@@ -19,7 +18,8 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
         workers["idleTimeout"] = fleet.idle_seconds
         scaling = {"type": "QUEUE_DELAY", "queueDelay": _QUEUE_DELAY_SECONDS}
     return {
-        "name": f"pagefleet-{config.stage}-{name}",
+        # Another stage's deploy reads our share of the quota here. A change to `env` would replace the workers.
+        "name": f"pagefleet-{config.stage}-{name}-max{fleet.max_workers}",
         "type": "QUEUE",
         "image": image,
         "registry": model.registry,
@@ -34,6 +34,5 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
             WORKER_CONFIG_VARIABLE: WorkerConfig.of(config, name).model_dump_json(exclude_defaults=True),
             BOOT_LIMIT_VARIABLE: str(BOOT_LIMIT_SECONDS),
             "PAGEFLEET_IMAGE": image,
-            MAX_WORKERS_VARIABLE: str(fleet.max_workers),
         },
     }

@@ -53,6 +53,8 @@ class Monitoring(Construct):
         self._alarm(f"{model} paused", self._metric(model, Metric.PAUSED), 0, "`pagefleet status` gives the reason.")
         stall = "Workers are billed and pages wait, but none has finished for ten minutes."
         self._alarm(f"{model} stalled", self._metric(model, Metric.STALLED), 0, stall)
+        silence = "Pages have been at RunPod for an hour with no result. `pagefleet status` gives the reason."
+        self._alarm(f"{model} no result", self._metric(model, Metric.SILENCE), 3600, silence)
         unused = cloudwatch.MathExpression(
             expression="IF(waiting + flying == 0, warm + booting, 0)",
             using_metrics={"waiting": waiting, "flying": in_flight, "warm": warm, "booting": booting},

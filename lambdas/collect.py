@@ -60,8 +60,8 @@ class News:
             services.fleets.add_report(name, report)
         if window := self._windows.get(model.config_id):
             services.fleets.report_window(name, model, window)
-        if self._any_read:
-            services.fleets.note_read(name)
+        if self._reports or self._any_read:
+            services.fleets.note_results(name, any_read=self._any_read)
         services.queues.wake_dispatch(name)
         if self.any_requeued:
             services.queues.wake_dispatch(name, RETRY_DELAY_SECONDS + 1)

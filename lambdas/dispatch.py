@@ -14,7 +14,7 @@ from lambdas.consuming import consume
 from lambdas.environment import Services, logger, services
 from lambdas.handover import hand_over
 from lambdas.metrics import emit
-from lambdas.scaling.pausing import is_stalled, review_pause
+from lambdas.scaling.pausing import is_stalled, review_pause, seconds_without_a_result
 from lambdas.scaling.state import FleetState, WorkerReport
 from lambdas.scaling.steering import Steering
 from lambdas.stopping import withdraw_job
@@ -116,12 +116,17 @@ class Pass:
         on_trial = self._state.pause is not None
         fleet = self._fleet.model_copy(update={"max_workers": 1}) if on_trial else self._fleet
         controls, models = Controls(self._services, self._model), len(self._services.config.models)
-        steering = Steering(fleet, self._state, controls, models, self._in_flight_before, time.time)
+        steering = Steering(
+            fleet, self._state, controls, models, self._in_flight_before, time.time, self._outcomes.reported_at
+        )
         most = steering.steer(0 if self._is_paused() else self._in_flight + in_hand + self._waiting)
         return (fleet.pages_per_worker if on_trial else most) - self._in_flight
 
     def _fill(self) -> None:
-        lanes = [BACKLOG, NORMAL] if self._state.passes % _BACKLOG_FIRST_EVERY == 0 else [NORMAL, BACKLOG]
+        # A trial goes to other documents first, since the ones that failed may themselves be the cause.
+        suspects = {name.partition("/")[0] for name in self._outcomes.failing if self._state.pause}
+        backlog_first = self._state.passes % _BACKLOG_FIRST_EVERY == 0 and not suspects
+        lanes = [BACKLOG, NORMAL] if backlog_first else [NORMAL, BACKLOG]
         with ThreadPoolExecutor(BATCH) as threads:
             for lane in lanes:
                 while (room := self._steer()) > 0 and (
@@ -130,7 +135,7 @@ class Pass:
                     # SQS's count lags, so the ceiling is set again for the pages that really are there.
                     self._waiting = max(0, self._waiting - len(taken))
                     taken = taken[: max(0, self._steer(len(taken)))]
-                    submitted, refusal = hand_over(self._services, self._model, lane, taken, threads)
+                    submitted, refusal = hand_over(self._services, self._model, lane, taken, threads, suspects)
                     self._in_flight += submitted
                     self._note_answer(submitted, refusal)
                     if refusal or time.monotonic() > self._stop_at:
@@ -173,6 +178,7 @@ class Pass:
             Metric.WARM: state.sighting.warm,
             Metric.BOOTING: len(state.sighting.booting),
             Metric.PAUSED: state.pause is not None,
+            Metric.SILENCE: round(seconds_without_a_result(state, time.time())),
             Metric.STALLED: is_stalled(state, time.time()),
         }
         emit(self._services.config.stage, self._model, values)

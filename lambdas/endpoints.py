@@ -81,10 +81,17 @@ def remove(runpod: Management, mark: str, settings: Settings) -> None:
     if repository and all(
         EcrRepository.of(other.image or "") != repository for other in endpoints if other not in ours
     ):
-        for delegation in runpod.delegations():
-            is_same = (delegation.repository, delegation.region) == (repository.name, repository.region)
-            if is_same and delegation.name == f"{_DELEGATION_NAME}-{repository.account}":
-                runpod.revoke(delegation.id)
+        try:
+            _revoke(runpod, repository)
+        except RunpodError as error:  # A delegation costs nothing, and must not make a rollback fail.
+            logger.warning("A delegation was left", cause=str(error))
+
+
+def _revoke(runpod: Management, repository: EcrRepository) -> None:
+    for delegation in runpod.delegations():
+        is_same = (delegation.repository, delegation.region) == (repository.name, repository.region)
+        if is_same and delegation.name == f"{_DELEGATION_NAME}-{repository.account}":
+            runpod.revoke(delegation.id)
 
 
 def _marked(endpoints: list[Endpoint], mark: str) -> list[Endpoint]:

@@ -10,6 +10,7 @@ from lambdas.stores.files import turn_key
 from lambdas.stores.jobs import Job
 from lambdas.stores.pages import Page
 from lambdas.stores.queues import PageMessage
+from pagefleet.deployment import BACKLOG, NORMAL
 from pagefleet.runpod_api import RunpodError
 from pagefleet.tasks import Deadlines, PageTask
 
@@ -20,12 +21,16 @@ def hand_over(
     lane: str,
     messages: list[tuple[str, str]],
     threads: Executor,
+    to_backlog: set[str],
 ) -> tuple[int, RunpodError | None]:
-    """Returns how many pages RunPod took, and its sternest refusal."""
+    """Returns how many pages RunPod took, and its sternest refusal. Those of the jobs in `to_backlog` only move."""
 
     def claim_and_submit(message: PageMessage) -> bool | RunpodError:
         job = jobs[message.job_id]
         if job is None or job.stopped:
+            return False
+        if job.id in to_backlog and lane == NORMAL:
+            services.queues.queue_pages(model, BACKLOG, job.id, [message.page])
             return False
         page = services.pages.claim(job.id, message.page)
         return page is not None and _submit(services, job, page)

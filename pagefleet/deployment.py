@@ -42,9 +42,8 @@ UPLOAD_WAIT_SECONDS = 86_400
 MOST_DELIVERIES = 10
 
 ENDPOINT_TYPE = "Custom::RunpodEndpoint"
-# In a RunPod endpoint's environment: which resource of which stack owns it, and its share of the account's workers.
+# In a RunPod endpoint's environment: which resource of which stack owns it.
 ENDPOINT_MARK_VARIABLE = "PAGEFLEET_ENDPOINT"
-MAX_WORKERS_VARIABLE = "PAGEFLEET_MAX_WORKERS"
 
 METRICS_NAMESPACE = "pagefleet"
 
@@ -58,6 +57,7 @@ class Metric(StrEnum):
     BOOTING = "WorkersBooting"
     PAUSED = "Paused"
     STALLED = "Stalled"
+    SILENCE = "SecondsWithoutResult"
 
     @staticmethod
     def of_status(status: str) -> str:

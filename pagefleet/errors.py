@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pagefleet.results import Reason
+from pagefleet.results import PageResult, Reason
 
 
 class PagefleetError(Exception):
@@ -35,6 +35,8 @@ class PageError(PagefleetError):
 
 class ServerError(PagefleetError):
     """The model server cannot be used just now. It says nothing against the page, or for a restart."""
+
+    partial: PageResult | None = None
 
 
 class ServerDeadError(ServerError):

@@ -16,16 +16,20 @@ _PAPER_STEP = 4
 _PAPER_WINDOW = 9
 _SMALLEST_MARK = 6
 _TALLEST_LETTER = 60
-_WORD_GAP = 21
+_WORD_GAP, _CELL_GAP = 21, 200
+_LARGEST_SPECK, _MOST_SPECKS = (14, 7), 4  # Wide and high: lower than any letter.
 _BOX_SLACK = 10
 # In grey levels. On grainy paper a mark must also stand out from the grain.
 _LEAST_CONTRAST = 20
 _GRAIN_FACTOR = 9
 _MOST_CONTRAST = 45
 _DARKEST_PAPER = 60
-# A run of marks is taken for a line of print from this many marks and this length for its height.
-_FEWEST_LINE_MARKS = 8
+# A run of marks is taken for a line of print from this many marks and this length for its height. A word is often one.
+_FEWEST_LINE_MARKS = 3
+_LEAST_LINE_FILL = 0.5
+_FEWEST_ROWS = 3
 _LEAST_LINE_ASPECT = 8
+_MOST_CHARACTERS_A_LETTER = 30
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,16 @@ class Ink:
 
     @property
     def blank(self) -> bool:
-        return len(self.marks) == 0 and not self.black
+        sizes = self.marks[:, 2:] - self.marks[:, :2]
+        return len(sizes) <= _MOST_SPECKS and bool((sizes <= _LARGEST_SPECK).all()) and not self.black
 
-    def touches(self, box: Box) -> bool:
+    def could_hold(self, box: Box, characters: int) -> bool:
+        """Generous, since faint print leaves few marks and a formula takes many characters to write."""
         x0, y0, x1, y1 = self._widen(box)
         lefts, tops, rights, bottoms = self.marks.T
-        return bool(((lefts < x1) & (rights > x0) & (tops < y1) & (bottoms > y0)).any())
+        inside = (lefts < x1) & (rights > x0) & (tops < y1) & (bottoms > y0)
+        letters = float(np.maximum(1, (rights - lefts)[inside] / _SMALLEST_MARK).sum())
+        return characters <= _MOST_CHARACTERS_A_LETTER * letters
 
     def lines_outside(self, boxes: Sequence[Box]) -> list[Box]:
         """What looks like lines of print and lies in none of the boxes. Rules, specks and photos do not."""
@@ -55,18 +63,10 @@ class Ink:
         for x0, y0, x1, y1 in map(self._widen, boxes):
             xs, ys = _centres(marks)
             marks = marks[~((xs >= x0) & (xs <= x1) & (ys >= y0) & (ys <= y1))]
-        if len(marks) < _FEWEST_LINE_MARKS:
-            return []
-        # Only the middle of each mark is drawn, so that neighbouring lines stay apart.
-        canvas = np.zeros((_WORKING_SIDE + 1, _WORKING_SIDE + _WORD_GAP), np.uint8)
-        for x0, y0, x1, y1 in marks.tolist():
-            inset = (y1 - y0) // 3
-            canvas[y0 + inset : y1 - inset, x0 : x1 + _WORD_GAP] = 1
-        _, labels = cv2.connectedComponents(canvas)
-        xs, ys = _centres(marks)
-        run_of_mark = labels[ys, xs]
-        runs = (marks[run_of_mark == run] for run in np.flatnonzero(np.bincount(run_of_mark) >= _FEWEST_LINE_MARKS))
-        return [self._on_page(run) for run in runs if _is_line_of_print(run)]
+        lines = [run for run in _runs(marks, _WORD_GAP) if _is_line_of_print(run, _LEAST_LINE_FILL)]
+        # A table's row is short words far apart. One such row could be specks or a margin's notes; several are not.
+        rows = [run for run in _runs(marks, _CELL_GAP) if _is_line_of_print(run, 0)]
+        return [self._on_page(run) for run in lines or (rows if len(rows) >= _FEWEST_ROWS else [])]
 
     def _widen(self, box: Box) -> tuple[float, float, float, float]:
         x0, y0, x1, y1 = (edge * self.scale for edge in box)
@@ -82,14 +82,29 @@ def _centres(marks: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.in
     return (marks[:, 0] + marks[:, 2]) // 2, (marks[:, 1] + marks[:, 3]) // 2
 
 
-def _is_line_of_print(run: NDArray[np.int32]) -> bool:
+def _runs(marks: NDArray[np.int32], gap: int) -> list[NDArray[np.int32]]:
+    """The marks that follow one another sideways, at most that far apart or a little more than their height."""
+    if len(marks) < _FEWEST_LINE_MARKS:
+        return []
+    # Only the middle of each mark is drawn, so that neighbouring lines stay apart.
+    canvas = np.zeros((_WORKING_SIDE + 1, _WORKING_SIDE + 1), np.uint8)
+    for x0, y0, x1, y1 in marks.tolist():
+        inset = (y1 - y0) // 3
+        canvas[y0 + inset : y1 - inset, x0 : x1 + max(gap, y1 - y0 + inset)] = 1
+    _, labels = cv2.connectedComponents(canvas)
+    xs, ys = _centres(marks)
+    run_of_mark = labels[ys, xs]
+    return [marks[run_of_mark == run] for run in np.flatnonzero(np.bincount(run_of_mark) >= _FEWEST_LINE_MARKS)]
+
+
+def _is_line_of_print(run: NDArray[np.int32], least_fill: float) -> bool:
     widths, heights = run[:, 2] - run[:, 0], run[:, 3] - run[:, 1]
     height = float(np.median(heights))
     length = int(run[:, 2].max() - run[:, 0].min())
     xs, ys = _centres(run)
-    long_enough = height >= _SMALLEST_MARK and length >= _LEAST_LINE_ASPECT * height
+    long_enough = height >= _SMALLEST_MARK and min(length, 1.5 * int(widths.sum())) >= _LEAST_LINE_ASPECT * height
     # Letters stand one beside the other along a straight line, where a photo's marks pile up.
-    if not long_enough or not 0.5 * length < int(widths.sum()) < 1.3 * length:
+    if not long_enough or not least_fill * length < int(widths.sum()) < 1.3 * length:
         return False
     return float(np.std(ys - np.polyval(np.polyfit(xs, ys, 1), xs))) < 0.25 * height
 

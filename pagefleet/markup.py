@@ -92,6 +92,17 @@ def without_unfinished_tag(html: str) -> str:
     return re.sub(rf"(<(/?[A-Za-z][^<>]*|/)?{entity})\Z", "", html)
 
 
+def leaves_an_element_open(html: str) -> bool:
+    """As a reply that stopped early does. Closing an element closes those inside it."""
+    open_tags: list[str] = []
+    for closes, name, empty in re.findall(r"<(/?)([A-Za-z]\w*)[^<>]*?(/?)>", html):
+        if closes and name in open_tags:
+            del open_tags[len(open_tags) - 1 - open_tags[::-1].index(name) :]
+        elif not (closes or empty or name in ("br", "hr", "img", "input", "col")):
+            open_tags.append(name)
+    return bool(open_tags)
+
+
 def top_level_divs(html: str) -> Iterator[tuple[slice, bool]]:
     """The span of each outermost div and of whatever lies between them, and whether it is a closed div."""
     start = depth = 0

@@ -22,7 +22,11 @@ class PageReader:
         """Every page gets a result, unless the server is at fault: that raises ServerError."""
         started = time.monotonic()
         try:
-            result = judge(number, settings.model, await self._engine.read(page_file, settings))
+            reading = await self._engine.read(page_file, settings)
+            result = judge(number, settings.model, reading)
+            if reading.outage:
+                reading.outage.partial = result
+                raise reading.outage
         except PageError as error:
             result = failed_page(number, settings.model, error.reason)
         except ServerError:

@@ -112,6 +112,8 @@ class ListedWorker(BaseModel):
     status: str
     """RUNNING (also while it loads its model), IDLE, INITIALIZING, THROTTLED or UNHEALTHY."""
     started_at: datetime | None = Field(None, alias="startedAt")
+    version: int | None = None
+    is_stale: bool = Field(False, alias="isStale")
 
 
 class Delegation(BaseModel):

@@ -15,6 +15,8 @@ BOOT_LIMIT_VARIABLE, BOOT_LIMIT_SECONDS = "RUNPOD_INIT_TIMEOUT", 900
 PUT_HEADERS = {"content-type": "application/json", "if-none-match": "*"}
 # A job that fails with this code says nothing against its page, and uses up none of its attempts.
 FLEET_TROUBLE = "fleet_trouble"
+# The same, from a worker that a deploy has yet to replace. It says nothing against the fleet either.
+OTHER_ENGINE = f"{FLEET_TROUBLE}: this worker runs another engine"
 # Any of the pages that the server held may have killed it.
 SERVER_DIED = "server_died"
 

@@ -1,5 +1,7 @@
 """The one step that gives a page its status, whichever engine read it."""
 
+from collections import Counter
+
 from pagefleet.engines.base import Reading
 from pagefleet.layout.lines import enclose
 from pagefleet.results import Box, PageResult, PageStatus, Reason
@@ -29,7 +31,7 @@ def judge(number: int, model: str, reading: Reading) -> PageResult:
 def _status(reading: Reading, text: str) -> tuple[PageStatus, list[Reason]]:
     if reading.sheet.ink.blank:
         return "blank", []
-    doubts = [*reading.doubts, *_text_over_no_ink(reading)]
+    doubts = [*reading.doubts, *_text_over_no_ink(reading), *_repeated_blocks(reading)]
     if reading.sheet.damaged:
         message = "The scan's data is damaged, so part of the page may be missing. Get a fresh copy of the file."
         doubts.append(Reason(code="damaged_scan", message=message))
@@ -47,9 +49,22 @@ def _status(reading: Reading, text: str) -> tuple[PageStatus, list[Reason]]:
 
 def _text_over_no_ink(reading: Reading) -> list[Reason]:
     ink = reading.sheet.ink
-    places = [block.bbox for block in reading.blocks if block.text and block.bbox and not ink.touches(block.bbox)]
-    message = "Text was read where the page has no ink, {place}. It may be invented."
+    places = [
+        block.bbox for block in reading.blocks if block.bbox and not ink.could_hold(block.bbox, _letters(block.text))
+    ]
+    message = "Text was read where the page has no ink, or far too little, {place}. It may be invented."
     return _at_places("text_over_no_ink", message, places, reading)
+
+
+def _letters(text: str) -> int:
+    """Dots and rules may be too fine to leave marks."""
+    return sum(map(str.isalnum, text)) or bool(text)
+
+
+def _repeated_blocks(reading: Reading) -> list[Reason]:
+    copies = Counter((block.bbox, block.text) for block in reading.blocks if block.text)
+    places = [box for (box, _), count in copies.items() if box and count > 1]
+    return _at_places("repeated_block", "The same block was read more than once, {place}.", places, reading)
 
 
 def _ink_without_text(reading: Reading) -> list[Reason]:

@@ -171,12 +171,15 @@ def test_a_fault_is_named_before_anything_changes(cloud, capsys, monkeypatch, ch
 def test_another_stage_counts_with_its_configured_workers_and_our_own_not_at_all(cloud):
     config = parse_config({"models": {"surya": {"engine": "surya", "fleet": {"max_workers": 3}}}})
     settings = endpoint_settings(config, "surya", "worker:1") | {"workers": {"max": 1}}
+    settings["name"] += "-0a1b"
     settings["env"][ENDPOINT_MARK_VARIABLE] = endpoint_mark("stack", "Endpoint")
     cloud.runpod.add_endpoint(EndpointSettings.model_validate(settings))
     runpod = Management(cloud.runpod.management_url, lambda: cloud.runpod.key)
     assert list(checks.runpod_faults(runpod, config, DeployedStack("stack", {}, {"Endpoint": {}}))) == []
     (fault,) = checks.runpod_faults(runpod, config, DeployedStack("another", {}, {"Endpoint": {}}))
-    assert "other endpoints take 3 (pagefleet-prod-surya 3)" in fault
+    assert "other endpoints take 3 (pagefleet-prod-surya-max3-0a1b 3)" in fault
+    faults = checks.runpod_faults(runpod, config, DeployedStack("another", {}, {"Endpoint": {}}), is_new_key=True)
+    assert "another account's" in next(faults)
 
 
 def test_a_model_with_unread_pages_cannot_be_removed(cloud):

@@ -34,10 +34,7 @@ class Account:
         return endpoint
 
     def endpoint_of(self, model: str) -> Endpoint:
-        """Our endpoints are named pagefleet-STAGE-MODEL-MARK."""
-        (found,) = (
-            one for one in self.endpoints.values() if one.settings.name.rpartition("-")[0].endswith(f"-{model}")
-        )
+        (found,) = (one for one in self.endpoints.values() if f"-{model}-max" in one.settings.name)
         return found
 
     def tick(self) -> None:

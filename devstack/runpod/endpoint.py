@@ -85,6 +85,7 @@ class Endpoint:
                 "id": worker.id,
                 "status": status,
                 "gpuCount": 1,
+                "version": worker.version,
                 "isStale": worker.version != self.version,
                 "startedAt": worker.started_at and _timestamp(worker.started_at),
             }

@@ -59,7 +59,7 @@ class Account:
         """As it was when first asked."""
         return self.read_stack()
 
-    def read_stack(self) -> DeployedStack | None:
+    def read_stack(self, *, even_failed: bool = False) -> DeployedStack | None:
         cloudformation = self.client("cloudformation")
         try:
             (stack,) = cloudformation.describe_stacks(StackName=self.stack_name)["Stacks"]
@@ -67,7 +67,7 @@ class Account:
             if "does not exist" in str(error):
                 return None
             raise
-        if stack["StackStatus"] in _NEVER_CREATED:
+        if stack["StackStatus"] in _NEVER_CREATED and not even_failed:
             return None
         template = cloudformation.get_template(StackName=self.stack_name)["TemplateBody"]
         resources = (json.loads(template) if isinstance(template, str) else template)["Resources"]

@@ -11,7 +11,7 @@ from pagefleet.deployment import (
     ENDPOINT_MARK_VARIABLE,
     IN_FLIGHT_INDEX,
     LANES,
-    MAX_WORKERS_VARIABLE,
+    EcrRepository,
     endpoint_mark,
     page_queue,
 )
@@ -26,13 +26,19 @@ _SMALLEST_QUOTA = 5
 _QUEUE_COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "Delayed", "NotVisible")]
 
 
-def runpod_faults(runpod: Management, config: Config, deployed: DeployedStack | None) -> Iterator[str]:
+def runpod_faults(
+    runpod: Management, config: Config, deployed: DeployedStack | None, *, is_new_key: bool = False
+) -> Iterator[str]:
     try:
         endpoints = patiently(runpod.endpoints)()
+        if any(not model.image or EcrRepository.of(model.image) for model in config.models.values()):
+            patiently(runpod.delegations)()
     except RunpodError as error:
-        yield f"RunPod cannot be used. {error.in_full} Give a key that may manage endpoints in RUNPOD_API_KEY."
+        yield f"RunPod cannot be used. {error.in_full} RUNPOD_API_KEY must manage endpoints and registries."
         return
     ours = {endpoint_mark(deployed.id, name) for name in deployed.resources} if deployed else set()
+    if is_new_key and deployed and not any((one.env or {}).get(ENDPOINT_MARK_VARIABLE) in ours for one in endpoints):
+        yield "This RunPod key is another account's: it sees none of the stage's endpoints. Unset RUNPOD_API_KEY."
     others = Counter[str]()
     for endpoint in endpoints:
         if (endpoint.env or {}).get(ENDPOINT_MARK_VARIABLE) not in ours:
@@ -55,8 +61,8 @@ def runpod_faults(runpod: Management, config: Config, deployed: DeployedStack | 
 
 def _claim(endpoint: Endpoint) -> int:
     """Another stage's live ceiling is low while it rests, so its configured one counts."""
-    configured = (endpoint.env or {}).get(MAX_WORKERS_VARIABLE, "")
-    return max(endpoint.max_workers, int(configured) if configured.isdecimal() else 0)
+    configured = re.fullmatch(r"pagefleet-.*-max(\d+)-[0-9a-f]+", endpoint.name)
+    return max(endpoint.max_workers, int(configured[1]) if configured else 0)
 
 
 def replaced_stores(deployed: DeployedStack, resources: dict[str, Any]) -> Iterator[str]:

@@ -42,7 +42,11 @@ class Stage:
         account, key = self._account, self._runpod_key()
         images = Images(account, self.config)
         runpod = Management(os.environ.get("PAGEFLEET_RUNPOD_MANAGEMENT_URL", MANAGEMENT_URL), lambda: key)
-        faults = [*checks.runpod_faults(runpod, self.config, account.deployed), *self._own_faults()]
+        is_new_key = account.stored_runpod_key() not in (None, key)
+        faults = [
+            *checks.runpod_faults(runpod, self.config, account.deployed, is_new_key=is_new_key),
+            *self._own_faults(),
+        ]
         if (missing := images.missing()) and not docker_is_running():
             faults.append(
                 f"Docker is not running, and {', '.join(missing)} needs an image. Start it, or name an `image`."
@@ -70,7 +74,8 @@ class Stage:
         _stop_at(faults)
 
     def destroy(self, confirmed: bool) -> None:
-        account, deployed = self._account, self._deployed()
+        account = self._account
+        deployed = account.read_stack(even_failed=True) or self._deployed()
         if not confirmed and not (
             sys.stdin.isatty() and input("Type the stage's name to destroy it: ") == self.config.stage
         ):
@@ -79,6 +84,9 @@ class Stage:
         say("Deleting the stack and its RunPod endpoints...")
         cloudformation.delete_stack(StackName=deployed.id)
         cloudformation.get_waiter("stack_delete_complete").wait(StackName=deployed.id)
+        if not deployed.outputs:
+            print("Destroyed what a failed first deploy had left.")
+            return
         print(
             f"Destroyed. Your documents are still in s3://{deployed.outputs['DocumentsBucket']}.\n"
             f"Also kept: the table {deployed.outputs['Table']}, the work bucket (which empties itself), the secret "

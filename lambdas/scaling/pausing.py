@@ -17,20 +17,21 @@ _STALL_SECONDS = 600
 class Outcomes:
     """What the pages' endings and the operator have said, beside dispatch."""
 
-    failing: int = 0
-    """How many have failed since one was last read."""
+    failing: frozenset[str] = frozenset()
+    """The pages (JOB/NUMBER) and documents (JOB) that have failed since a page was last read."""
     failed_at: float = 0
     failure_code: str = ""
     read_at: float = 0
+    reported_at: float = 0
     resumed_at: float = 0
 
 
 def review_pause(state: FleetState, outcomes: Outcomes, now: float) -> None:
     if outcomes.resumed_at > state.resumed_at:
         state.pause, state.failed_boots, state.resumed_at = None, 0, outcomes.resumed_at
-        state.sighting.booting = []  # Those that the pause sent away did not fail.
+        state.sighting.booting = {}  # Those that the pause sent away did not fail.
     pause = state.pause
-    if pause and (state.sighting.last_result_at if pause.cause == "boots" else outcomes.read_at) > pause.since:
+    if pause and (outcomes.reported_at if pause.cause == "boots" else outcomes.read_at) > pause.since:
         pause = state.pause = None
     if pause and now < pause.until:
         state.failed_boots = 0
@@ -38,10 +39,10 @@ def review_pause(state: FleetState, outcomes: Outcomes, now: float) -> None:
     count = pause.count + 1 if pause else 1
     until = now + min(_FIRST_PAUSE_SECONDS * 2 ** min(count - 1, 10), _LONGEST_PAUSE_SECONDS)
     if state.failed_boots >= (1 if pause else MOST_FAILED_BOOTS):
-        message = "Its workers fail to start. Their logs at RunPod name the cause."
+        message = "Its workers fail to start. See their logs at RunPod, and whether it can pull the image."
         state.pause = Pause(cause="boots", message=message, since=now, until=until, count=count)
         state.failed_boots = 0
-    elif outcomes.failing >= FAILING_RUN and outcomes.failed_at > (pause.until if pause else state.resumed_at):
+    elif len(outcomes.failing) >= FAILING_RUN and outcomes.failed_at > (pause.until if pause else state.resumed_at):
         message = f"{FAILING_RUN} pages failed in a row, the last as {outcomes.failure_code}. See the workers' logs."
         state.pause = Pause(cause="pages", message=message, since=now, until=until, count=count)
 
@@ -57,9 +58,11 @@ def pause_reason(model: str, state: FleetState, outcomes: Outcomes, now: float) 
     return Reason(code="paused", message=message)
 
 
+def seconds_without_a_result(state: FleetState, now: float) -> float:
+    """While pages are at RunPod."""
+    return 0 if state.busy_since is None else now - max(state.busy_since, state.sighting.last_result_at)
+
+
 def is_stalled(state: FleetState, now: float) -> bool:
     """Workers are billed, pages wait, and none has finished for long."""
-    seen = state.sighting
-    if state.busy_since is None or not (seen.warm or seen.overdue):
-        return False
-    return now - max(state.busy_since, seen.last_result_at) > _STALL_SECONDS
+    return bool(state.sighting.warm or state.sighting.overdue) and seconds_without_a_result(state, now) > _STALL_SECONDS

@@ -8,6 +8,8 @@ from pagefleet.config import FleetConfig
 from pagefleet.runpod_api import ListedWorker
 from pagefleet.tasks import BOOT_LIMIT_SECONDS
 
+_LONGEST_PULL_SECONDS = 1800
+
 
 def sight(
     fleet: FleetConfig, before: Sighting, listed: Sequence[ListedWorker], reports: Sequence[WorkerReport], now: float
@@ -22,12 +24,16 @@ def sight(
         if has_read and is_up and worker.status in ("RUNNING", "IDLE"):
             seen.warm += 1
         elif worker.status in ("RUNNING", "INITIALIZING"):
-            seen.booting.append(f"{worker.id} {started:.0f}")
+            start = f"{worker.id} {started:.0f}"
+            seen.booting[start] = before.booting.get(start, now)
+            seen.stuck += worker.status == "INITIALIZING" and now - seen.booting[start] > _LONGEST_PULL_SECONDS
             seen.overdue += worker.status == "RUNNING" and 0 < started < now - BOOT_LIMIT_SECONDS
         elif worker.status == "UNHEALTHY":
             seen.unhealthy.append(f"{worker.id} {started:.0f}")
         elif worker.status == "THROTTLED":
             seen.without_gpu += 1
+    seen.release = max([before.release, *(worker.version or 0 for worker in listed)])
+    seen.is_releasing = any(worker.is_stale for worker in listed)
     boots = [report.boot_seconds for report in reports if report.boot_seconds]
     seen.boot_seconds = statistics.median(boots) if boots else before.boot_seconds
     seen.page_seconds = _page_seconds(fleet, before.page_seconds, reports)
@@ -44,8 +50,14 @@ def _page_seconds(fleet: FleetConfig, estimate: float, reports: Sequence[WorkerR
 
 def failed_boots(before: Sighting, seen: Sighting) -> int:
     """How many boots have failed between two sightings, if pages waited all that time and none was read."""
-    gone = {start for start in before.booting if not start.endswith(" 0")} - set(seen.booting)
+    # A worker also leaves in mid-boot when a deploy replaces it, or when its GPU is taken.
+    has_other_cause = seen.without_gpu or before.is_releasing or seen.release > before.release
+    gone = (
+        set()
+        if has_other_cause
+        else {start for start in before.booting if not start.endswith(" 0")} - set(seen.booting)
+    )
     newly_unhealthy = set(seen.unhealthy) - set(before.unhealthy)
-    # A worker that crashes over and over may keep its name and its start.
-    only_unhealthy = bool(seen.unhealthy) and not seen.started
-    return max(len(gone | newly_unhealthy), only_unhealthy)
+    # One that crashes over and over may keep its name and its start.
+    none_is_coming = bool(seen.unhealthy or seen.stuck) and seen.started == seen.stuck
+    return max(len(gone | newly_unhealthy), none_is_coming)

@@ -23,12 +23,16 @@ class Sighting(BaseModel):
 
     at: float = 0
     warm: int = 0
-    booting: list[str] = []
+    booting: dict[str, float] = {}
+    """When each was first seen so. A key names one start, since RunPod starts one id again and again."""
     unhealthy: list[str] = []
-    """These two name each start of a worker, since RunPod starts one id again and again."""
     without_gpu: int = 0
     overdue: int = 0
-    """Booting for longer than a boot may take."""
+    """Running with no result for longer than a boot may take."""
+    stuck: int = 0
+    """Initializing for so long that the image cannot be coming."""
+    release: int = 0
+    is_releasing: bool = False
     last_result_at: float = 0
     # Until workers have reported: a cold start of vLLM, and a page of surya's among 32.
     boot_seconds: float = 200
@@ -67,6 +71,8 @@ class FleetState(BaseModel):
     management_calls: list[float] = []
     management_after: float = 0
     management_trouble: str | None = None
+    refused_ceiling: int | None = None
+    refused_at: float = 0
     submit_after: float = 0
     refusals: int = 0
     trouble: str | None = None

@@ -8,6 +8,7 @@ from lambdas.scaling import rules
 from lambdas.scaling.sightings import failed_boots, sight
 from lambdas.scaling.state import FleetState, Saturation, WorkerReport
 from pagefleet.config import FleetConfig
+from pagefleet.results import Reason
 from pagefleet.runpod_api import ListedWorker, RunpodError
 
 # For all of a stack's models together. RunPod's example quota of 50,000 a day is 34 a minute.
@@ -20,6 +21,8 @@ _TRUSTED_SECONDS = 120
 _SATURATED_SECONDS = 60
 _PAUSE_AFTER_REFUSAL = 30
 _RECENT_RESULT_SECONDS = 30
+_QUOTA_SECONDS = 600
+_QUOTA_MESSAGE = "RunPod refused a ceiling of {}. The account's quota of workers may be used up."
 
 
 class Controls(Protocol):
@@ -39,6 +42,8 @@ class Steering:
     models: int
     in_flight_before: int
     clock: Callable[[], float]
+    reported_at: float = 0
+    """When a result was last collected."""
 
     def steer(self, unfinished: int) -> int:
         """Set the ceiling for that many pages, and return how many of them may now be at RunPod."""
@@ -52,6 +57,13 @@ class Steering:
             return self.fleet.pages_per_worker
         # Only a fresh list shows that no worker has started that a lower ceiling would remove.
         ceiling = plan.ceiling if self._is_fresh() else min(max(plan.ceiling, state.ceiling), self.fleet.max_workers)
+        if (
+            state.refused_ceiling
+            and ceiling >= state.refused_ceiling
+            and self.clock() - state.refused_at < _QUOTA_SECONDS
+        ):
+            ceiling = (state.ceiling + state.refused_ceiling) // 2  # Part of the account's quota may be free.
+            state.limit = Reason(code="runpod_quota", message=_QUOTA_MESSAGE.format(state.refused_ceiling))
         trusted = self.clock() - state.ceiling_confirmed_at < _TRUSTED_SECONDS
         is_set = (trusted and ceiling == state.ceiling) or self._write(ceiling)
         if not is_set and (not trusted or state.ceiling > ceiling):
@@ -71,8 +83,10 @@ class Steering:
 
     def _needs_look(self, unfinished: int) -> bool:
         state, seen = self.state, self.state.sighting
-        if self._is_fresh() or not (unfinished or seen.started):
+        if self._is_fresh():
             return False
+        if not (unfinished or seen.started):  # A worker may have come and read its page between two looks.
+            return self.reported_at > seen.at
         if self.clock() - seen.at >= 60 / (_SHARE_FOR_ROUTINE * self._calls_a_minute):
             return True
         ceiling = self._plan(unfinished).ceiling
@@ -112,7 +126,10 @@ class Steering:
         except RunpodError as error:
             if error.status and error.status < 500:
                 state.ceiling, state.ceiling_confirmed_at = before
-            self._note_refusal(error)
+            if error.status in (400, 422) and ceiling > state.ceiling:
+                state.refused_ceiling, state.refused_at = ceiling, self.clock()
+            else:
+                self._note_refusal(error)
             return False
         state.ceiling, state.ceiling_confirmed_at = ceiling, self.clock()
         return True
@@ -148,5 +165,4 @@ class Steering:
 
     def _note_refusal(self, error: RunpodError) -> None:
         self.state.management_after = self.clock() + (error.retry_after or _PAUSE_AFTER_REFUSAL)
-        advice = " The account's quota of workers may be used up." if error.status in (400, 422) else ""
-        self.state.management_trouble = f"The fleet's ceiling cannot be set. {error}{advice}"
+        self.state.management_trouble = f"The fleet's ceiling cannot be set. {error}"

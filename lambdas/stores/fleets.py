@@ -36,10 +36,14 @@ class Fleets:
 
     def get(self, model: str) -> FleetRecord:
         item = self._table.get(_key(model)) or {}
-        told = {name: item[name] for name in ("failed_at", "failure_code", "read_at", "resumed_at") if name in item}
+        told = {
+            name: item[name]
+            for name in ("failed_at", "failure_code", "read_at", "reported_at", "resumed_at")
+            if name in item
+        }
         return FleetRecord(
             FleetState.model_validate_json(item.get("state", "{}")),
-            Outcomes(failing=len(item.get("failing", ())), **told),
+            Outcomes(failing=frozenset(item.get("failing", ())), **told),
             item.get("window"),
             item.get("window_config"),
         )
@@ -50,8 +54,10 @@ class Fleets:
     def report_window(self, name: str, model: ModelConfig, window: int) -> None:
         self._set(name, "#window = :window, #window_config = :config", window=window, config=model.config_id)
 
-    def note_read(self, model: str) -> None:
-        self._set(model, "#read_at = :now REMOVE #failing", now=time.time())
+    def note_results(self, model: str, *, any_read: bool) -> None:
+        self._set(
+            model, "#reported_at = :now" + (", #read_at = :now REMOVE #failing" if any_read else ""), now=time.time()
+        )
 
     def note_resumed(self, model: str) -> None:
         self._set(model, "#resumed_at = :now REMOVE #failing", now=time.time())

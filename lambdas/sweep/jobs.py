@@ -82,7 +82,7 @@ class JobChecks:
         if model not in services.config.models:
             return self._give_up(job, f"A deploy removed the model {model}.")
         fleet = self._fleet(model)
-        if self._now - max(job.created, fleet.outcomes.read_at, fleet.state.sighting.last_result_at) > max_wait:
+        if self._now - max(job.created, fleet.outcomes.reported_at) > max_wait:
             return self._give_up(job, f"No worker read any page within max_wait ({max_wait} s).")
         # A lost message shows only when the queue is empty. Behind a backlog, each page is queued again once a day.
         if not self._has_no_messages(model) and self._now - (job.requeued_at or job.created) < _DAY:

@@ -41,7 +41,7 @@ _FAULTS = {
 
 def explain_result(path: Path, number: int | None) -> Iterator[str]:
     document = _load(path / RESULT_FILE if path.is_dir() else path)
-    yield f"{document.name} is {document.status.replace('_', ' ')}."
+    yield f"{document.name}: {document.status.replace('_', ' ')}."
     if document.error:
         yield f"{document.error.code}: {document.error.message}"
     pages = [page for page in document.pages if (page.flagged if number is None else page.page == number)]

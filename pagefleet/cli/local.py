@@ -59,8 +59,10 @@ class LocalPlace:
                 async with copying:
                     page_file = await asyncio.to_thread(document.page_file, number)
                 page = await self.reader.read(page_file, number, self.settings)
-            except (PageError, ServerError) as error:
+            except PageError as error:
                 page = failed_page(number, self.settings.model, error.reason)
+            except ServerError as error:
+                page = error.partial or failed_page(number, self.settings.model, error.reason)
         self.report.pages_read(1)
         return page
 

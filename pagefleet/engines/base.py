@@ -8,7 +8,7 @@ from PIL import Image
 
 from pagefleet.documents.images import DAMAGED_IMAGE
 from pagefleet.documents.render import check_images_decode, render
-from pagefleet.errors import PageError
+from pagefleet.errors import PageError, ServerError
 from pagefleet.ink import Ink, measure_ink
 from pagefleet.results import Block, Reason, Settings
 
@@ -35,6 +35,8 @@ class Reading:
     diagnostics: dict[str, Any] = field(default_factory=dict)
     evidence: Callable[[], dict[str, Any]] | None = None
     """Gives the bulky diagnostics that only a flagged page keeps."""
+    outage: ServerError | None = None
+    """The server went away, and the rest is what had been read by then."""
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,10 @@ def _parse_page(reply: str, width: int, height: int) -> ParsedPage:
         parsed = _surya().parse_full_page_html(reply[span])
         bbox = _in_pixels(parsed[0].bbox, width, height) if len(parsed) == 1 else None
         if bbox:
-            page.blocks.append((_block(_label(parsed[0].label), bbox, parsed[0].html), span))
+            block = _block(_label(parsed[0].label), bbox, parsed[0].html)
+            if parsed[0].label == "Complex-Block" and not block.text:
+                block.label = "ComplexBlock"  # As a Figure, it would excuse the print that it left unread.
+            page.blocks.append((block, span))
             page.recognised = True
             page.malformed |= not closed
         elif html_to_text(stray := re.sub("```[a-z]*", "", reply[span])):

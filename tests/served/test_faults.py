@@ -13,6 +13,7 @@ from pagefleet.errors import ServerDeadError, ServerError
 from tests.served.conftest import LINE, attempts, codes
 from tests.served.test_budgets import REPLY, by_kind
 from tests.support.files import encode, sheet
+from tests.support.prose import page_reply
 from tests.support.vllm import Refuse, Say, div
 
 pytestmark = pytest.mark.anyio
@@ -181,3 +182,58 @@ async def test_a_scan_is_sent_in_its_colours_and_without_its_profile(server, rea
     url = server.seen[0].body["messages"][0]["content"][0]["image_url"]["url"]
     sent = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
     assert (sent.getpixel((0, 0)), "icc_profile" in sent.info) == ((250, 240, 200), False)
+
+
+@pytest.mark.parametrize("block", ["I cannot read this image.", f"<p>{LINE}"], ids=["no markup", "stops early"])
+async def test_a_block_that_is_not_whole_markup_is_never_ok(server, read, block):
+    server.script = by_kind("", block=block)
+    page = await read()
+    assert (page.status, codes(page)) == ("suspect", ["no_markup"])
+
+
+async def test_a_fallback_that_reads_next_to_nothing_does_not_replace_a_long_reading(server, read):
+    server.script, server.window = by_kind(page_reply(9000), block="<p>12</p>"), 3000
+    page = await read()
+    assert (page.status, len(page.text) > 1500) == ("truncated", True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "code"),
+    [
+        (div(LINE) * 2, "repeated_block"),
+        (div(LINE, FIRST_LINE) + div("", SECOND_LINE, "Complex-Block"), "ink_not_read"),
+    ],
+)
+async def test_a_block_that_comes_twice_or_an_empty_complex_one_is_flagged(server, read, reply, code):
+    server.script = lambda seen: reply
+    assert codes(await read()) == [code]
+
+
+async def test_a_server_that_is_full_but_answering_is_not_away(server, attached):
+    server.script = lambda seen: Refuse(429) if server.running else Say(REPLY, pause=0.006)
+    async with attached(away_seconds=1) as read:
+        assert [page.status for page in await asyncio.gather(read(), read())] == ["ok", "ok"]
+
+
+@pytest.mark.parametrize("limits", [{"away_seconds": 1}, {"page_seconds": 4}])
+async def test_a_gateways_503_is_no_death_and_keeps_what_was_read(server, attached, limits):
+    async def bare(_request):
+        return web.Response(status=503)
+
+    async with attached() as warm_up:
+        await warm_up(encode(sheet()))
+    server.script, server.routes = lambda seen: Refuse(503) if seen.prefix else REPLY, {"/health": bare}
+    async with attached(**limits) as read:
+        with pytest.raises(ServerError) as failure:
+            await read(max_tokens=700)
+    page = failure.value.partial
+    assert (failure.value.code, len(page.text) > 500) == ("server_unavailable", True)
+    assert attempts(page, "finish_reason")[:2] == ["length", "unavailable"]
+
+
+async def test_a_window_that_only_a_refusal_names_is_taken_from_it(server, attached):
+    server.window, server.names_window = 12_000, False
+    async with attached() as read:
+        pages = [await read(), await read()]
+    assert [(page.status, page.diagnostics["context_tokens"]) for page in pages] == [("ok", 12_000)] * 2
+    assert [seen.status for seen in server.seen] == [400, 200, 200]

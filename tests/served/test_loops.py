@@ -24,6 +24,8 @@ LOOPS = {
     "a long block": (START, lambda _: div(f"<p>{prose(900, 1)}</p>"), 4200),
     "a drifting box": (START, lambda n: div(f"<p>{prose(80, 1)}</p>", f"10 {n} 900 {n + 20}"), 2200),
     "a drifting count": (START, lambda n: div(f"<p>{n}. {prose(160, 1)}</p>"), 6500),
+    "counting": (OPEN, lambda n: f"{n}, ", 1000),
+    "counted articles": (OPEN, lambda n: f"<p>Article {n}.</p>", 2700),
     "empty cells": (OPEN + "<table><tr>", lambda _: "<td></td>", 2000),
     "a table row": (OPEN + "<table>", lambda _: "<tr><td>Total brought forward</td><td>1,250</td></tr>", 4500),
     "empty figures": (START, lambda n: div("<img/>", f"1 {n} 9 {n}", "Figure"), 9000),
@@ -33,6 +35,9 @@ HONEST = {
     "form underscores": "".join(f"<p>{prose(12, n)}: {'_' * 90}</p>" for n in range(30)),
     "ruled lines to write on": "<p>Notes</p>" + f"{'_' * 100}<br/>" * 30,
     "an empty table": "<table><tr><th>Date</th></tr>" + f"<tr>{'<td></td>' * 12}</tr>" * 45 + "</table>",
+    "a wide empty grid": "<table><tr><th>Name</th></tr>" + f"<tr>{'<td></td>' * 32}</tr>" * 30 + "</table>",
+    "dotted lines": "<p>Notes " + f"{'.' * 120}\n" * 15 + "</p>",
+    "a numbered form": "<table>" + "".join(f"<tr><td>{n}</td><td></td></tr>" for n in range(60)) + "</table>",
     "a table of zeros": "<table>" + "".join(f"<tr><td>{1950 + n}</td>{'<td>0,00</td>' * 8}</tr>" for n in range(50)),
     "a notice printed three times": f"<p>{prose(900, 1)}</p>" * 3,
     "a list of like entries": "".join(f"<li>Appeal {1000 + 37 * n}: dismissed with costs</li>" for n in range(60)),
@@ -86,3 +91,11 @@ async def test_a_page_that_really_repeats_itself_gets_through_by_its_layouts_cou
     server.script = by_kind(div(lines), layout, lines)
     page = await read()
     assert (page.status, page.text.count("I will not")) == ("ok", 40)
+
+
+async def test_a_layout_that_loops_is_stopped(server, read):
+    entry = '{"label": "Text", "bbox": "10 10 900 50", "count": 50},'
+    server.script = by_kind("", Say("[", forever=lambda _: entry))
+    page = await read()
+    assert server.kinds[3:] == ["layout", "layout"]
+    assert max(attempts(page, "tokens")) < 1000

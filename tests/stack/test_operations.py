@@ -76,5 +76,10 @@ def test_the_sweep_may_list_the_inbox_and_assemble_may_empty_it(stack, api, buck
         stack.schedules[0].fire()
     api.delete(f"/v1/jobs/{job}")
     assert eventually(
-        lambda: bucket.get("inbox/to delete.png") is bucket.get("results/to delete.png/document.txt") is None
+        lambda: (
+            not any(
+                bucket.s3.list_objects_v2(Bucket=bucket.name, Prefix=f"{top}/to delete")["KeyCount"]
+                for top in ("inbox", "results")
+            )
+        )
     )

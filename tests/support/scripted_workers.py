@@ -4,7 +4,7 @@ import hashlib
 import time
 from dataclasses import dataclass, field
 
-from pagefleet.tasks import PUT_HEADERS, WorkerConfig
+from pagefleet.tasks import OTHER_ENGINE, PUT_HEADERS, WorkerConfig
 
 
 def text_of(page_file):
@@ -46,6 +46,7 @@ class Workers:
     page_seconds: float = 20
     crash: bool = False
     failure: str | None = None  # The reason code that every page fails with.
+    failing_job: str | None = None  # Or only the pages of this job.
     poison: set = field(default_factory=set)  # The texts of pages that kill their worker.
     fate: object = lambda task: None  # See _end.
     more: dict = field(default_factory=dict)  # Further fields for every result.
@@ -95,7 +96,9 @@ class Workers:
     def _end(self, endpoint, worker, held, http):
         job_id, fate = held.job["id"], self.fate(held.task)
         report = {"output": {}}
-        if held.task["settings"]["engine"] != worker.process.config.model.engine or not held.text or fate == "expired":
+        if held.task["settings"]["engine"] != worker.process.config.model.engine:
+            report = {"error": OTHER_ENGINE}
+        elif not held.text or fate == "expired":
             report = {"error": "fleet_trouble: this worker cannot have the page"}
         elif fate == "fails":
             report = {"error": f"Traceback with {held.task['page_url']}"}
@@ -126,7 +129,7 @@ class Workers:
             "server_load": {"cache_use": 0.25, "running": len(script.pages), "waiting": 0},
         }
         result = {"page": task["page"], "status": "ok", "text": held.text, "model": script.config.name}
-        if self.failure:
+        if self.failure and self.failing_job in (None, task["job_id"]):
             result |= {"status": "failed", "text": "", "reasons": [{"code": self.failure, "message": "Scripted."}]}
         stored = {"job_id": task["job_id"], "result": {**result, "diagnostics": diagnostics, **self.more}}
         http.put(task["result_url"], json=stored, headers=PUT_HEADERS)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from pagefleet.ink import measure_ink
 from tests.support.files import sheet
@@ -46,5 +46,22 @@ def test_print_outside_the_boxes_is_found_but_a_rule_is_not():
     assert 75 < left < 90
     assert 115 < top < bottom < 160
     assert ink.lines_outside([(70, 55, 790, 160)]) == []
-    assert ink.touches((70, 55, 790, 95))
-    assert not ink.touches((70, 200, 790, 300))
+    assert ink.could_hold((70, 55, 790, 95), 200)
+    assert not ink.could_hold((70, 200, 790, 300), 1)
+    assert not measure_ink(sheet("7")).could_hold((0, 0, 800, 600), 200)
+
+
+def test_a_speck_is_no_print():
+    image = sheet(size=A4)
+    ImageDraw.Draw(image).ellipse((500, 700, 510, 703), 0)
+    assert len(measure_ink(image).marks) == 1
+    assert measure_ink(image).blank
+
+
+def test_short_lines_and_a_tables_rows_are_print():
+    assert len(measure_ink(sheet("Dismissed without further hearing", size=A4)).lines_outside([])) == 1
+    table = sheet(size=A4)
+    for row in range(4):
+        for column in range(5):
+            ImageDraw.Draw(table).text((200 + 220 * column, 300 + 50 * row), "12.45", 0, ImageFont.load_default(28))
+    assert len(measure_ink(table).lines_outside([])) == 4

@@ -19,7 +19,7 @@ from pagefleet.engines.served.page import Outcome, PageRun
 from pagefleet.engines.served.pictures import Picture, View, first_picture, more_pictures
 from pagefleet.engines.served.server import ModelServer
 from pagefleet.engines.served.trace import Budget, Trace
-from pagefleet.errors import PageError, UsageError
+from pagefleet.errors import PageError, PagefleetError, ServerError, UsageError
 from pagefleet.http import async_client
 from pagefleet.pool import ProcessPool, page_timeout
 from pagefleet.results import Reason, Settings
@@ -32,7 +32,7 @@ class ServedEngine:
     dialect: Dialect
     server: ModelServer
     pool: ProcessPool
-    window: int
+    configured_window: int
     page_seconds: float
     places: asyncio.Semaphore
     vocabulary: Vocabulary | None
@@ -40,8 +40,9 @@ class ServedEngine:
     async def read(self, page_file: bytes, settings: Settings) -> Reading:
         assert settings.max_tokens is not None
         assert settings.max_continuations is not None
-        window = min(settings.context_tokens or self.window, self.window)
-        trace = Trace(Budget(settings.max_tokens, settings.max_continuations, window, self.window))
+        served = self.server.window or self.configured_window
+        window = min(settings.context_tokens or served, served)
+        trace = Trace(Budget(settings.max_tokens, settings.max_continuations, window, served))
         how = (page_file, self.dialect.dpi, self.dialect.fit)
 
         async def draw(views: list[View]) -> list[Picture]:
@@ -52,17 +53,28 @@ class ServedEngine:
             if picture is None:
                 return Reading(sheet, diagnostics={**trace.diagnostics(), "truncated": False})
             run = PageRun(self.dialect, Generator(self.server, trace, self.vocabulary), sheet, draw)
-            interruption = None
-            try:
-                async with asyncio.timeout(self.page_seconds):
-                    await run.read(picture)
-            except TimeoutError:
-                interruption = page_timeout(self.page_seconds).reason
-            except PageError as error:
-                interruption = error.reason
+            interruption = await self._run(run, picture, trace)
         reading = Reading(sheet, run.best.blocks, list(run.best.doubts), evidence=trace.evidence)
-        _account_for(run.best, interruption, trace, reading)
+        _account_for(run.best, interruption.reason if interruption else None, trace, reading)
+        if run.best.fault not in (None, "error") and run.outcomes and run.outcomes[-1].fault == "error":
+            reading.doubts.append(reasons.server_failed(run.outcomes[-1].error))
+        if isinstance(interruption, ServerError):
+            reading.outage = interruption
         return reading
+
+    async def _run(self, run: PageRun, picture: Picture, trace: Trace) -> PagefleetError | None:
+        """Returns what interrupted it."""
+        try:
+            async with asyncio.timeout(self.page_seconds):
+                await run.read(picture)
+        except TimeoutError:
+            if "unavailable" in [attempt.reply.finish_reason for attempt in trace.attempts[-1:]]:
+                message = f"{self.server.address} had no room for this page within page_seconds. Read it again later."
+                return ServerError("server_unavailable", message)
+            return page_timeout(self.page_seconds)
+        except (PageError, ServerError) as error:
+            return error
+        return None
 
 
 def _account_for(outcome: Outcome, interruption: Reason | None, trace: Trace, reading: Reading) -> None:
@@ -110,7 +122,7 @@ async def open_served(
         if dialect.find_vocabulary:
             vocabulary = await _check_tokenizer(server, dialect.find_vocabulary(model))
         places = asyncio.Semaphore(server.slots + 1 if server.slots else model.fleet.pages_held)
-        yield ServedEngine(dialect, server, pool, server.window or model.ctx, model.page_seconds, places, vocabulary)
+        yield ServedEngine(dialect, server, pool, model.ctx, model.page_seconds, places, vocabulary)
 
 
 async def _check_tokenizer(server: ModelServer, path: Path | None) -> Vocabulary | None:

@@ -3,12 +3,13 @@
 import asyncio
 import math
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from pagefleet.engines.served import loops
 from pagefleet.engines.served.accents import Vocabulary
 from pagefleet.engines.served.dialect import Prompt, Sampling
-from pagefleet.engines.served.loops import find_loop
 from pagefleet.engines.served.pictures import Picture
 from pagefleet.engines.served.server import ModelServer
 from pagefleet.engines.served.stream import Reply, Token
@@ -33,6 +34,7 @@ class Question:
     block: int | None = None
     honest_characters: int = 0
     """A reply up to this long is what the page is known to hold, however it repeats."""
+    find_loop: Callable[..., int | None] = loops.find_loop
 
 
 @dataclass
@@ -82,6 +84,16 @@ class Generator:
                 answer.ending = "window"
                 return
             reply = await self._extend(question, answer, min(budget.cap, room), continuing=turn > 0)
+            if (
+                reply.finish_reason == "rejected"
+                and (served := self.server.window or 0)
+                and served < budget.served_window
+            ):
+                # The server named no window until it refused this request.
+                self.trace.budget = replace(budget, window=min(budget.window, served), served_window=served)
+                if not turn:
+                    await self.answer(question, answer)
+                return
             if answer.ending not in ("cap", "window") or reply.finish_reason == "rejected":
                 return
             used = (reply.prompt_tokens or used) + reply.token_count + _SEAM_TOKENS
@@ -154,7 +166,7 @@ class Generator:
     def _check_for_loop(self, question: Question, answer: Answer, attempt: Attempt) -> None:
         text = answer.text
         if len(text) > question.honest_characters:
-            onset = find_loop(text, cut=answer.ending != "whole")
+            onset = question.find_loop(text, cut=answer.ending != "whole")
             if onset is not None:
                 answer.ending = "loop"
                 answer.cut_back_to(onset)
@@ -191,7 +203,7 @@ class Generator:
             if length < next_check:
                 return None
             next_check = length + max(200, length // 16)
-            return None if find_loop(prefix + reply.text) is None else "loop"
+            return None if question.find_loop(prefix + reply.text) is None else "loop"
 
         try:
             await self.server.generate(_request_body(question, prefix, attempt.max_tokens), reply, should_stop)

@@ -5,7 +5,8 @@ leaders, form underscores and empty cells do not look like one until they outrun
 """
 
 import re
-from itertools import accumulate
+from collections import Counter
+from itertools import accumulate, pairwise
 
 _TAG_OR_WORD = re.compile(r"<[^<>]*>?|&#?\w+;|([^\W_]+)")
 _WINDOW = 20
@@ -19,10 +20,14 @@ _EXACT_AT_A_CUT = (200, 0.95)
 _EXACT_IN_A_TABLE = (1500, 0.95)
 _DRIFTING = (3000, 0.6)
 
+# More numbered lines that are otherwise alike than a page has.
+_LONGEST_COUNT, _LONGEST_COUNT_AT_A_CUT = 120, 70
+
 # Characters of reply since the last content.
 _LONGEST_BARE_FILLER = 1000
 _LONGEST_EMPTY_ROW = 1500
 _LONGEST_EMPTY_MARKUP = 8000
+_LONGEST_EMPTY_TABLE = 11_000
 
 
 def find_loop(reply: str, *, cut: bool = False) -> int | None:
@@ -38,6 +43,8 @@ def find_loop(reply: str, *, cut: bool = False) -> int | None:
     if _is_endless_filler(reply[last_content:]):
         return last_content
 
+    if (counting := _endless_count(reply, start, _LONGEST_COUNT_AT_A_CUT if cut else _LONGEST_COUNT)) is not None:
+        return counting
     copies = _earlier_copies("".join(match[1] for match in words))
     in_table = reply.rfind("<table") > reply.rfind("</table>")
     tests = [_EXACT_IN_A_TABLE] if in_table else [_EXACT_AT_A_CUT if cut else _EXACT, _DRIFTING]
@@ -49,6 +56,25 @@ def find_loop(reply: str, *, cut: bool = False) -> int | None:
             ends = accumulate(len(match[1]) for match in words)
             return next(match.start() for match, end in zip(words, ends, strict=True) if end > onset)
     return None
+
+
+def find_layout_loop(reply: str, *, cut: bool = False) -> int | None:
+    """A layout is the same few words over and over, so only an entry that comes again whole shows a loop."""
+    copies = Counter[str]()
+    for entry in re.finditer(r"\{[^{}]*\}", reply):
+        copies[entry[0]] += 1
+        if copies[entry[0]] > _HONEST_COPIES:
+            return entry.start()
+    return None
+
+
+def _endless_count(reply: str, start: int, longest: int) -> int | None:
+    """Numbers that go up by one, with the same words between each two."""
+    untagged = re.sub(r"<[^<>]*>?", lambda tag: " " * len(tag[0]), reply[start:])
+    numbers = list(re.finditer(r"[0-9]{1,9}(?=[^0-9])", untagged))[-longest - 1 :]
+    steps = {(int(b[0]) - int(a[0]), *untagged[a.end() : b.start()].split()) for a, b in pairwise(numbers)}
+    is_counting = len(numbers) > longest and len(steps) == 1 and next(iter(steps))[0] == 1
+    return start + numbers[0].end() if is_counting else None
 
 
 def _earlier_copies(content: str) -> list[int]:
@@ -63,8 +89,9 @@ def _earlier_copies(content: str) -> list[int]:
 
 
 def _is_endless_filler(filler: str) -> bool:
+    line = re.split(r"[._-] ?[._-] ?\n", filler)[-1]  # Lines to write on are counted one by one.
     return (
-        len(filler) > _LONGEST_EMPTY_MARKUP
-        or len(filler.rpartition("<tr")[2].rpartition("</div>")[2].rpartition("<br")[2]) > _LONGEST_EMPTY_ROW
-        or len(filler.rpartition(">")[2].rpartition("_\n")[2]) > _LONGEST_BARE_FILLER
+        len(filler) > (_LONGEST_EMPTY_TABLE if "<tr" in filler else _LONGEST_EMPTY_MARKUP)
+        or len(line.rpartition("<tr")[2].rpartition("</div>")[2].rpartition("<br")[2]) > _LONGEST_EMPTY_ROW
+        or len(line.rpartition(">")[2]) > _LONGEST_BARE_FILLER
     )

@@ -2,17 +2,21 @@
 
 import asyncio
 import math
+import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pagefleet.engines.base import Sheet
 from pagefleet.engines.served import reasons
 from pagefleet.engines.served.dialect import BlockMode, Dialect, Prompt, Region, Sampling
 from pagefleet.engines.served.generation import Answer, Generator, Question
+from pagefleet.engines.served.loops import find_layout_loop
 from pagefleet.engines.served.pictures import Picture, View
+from pagefleet.markup import leaves_an_element_open
 from pagefleet.results import Block, Box, Reason
 
 _BLOCKS_AT_ONCE = 4
+_FEWEST_WORDS_TO_MISS = 20
 _CUT_ENDINGS = ("cap", "window", "restarted")
 
 
@@ -37,6 +41,16 @@ class Outcome:
     def cut(self) -> bool:
         return self.fault in _CUT_ENDINGS
 
+    @property
+    def words(self) -> set[str]:
+        return {word for block in self.blocks for word in re.findall(r"[^\W\d_]{2,}", block.text.lower())}
+
+    def lost_the_words_of(self, other: "Outcome") -> bool:
+        """A fallback that ends well but has little of what a cut-off reply had read is not the whole page."""
+        if self.fault or not other.cut or len(other.words) < _FEWEST_WORDS_TO_MISS:
+            return False
+        return 3 * len(self.words) < len(other.words)
+
 
 @dataclass
 class PageRun:
@@ -50,7 +64,8 @@ class PageRun:
 
     @property
     def best(self) -> Outcome:
-        return max(self.outcomes, key=lambda outcome: outcome.rank, default=Outcome(fault="deadline"))
+        trusted = [one for one in self.outcomes if not any(one.lost_the_words_of(other) for other in self.outcomes)]
+        return max(trusted, key=lambda outcome: outcome.rank, default=Outcome(fault="deadline"))
 
     async def read(self, picture: Picture) -> None:
         fault = await self._read_whole("page", picture)
@@ -108,10 +123,9 @@ class PageRun:
         (small,) = await self.draw([View(scale=min(mode.layout_scale, self._scale_to_leave_room(picture)))])
         for sampling in self.dialect.samplings[:2]:
             answer = Answer()
-            # A layout is the same few words over and over, so only its budget limits it.
-            question = self._question("layout", small, mode.layout_prompt, sampling, honest_characters=10**9)
-            await self.generator.answer(question, answer)
-            if answer.ending != "whole":
+            question = self._question("layout", small, mode.layout_prompt, sampling)
+            await self.generator.answer(replace(question, find_loop=find_layout_loop), answer)
+            if answer.ending not in ("whole", "loop"):
                 break
             regions = mode.parse_layout(answer.text, self.sheet.width, self.sheet.height)
             if not _fault(answer, bool(regions)):
@@ -136,7 +150,7 @@ class PageRun:
                 answers[number] = answer = Answer()
                 question = self._question("block", crop, mode.block_prompt, sampling, number + 1, honest)
                 await self.generator.answer(question, answer)
-                if _fault(answer, True) not in ("loop", "empty_reply"):
+                if _block_fault(answer) not in ("loop", "empty_reply", "no_markup"):
                     return
 
     def _question(
@@ -166,6 +180,10 @@ def _fault(answer: Answer, in_format: bool) -> str | None:
     return fault
 
 
+def _block_fault(answer: Answer) -> str | None:
+    return _fault(answer, bool(re.search("<[A-Za-z]", answer.text)) and not leaves_an_element_open(answer.text))
+
+
 def _join_blocks(mode: BlockMode, regions: list[Region], answers: dict[int, Answer]) -> Outcome:
     outcome = Outcome(reply="\n".join(answer.text for answer in answers.values()))
     faults: dict[str, list[Box]] = {}
@@ -174,10 +192,10 @@ def _join_blocks(mode: BlockMode, regions: list[Region], answers: dict[int, Answ
         block = mode.parse_block(answer.text, region)
         block.confidence = answer.confidence(slice(0, len(answer.text)))
         outcome.blocks.append(block)
-        if region.has_text and (fault := _fault(answer, True)):
+        if region.has_text and (fault := _block_fault(answer)):
             faults.setdefault(fault, []).append(region.bbox)
             outcome.error = answer.error or outcome.error
     if faults:
-        outcome.fault = min(faults, key=["deadline", "error", *_CUT_ENDINGS, "loop", "empty_reply"].index)
+        outcome.fault = min(faults, key=["deadline", "error", *_CUT_ENDINGS, "loop", "empty_reply", "no_markup"].index)
         outcome.places = [box for boxes in faults.values() for box in boxes]
     return outcome

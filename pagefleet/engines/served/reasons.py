@@ -26,8 +26,8 @@ def cut_off(ending: str, budget: Budget, places: list[Box] | None = None) -> Rea
 
 def looped(places: list[Box] | None = None) -> Reason:
     message = (
-        "The model repeated itself on every try. The text before the loop is kept, and what follows may be missing. "
-        "Read the page with another model."
+        "The model repeated itself, and no other try read the page. The text before the loop is kept, and what "
+        "follows may be missing. Read the page with another model."
     )
     return Reason(code="loop", message=message, places=places)
 
@@ -38,8 +38,10 @@ def server_failed(error: str | None, places: list[Box] | None = None) -> Reason:
 
 
 def unusable(fault: str, places: list[Box] | None = None) -> Reason:
-    what = "empty" if fault == "empty_reply" else "not in the model's markup"
-    message = f"The page has ink, but every reply was {what}. Check that the server runs the right model."
+    what = "empty" if fault == "empty_reply" else "not whole markup"
+    message = (
+        f"The page has ink, but the model's reply was {what} on every try. Check that the server runs the right model."
+    )
     return Reason(code=fault, message=message, places=places)
 
 

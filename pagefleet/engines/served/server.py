@@ -26,6 +26,9 @@ _READ_PAUSE = 0.1
 _WINDOW_OVERRUN = re.compile(
     "greater than max_model_len|maximum context length|longer than the maximum model length|available context size"
 )
+_NAMED_WINDOW = re.compile(
+    r"(?:max_model_len(?:=max_total_tokens)?=|maximum (?:context|model) length (?:is |of |\())(\d+)"
+)
 _ENGINE_DEAD = re.compile("EngineDeadError|EngineCore encountered an issue")
 
 
@@ -35,6 +38,7 @@ class ModelServer:
         self._http = http
         self._terms = terms
         self._away_since: float | None = None
+        self._streams = 0
         self.address = without_credentials(url)
         self.model = ""
         self.window: int | None = None
@@ -101,8 +105,11 @@ class ModelServer:
         try:
             async with self._http.stream("POST", url, content=body, headers=headers) as response:
                 if response.is_success:
-                    self._away_since = None
-                    await _read_stream(response, reply, should_stop)
+                    self._streams += 1
+                    try:
+                        await _read_stream(response, reply, should_stop)
+                    finally:
+                        self._streams, self._away_since = self._streams - 1, None
                 else:
                     self._note_refusal(response.status_code, await _error_text(response), reply)
         except (httpx.ConnectError, httpx.ConnectTimeout):
@@ -113,7 +120,7 @@ class ModelServer:
         if reply.finish_reason is None:
             reply.finish_reason, reply.error = "error", "the stream ended without a finish reason"
         if reply.finish_reason in ("error", "unavailable"):
-            await self._raise_if_dead(reply.error or "")
+            await self._raise_if_dead(reply)
 
     def _note_refusal(self, status: int, message: str, reply: Reply) -> None:
         reply.error = f"HTTP {status}: {message}"
@@ -122,6 +129,8 @@ class ModelServer:
             raise ServerDeadError("server_dead", f"{self.address} no longer serves {self.model}.")
         if status == 400 and _WINDOW_OVERRUN.search(message):
             reply.finish_reason = "rejected"
+            if self.window is None and (named := _NAMED_WINDOW.search(message)):
+                self.window = int(named[1])
         else:
             reply.finish_reason = "unavailable" if status in _UNAVAILABLE_STATUSES else "error"
 
@@ -129,9 +138,12 @@ class ModelServer:
         if cause := self._terms.why_dead():
             raise ServerDeadError("server_dead", cause)
 
-    async def _raise_if_dead(self, error: str) -> None:
+    async def _raise_if_dead(self, reply: Reply) -> None:
         self._raise_if_exited()
-        if _ENGINE_DEAD.search(error) or await self._reports_dead_engine():
+        # A dead vLLM answers a request with an error. A 503 there is a gateway's, whatever its other routes say.
+        if _ENGINE_DEAD.search(reply.error or "") or (
+            reply.finish_reason == "error" and await self._reports_dead_engine()
+        ):
             raise ServerDeadError("server_dead", f"The engine of {self.address} is dead. Restart the server.")
 
     async def _reports_dead_engine(self) -> bool:
@@ -149,6 +161,10 @@ class ModelServer:
     async def wait_for_return(self, problem: str | None) -> None:
         """Pause before asking an absent server again. All pages share one clock, so they give up together."""
         now = time.monotonic()
+        if self._streams:  # It is answering other pages, so it is only full. The page's deadline bounds this.
+            self._away_since = None
+            await asyncio.sleep(1)
+            return
         self._away_since = self._away_since or now
         away = now - self._away_since
         if away >= self._terms.away_seconds:
@@ -181,6 +197,8 @@ async def _read_stream(response: httpx.Response, reply: Reply, should_stop: Call
             raise ValueError("a line of the stream has no end")
         for line in lines:
             reply.add_line(line)
+        if reply.ended:
+            return
         if reply.finish_reason is None:
             if reason := should_stop():
                 reply.finish_reason = reason

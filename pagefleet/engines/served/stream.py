@@ -25,6 +25,7 @@ class Reply:
     finish_reason: str | None = None
     """The server's word, or ours when it gave none: loop, window, rejected, unavailable, error, deadline."""
     error: str | None = None
+    ended: bool = False
 
     @property
     def text(self) -> str:
@@ -37,7 +38,10 @@ class Reply:
 
     def add_line(self, line: bytes) -> None:
         """Take one line of server-sent events. Raises ValueError for one that is not a completion chunk."""
-        if not line.startswith(b"data:") or (data := line[5:].strip()) == b"[DONE]":
+        if not line.startswith(b"data:"):
+            return
+        if (data := line[5:].strip()) == b"[DONE]":
+            self.ended = True
             return
         try:
             self._add_chunk(from_json(data))

@@ -1,0 +1,80 @@
+"""What does and does not pause a model, in cases too long for moto."""
+
+import re
+
+import pytest
+
+from devstack.runpod.settings import EndpointSettings
+from infra.endpoint_settings import endpoint_settings
+from tests.faults.promise import CONFIG, file_of
+from tests.faults.test_endings import send
+from tests.support.memory.stack import open_memory_world
+
+
+@pytest.fixture
+def world():
+    with open_memory_world(CONFIG) as world:
+        yield world
+
+
+def is_paused(world):
+    return world.fleet()["limit"]["code"] == "paused"
+
+
+def test_a_document_that_the_engine_fails_on_does_not_hold_the_model_for_others(world):
+    world.workers.failure = "engine_error"
+    world.workers.failing_job = send(world, file_of(60))
+    assert world.run(600, lambda: is_paused(world))
+    assert world.finish(send(world, file_of(1, 1)), within=600) == ["complete"]
+
+
+@pytest.mark.parametrize("cause", ["a deploy", "no GPU"])
+def test_boots_that_end_for_another_cause_pause_nothing(world, cause):
+    world.workers.boot_seconds = 400
+    job = send(world, file_of(12))
+    world.run(150)
+    if cause == "a deploy":
+        world.endpoint.change(world.endpoint.settings.patched({"image": "newer"}))
+    else:
+        world.runpod.platform.has_gpus = False
+        for worker in world.endpoint.workers.values():
+            worker.process = worker.started_at = None
+    assert not world.run(200, lambda: is_paused(world))
+    world.runpod.platform.has_gpus = True
+    assert world.finish(job) == ["complete"]
+
+
+def test_an_image_that_never_arrives_pauses_the_model_and_a_quick_trial_ends_it(world, monkeypatch, capsys):
+    world.workers.boot_seconds = 10**6
+    with monkeypatch.context() as patch:
+        patch.setattr(world.endpoint, "listed_workers", lambda: [{"id": "a", "status": "INITIALIZING"}])
+        job = send(world, file_of(1))
+        assert world.run(2400, lambda: is_paused(world), step=60)
+    assert "pull the image" in world.job(job)["waiting"]["message"]
+    assert max(map(float, re.findall(r'"SecondsWithoutResult":\[(.*?)]', capsys.readouterr().out))) > 1800
+    world.endpoint.workers.clear()
+    world.workers.boot_seconds = world.workers.page_seconds = 1
+    assert world.finish(job) == ["complete"]
+    assert not is_paused(world)
+
+
+def test_a_worker_that_came_between_two_looks_is_shown(world):
+    world.runpod.platform.idle_seconds, world.workers.boot_seconds, world.workers.page_seconds = 600, 3, 1
+    world.finish(send(world, file_of(1)), step=1)
+    assert world.fleet()["warm"] == 1
+
+
+def test_the_part_of_a_quota_that_is_free_is_used(world):
+    world.runpod.worker_quota = 2
+    send(world, file_of(60))
+    world.run(60)
+    assert (len(world.endpoint.workers), world.fleet()["limit"]["code"]) == (2, "runpod_quota")
+
+
+def test_a_change_of_max_workers_replaces_no_worker(world):
+    world.endpoint.change(EndpointSettings.model_validate(endpoint_settings(CONFIG, "ocr", "checkout")))
+    version, model = world.endpoint.version, CONFIG.models["ocr"]
+    larger = model.model_copy(update={"fleet": model.fleet.model_copy(update={"max_workers": 9})})
+    settings = endpoint_settings(CONFIG.model_copy(update={"models": {"ocr": larger}}), "ocr", "checkout")
+    world.endpoint.change(EndpointSettings.model_validate(settings))
+    assert (world.endpoint.version, world.endpoint.settings.workers.max) == (version, 9)
