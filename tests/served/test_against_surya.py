@@ -59,7 +59,7 @@ async def test_whole_page(server, read, form, between):
 
 async def test_block_mode(server, read):
     layout = json.dumps(
-        [{"label": label, "bbox": f"{80 + n} 95 900 265", "count": 50} for n, (label, _) in enumerate(BLOCKS)]
+        [{"label": label, "bbox": f"{80 + 2 * n} 95 900 265", "count": 50} for n, (label, _) in enumerate(BLOCKS)]
     )
     server.script = by_kind("", layout, "<p>A block</p>")
     page = await read()
