@@ -63,6 +63,7 @@ ACCESS = {
         documents={GET: [INBOX]},
         work={GET: [UPLOADS, PASSWORDS], PUT: [PAGES], DELETE: [UPLOADS, PASSWORDS]},
         sees_missing_work=True,
+        lists_inbox=True,
         reads_sources=True,
         sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
     ),

@@ -94,7 +94,7 @@ class Functions(Construct):
         if access.sees_missing_work:
             yield allow(["s3:ListBucket"], [storage.work.bucket_arn])
         if access.lists_inbox:
-            only = {"StringLike": {"s3:prefix": [INBOX]}}
+            only = {"StringLike": {"s3:prefix": [f"{INBOX}*"]}}
             yield iam.PolicyStatement(
                 actions=["s3:ListBucket"], resources=[storage.documents.bucket_arn], conditions=only
             )

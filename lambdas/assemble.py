@@ -30,7 +30,12 @@ def handler(event: dict[str, Any], _context: object) -> Any:
 
 
 def finish(services: Services, job_id: str) -> None:
-    if (job := services.jobs.get(job_id)) and (job.deleted_at or job.ready_to_assemble):
+    job = services.jobs.get(job_id)
+    if job is None or not (job.deleted_at or job.ready_to_assemble):
+        return
+    worked = work_on_job(services, "assemble", job_id, partial(_finish, services))
+    # A delete that came meanwhile was turned away by our lease.
+    if worked and not job.deleted_at and (now := services.jobs.get(job_id)) and now.deleted_at:
         work_on_job(services, "assemble", job_id, partial(_finish, services))
 
 

@@ -60,7 +60,8 @@ def work_on_job(services: Services, step: str, job_id: str, work: Callable[[Job,
             work(job, deaths >= _MOST_DEATHS)
         except MemoryError:
             raise  # As good as a death, so it stays counted.
-        except Exception:
+        except Exception as error:
+            error.add_note(f"Job {job_id}")
             services.jobs.count_try(job_id, step, deaths)
             raise
         services.jobs.count_try(job_id, step, 0)

@@ -41,7 +41,10 @@ def handler(event: dict[str, Any], _context: object) -> Any:
         message = ModelMessage.model_validate_json(body)
         if message.model in services().config.models:
             if message.stopped_job:
-                withdraw_job(services(), message.model, message.stopped_job, stop_at)
+                is_done = withdraw_job(services(), message.model, message.stopped_job, stop_at)
+                # A second look in any case: another dispatch may have had some of its pages in hand.
+                if not (is_done and message.own_wakes) and own_wakes < _MOST_OWN_WAKES:
+                    services().queues.ask_withdraw(message.model, message.stopped_job, own_wakes + 1)
             once_a_model(message.model)
 
     return consume(services(), "dispatch", event, handle)

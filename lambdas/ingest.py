@@ -14,9 +14,10 @@ def ingest(services: Services, bucket: str, key: str) -> list[str]:
     if bucket == services.files.work_bucket:
         job_id = key.removeprefix(UPLOADS)
         return [job_id] if note_upload(services, job_id) else []
-    # AWS does not say whether these events encode their keys. Starting a file twice makes one job, so try both.
-    keys = [one for one in dict.fromkeys((key, unquote_plus(key))) if one.startswith(INBOX) and not is_junk(one)]
-    return [job_id for one in keys for job_id in _start_inbox_file(services, one)]
+    # AWS does not say whether these events encode their keys. If this takes the wrong one, the sweep finds the other.
+    keys = [one for one in dict.fromkeys((key, unquote_plus(key))) if one.startswith(INBOX)]
+    file = next(filter(None, map(services.files.look_up_in_inbox, keys)), None)
+    return [_start_inbox_file(services, file)] if file and not is_junk(file.key) else []
 
 
 def note_upload(services: Services, job_id: str) -> bool:
@@ -34,11 +35,8 @@ def inbox_job_id(file: Stored) -> str:
     return derived_job_id(file.uri, file.etag, file.modified)
 
 
-def _start_inbox_file(services: Services, key: str) -> list[str]:
-    file = services.files.look_up(services.files.documents_bucket, key)
-    if file is None:
-        return []
-    name = key.removeprefix(INBOX)
+def _start_inbox_file(services: Services, file: Stored) -> str:
+    name = file.key.removeprefix(INBOX)
     owner, options = services.config.inbox.rule_for(name)
     job = services.jobs.create(
         Job(
@@ -53,4 +51,4 @@ def _start_inbox_file(services: Services, key: str) -> list[str]:
         )
     )
     logger.info("Found a file in the inbox", job_id=job.id)
-    return [job.id]
+    return job.id

@@ -59,9 +59,7 @@ def retry_after_failure(services: Services, page: Page, cause: str, *, own_fault
     began_alone = page.alone and services.files.has_work(turn_key(page.job_id, page.number, page.submission))
     retries = page.retried(failures=int(own_fault or began_alone or not page.alone), lost_turns=1)
     if page.alone or own_fault:
-        services.fleets.note_failure(
-            page.model, page.name if began_alone or own_fault else page.job_id, "worker_failed"
-        )
+        services.fleets.note_failure(page.model, page.name if own_fault else page.job_id, "worker_failed")
     # The first death may have been another page's doing, so it never is the last.
     has_turns = retries.failures < MOST_FAILURES or not (own_fault or began_alone)
     if has_turns and retries.lost_turns < _MOST_LOST_TURNS:

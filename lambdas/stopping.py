@@ -16,15 +16,17 @@ def withdraw(services: Services, page: Page) -> None:
     services.pages.release(page, page.retried())
 
 
-def withdraw_job(services: Services, model: str, job_id: str, stop_at: float) -> None:
-    """RunPod takes 100 cancels in ten seconds. The sweep withdraws whatever is left."""
-    pages = [page for page in services.pages.in_flight(model) if page.job_id == job_id and page.runpod_job]
+def withdraw_job(services: Services, model: str, job_id: str, stop_at: float) -> bool:
+    """Returns whether none is left. RunPod takes 100 cancels in ten seconds, so those being read go first."""
+    pages = [page for page in services.pages.in_flight(model) if page.job_id == job_id]
+    known = sorted((page for page in pages if page.runpod_job), key=lambda page: (page.first_submitted_at, page.number))
     with ThreadPoolExecutor(BATCH) as threads:
-        for start in range(0, len(pages), BATCH):
+        for start in range(0, len(known), BATCH):
             try:
-                list(threads.map(partial(withdraw, services), pages[start : start + BATCH]))
+                list(threads.map(partial(withdraw, services), known[start : start + BATCH]))
             except RunpodError as error:
                 logger.warning("RunPod kept a stopped job's pages", job_id=job_id, cause=str(error))
-                return
+                return False
             if time.monotonic() > stop_at:
-                return
+                return False
+    return len(known) == len(pages)

@@ -117,7 +117,7 @@ def test_the_users_documents_are_kept_and_never_expire(path):
         ("s3:PutObject", "documents/inbox/a", None, set()),
         ("s3:DeleteObject", "documents/inbox/a", None, {"assemble"}),
         ("s3:DeleteObject", "documents/private/a", None, set()),
-        ("s3:ListBucket", "documents", "inbox/", {"sweep"}),
+        ("s3:ListBucket", "documents", "inbox/", {"split", "sweep"}),
         ("s3:ListBucket", "documents", "private/", set()),
         ("s3:GetObject", "documents/private/a", None, set()),
         ("s3:GetObject", "documents/results/a", None, {"api", "assemble"}),

@@ -39,7 +39,7 @@ def review_pause(state: FleetState, outcomes: Outcomes, now: float) -> None:
     count = pause.count + 1 if pause else 1
     until = now + min(_FIRST_PAUSE_SECONDS * 2 ** min(count - 1, 10), _LONGEST_PAUSE_SECONDS)
     if state.failed_boots >= (1 if pause else MOST_FAILED_BOOTS):
-        message = "Its workers fail to start. See their logs at RunPod, and whether it can pull the image."
+        message = "Its workers fail to start, or die before their first page. See RunPod's logs: can it pull the image?"
         state.pause = Pause(cause="boots", message=message, since=now, until=until, count=count)
         state.failed_boots = 0
     elif len(outcomes.failing) >= FAILING_RUN and outcomes.failed_at > (pause.until if pause else state.resumed_at):

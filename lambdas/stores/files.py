@@ -90,6 +90,13 @@ class Files:
             raise
         return _stored(bucket, key, head | {"Size": head["ContentLength"]})
 
+    def look_up_in_inbox(self, key: str) -> Stored | None:
+        """A listing also shows a file that we may not read, which must fail by name and not pass for deleted."""
+        if file := self.look_up(self.documents_bucket, key):
+            return file
+        listed = self._s3.list_objects_v2(Bucket=self.documents_bucket, Prefix=key, MaxKeys=1).get("Contents", [])
+        return next((_stored(self.documents_bucket, key, one) for one in listed if one["Key"] == key), None)
+
     def has_work(self, key: str) -> bool:
         return self.look_up(self.work_bucket, key) is not None
 

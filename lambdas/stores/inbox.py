@@ -13,6 +13,9 @@ class InboxRound(BaseModel):
     since: float
     until: float
     after_key: str = ""
+    first: float
+    """The first round's `since`. What the bucket held before the stack did is not ours to read."""
+    looked_back_at: float
 
 
 class InboxRounds:

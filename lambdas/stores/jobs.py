@@ -41,6 +41,7 @@ class Job(BaseModel):
     sha256: str | None = None
     page_count: int | None = None
     pages_total: int | None = None
+    opened_at: int = 0
     split_tries: int = 0
     pages_split: int = 0
     split_done: bool = False
@@ -167,13 +168,15 @@ class Jobs:
     def mark_opened(self, job_id: str, sha256: str, page_count: int, pages_total: int) -> None:
         self._table.update(
             job_key(job_id),
-            "SET #status = :running, #sha256 = :sha256, #page_count = :page_count, #pages_total = :pages_total",
+            "SET #status = :running, #sha256 = :sha256, #page_count = :page_count, #pages_total = :pages_total, "
+            "#opened_at = :now",
             "#status = :queued",
             running="running",
             queued="queued",
             sha256=sha256,
             page_count=page_count,
             pages_total=pages_total,
+            now=int(time.time()),
         )
 
     def mark_split_so_far(self, job_id: str, pages: int, *, done: bool) -> Job | None:

@@ -16,6 +16,7 @@ BATCH = 10
 RETRY_DELAY_SECONDS = 5
 _LONGEST_DELAY_SECONDS = 900
 _BUSY_MESSAGES = 20
+_WITHDRAW_AGAIN_SECONDS = 11
 
 
 class Message(BaseModel):
@@ -51,8 +52,9 @@ class Queues:
     def wake_dispatch(self, model: str, delay: int = 0, own_wakes: int = 0) -> None:
         self._send("dispatch", ModelMessage(model=model, own_wakes=own_wakes), min(delay, _LONGEST_DELAY_SECONDS))
 
-    def ask_withdraw(self, model: str, job_id: str) -> None:
-        self._send("dispatch", ModelMessage(model=model, stopped_job=job_id))
+    def ask_withdraw(self, model: str, job_id: str, own_wakes: int = 0) -> None:
+        message = ModelMessage(model=model, stopped_job=job_id, own_wakes=own_wakes)
+        self._send("dispatch", message, _WITHDRAW_AGAIN_SECONDS if own_wakes else 0)
 
     def announce(self, file: Stored) -> None:
         """In place of S3's own event."""

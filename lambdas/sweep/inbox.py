@@ -12,13 +12,14 @@ from pagefleet.documents.file_types import is_junk
 # Younger objects are left to their events.
 _SETTLED_SECONDS = 120
 _STEP = 100
+_LOOK_BACK_EVERY, _LOOK_BACK_SECONDS = 3600, 86_400
 
 
 def check_inbox(services: Services, stop_at: float) -> None:
     settled = time.time() - _SETTLED_SECONDS
     current = services.inbox_rounds.current()
-    if current is None:  # What the bucket held before the stack did is not ours to read.
-        services.inbox_rounds.save(InboxRound(since=settled, until=settled))
+    if current is None:
+        services.inbox_rounds.save(InboxRound(since=settled, until=settled, first=settled, looked_back_at=settled))
         return
     if services.queues.is_busy("split"):
         return
@@ -39,4 +40,15 @@ def check_inbox(services: Services, stop_at: float) -> None:
         current.after_key = recent[start : start + _STEP][-1].key
     if has_more:
         current.after_key = files[-1].key
-    services.inbox_rounds.save(current if has_more else InboxRound(since=current.until, until=current.until))
+    services.inbox_rounds.save(current if has_more else _next_round(current))
+
+
+def _next_round(done: InboxRound) -> InboxRound:
+    """Some look further back, since S3 dates an upload in parts from its start, and our own message may be lost too."""
+    following = done.model_copy(update={"since": done.until, "after_key": ""})
+    if done.until - done.looked_back_at >= _LOOK_BACK_EVERY:
+        following.since, following.looked_back_at = (
+            max(done.first, done.looked_back_at - _LOOK_BACK_SECONDS),
+            done.until,
+        )
+    return following

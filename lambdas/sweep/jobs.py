@@ -61,9 +61,10 @@ class JobChecks:
 
     def _ask_again(self, job: Job, step: str) -> dict[str, object]:
         services, max_wait = self._services, self._services.config.max_wait
-        if self._is_busy(step) and self._now - job.created < _DAY:
-            return {}  # Its message is most likely still in line.
-        since = (job.stuck_since if job.stuck == step else None) or self._now
+        is_in_line = self._is_busy(step)  # Then its message is most likely still there, and nothing has failed.
+        if is_in_line and self._now - job.created < _DAY:
+            return {}
+        since = (job.stuck_since if job.stuck == step and not is_in_line else None) or self._now
         if self._now - since > max(max_wait, _LONGEST_INTERVAL):
             logger.error("Gave up on a job", job_id=job.id, step=step)
             facts, code = job.facts(), "split_failed" if step == "split" else "assembly_failed"
@@ -82,7 +83,7 @@ class JobChecks:
         if model not in services.config.models:
             return self._give_up(job, f"A deploy removed the model {model}.")
         fleet = self._fleet(model)
-        if self._now - max(job.created, fleet.outcomes.reported_at) > max_wait:
+        if self._now - max(job.opened_at, fleet.outcomes.reported_at) > max_wait:
             return self._give_up(job, f"No worker read any page within max_wait ({max_wait} s).")
         # A lost message shows only when the queue is empty. Behind a backlog, each page is queued again once a day.
         if not self._has_no_messages(model) and self._now - (job.requeued_at or job.created) < _DAY:

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -14,25 +15,35 @@ from pagefleet.documents.caps import capped
 from pagefleet.errors import PagefleetError
 
 _MEGABYTES = 900
+# qpdf keeps each page that it has copied in memory, until the file is opened afresh.
+_MOST_BYTES_COPIED = 128 * 2**20
 OUT_OF_MEMORY = 3
 
 
 class Opener:
     def __init__(self) -> None:
         self._open: dict[str, tuple[Document, ExitStack]] = {}
+        self._copied = Counter[str]()
 
     def answer(self, request: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
         handle = request["handle"]
+        if request.get("close") or self._copied[handle] > _MOST_BYTES_COPIED:
+            self._close(handle)
         if request.get("close"):
-            if handle in self._open:
-                self._open.pop(handle)[1].close()
             return {}, b""
         if handle not in self._open:  # Also when an earlier process died with it open.
             stack = ExitStack()
             opening = open_document(Path(request["path"]), Limits(**request["limits"]), request["password"])
             self._open[handle] = stack.enter_context(opening), stack
         document = self._open[handle][0]
-        return {"page_count": document.page_count}, document.page_file(request["page"]) if request["page"] else b""
+        content = document.page_file(request["page"]) if request["page"] else b""
+        self._copied[handle] += len(content)
+        return {"page_count": document.page_count}, content
+
+    def _close(self, handle: str) -> None:
+        del self._copied[handle]
+        if handle in self._open:
+            self._open.pop(handle)[1].close()
 
 
 def main() -> None:

@@ -1,11 +1,16 @@
 """Cancel, delete, expiry, poison and dead letters, one case at a time."""
 
+from datetime import timedelta
+
 import pytest
 from botocore.exceptions import ClientError
 
+from devstack.runpod.limits import RateLimit
 from lambdas import split
 from lambdas.readings import LARGEST_READING
 from lambdas.stores.api_keys import ApiKeys
+from lambdas.stores.jobs import Jobs
+from lambdas.stores.queues import Queues
 from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
 from tests.support.memory.stack import open_memory_world
@@ -196,3 +201,61 @@ def test_what_a_worker_wrote_is_refused_unless_it_is_this_pages_result(world, fi
     job = send(world, file_of(1))
     assert world.finish(job) == ["failed"]
     assert (world.job(job)["error"]["code"], len(world.workers.read)) == ("worker_failed", 3)
+
+
+def test_an_inbox_file_that_we_may_not_read_fails_by_name(world, monkeypatch):
+    stack, find = world.stack, world.stack.s3._find
+
+    def refusing(bucket, key, etag=None):
+        if key.startswith("inbox/"):
+            raise ClientError({"Error": {"Code": "AccessDenied"}}, "")
+        return find(bucket, key, etag)
+
+    monkeypatch.setattr(stack.s3, "_find", refusing)
+    stack.s3.put_object(stack.bucket, "inbox/a", file_of(1).content)
+    world.settle()
+    assert "source_unreadable" in promise.read(stack, "results/a/document.json")
+
+
+def test_an_upload_in_parts_is_found_though_it_is_dated_from_its_start(world, monkeypatch):
+    stack = world.stack
+    world.run(1200, step=60)
+    with monkeypatch.context() as patch:
+        patch.setattr(stack.faults, "deliveries", list)
+        stack.s3.put_object(stack.bucket, "inbox/slow", file_of(1).content)
+    stack.s3.buckets[stack.bucket]["inbox/slow"].modified -= timedelta(seconds=900)
+    assert world.run(4000, lambda: promise.read(stack, "results/slow/document.json"), step=60)
+
+
+def test_a_job_that_waits_for_days_behind_others_is_not_failed(world, monkeypatch):
+    job = send(world, file_of(1))
+    with monkeypatch.context() as patch:
+        patch.setattr(Queues, "is_busy", lambda *_: True)
+        patch.setattr(
+            world.stack, "pollers", [one for one in world.stack.pollers if one.function is not world.function("split")]
+        )
+        world.run(5 * 86_400, step=4 * 3600)
+    assert world.finish(job) == ["complete"]
+
+
+def test_a_cancel_that_meets_runpods_rate_limit_goes_on_by_itself(world):
+    world.endpoint.limits["cancel"] = RateLimit((10, 10))
+    job = send(world, file_of(60))
+    world.settle()
+    world.api("POST", f"/v1/jobs/{job}/cancel")
+    world.run(30, step=2)
+    assert world.endpoint.jobs.counts() == {"CANCELLED": 24}
+
+
+def test_a_delete_during_assembly_is_carried_out_at_once(world):
+    stack, job = world.stack, send(world, file_of(1))
+
+    def delete(bucket, _key):
+        if bucket == stack.bucket:
+            stack.s3.after_change = lambda *_: None
+            Jobs(stack.table).mark_deleted(job)
+            deleted.append(job)
+
+    deleted, stack.s3.after_change = [], delete
+    assert world.run(300, lambda: deleted)
+    assert [*stack.s3.buckets[stack.bucket], *stack.s3.buckets[stack.work_bucket]] == []

@@ -5,6 +5,7 @@ import base64
 import io
 import math
 
+import psutil
 import pytest
 from aiohttp import web
 from PIL import Image, ImageOps
@@ -237,3 +238,9 @@ async def test_a_window_that_only_a_refusal_names_is_taken_from_it(server, attac
         pages = [await read(), await read()]
     assert [(page.status, page.diagnostics["context_tokens"]) for page in pages] == [("ok", 12_000)] * 2
     assert [seen.status for seen in server.seen] == [400, 200, 200]
+
+
+async def test_attaching_leaves_no_connection_for_a_fork_to_inherit(server, attached):
+    async with attached():
+        connections = psutil.Process().net_connections()
+    assert [one for one in connections if one.raddr and one.raddr.port == server.port] == []

@@ -182,7 +182,9 @@ class ModelServer:
         """None means busy or away, never dead. The limit is on the whole reply, which may trickle."""
         try:
             async with asyncio.timeout(_PROBE_SECONDS):
-                return await self._http.request(method, self._root + path, json=body)
+                # RunPod's SDK forks after boot. A connection kept from before would stay open in the child when
+                # a page closes it, and the server would go on generating.
+                return await self._http.request(method, self._root + path, json=body, headers={"connection": "close"})
         except (httpx.HTTPError, TimeoutError):
             return None
 

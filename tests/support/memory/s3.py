@@ -75,7 +75,7 @@ class S3:
         self.buckets[Bucket].pop(Key, None)
         self.after_change(Bucket, Key)
 
-    def list_objects_v2(self, Bucket, Prefix, StartAfter=None):
+    def list_objects_v2(self, Bucket, Prefix, StartAfter=None, **_):
         """Without `StartAfter` it stands for a paginator, and gives all."""
         objects = self.buckets[Bucket]
         keys = sorted(key for key in objects if key.startswith(Prefix) and key > (StartAfter or ""))
