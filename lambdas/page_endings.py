@@ -8,6 +8,7 @@ from lambdas.stores.files import turn_key
 from lambdas.stores.pages import Page, Retries
 from pagefleet.deployment import BACKLOG, NORMAL
 from pagefleet.results import PageResult, Reason, failed_page
+from pagefleet.tasks import Deadlines
 
 MOST_FAILURES = 3
 # For a page whose jobs keep ending before its turn has even begun.
@@ -56,7 +57,7 @@ def retry_after_failure(services: Services, page: Page, cause: str, *, own_fault
     Any of that worker's pages may be the cause. So each is next read alone, and notes in S3 when that begins. Only
     the first such ending, and those after that note, count against it.
     """
-    began_alone = page.alone and services.files.has_work(turn_key(page.job_id, page.number, page.submission))
+    began_alone = _began_alone(services, page)
     retries = page.retried(failures=int(own_fault or began_alone or not page.alone), lost_turns=1)
     if page.alone or own_fault:
         services.fleets.note_failure(page.model, page.name if own_fault else page.job_id, "worker_failed")
@@ -68,6 +69,21 @@ def retry_after_failure(services: Services, page: Page, cause: str, *, own_fault
     alone = ", the last with no other page beside it" if began_alone else ""
     message = f"Workers failed on this page {retries.lost_turns} times{alone}: {cause}. See the workers' logs."
     fail_page(services, page, Reason(code="worker_failed", message=message))
+
+
+def retry_after_loss(services: Services, page: Page) -> None:
+    """For a job that RunPod no longer has. It may have gone with a worker that it killed, or in the pause after that."""
+    has_expired = time.time() - page.submitted_at >= Deadlines(services.config.models[page.model].page_seconds).ttl
+    if _began_alone(services, page):
+        retry_after_failure(services, page, "its job was gone after it had begun")
+    elif has_expired or not may_wait(services, page):
+        retry_after_trouble(services, page, "RunPod dropped its job, as it does when no GPU is to be had.")
+    else:
+        _requeue(services, page, page.retried(vanished=1))
+
+
+def _began_alone(services: Services, page: Page) -> bool:
+    return page.alone and services.files.has_work(turn_key(page.job_id, page.number, page.submission))
 
 
 def retry_after_trouble(services: Services, page: Page, cause: str) -> None:

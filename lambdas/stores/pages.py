@@ -23,6 +23,8 @@ class Retries(BaseModel):
     """Turns that count against the page."""
     lost_turns: int = 0
     """Turns that ended with no result, whoever was the cause."""
+    vanished: int = 0
+    """Jobs that RunPod no longer had before their time was up."""
 
 
 class Page(Retries):
@@ -31,6 +33,7 @@ class Page(Retries):
     model: str
     state: Literal["queued", "submitted", "done"] = "queued"
     first_submitted_at: int = 0
+    submitted_at: int = 0
     due_at: int = 0
     submission: int = 0
     """Rises with each hand-over to RunPod, and names the one result that each may write."""
@@ -45,14 +48,14 @@ class Page(Retries):
 
     @property
     def alone(self) -> bool:
-        return self.lost_turns > 0
+        return self.lost_turns > 0 or self.vanished > 1
 
     @property
     def latest_reading_key(self) -> str:
         return reading_key(self.job_id, self.number, self.submission)
 
-    def retried(self, failures: int = 0, lost_turns: int = 0) -> Retries:
-        return Retries(failures=self.failures + failures, lost_turns=self.lost_turns + lost_turns)
+    def retried(self, **more: int) -> Retries:
+        return Retries(**{name: getattr(self, name) + more.get(name, 0) for name in Retries.model_fields})
 
 
 def _key(job_id: str, number: int) -> Item:
@@ -90,7 +93,7 @@ class Pages:
         return _page(
             self._table.update(
                 _key(job_id, number),
-                "SET #state = :submitted, #flying_for = #model, #due_at = :due, "
+                "SET #state = :submitted, #flying_for = #model, #due_at = :due, #submitted_at = :now, "
                 "#first_submitted_at = if_not_exists(#first_submitted_at, :now) "
                 "REMOVE #runpod_job ADD #submission :one",
                 "#state = :queued",
@@ -118,7 +121,8 @@ class Pages:
         return bool(
             self._table.update(
                 _key(page.job_id, page.number),
-                f"SET #state = :queued, #failures = :failures, #lost_turns = :lost_turns {_LEAVE_FLIGHT}",
+                "SET #state = :queued, #failures = :failures, #lost_turns = :lost_turns, #vanished = :vanished "
+                + _LEAVE_FLIGHT,
                 _SAME_SUBMISSION,
                 queued="queued",
                 submitted="submitted",

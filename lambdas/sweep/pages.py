@@ -5,7 +5,14 @@ from contextlib import suppress
 from functools import cache
 
 from lambdas.environment import Services, logger
-from lambdas.page_endings import fail_page, may_wait, retry_after_failure, retry_after_trouble, take_reading
+from lambdas.page_endings import (
+    fail_page,
+    may_wait,
+    retry_after_failure,
+    retry_after_loss,
+    retry_after_trouble,
+    take_reading,
+)
 from lambdas.readings import InvalidReadingError, load_reading
 from lambdas.stopping import withdraw
 from lambdas.stores.files import page_key
@@ -66,7 +73,7 @@ def _take_unannounced_result(services: Services, page: Page) -> bool:
 def _retry(services: Services, page: Page, job: RunpodJob | None) -> None:
     logger.info("A page's job ended with no result", job_id=page.job_id, page=page.number, status=job and job.status)
     if job is None or job.status == "CANCELLED":
-        retry_after_trouble(services, page, "RunPod dropped its job, as it does when no GPU is to be had.")
+        retry_after_loss(services, page)
     elif not str(job.error).startswith(FLEET_TROUBLE):
         # RunPod's error may be a traceback that holds the page's URLs, so only its job is named.
         retry_after_failure(services, page, f"RunPod job {job.id} ended as {job.status} with no result")

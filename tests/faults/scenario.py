@@ -17,7 +17,7 @@ from tests.support.memory.stack import open_memory_world
 from tests.support.scripted_workers import Workers
 
 FATES = ("lost", "lost after its result", "twice", "fails", "times out", "no result", "kills", "garbage", "expired")
-BLAMED_FATES = ("fails", "times out", "no result", "kills", "garbage")
+BLAMED_FATES = ("lost", "fails", "times out", "no result", "kills", "garbage")
 
 
 @dataclass(frozen=True)

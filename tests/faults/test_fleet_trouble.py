@@ -78,3 +78,13 @@ def test_a_change_of_max_workers_replaces_no_worker(world):
     settings = endpoint_settings(CONFIG.model_copy(update={"models": {"ocr": larger}}), "ocr", "checkout")
     world.endpoint.change(EndpointSettings.model_validate(settings))
     assert (world.endpoint.version, world.endpoint.settings.workers.max) == (version, 9)
+
+
+def test_a_deadly_page_fails_even_if_a_pause_takes_its_job_back_after_every_death(world, monkeypatch):
+    jobs, file = world.endpoint.jobs, file_of(3)
+    lose_worker = jobs.lose_worker
+    monkeypatch.setattr(jobs, "lose_worker", lambda worker: (lose_worker(worker), jobs.purge()))
+    world.workers.poison = {file.texts[0]}
+    job = send(world, file)
+    assert world.finish(job, within=6 * 3600, step=20) == ["needs_review"]
+    assert [page["status"] for page in world.document(job)["pages"]] == ["failed", "ok", "ok"]
