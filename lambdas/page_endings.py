@@ -72,7 +72,7 @@ def retry_after_failure(services: Services, page: Page, cause: str, *, own_fault
 
 
 def retry_after_loss(services: Services, page: Page) -> None:
-    """For a job that RunPod no longer has. It may have gone with a worker that it killed, or in the pause after that."""
+    """For a job that RunPod no longer has. It may have gone with a worker that it killed, or in the pause after."""
     has_expired = time.time() - page.submitted_at >= Deadlines(services.config.models[page.model].page_seconds).ttl
     if _began_alone(services, page):
         retry_after_failure(services, page, "its job was gone after it had begun")
