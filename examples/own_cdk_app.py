@@ -6,6 +6,9 @@ From a clone: cdk deploy --app ".venv/bin/python -m examples.own_cdk_app"
 import sys
 from pathlib import Path
 
+import infra  # noqa: F401 - before CDK, which it tells where Node is if none is on PATH
+
+# isort: split
 from aws_cdk import App, CfnOutput, Stack
 from aws_cdk import aws_s3 as s3
 
