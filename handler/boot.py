@@ -1,6 +1,5 @@
 """All that must work before the worker takes its first page."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -8,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import httpx
 import psutil
 
+from handler.background import running_beside
 from handler.job import Worker
 from handler.load import ServerLoad
 from handler.settings import WorkerSettings
@@ -61,9 +61,5 @@ async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> Async
 async def _watching_load(server: str) -> AsyncIterator[ServerLoad]:
     async with async_client(server, httpx.Timeout(None)) as http:
         load = ServerLoad(server, http)
-        watching = asyncio.create_task(load.watch())
-        try:
+        async with running_beside(load.watch()):
             yield load
-        finally:
-            watching.cancel()
-            await asyncio.wait([watching])

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from handler.background import running_beside
 from pagefleet.config import ModelConfig
 from pagefleet.engines.registry import ENGINES
 from pagefleet.errors import UsageError
@@ -122,12 +123,10 @@ async def run_vllm(model: ModelConfig) -> AsyncIterator[Vllm]:
         message = f"vllm cannot be started ({error.strerror}). Use the worker's image, or give the model a `server`."
         raise UsageError("server_required", message) from None
     vllm = Vllm(process, port)
-    watching = asyncio.create_task(vllm.watch())
     try:
-        yield vllm
+        async with running_beside(vllm.watch()):
+            yield vllm
     finally:
-        watching.cancel()
-        await asyncio.wait([watching])
         await vllm.stop()
 
 

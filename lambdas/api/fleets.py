@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from lambdas.environment import Services
 from lambdas.scaling.pausing import is_stalled, pause_reason
+from lambdas.scaling.rules import IDLE
 from lambdas.stores.fleets import FleetRecord
 from pagefleet.fleets import FleetView, ServerLoad
 from pagefleet.results import Reason
@@ -44,7 +45,7 @@ def fleet_view(services: Services, name: str) -> FleetView:
             for report in services.fleets.reports(name)
             if report.load and now - report.result_at < _LOAD_SHOWN_SECONDS
         ],
-        limit=limit or Reason(code="idle", message="No page is waiting."),
+        limit=limit or IDLE,
     )
 
 

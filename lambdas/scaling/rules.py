@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pagefleet.config import FleetConfig
 from pagefleet.results import Reason
 
+IDLE = Reason(code="idle", message="No page is waiting.")
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -46,7 +48,7 @@ def _useful_boots(fleet: FleetConfig, counts: Counts) -> tuple[int, Reason]:
     """Measured demand may get several workers. A prediction gets one."""
     pages, slots = counts.unfinished, fleet.pages_per_worker
     if not pages:
-        return 0, Reason(code="idle", message="No page is waiting.")
+        return 0, IDLE
     if not counts.warm:
         boots = workers_for(pages, fleet)
         return boots, Reason(code="demand", message=f"{pages} pages / {slots} a worker call for {boots}.")
