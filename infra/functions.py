@@ -38,6 +38,8 @@ class Functions(Construct):
     ) -> None:
         super().__init__(scope, name)
         self._config, self._storage, self._queues, self._fleets = config, storage, queues, fleets
+        # Room for a signed file and two layers of its unwrapping.
+        split_disk_mb = min(3 * config.limits.max_bytes // 2**20, _SPOOL_MB)
         self.named = {
             name: Function(
                 self,
@@ -45,7 +47,7 @@ class Functions(Construct):
                 code,
                 self._environment(name, access),
                 self._statements(access),
-                extra_disk_mb={"split": config.limits.max_bytes // 2**20, "assemble": _SPOOL_MB}.get(name, 0),
+                extra_disk_mb={"split": split_disk_mb, "assemble": _SPOOL_MB}.get(name, 0),
             ).function
             for name, access in ACCESS.items()
         }

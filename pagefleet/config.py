@@ -2,7 +2,9 @@
 
 import hashlib
 import math
+import re
 import tomllib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
@@ -215,11 +217,15 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return parse_config({})
     try:
-        data = tomllib.loads(path.read_text("utf-8-sig"))
+        content = path.read_bytes()
+        # Windows PowerShell saves UTF-16.
+        text = content.decode("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+        data = tomllib.loads("\n".join(line.replace("\xa0", " ") for line in re.split(r"\r*\n|\r", text)))
     except OSError as error:
         raise UsageError("invalid_config", f"Cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError("invalid_config", f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError("invalid_config", f"{path} is not valid TOML: {error}") from None
+        hint = '. It has curly quotes; type straight ones (")' if re.search("=\\s*[“”„‘’]", text) else ""
+        raise UsageError("invalid_config", f"{path} is not valid TOML: {error}{hint}") from None
     return parse_config(data, str(path))

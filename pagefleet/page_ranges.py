@@ -1,17 +1,21 @@
 """Page selections such as `1-3,7,10-`. Pages count from 1."""
 
 import re
+import unicodedata
 
-_RANGE = re.compile(r"([0-9]{1,9})\s*(?:([-–—])\s*([0-9]{1,9})?)?")
+_RANGE = re.compile(r"([0-9]{1,9})(?:(-)([0-9]{1,9})?)?")
+_DASH = re.compile(r"\s*[-\u2010-\u2015\u2212]\s*")
+_INVISIBLE = re.compile(r"[\ufeff\u200b-\u200f]")
 
 
 def parse_ranges(text: str) -> list[tuple[int, int | None]]:
     """Return (first, last) pairs, where a last of None means the end of the document."""
     ranges: list[tuple[int, int | None]] = []
-    for part in text.split(","):
-        match = _RANGE.fullmatch(part.strip())
+    plain = _DASH.sub("-", _INVISIBLE.sub("", unicodedata.normalize("NFKC", text)))
+    for part in map(str.strip, re.split(r"[,;]", plain.strip().rstrip(",;"))):
+        match = _RANGE.fullmatch(part)
         if not match:
-            raise ValueError(f"{part.strip()!r} is not a page or a range; write pages like 1-3,7,10-")
+            raise ValueError(f"{part!r} is not a page or a range; write pages like 1-3,7,10-")
         first = int(match[1])
         last = first if not match[2] else int(match[3]) if match[3] else None
         if first < 1:

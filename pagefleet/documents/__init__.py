@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from pagefleet.config import Limits
-from pagefleet.documents.file_types import HEAD_BYTES, identify
+from pagefleet.documents.envelopes import unwrapped
 from pagefleet.documents.images import ImageDocument
 from pagefleet.documents.pdf import PdfDocument
 from pagefleet.errors import DocumentError
@@ -27,12 +27,12 @@ class Document(Protocol):
 def open_document(path: Path, limits: Limits, password: str | None = None) -> Iterator[Document]:
     """Raises DocumentError for a file that is refused."""
     check_size(path.stat().st_size, limits)
-    with path.open("rb") as file:
-        kind = identify(file.read(HEAD_BYTES))
-    document: Document = (
-        PdfDocument(path, password, limits.max_pixels) if kind == "PDF" else ImageDocument(path, kind, limits)
-    )
-    with closing(document):
+    with ExitStack() as stack:
+        path, kind = stack.enter_context(unwrapped(path))
+        document: Document = (
+            PdfDocument(path, password, limits.max_pixels) if kind == "PDF" else ImageDocument(path, kind, limits)
+        )
+        stack.callback(document.close)
         if document.page_count > limits.max_pages:
             raise DocumentError(
                 "too_large",

@@ -1,59 +1,96 @@
 """A file's type, decided by its content and never by its name."""
 
+import base64
 import re
 
 from pagefleet.errors import DocumentError
 
-HEAD_BYTES = 4096
-_JUNK_FILES = {".ds_store", "thumbs.db", "desktop.ini"}
+HEAD_BYTES = 65_536
+_JUNK_FILES = {".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", ".localized", ".directory", ".keep", ".gitkeep"}
+_FOLDER_MARKER = "_$folder$"  # Hadoop's, in S3.
 
-# Pillow's names. Only these decoders ever see a user's file.
-_IMAGES = {
+# The object identifiers of PKCS #7, whose last byte says what an envelope is for.
+_ENVELOPE = rb"\x30(\x80|[\x81-\x85].{1,5})\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07"
+# An image has Pillow's name. Only these decoders ever see a user's file.
+_READ = {
+    "PDF": rb"%PDF-",
     "PNG": rb"\x89PNG\r\n\x1a\n",
     "JPEG": rb"\xff\xd8\xff",
     "TIFF": rb"II[*+]\x00|MM\x00[*+]",
     "WEBP": rb"RIFF....WEBP",
     "JPEG2000": rb"\x00\x00\x00\x0cjP  |\xff\x4f\xff\x51",
     "GIF": rb"GIF8[79]a",
-    "BMP": rb"BM....\x00\x00\x00\x00",
+    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\x00\x00\x00",
+    "HEIF": rb"....ftyp(?!avi)(....){0,12}he[iv][cxms]",
+    "SIGNED": _ENVELOPE + rb"\x02",
 }
+_EXPORT = "Export it as a PDF and send that."
+_UNPACK = "Unpack it and send the files inside."
+_CONVERT = "Convert it to PDF or JPEG and send that."
 # Checked before the search for a PDF header, since a container may hold a PDF near its start.
 _REFUSED = {
-    rb"PK\x03\x04.*(\[Content_Types\]|mimetype|word/|xl/|ppt/)|\xd0\xcf\x11\xe0|\{\\rtf": (
-        "an office document. Export it as a PDF and send that."
-    ),
-    rb"PK\x03\x04|\x1f\x8b|7z\xbc\xaf|Rar!|BZh|\xfd7zXZ|.{257}ustar": (
-        "an archive. Unpack it and send the files inside."
-    ),
-    rb"....ftyp(hei|hev|mif1|avif)": "a HEIC or AVIF image. Convert it to JPEG and send that.",
+    rb"PK\x03\x04.*word/(document|_rels)": f"a Word office document. {_EXPORT}",
+    rb"PK\x03\x04.*xl/(work|_rels)": f"an Excel office document. {_EXPORT}",
+    rb"PK\x03\x04.*ppt/(presentation|slides|_rels)": f"a PowerPoint office document. {_EXPORT}",
+    rb"PK\x03\x04.{26}mimetype.{0,64}opendocument": f"an OpenDocument office document. {_EXPORT}",
+    rb"PK\x03\x04.{26}mimetype.{0,64}epub": f"an EPUB book. {_EXPORT}",
+    rb"PK\x03\x04.*(\[Content_Types\]|Index/Document\.iwa)": f"an office document. {_EXPORT}",
+    rb"\xd0\xcf\x11\xe0": f"a Microsoft Office document (.doc, .xls, .ppt or .msg). {_EXPORT}",
+    rb"\{\\rtf": f"an RTF office document. {_EXPORT}",
+    rb"PK(\x03\x04|\x05\x06|\x07\x08)": f"an archive (ZIP). {_UNPACK}",
+    rb"\x1f\x8b": f"an archive (gzip). {_UNPACK}",
+    rb"7z\xbc\xaf": f"an archive (7z). {_UNPACK}",
+    rb"Rar!": f"an archive (RAR). {_UNPACK}",
+    rb"BZh[1-9]": f"an archive (bzip2). {_UNPACK}",
+    rb"\xfd7zXZ": f"an archive (xz). {_UNPACK}",
+    rb"\x28\xb5\x2f\xfd": f"an archive (Zstandard). {_UNPACK}",
+    rb".{257}ustar": f"an archive (tar). {_UNPACK}",
+    rb"....ftyp(....){0,12}avi[fs]": f"an AVIF image. {_CONVERT}",
+    rb"AT&TFORM": f"a DjVu document. {_CONVERT}",
+    rb"%!PS": f"a PostScript file. {_CONVERT}",
+    _ENVELOPE + rb"\x03": "an encrypted envelope (.p7m). Decrypt it and send the document inside.",
 }
-_HTML = rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)"
+# A text that only speaks of the header has no object after it.
+_LATE_PDF_HEADER = re.compile(rb"%PDF-\d\.\d.{0,1024}?\d+\s+\d+\s+obj", re.DOTALL)
+_HTML = re.compile(rb"\s*<.{0,2048}?\b(?<=[< ])(html|head|body|title|script|div)\b", re.DOTALL | re.IGNORECASE)
 
 
 def identify(head: bytes) -> str:
-    """Return "PDF" or an image format's name, or refuse the file."""
-    if head.startswith(b"%PDF-"):
-        return "PDF"
-    for name, signature in _IMAGES.items():
+    """Return "PDF", an image format's name or an envelope's, or refuse the file."""
+    for name, signature in _READ.items():
         if re.match(signature, head, re.DOTALL):
             return name
     for signature, advice in _REFUSED.items():
         if re.match(signature, head, re.DOTALL):
             raise DocumentError("unsupported_format", f"This file is {advice}")
-    if b"%PDF-" in head[:1024]:
-        return "PDF"
-    if re.match(_HTML, head):
+    if re.match(_ENVELOPE, _base64_start(head), re.DOTALL):
+        return "BASE64"
+    if pdf_start(head):
+        return "LATE_PDF"
+    if _HTML.match(head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")):  # UTF-16 too.
         raise DocumentError(
             "unsupported_format",
-            "This file is a web page, which a failed download often leaves. Download it again, or print it to PDF.",
+            "This file is a web page (HTML), which a failed download often leaves. "
+            "Download it again, or print it to PDF.",
         )
     raise DocumentError(
         "unsupported_format",
-        "This file is not a PDF or a supported image. Send a PDF, PNG, JPEG, TIFF, WebP, JPEG 2000, GIF or BMP.",
+        "This file is not a PDF or a supported image. Send a PDF, PNG, JPEG, TIFF, HEIC, WebP, JPEG 2000, GIF or BMP.",
     )
+
+
+def _base64_start(head: bytes) -> bytes:
+    text = re.match(rb"(?:\xef\xbb\xbf)?\s*(?:-----BEGIN [^-]{1,40}-----\s+)?([A-Za-z0-9+/]{24})", head)
+    return base64.b64decode(text[1]) if text else b""
+
+
+def pdf_start(head: bytes) -> int:
+    """How much junk stands before a PDF's header."""
+    header = _LATE_PDF_HEADER.search(head)
+    return header.start() if header else 0
 
 
 def is_junk(name: str) -> bool:
     """True for a folder marker, or a file that a desktop leaves beside the user's own."""
     base = name.rpartition("/")[2]
-    return not base or base.lower() in _JUNK_FILES or base.startswith("._")
+    return not base or base.lower() in _JUNK_FILES or base.startswith(("._", "~$")) or base.endswith(_FOLDER_MARKER)

@@ -6,6 +6,7 @@ import os
 import select
 import subprocess
 import sys
+import tempfile
 import threading
 import uuid
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ from pagefleet.errors import DocumentError, PageError, PagefleetError
 _SECONDS, _BYTES_A_SECOND = 15, 20 * 2**20
 _SLOWEST_MACHINE = 5
 _MOST_DEADLY_PAGES = 2
-_PASSED_ON = ("LD_LIBRARY_PATH", "LANG", "LC_ALL", "TMPDIR")
+_PASSED_ON = ("LD_LIBRARY_PATH", "LANG", "LC_ALL")
 
 
 class _DiedError(Exception):
@@ -37,6 +38,7 @@ class _Opener:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def ask(self, request: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
         with self._lock:
@@ -44,7 +46,9 @@ class _Opener:
                 self.end()
                 if request.get("close"):
                     return {}, b""
-                self._process = _start()
+                # Ours to remove, since a process that is killed leaves its files behind.
+                self._scratch = tempfile.TemporaryDirectory(prefix="pagefleet-")
+                self._process = _start(self._scratch.name)
             try:
                 return _exchange(self._process, request)
             except BaseException:
@@ -56,11 +60,13 @@ class _Opener:
             self._process.kill()
             with suppress(OSError, ValueError):
                 self._process.communicate(timeout=10)
-        self._process = None
+        if self._scratch:
+            self._scratch.cleanup()
+        self._process = self._scratch = None
 
 
-def _start() -> subprocess.Popen[bytes]:
-    environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+def _start(scratch: str) -> subprocess.Popen[bytes]:
+    environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {"TMPDIR": scratch}
     environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
     # -P keeps the current folder, which may hold strangers' files, off the import path.
     command = [sys.executable, "-S", "-P", "-m", "pagefleet.documents.opener"]

@@ -20,6 +20,10 @@ Image.MAX_IMAGE_PIXELS = None
 
 
 def open_image(file: Path | IO[bytes], kind: str) -> Image.Image:
+    if kind == "HEIF":
+        from pi_heif import register_heif_opener
+
+        register_heif_opener(thumbnails=False, depth_images=False, aux_images=False, decode_threads=1)
     return Image.open(file, formats=[kind])
 
 
@@ -67,7 +71,7 @@ class ImageDocument:
 
     def _go_to(self, frame: int, error_type: type[PagefleetError]) -> None:
         """An animation's frame is drawn over those before it, so each of them must pass the check too."""
-        independent = isinstance(self._image, TiffImageFile)
+        independent = self._image.format in ("TIFF", "HEIF")
         for step in range(frame if independent else min(self._image.tell(), frame), frame + 1):
             self._image.seek(step)
             check_pixels(*self._image.size, self._limits.max_pixels, error_type)

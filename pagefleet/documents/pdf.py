@@ -10,6 +10,7 @@ from pagefleet.documents.images import check_pixels
 from pagefleet.errors import DocumentError, PageError, damage_as
 
 _ADVICE = "Get a fresh copy, or open it in a PDF viewer and save it again."
+_MULTILINE = 4096
 
 
 class PdfDocument:
@@ -20,8 +21,7 @@ class PdfDocument:
             with damage_as(DocumentError, f"The PDF's list of pages is damaged. {_ADVICE}"):
                 self.page_count = len(self._pdf.pages)
                 self._check_whole(path)
-                if "/AcroForm" in self._pdf.Root and self._pdf.acroform.needs_appearances:
-                    self._pdf.generate_appearance_streams()
+                _check_pages_hold_the_content(self._pdf)
         except DocumentError:
             self.close()
             raise
@@ -44,6 +44,7 @@ class PdfDocument:
             single.add_pages_from(self._pdf, [number - 1], outlines="ignore")
             if _has_lost_content(single.pages[0], self._mended):
                 raise PageError("corrupt_file", f"Part of this page is missing from the PDF. {_ADVICE}")
+            _wrap_typed_notes(single)
             # Pages often share one dictionary that lists every image of the document.
             single.remove_unreferenced_resources()
             _check_images(single.pages[0].obj, self._max_pixels)
@@ -73,6 +74,27 @@ def _open(path: Path, password: str | None) -> pikepdf.Pdf:
     raise DocumentError(
         "password_required", "The PDF is encrypted. Give its password (--password, or options.password)."
     )
+
+
+def _check_pages_hold_the_content(pdf: pikepdf.Pdf) -> None:
+    """These show only a note that asks for Adobe's viewer, and reading that would pass for success."""
+    if "/Collection" in pdf.Root and len(pdf.attachments):
+        message = "The PDF is a portfolio, whose documents are attachments. Save each one and send those."
+        raise DocumentError("unsupported_format", message)
+    if pdf.Root.get("/NeedsRendering") is True:
+        message = "The PDF is a dynamic XFA form, which only Adobe's viewer draws. Print it to PDF there."
+        raise DocumentError("unsupported_format", message)
+
+
+def _wrap_typed_notes(single: pikepdf.Pdf) -> None:
+    """pdfium cuts a note that has no appearance of its own to one line. As a form field it is drawn whole."""
+    annotations = single.pages[0].obj.get("/Annots")
+    for index, note in enumerate(annotations.as_list() if isinstance(annotations, pikepdf.Array) else ()):
+        if isinstance(note, pikepdf.Dictionary) and note.get("/Subtype") == "/FreeText" and "/AP" not in note:
+            note.Subtype, note.FT, note.Ff = pikepdf.Name.Widget, pikepdf.Name.Tx, _MULTILINE
+            note.T, note.V, note.DA = f"note {index}", note.get("/Contents", ""), "/Helv 0 Tf 0 g"
+            if "/AcroForm" not in single.Root:
+                single.Root.AcroForm = pikepdf.Dictionary(Fields=[])
 
 
 def _ends_inside_an_object(path: Path) -> bool:

@@ -20,10 +20,12 @@ from pagefleet.errors import PageError, damage_as
 
 # Some writers declare a page's size in pixels and others a stamp's, so its size alone cannot be trusted.
 _MOST_PIXELS = 12_000_000
-_LEAST_PDF_SIDE = 1200
+_LEAST_PDF_SIDE, _FULL_PAGE_SIDE = 1200, 2400
+_SMALLEST_PAPER = 400  # The long side of A6, in points.
 _LONGEST_SIDE = 16_000
 _MEGABYTES, _CPU_SECONDS = 3000, 45  # Enough for a colour image at the default limits.max_pixels.
 _ORIENTATION = 274
+_LIGHT = 200
 _JPEG_END = b"\xff\xd9"
 
 
@@ -60,11 +62,19 @@ def _render_pdf(page_file: bytes, dpi: int) -> Rendering:
     with damage_as(PageError, message), closing(pdfium.PdfDocument(page_file)) as pdf:
         pdf.init_forms()
         page = pdf[0]
-        width, height = page.get_size()
-        scale = min(max(dpi / 72, _LEAST_PDF_SIDE / max(width, height)), _largest_scale(width, height))
-        image = page.render(scale=scale, rev_byteorder=True).to_pil().convert("RGB")
-        scans = page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE])
+        scans = list(page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
+        image = page.render(scale=_pdf_scale(page, scans, dpi), rev_byteorder=True).to_pil().convert("RGB")
         return Rendering(_grey_if_colourless(image), any(map(_is_cut_jpeg, scans)))
+
+
+def _pdf_scale(page: pdfium.PdfPage, scans: list[pdfium.PdfImage], dpi: int) -> float:
+    """A page smaller than any paper is a full one in other units: by /UserUnit, which pdfium ignores, or by mistake."""
+    width, height = page.get_size()
+    least_side = _LEAST_PDF_SIDE
+    if max(width, height) < _SMALLEST_PAPER:
+        finest = max((max(scan.get_px_size()) for scan in scans), default=_FULL_PAGE_SIDE)
+        least_side = min(max(finest, least_side), _FULL_PAGE_SIDE)
+    return min(max(dpi / 72, least_side / max(width, height)), _largest_scale(width, height))
 
 
 def _is_cut_jpeg(scan: pdfium.PdfImage) -> bool:
@@ -80,7 +90,7 @@ def check_images_decode(page_file: bytes) -> None:
     if identify(page_file[:HEAD_BYTES]) == "PDF":
         with _within_caps(), damage_as(PageError, DAMAGED_IMAGE), closing(pdfium.PdfDocument(page_file)) as pdf:
             for image in pdf[0].get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]):
-                image.get_bitmap().close()
+                image.get_bitmap()
 
 
 def _render_image(page_file: bytes, kind: str) -> Rendering:
@@ -89,7 +99,7 @@ def _render_image(page_file: bytes, kind: str) -> Rendering:
         with _native_complaints() as complaints:
             image.load()
             damaged = bool(re.search(rb"Decode|JPEGLib|Read error", complaints()))
-        upright = _grey_if_colourless(_on_white(_to_eight_bits(ImageOps.exif_transpose(image))))
+        upright = _grey_if_colourless(_opaque(_to_eight_bits(ImageOps.exif_transpose(image))))
     width, height = upright.width * x_stretch, upright.height * y_stretch
     scale = min(1.0, _largest_scale(width, height))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
@@ -138,8 +148,17 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray((values * (255 / (float(values.max()) or 1))).astype(np.uint8))
 
 
-def _on_white(image: Image.Image) -> Image.Image:
+def _opaque(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        image = Image.alpha_composite(Image.new("RGBA", image.size, _backdrop(image)), image)
     mode = "L" if image.mode in ("1", "L") else "RGB"
     return image if image.mode == mode else image.convert(mode)
+
+
+def _backdrop(image: Image.Image) -> str:
+    """White, unless all that is drawn is light: white letters on nothing would vanish."""
+    alpha = image.getchannel("A")
+    drawn = image.convert("L").histogram(alpha.point(lambda opacity: 255 * (opacity > 127)))
+    mostly_clear = 0 < 2 * sum(drawn) < image.width * image.height
+    return "black" if mostly_clear and not any(drawn[:_LIGHT]) else "white"

@@ -1,15 +1,20 @@
 """Small documents that the tests make for themselves."""
 
 import io
+import textwrap
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pikepdf
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageChops, ImageDraw, ImageFont
+
+from tests.support.prose import prose
 
 CHECKOUT = Path(__file__).parents[2]
 SCANS = CHECKOUT / "examples/scans"
 CORPUS = CHECKOUT.parent / "shared/corpus"
+A4 = (1654, 2339)
 
 
 def sheet(*lines, size=(800, 600), paper=255, ink=0):
@@ -18,6 +23,22 @@ def sheet(*lines, size=(800, 600), paper=255, ink=0):
     for number, line in enumerate(lines, 1):
         ImageDraw.Draw(image).text((size[0] / 10, number * size[1] / 10), line, ink, ImageFont.load_default(28))
     return image
+
+
+def full_page(seed=0):
+    image = sheet(size=A4)
+    for row, line in enumerate(textwrap.wrap(prose(2600, seed), 85)):
+        ImageDraw.Draw(image).text((200, 200 + 44 * row), line, 0, ImageFont.load_default(28))
+    return image
+
+
+def grainy(image, strength):
+    grain = np.random.default_rng(0).normal(0, strength, image.size[::-1])
+    return Image.fromarray((np.asarray(image) + grain).clip(0, 255).astype(np.uint8))
+
+
+def difference(one, other):
+    return np.asarray(ImageChops.difference(one.convert("L"), other.convert("L").resize(one.size))).mean()
 
 
 def encode(image, kind="PNG", **options):

@@ -71,7 +71,15 @@ def test_inbox_rules_add_up_from_the_shortest_prefix():
 
 @pytest.mark.parametrize(
     ("text", "pages"),
-    [("1-3,7", [1, 2, 3, 7]), (" 2 – 3 , 2", [2, 3]), ("8-", [8, 9]), ("8-999999999", [8, 9]), ("12", [])],
+    [
+        ("1-3,7", [1, 2, 3, 7]),
+        (" 2 – 3 , 2", [2, 3]),
+        ("8-", [8, 9]),
+        ("8-999999999", [8, 9]),
+        ("12", []),
+        ("\ufeff１−２; 5‑6,\r\n", [1, 2, 5, 6]),
+        ("1\xa0—\xa02, 8 -", [1, 2, 8, 9]),
+    ],
 )
 def test_page_selection(text, pages):
     assert select_pages(text, 9) == pages
@@ -85,3 +93,10 @@ def test_a_wrong_page_selection_is_refused(text):
 
 def test_pages_are_written_as_ranges():
     assert format_ranges([1, 2, 3, 7, 9, 10]) == "1-3,7,9-10"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_file_is_read_as_any_editor_saves_it(tmp_path, encoding, newline):
+    (tmp_path / "p.toml").write_bytes(newline.join(["# è", "[limits] ", "\tmax_pages\xa0= 7"]).encode(encoding))
+    assert load_config(tmp_path / "p.toml").limits.max_pages == 7
