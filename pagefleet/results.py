@@ -37,12 +37,22 @@ class Settings(OpenModel):
     origins: dict[str, str] = Field({}, description="Who set each budget: request, model, general or engine.")
 
 
+class TextLine(OpenModel):
+    """A line as it is printed, so with the hyphen that a block's text has mended."""
+
+    text: str
+    bbox: Box
+    words: list[Box] = Field([], description="A box for each word of the text, or none if they are not known.")
+    confidence: float | None = None
+
+
 class Block(OpenModel):
     label: str
     bbox: Box | None
     text: str
     html: str
     confidence: float | None = None
+    lines: list[TextLine] = []
 
 
 class PageResult(OpenModel):

@@ -20,6 +20,7 @@ def judge(number: int, model: str, reading: Reading) -> PageResult:
         blocks=reading.blocks,
         width=reading.sheet.width,
         height=reading.sheet.height,
+        rotation=reading.sheet.rotation,
         model=model,
         diagnostics={**reading.diagnostics, "ink": round(reading.sheet.ink.share, 5)},
     )
@@ -29,7 +30,7 @@ def judge(number: int, model: str, reading: Reading) -> PageResult:
 
 
 def _status(reading: Reading, text: str) -> tuple[PageStatus, list[Reason]]:
-    if reading.sheet.ink.blank:
+    if reading.sheet.blank:
         return "blank", []
     doubts = [*reading.doubts, *_text_over_no_ink(reading), *_repeated_blocks(reading)]
     if reading.sheet.damaged:

@@ -9,8 +9,12 @@ from PIL import Image
 from pagefleet.documents.images import DAMAGED_IMAGE
 from pagefleet.documents.render import check_images_decode, render
 from pagefleet.errors import PageError, ServerError
-from pagefleet.ink import Ink, measure_ink
+from pagefleet.paper.blank import has_legible_print, is_blank
+from pagefleet.paper.ink import Ink, survey
+from pagefleet.paper.orientation import find_rotation, turned
 from pagefleet.results import Block, Reason, Settings
+
+_FAINTEST_PRINT = 7  # In grey levels. So faint a mark counts only if it can be read.
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,9 @@ class Sheet:
     height: int
     ink: Ink
     damaged: bool
+    blank: bool = False
+    rotation: int = 0
+    """The degrees clockwise that it was turned. The size and the ink are those of the turned page."""
 
 
 @dataclass
@@ -55,10 +62,18 @@ class Engine(Protocol):
 
 
 def render_sheet(page_file: bytes, dpi: int) -> tuple[Image.Image, Sheet]:
+    """The page upright, as every engine is given it."""
     rendering = render(page_file, dpi)
-    ink = measure_ink(rendering.image)
-    if ink.blank:
-        check_images_decode(page_file)
-        if rendering.damaged:
-            raise PageError("corrupt_file", DAMAGED_IMAGE)
-    return rendering.image, Sheet(*rendering.image.size, ink, rendering.damaged)
+    image, page = rendering.image, survey(rendering.image)
+    if is_blank(page):
+        faint = survey(image, _FAINTEST_PRINT)
+        if not has_legible_print(faint):
+            check_images_decode(page_file)
+            if rendering.damaged:
+                raise PageError("corrupt_file", DAMAGED_IMAGE)
+            return image, Sheet(*image.size, page.ink, damaged=False, blank=True)
+        page = faint
+    if rotation := find_rotation(page):
+        image = turned(image, rotation)
+        page = survey(image, page.least_contrast)
+    return image, Sheet(*image.size, page.ink, rendering.damaged, rotation=rotation)

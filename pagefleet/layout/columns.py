@@ -1,5 +1,8 @@
 """Reading order: columns of prose are read one after the other, and anything else row by row."""
 
+from itertools import pairwise
+from statistics import median
+
 from pagefleet.layout.lines import Line, group_rows, usual_height
 
 # In line heights. A table's cells are rarely this long, and a column's lines rarely shorter.
@@ -19,7 +22,7 @@ def split_columns(lines: list[Line]) -> list[list[Line]]:
     for gutter in _possible_gutters(lines, height):
         for start, end in _runs_clear_of(gutter, rows, height):
             taller = best is None or end - start > best[1] - best[0]
-            if taller and all(_is_prose(side, height) for side in _sides(rows[start:end], gutter, height)[:2]):
+            if taller and _are_apart(*_sides(rows[start:end], gutter, height)[:2], height):
                 best = start, end, gutter
     if best is None:
         return [lines]
@@ -34,7 +37,8 @@ def split_columns(lines: list[Line]) -> list[list[Line]]:
 
 
 def _possible_gutters(lines: list[Line], height: float) -> list[float]:
-    return sorted({round(line.left) for line in lines if line.width >= _SHORTEST_PROSE_LINE * height})
+    long = [line for line in lines if line.width >= _SHORTEST_PROSE_LINE * height]
+    return sorted({*(round(line.left) for line in long), *([max(line.right for line in long)] if long else [])})
 
 
 def _runs_clear_of(gutter: float, rows: list[list[Line]], height: float) -> list[tuple[int, int]]:
@@ -72,6 +76,17 @@ def _sides(rows: list[list[Line]], gutter: float, height: float) -> tuple[list[L
     for line in _flatten(rows):
         sides[2 if _crosses(line, gutter, height) else int(line.left + line.right >= 2 * gutter)].append(line)
     return sides
+
+
+def _are_apart(left: list[Line], right: list[Line], height: float) -> bool:
+    """Two columns of prose, or prose and a side note: smaller print that keeps to rows of its own."""
+    prose = [_is_prose(side, height) for side in (left, right)]
+    text, note = (left, right) if prose[0] else (right, left)
+    if all(prose) or not any(prose) or len(note) < _FEWEST_PROSE_LINES:
+        return all(prose)
+    level = sum(any(abs(line.middle - other.middle) < 0.15 * height for other in text) for line in note)
+    pitches = [median(b.middle - a.middle for a, b in pairwise(side)) for side in (note, text)]
+    return level < 0.7 * len(note) and 0.4 * pitches[1] < pitches[0] < 0.95 * pitches[1]
 
 
 def _is_prose(lines: list[Line], height: float) -> bool:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from pagefleet.ppocr import Pixels
 from pagefleet.results import Box
 
 _WORKING_SIDE = 1600
@@ -16,14 +18,14 @@ _PAPER_STEP = 4
 _PAPER_WINDOW = 9
 _SMALLEST_MARK = 6
 _TALLEST_LETTER = 60
+_THINNEST_WORD, _LONGEST_WORD = 4, 12  # The second is in thicknesses.
 _WORD_GAP, _CELL_GAP = 21, 200
-_LARGEST_SPECK, _MOST_SPECKS = (14, 7), 4  # Wide and high: lower than any letter.
 _BOX_SLACK = 10
 # In grey levels. On grainy paper a mark must also stand out from the grain.
 _LEAST_CONTRAST = 20
 _GRAIN_FACTOR = 9
 _MOST_CONTRAST = 45
-_DARKEST_PAPER = 60
+_FAINT, _FAINT_SHARE = 45, 0.3
 # A run of marks is taken for a line of print from this many marks and this length for its height. A word is often one.
 _FEWEST_LINE_MARKS = 3
 _LEAST_LINE_FILL = 0.5
@@ -37,17 +39,28 @@ class Ink:
     """`marks` has a row of x0, y0, x1, y1 for each mark, at `scale` times the page's size."""
 
     marks: NDArray[np.int32]
-    on_paper: NDArray[np.bool_]
-    """For each mark, whether it stands on the page's own paper and not inside something dark."""
+    sizes: NDArray[np.float32]
+    """For each mark, its thickness and its length, whichever way it lies."""
+    strengths: NDArray[np.uint8]
+    """For each mark, its greatest contrast with the paper."""
+    printed: NDArray[np.bool_]
+    """For each mark, whether it is like the page's print: not inside something dark, and not showing through."""
     scale: float
     share: float
-    black: bool
-    """The page is dark all over, as when a scan or its decoding fails."""
+
+    @cached_property
+    def letter_height(self) -> float:
+        """In the page's pixels: about that of a small letter. A mark counts by its length, as a word is often one."""
+        thickness, length = self.sizes.T
+        like_print = self.printed & (thickness >= _THINNEST_WORD) & (length <= _LONGEST_WORD * thickness)
+        like_print &= thickness <= 3 * _TALLEST_LETTER
+        if not like_print.any():
+            return 2 * _SMALLEST_MARK / self.scale
+        return _weighted_median(thickness[like_print], length[like_print]) / self.scale
 
     @property
-    def blank(self) -> bool:
-        sizes = self.marks[:, 2:] - self.marks[:, :2]
-        return len(sizes) <= _MOST_SPECKS and bool((sizes <= _LARGEST_SPECK).all()) and not self.black
+    def extent(self) -> Box:
+        return self._on_page(self.marks) if len(self.marks) else (0, 0, 1, 1)
 
     def could_hold(self, box: Box, characters: int) -> bool:
         """Generous, since faint print leaves few marks and a formula takes many characters to write."""
@@ -59,14 +72,25 @@ class Ink:
 
     def lines_outside(self, boxes: Sequence[Box]) -> list[Box]:
         """What looks like lines of print and lies in none of the boxes. Rules, specks and photos do not."""
-        marks = self.marks[self.on_paper & (self.marks[:, 3] - self.marks[:, 1] <= _TALLEST_LETTER)]
-        for x0, y0, x1, y1 in map(self._widen, boxes):
-            xs, ys = _centres(marks)
-            marks = marks[~((xs >= x0) & (xs <= x1) & (ys >= y0) & (ys <= y1))]
+        marks = self._outside(boxes)
         lines = [run for run in _runs(marks, _WORD_GAP) if _is_line_of_print(run, _LEAST_LINE_FILL)]
         # A table's row is short words far apart. One such row could be specks or a margin's notes; several are not.
         rows = [run for run in _runs(marks, _CELL_GAP) if _is_line_of_print(run, 0)]
         return [self._on_page(run) for run in lines or (rows if len(rows) >= _FEWEST_ROWS else [])]
+
+    def words_outside(self, boxes: Sequence[Box]) -> list[Box]:
+        """Every run of print that lies in none of the boxes and could be text, down to a single digit."""
+        marks = self._outside(boxes)
+        runs = _runs(marks[marks[:, 3] - marks[:, 1] >= _SMALLEST_MARK], _WORD_GAP, fewest_marks=1)
+        level = [run for run in runs if np.ptp(run[:, 1::2]) <= 2 * (run[:, 3] - run[:, 1]).max()]
+        return [self._on_page(run) for run in level]
+
+    def _outside(self, boxes: Sequence[Box]) -> NDArray[np.int32]:
+        marks = self.marks[self.printed & (self.marks[:, 3] - self.marks[:, 1] <= _TALLEST_LETTER)]
+        for x0, y0, x1, y1 in map(self._widen, boxes):
+            xs, ys = _centres(marks)
+            marks = marks[~((xs >= x0) & (xs <= x1) & (ys >= y0) & (ys <= y1))]
+        return marks
 
     def _widen(self, box: Box) -> tuple[float, float, float, float]:
         x0, y0, x1, y1 = (edge * self.scale for edge in box)
@@ -78,13 +102,30 @@ class Ink:
         return x0, y0, x1, y1
 
 
+def _weighted_median(values: NDArray[np.float32], weights: NDArray[np.float32]) -> float:
+    order = np.argsort(values)
+    running = np.cumsum(weights[order])
+    return float(values[order][np.searchsorted(running, running[-1] / 2)])
+
+
+def _sizes(owners: NDArray[np.int32]) -> NDArray[np.float32]:
+    """The sides of the bar that has each mark's second moments."""
+    points = np.flatnonzero(owners >= 0)
+    owner = owners.ravel()[points]
+    ys, xs = np.divmod(points, owners.shape[1])
+    x, y, xx, yy, xy = (np.bincount(owner, term) / np.bincount(owner) for term in (xs, ys, xs * xs, ys * ys, xs * ys))
+    across, down = xx - x * x, yy - y * y
+    middle, spread = (across + down) / 2, np.hypot((across - down) / 2, xy - x * y)
+    return np.sqrt(12 * np.column_stack([middle - spread, middle + spread]) + 1, dtype=np.float32)
+
+
 def _centres(marks: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     return (marks[:, 0] + marks[:, 2]) // 2, (marks[:, 1] + marks[:, 3]) // 2
 
 
-def _runs(marks: NDArray[np.int32], gap: int) -> list[NDArray[np.int32]]:
+def _runs(marks: NDArray[np.int32], gap: int, fewest_marks: int = _FEWEST_LINE_MARKS) -> list[NDArray[np.int32]]:
     """The marks that follow one another sideways, at most that far apart or a little more than their height."""
-    if len(marks) < _FEWEST_LINE_MARKS:
+    if len(marks) < fewest_marks:
         return []
     # Only the middle of each mark is drawn, so that neighbouring lines stay apart.
     canvas = np.zeros((_WORKING_SIDE + 1, _WORKING_SIDE + 1), np.uint8)
@@ -94,7 +135,7 @@ def _runs(marks: NDArray[np.int32], gap: int) -> list[NDArray[np.int32]]:
     _, labels = cv2.connectedComponents(canvas)
     xs, ys = _centres(marks)
     run_of_mark = labels[ys, xs]
-    return [marks[run_of_mark == run] for run in np.flatnonzero(np.bincount(run_of_mark) >= _FEWEST_LINE_MARKS)]
+    return [marks[run_of_mark == run] for run in np.flatnonzero(np.bincount(run_of_mark) >= fewest_marks)]
 
 
 def _is_line_of_print(run: NDArray[np.int32], least_fill: float) -> bool:
@@ -109,22 +150,46 @@ def _is_line_of_print(run: NDArray[np.int32], least_fill: float) -> bool:
     return float(np.std(ys - np.polyval(np.polyfit(xs, ys, 1), xs))) < 0.25 * height
 
 
-def measure_ink(image: Image.Image) -> Ink:
+@dataclass(frozen=True)
+class Survey:
+    """A page's ink, with the pictures that it was found in. All but `grey` are at the working size."""
+
+    ink: Ink
+    grey: Pixels
+    paper: Pixels
+    """The shade of the paper around each point."""
+    contrast: Pixels
+    owners: NDArray[np.int32]
+    """For each point, the index of its mark, or -1."""
+    least_contrast: int
+
+    @cached_property
+    def shade(self) -> int:
+        return int(np.median(self.paper[::_PAPER_STEP, ::_PAPER_STEP]))
+
+
+def survey(image: Image.Image, least_contrast: int = _LEAST_CONTRAST) -> Survey:
     """Find the marks that stand out from the paper around them, whatever its shade."""
     grey = np.asarray(image.convert("L"))
     scale = min(1.0, _WORKING_SIDE / max(grey.shape))
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     smooth = cv2.GaussianBlur(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), (3, 3), 0)
     coarse = cv2.medianBlur(np.ascontiguousarray(smooth[::_PAPER_STEP, ::_PAPER_STEP]), _PAPER_WINDOW)
-    contrast = cv2.absdiff(smooth, cv2.resize(coarse, size, interpolation=cv2.INTER_LINEAR))
+    paper = cv2.resize(coarse, size, interpolation=cv2.INTER_LINEAR)
+    contrast = cv2.absdiff(smooth, paper)
     grain = float(np.median(contrast[::_PAPER_STEP, ::_PAPER_STEP]))
-    inked = contrast > min(_MOST_CONTRAST, max(_LEAST_CONTRAST, _GRAIN_FACTOR * grain))
-    stats = np.asarray(cv2.connectedComponentsWithStats(inked.view(np.uint8))[2], np.int32)[1:]
-    stats = stats[stats[:, 2:4].max(axis=1) >= _SMALLEST_MARK]
+    inked = contrast > min(_MOST_CONTRAST, max(least_contrast, _GRAIN_FACTOR * grain))
+    _, labels, found, _ = cv2.connectedComponentsWithStats(inked.view(np.uint8))
+    stats = np.asarray(found, np.int32)
+    kept = np.flatnonzero(stats[1:, 2:4].max(axis=1) >= _SMALLEST_MARK) + 1
+    index_of_label = np.full(len(stats), -1, np.int32)
+    index_of_label[kept] = np.arange(len(kept))
+    owners, stats = index_of_label[labels], stats[kept]
     marks = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+    strengths, owned = np.zeros(len(marks), np.uint8), owners >= 0
+    np.maximum.at(strengths, owners[owned], contrast[owned])
     xs, ys = _centres(marks)
-    paper = float(np.median(coarse))
-    on_paper = coarse[ys // _PAPER_STEP, xs // _PAPER_STEP] >= 0.7 * paper
-    return Ink(
-        marks, on_paper, scale, share=float(stats[:, cv2.CC_STAT_AREA].sum()) / inked.size, black=paper < _DARKEST_PAPER
-    )
+    on_paper = paper[ys, xs] >= 0.7 * float(np.median(coarse))
+    faint = min(_FAINT, _FAINT_SHARE * float(np.percentile(strengths, 90))) if len(marks) else 0
+    ink = Ink(marks, _sizes(owners), strengths, on_paper & (strengths >= faint), scale, share=float(owned.mean()))
+    return Survey(ink, grey, paper, contrast, owners, least_contrast)

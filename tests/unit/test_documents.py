@@ -12,7 +12,7 @@ from pagefleet.documents import open_document, pages_to_read
 from pagefleet.documents.render import render
 from pagefleet.engines.base import render_sheet
 from pagefleet.errors import DocumentError, PageError, PagefleetError
-from tests.support.files import archive, bad_files, edit_pdf, encode, encrypted, pdf, sheet
+from tests.support.files import archive, bad_files, difference, edit_pdf, encode, encrypted, pdf, sheet
 
 PAGES = [sheet("First page"), sheet("Second page", "has two lines"), sheet("Third page")]
 
@@ -25,10 +25,6 @@ def split(tmp_path):
             return [document.page_file(number) for number in pages_to_read(document, None)]
 
     return split
-
-
-def difference(one, other):
-    return np.asarray(ImageChops.difference(one.convert("L"), other.convert("L").resize(one.size))).mean()
 
 
 @pytest.mark.parametrize(("content", "code", "advice"), bad_files().values(), ids=bad_files())
@@ -100,7 +96,7 @@ def test_a_pdf_cut_anywhere_never_loses_a_page_in_silence(split, linearize):
     for end in [*range(20, len(content), 499), *object_ends]:
         try:
             pages = split(content[:end])
-            assert [render_sheet(page, 72)[1].ink.blank for page in pages] == [False] * 3, end
+            assert [render_sheet(page, 72)[1].blank for page in pages] == [False] * 3, end
         except PagefleetError:
             refused += 1
     assert refused

@@ -1,17 +1,20 @@
 import math
 
+import pytest
+
 from pagefleet.layout import lines_to_blocks
 from pagefleet.layout.lines import straighten
 
 
-def read(*lines, skew=0.0):
-    """Each line is its text, left edge, row and width. Lines are 20 high, in rows 24 apart."""
+def read(*lines, skew=0.0, page_height=3000, top=1000):
+    """Each line is its text, left edge, row and width, and perhaps a height other than 20. Rows are 24 apart."""
     cos, sin = math.cos(math.radians(skew)), math.sin(math.radians(skew))
     quads = []
-    for _, left, row, width in lines:
-        corners = [(left, 24 * row), (left + width, 24 * row), (left + width, 24 * row + 20), (left, 24 * row + 20)]
+    for _, left, row, width, *height in lines:
+        upper, lower = top + 24 * row, top + 24 * row + (height or [20])[0]
+        corners = [(left, upper), (left + width, upper), (left + width, lower), (left, lower)]
         quads.append([(x * cos - y * sin, x * sin + y * cos) for x, y in corners])
-    return lines_to_blocks(straighten(quads, [line[0] for line in lines], [1.0] * len(lines)))
+    return lines_to_blocks(straighten(quads, [line[0] for line in lines], [1.0] * len(lines)), page_height)
 
 
 def words(blocks):
@@ -57,4 +60,63 @@ def test_a_table_is_read_row_by_row_and_an_empty_cell_shifts_no_other():
 
 def test_a_gap_or_an_indent_starts_a_paragraph():
     lines = [("One", 0, 0, 400), ("two", 0, 1, 400), ("Three", 30, 2, 370), ("four", 0, 3, 400), ("Five", 0, 5, 400)]
-    assert [block.text for block in read(*lines)] == ["One\ntwo", "Three\nfour", "Five"]
+    assert [block.text for block in read(*lines)] == ["One two", "Three four", "Five"]
+
+
+@pytest.mark.parametrize(
+    ("upper", "lower", "joined"),
+    [
+        ("the judg-", "ment stands", "the judgment stands"),
+        ("la Cassa¬", "zione", "la Cassazione"),
+        ("REPUB-", "BLICA", "REPUBBLICA"),
+        ("in Saint-", "Denis", "in Saint-Denis"),
+        ("in 1998-", "2001", "in 1998-2001"),
+        ("the EU-", "wide rule", "the EU-wide rule"),
+        ("self-made or self-", "made", "self-made or self-made"),
+        ("a dash -", "then more", "a dash - then more"),
+        ("本院认为", "上诉成立", "本院认为上诉成立"),
+    ],
+)
+def test_a_broken_word_is_mended_and_its_lines_are_kept_as_printed(upper, lower, joined):
+    (block,) = read((upper, 0, 0, 400), (lower, 0, 1, 400))
+    assert (block.text, [line.text for line in block.lines]) == (joined, [upper, lower])
+
+
+def body(first_row, rows, left=0):
+    return [("and so the text runs on from one line to the next", left, first_row + row, 600) for row in range(rows)]
+
+
+def test_each_part_of_a_page_is_labelled():
+    lines = [("Supreme Court Reports", 0, 0, 200, 16), ("14", 580, 0, 20, 16), ("The Judgment", 0, 6, 300, 34)]
+    lines += [*body(9, 6), ("Reasons for the decision", 0, 16, 250), *body(18, 8), ("• One point", 0, 27, 150)]
+    lines += [("1 See the earlier ruling of this court.", 0, 33, 300, 15), ("Page 3 of 9", 250, 38, 100)]
+    assert [block.label for block in read(*lines, top=40, page_height=1020)] == (
+        "PageHeader SectionHeader Text SectionHeader Text ListGroup Footnote PageFooter".split()
+    )
+
+
+def test_text_that_reaches_the_margins_is_no_header_or_footer():
+    lines = [("The end of a sentence.", 0, 0, 200), *body(2, 30), ("So ordered.", 0, 35, 100)]
+    assert {block.label for block in read(*lines, top=20, page_height=900)} == {"Text"}
+
+
+def test_numbered_clauses_are_no_table():
+    lines = [("1.", 0, 0, 20), *body(0, 1, 60), ("2.", 0, 1, 20), *body(1, 2, 60)]
+    assert {block.label for block in read(*lines)} == {"Text"}
+
+
+def test_a_cell_of_two_lines_does_not_end_its_table():
+    cells = [
+        ("Item", 0, 0, 100),
+        ("Price", 400, 0, 80),
+        ("Fee for", 0, 1, 100),
+        ("9", 400, 1, 20),
+        ("filing", 0, 2, 70),
+    ]
+    assert [block.label for block in read(*cells, ("Stamp", 0, 3, 90), ("4", 400, 3, 20))] == ["Table"]
+
+
+@pytest.mark.parametrize("left", [-150, 640])
+def test_a_side_note_is_not_woven_into_the_text(left):
+    note = [(f"note{row}", left, 1.2 + 0.7 * row, 110, 14) for row in range(5)]
+    assert "note0 note1 note2 note3 note4" in [block.text for block in read(*body(0, 8), *note)]

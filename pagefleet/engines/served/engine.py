@@ -46,7 +46,7 @@ class ServedEngine:
         how = (page_file, self.dialect.dpi, self.dialect.fit)
 
         async def draw(views: list[View]) -> list[Picture]:
-            return await self.pool.run(more_pictures, *how, views, seconds=self.page_seconds)
+            return await self.pool.run(more_pictures, *how, sheet.rotation, views, seconds=self.page_seconds)
 
         async with self.places:
             sheet, picture = await self.pool.run(first_picture, *how, seconds=self.page_seconds)

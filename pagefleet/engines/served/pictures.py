@@ -10,6 +10,7 @@ from PIL import Image
 
 from pagefleet.documents.render import render
 from pagefleet.engines.base import Sheet, render_sheet
+from pagefleet.paper.orientation import turned
 from pagefleet.results import Box
 
 Fit = Callable[[Image.Image], Image.Image]
@@ -34,11 +35,11 @@ class View:
 def first_picture(page_file: bytes, dpi: int, fit: Fit) -> tuple[Sheet, Picture | None]:
     """A blank page gets no picture, since it costs no model call."""
     image, sheet = render_sheet(page_file, dpi)
-    return sheet, None if sheet.ink.blank else _encode(fit(image))
+    return sheet, None if sheet.blank else _encode(fit(image))
 
 
-def more_pictures(page_file: bytes, dpi: int, fit: Fit, views: list[View]) -> list[Picture]:
-    image = render(page_file, dpi).image
+def more_pictures(page_file: bytes, dpi: int, fit: Fit, rotation: int, views: list[View]) -> list[Picture]:
+    image = turned(render(page_file, dpi).image, rotation)
     return [_encode(_apply(view, image, fit)) for view in views]
 
 

@@ -1,0 +1,31 @@
+"""Joining printed lines into running text. No dictionary is at hand, so the page's own spelling is the guide."""
+
+import re
+from collections.abc import Iterable
+
+_BROKEN_WORD = re.compile(r"(\w+)[-‐‑¬\xad]$")
+_UNSPACED_SCRIPT = re.compile(r"[\u2e80-\u9fff\uff00-\uffef]")
+
+
+class Spelling:
+    def __init__(self, lines: Iterable[str]) -> None:
+        text = "\n".join(lines).lower()
+        self._compounds = set(re.findall(r"(?<!\w)(?=(\w+-\w+))", text))
+
+    def join(self, lines: Iterable[str]) -> str:
+        text = ""
+        for line in lines:
+            broken, rest = _BROKEN_WORD.search(text[-100:]), re.match(r"\w+", line)
+            if broken and rest:
+                text = text[:-1] + ("-" if self._keeps_hyphen(broken[1], rest[0]) else "") + line
+            elif not text or (_UNSPACED_SCRIPT.match(text[-1]) and _UNSPACED_SCRIPT.match(line)):
+                text += line
+            else:
+                text += f" {line}"
+        return text
+
+    def _keeps_hyphen(self, start: str, rest: str) -> bool:
+        """As in 1998-2001, Saint-Denis, or a compound that the page has elsewhere."""
+        if start[-1].isdigit() or rest[0].isdigit() or start.isupper() != rest.isupper():
+            return True
+        return (rest[0].isupper() and not rest.isupper()) or f"{start}-{rest}".lower() in self._compounds

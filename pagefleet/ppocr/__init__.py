@@ -1,0 +1,38 @@
+"""PaddleOCR's models, from RapidOCR's wheel. We run them ourselves, to choose the size of their input."""
+
+import os
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pagefleet.errors import PageError
+
+Pixels = NDArray[Any]
+"""Rows of grey or RGB bytes."""
+
+
+@cache
+def load(file_name: str) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads this when it is imported.
+    import onnxruntime
+
+    package = find_spec("rapidocr")
+    path = Path(package.origin).parent / "models" / file_name if package and package.origin else None
+    if path is None or not path.exists():
+        raise PageError("engine_not_installed", f"{file_name} is missing. Reinstall the rapidocr package.")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # Each core has a process.
+    options.enable_mem_pattern = False  # It keeps a plan for each input size, and every line has its own.
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def run(file_name: str, image: Pixels) -> NDArray[np.float32]:
+    values = image.astype(np.float32) / 127.5 - 1
+    planes = np.stack([values] * 3) if values.ndim == 2 else values[..., ::-1].transpose(2, 0, 1)
+    output: NDArray[np.float32] = load(file_name).run(None, {"x": np.ascontiguousarray(planes[None])})[0][0]
+    return output

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
+
+from pagefleet.engines.base import render_sheet
+from pagefleet.engines.paddle import read_page
+from pagefleet.verdict import judge
+from tests.support.files import A4, encode, full_page, grainy, sheet
+
+LINE = "The appeal is upheld and the order is set aside"
+
+
+def is_blank(image):
+    return render_sheet(encode(image, "BMP"), 200)[1].blank
+
+
+def drawn(draw, image=None):
+    image = image or sheet(size=A4, paper=240)
+    draw(ImageDraw.Draw(image))
+    return image
+
+
+def ragged_border(draw):
+    widths = np.random.default_rng(0).integers(50, 70, 240)
+    draw.polygon([(0, 0), *((int(width), 10 * row) for row, width in enumerate(widths)), (0, 2400)], 15)
+
+
+def dust(draw):
+    for x, y, size in np.random.default_rng(0).integers((0, 0, 1), (*A4, 6), (60, 3)).tolist():
+        draw.ellipse((x - size, y - size, x + size, y + size), 30)
+
+
+def salted(image):
+    return Image.fromarray(np.where(np.random.default_rng(0).random(A4[::-1]) < 0.003, 0, image).astype(np.uint8))
+
+
+def show_through(strength, blur):
+    back = ImageOps.mirror(full_page()).filter(ImageFilter.GaussianBlur(blur))
+    return back.point(lambda shade: round(240 - strength * (255 - shade)))
+
+
+def noted(image, text=LINE, ink=170):
+    return drawn(lambda draw: draw.text((300, 2200), text, ink, ImageFont.load_default(28)), image)
+
+
+EMPTY = {
+    "white": lambda: sheet(size=A4),
+    "grey and grainy": lambda: grainy(sheet(size=A4, paper=120), 12),
+    "salt": lambda: salted(sheet(size=A4)),
+    "dust": lambda: drawn(dust),
+    "thin border": lambda: drawn(lambda draw: draw.rectangle((0, 0, *A4), None, 0, 12)),
+    "wide border": lambda: grainy(drawn(lambda draw: draw.rectangle((0, 0, *A4), None, 20, 90)), 5),
+    "frame": lambda: drawn(lambda draw: draw.rectangle((60, 60, 1590, 2280), None, 0, 4)),
+    "ragged border": lambda: drawn(ragged_border),
+    "streak": lambda: drawn(lambda draw: draw.line((700, 0, 712, 2339), 90, 2)),
+    "punched": lambda: drawn(lambda draw: [draw.ellipse((70, y, 115, y + 45), 10) for y in (850, 1480)]),
+    "soft show-through": lambda: grainy(show_through(0.3, 2.5), 3),
+    "sharp show-through": lambda: show_through(0.16, 0),
+}
+PRINTED = {
+    "7": lambda: sheet("7", size=A4),
+    "8": lambda: noted(drawn(dust), "8", 0),
+    "12": lambda: noted(drawn(ragged_border), "12", 0),
+    "41": lambda: noted(sheet(size=A4), "41", 200),
+    f"{LINE} faintly": lambda: sheet(f"{LINE} faintly", size=A4, ink=205),
+    f"{LINE} barely": lambda: sheet(f"{LINE} barely", size=A4, ink=236),
+    f"{LINE} in white": lambda: sheet(f"{LINE} in white", size=A4, paper=0, ink=255),
+    f"{LINE} on grain": lambda: grainy(sheet(f"{LINE} on grain", size=A4, ink=150), 12),
+    LINE: lambda: noted(show_through(0.2, 2), ink=180),
+}
+
+
+@pytest.mark.parametrize("name", EMPTY)
+def test_empty_paper_is_blank(name):
+    assert is_blank(EMPTY[name]())
+
+
+@pytest.mark.parametrize("text", PRINTED)
+def test_the_least_print_is_read(text):
+    assert text in judge(1, "paddle", read_page(encode(PRINTED[text](), "BMP"))).text
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        sheet(paper=0),
+        drawn(lambda draw: draw.rectangle((400, 800, 1200, 1100), 0)),
+        drawn(lambda draw: draw.line([(900 + 25 * step, 2000 + 40 * (step % 2)) for step in range(12)], 200, 3)),
+    ],
+    ids=["a black page", "a redaction", "a faint signature"],
+)
+def test_ink_that_is_no_text_is_not_taken_for_empty_paper(image):
+    assert not is_blank(image)
