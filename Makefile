@@ -10,7 +10,8 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-
 SURYA := --extra surya --override requirements/overrides.txt --excludes requirements/excludes.txt
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive
-.PHONY: test test-faults test-real-server bench bench-scale-out bench-documents score-surya openapi lint install lock node
+.PHONY: test test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
+.PHONY: openapi lint install lock node
 .NOTPARALLEL:
 
 demo: .venv/stack-installed node
@@ -42,6 +43,10 @@ bench: install
 
 bench-scale-out: install
 	$(BIN)/python -m benchmarks.scale_out $(ARGS)
+
+# For example: make bench-embedded ARGS="speed flags"
+bench-embedded: install
+	$(BIN)/python -m benchmarks.embedded_engine $(ARGS)
 
 bench-documents: install
 	$(BIN)/python -m benchmarks.long_documents $(ARGS)

@@ -2,9 +2,8 @@
 
 from collections import Counter
 
-from pagefleet.engines.base import Reading
-from pagefleet.layout.lines import enclose
-from pagefleet.results import Box, PageResult, PageStatus, Reason
+from pagefleet.engines.base import Reading, at_places
+from pagefleet.results import PageResult, PageStatus, Reason
 
 _PICTURES = {"Picture", "Figure", "Diagram"}
 
@@ -54,7 +53,7 @@ def _text_over_no_ink(reading: Reading) -> list[Reason]:
         block.bbox for block in reading.blocks if block.bbox and not ink.could_hold(block.bbox, _letters(block.text))
     ]
     message = "Text was read where the page has no ink, or far too little, {place}. It may be invented."
-    return _at_places("text_over_no_ink", message, places, reading)
+    return at_places("text_over_no_ink", message, places, reading.sheet)
 
 
 def _letters(text: str) -> int:
@@ -65,7 +64,7 @@ def _letters(text: str) -> int:
 def _repeated_blocks(reading: Reading) -> list[Reason]:
     copies = Counter((block.bbox, block.text) for block in reading.blocks if block.text)
     places = [box for (box, _), count in copies.items() if box and count > 1]
-    return _at_places("repeated_block", "The same block was read more than once, {place}.", places, reading)
+    return at_places("repeated_block", "The same block was read more than once, {place}.", places, reading.sheet)
 
 
 def _ink_without_text(reading: Reading) -> list[Reason]:
@@ -73,12 +72,4 @@ def _ink_without_text(reading: Reading) -> list[Reason]:
         return []  # Text without a place could be the text of any ink.
     covers = [block.bbox for block in reading.blocks if block.bbox and (block.text or block.label in _PICTURES)]
     message = "There is print that no block covers, {place}. Some text may have been skipped."
-    return _at_places("ink_not_read", message, reading.sheet.ink.lines_outside(covers), reading)
-
-
-def _at_places(code: str, message: str, places: list[Box], reading: Reading) -> list[Reason]:
-    if not places:
-        return []
-    x0, y0, x1, y1 = enclose(places)
-    place = f"{y0 / reading.sheet.height:.0%} of the way down (pixels {x0},{y0} to {x1},{y1})"
-    return [Reason(code=code, message=message.format(place=place), places=places)]
+    return at_places("ink_not_read", message, reading.sheet.ink.lines_outside(covers), reading.sheet)

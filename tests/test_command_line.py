@@ -9,6 +9,7 @@ import sys
 import zipfile
 
 import pytest
+from PIL import ImageFilter
 
 from tests.support.commands import free_port, pagefleet, result_in
 from tests.support.files import CHECKOUT, SCANS, bad_files, encode, encrypted, pdf, sheet
@@ -50,7 +51,7 @@ def test_bad_files_fail_by_name_and_stop_no_other(tmp_path):
 
 def test_a_doubtful_page_is_named_in_the_summary(tmp_path):
     line = "The appeal is upheld and the order set aside"
-    (tmp_path / "a.pdf").write_bytes(pdf(sheet(), sheet(line, line[::-1].title(), line.upper()[:30]).rotate(180)))
+    (tmp_path / "a.pdf").write_bytes(pdf(sheet(), sheet(line, line, line).filter(ImageFilter.GaussianBlur(4))))
     done = pagefleet("ocr", "a.pdf", cwd=tmp_path)
     assert done.returncode == 3
     assert "a.pdf: needs review\n  page 2 suspect (" in done.stderr

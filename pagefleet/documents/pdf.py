@@ -81,7 +81,7 @@ def _check_pages_hold_the_content(pdf: pikepdf.Pdf) -> None:
     if "/Collection" in pdf.Root and len(pdf.attachments):
         message = "The PDF is a portfolio, whose documents are attachments. Save each one and send those."
         raise DocumentError("unsupported_format", message)
-    if pdf.Root.get("/NeedsRendering") is True:
+    if pdf.Root.get("/NeedsRendering", False):
         message = "The PDF is a dynamic XFA form, which only Adobe's viewer draws. Print it to PDF there."
         raise DocumentError("unsupported_format", message)
 

@@ -9,10 +9,11 @@ from PIL import Image
 from pagefleet.documents.images import DAMAGED_IMAGE
 from pagefleet.documents.render import check_images_decode, render
 from pagefleet.errors import PageError, ServerError
+from pagefleet.layout.lines import enclose
 from pagefleet.paper.blank import has_legible_print, is_blank
 from pagefleet.paper.ink import Ink, survey
 from pagefleet.paper.orientation import find_rotation, turned
-from pagefleet.results import Block, Reason, Settings
+from pagefleet.results import Block, Box, Reason, Settings
 
 _FAINTEST_PRINT = 7  # In grey levels. So faint a mark counts only if it can be read.
 
@@ -77,3 +78,12 @@ def render_sheet(page_file: bytes, dpi: int) -> tuple[Image.Image, Sheet]:
         image = turned(image, rotation)
         page = survey(image, page.least_contrast)
     return image, Sheet(*image.size, page.ink, rendering.damaged, rotation=rotation)
+
+
+def at_places(code: str, message: str, places: list[Box], sheet: Sheet) -> list[Reason]:
+    """A reason if there are any places, with `{place}` in its message filled in."""
+    if not places:
+        return []
+    x0, y0, x1, y1 = enclose(places)
+    place = f"{y0 / sheet.height:.0%} of the way down (pixels {x0},{y0} to {x1},{y1})"
+    return [Reason(code=code, message=message.format(place=place), places=places)]

@@ -49,7 +49,7 @@ _SURYA = ServedDefaults(
 ENGINES = {
     spec.name: spec
     for spec in (
-        EngineSpec("paddle", "rapidocr", process_megabytes=1100),
-        EngineSpec("surya", "surya", process_megabytes=300, served=_SURYA),
+        EngineSpec("paddle", "rapidocr", process_megabytes=700),
+        EngineSpec("surya", "surya", process_megabytes=450, served=_SURYA),
     )
 }

@@ -9,7 +9,8 @@ from pagefleet.paper.samples import Spot, letters_read, spots
 
 # Contrasts are in grey levels, and sizes in pixels at the ink's working size.
 _DARKEST_PAPER = 60
-_FAINT = 60
+# As shares of the paper's shade: the most that shows through legibly, and the most that may go unexplained.
+_FAINT, _BARELY_THERE = 0.25, 0.15
 _LARGEST_SPECK = (14, 7)  # Wide and high: lower than any letter.
 _LARGEST_GRAIN, _LARGEST_DUST, _SMALLEST_HOLE, _LARGEST_HOLE = 4, 14, 22, 80
 _BORDER_REACH = 8
@@ -22,7 +23,7 @@ _SOFTEST_PRINT = 0.36
 
 
 def is_blank(page: Survey) -> bool:
-    """Grain, dust, punched holes, a scanner's borders and streaks, and what shows through from the back are no print."""
+    """Grain, dust, punched holes, a scanner's borders and streaks, and what shows through the paper are no print."""
     dark = page.paper < 0.6 * page.shade
     margin = round(_MARGIN * min(dark.shape))
     if page.shade < _DARKEST_PAPER or dark[margin : -margin or None, margin : -margin or None].any():
@@ -31,7 +32,7 @@ def is_blank(page: Survey) -> bool:
     faint = np.zeros(len(page.ink.marks), np.bool_)
     for index in np.flatnonzero(_above_specks(page)).tolist():
         if not (_is_dirt(page, index) or _is_border(page, index, outline)):
-            if page.ink.strengths[index] >= _FAINT:
+            if page.ink.strengths[index] >= _FAINT * page.shade:
                 return False
             faint[index] = True
     return not faint.any() or _shows_through(page, faint)
@@ -67,7 +68,7 @@ def _is_dirt(page: Survey, index: int) -> bool:
     _, _, pieces, _ = cv2.connectedComponentsWithStats((2 * contrast >= contrast.max()).view(np.uint8))
     _, _, wide, high, area = max(pieces[1:].tolist(), key=lambda piece: piece[4])
     if max(wide, high) * page.ink.scale <= _LARGEST_GRAIN:
-        return size <= _LARGEST_DUST and area < 0.1 * contrast.size
+        return bool(size <= _LARGEST_DUST and area < 0.1 * contrast.size)
     return bool(max(wide, high) <= 1.25 * min(wide, high) and area >= 0.72 * wide * high)
 
 
@@ -94,6 +95,8 @@ def _shows_through(page: Survey, faint: NDArray[np.bool_]) -> bool:
         return False
     if sum(_most_letters(page, spot, True) >= _FEWEST_LETTERS for spot in spots(page, faint, _SPOTS // 2)) >= 2:
         return True
+    if np.percentile(page.ink.strengths[faint], 90) > _BARELY_THERE * page.shade:
+        return False
     # Print in a script that the recogniser lacks, or too short to judge, is still sharp.
     steps = cv2.morphologyEx(page.contrast, cv2.MORPH_GRADIENT, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
     steepest, owned = np.zeros(len(faint), np.uint8), page.owners >= 0

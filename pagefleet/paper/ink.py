@@ -70,6 +70,11 @@ class Ink:
         letters = float(np.maximum(1, (rights - lefts)[inside] / _SMALLEST_MARK).sum())
         return characters <= _MOST_CHARACTERS_A_LETTER * letters
 
+    def has_print(self, box: Box) -> bool:
+        x0, y0, x1, y1 = (edge * self.scale for edge in box)
+        xs, ys = _centres(self.marks[self.printed])
+        return bool(((xs >= x0) & (xs <= x1) & (ys >= y0) & (ys <= y1)).any())
+
     def lines_outside(self, boxes: Sequence[Box]) -> list[Box]:
         """What looks like lines of print and lies in none of the boxes. Rules, specks and photos do not."""
         marks = self._outside(boxes)
@@ -184,7 +189,7 @@ def survey(image: Image.Image, least_contrast: int = _LEAST_CONTRAST) -> Survey:
     kept = np.flatnonzero(stats[1:, 2:4].max(axis=1) >= _SMALLEST_MARK) + 1
     index_of_label = np.full(len(stats), -1, np.int32)
     index_of_label[kept] = np.arange(len(kept))
-    owners, stats = index_of_label[labels], stats[kept]
+    owners, stats = index_of_label[np.asarray(labels, np.int32)], stats[kept]
     marks = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
     strengths, owned = np.zeros(len(marks), np.uint8), owners >= 0
     np.maximum.at(strengths, owners[owned], contrast[owned])

@@ -29,6 +29,6 @@ class Strip:
 
     def cut_from(self, pixels: Pixels) -> Pixels:
         size = max(1, round(self.length)), max(1, round(self.height))
-        matrix = cv2.getRotationMatrix2D((self.x, self.y), self.angle, 1)
+        matrix = np.asarray(cv2.getRotationMatrix2D((self.x, self.y), self.angle, 1), np.float64)
         matrix[:, 2] += (size[0] / 2 - self.x, size[1] / 2 - self.y)
         return cv2.warpAffine(pixels, matrix, size, flags=cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -91,7 +91,7 @@ def test_each_part_of_a_page_is_labelled():
     lines += [*body(9, 6), ("Reasons for the decision", 0, 16, 250), *body(18, 8), ("• One point", 0, 27, 150)]
     lines += [("1 See the earlier ruling of this court.", 0, 33, 300, 15), ("Page 3 of 9", 250, 38, 100)]
     assert [block.label for block in read(*lines, top=40, page_height=1020)] == (
-        "PageHeader SectionHeader Text SectionHeader Text ListGroup Footnote PageFooter".split()
+        ["PageHeader", "SectionHeader", "Text", "SectionHeader", "Text", "ListGroup", "Footnote", "PageFooter"]
     )
 
 

@@ -1,0 +1,58 @@
+"""What makes the embedded engine doubt a page, and what must not."""
+
+import pytest
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
+
+from pagefleet.engines.paddle import read_page
+from pagefleet.verdict import judge
+from tests.support.files import encode, full_page
+
+PAGE = full_page().crop((100, 150, 1450, 830))
+PATCH = (400, 180, 900, 450)
+
+
+def read(image):
+    return judge(1, "paddle", read_page(encode(image, "BMP")))
+
+
+def covered_by(patch):
+    image = PAGE.copy()
+    image.paste(patch.crop(PATCH), PATCH[:2])
+    return image
+
+
+@pytest.mark.parametrize(
+    "patch", [PAGE.filter(ImageFilter.GaussianBlur(9)), Image.new("L", PAGE.size, 70)], ids=["smear", "blot"]
+)
+def test_a_smudge_is_named_with_its_place(patch):
+    (reason,) = read(covered_by(patch)).reasons
+    assert reason.code == "smudged"
+    assert reason.places[0] == pytest.approx(PATCH, abs=45)
+
+
+def test_blur_lowers_the_confidence():
+    assert "low_confidence" in [reason.code for reason in read(PAGE.filter(ImageFilter.GaussianBlur(4))).reasons]
+
+
+def test_a_page_faded_past_reading_is_flagged_and_not_blank():
+    faded = PAGE.filter(ImageFilter.GaussianBlur(4)).point(lambda shade: 60 + 0.35 * shade)
+    assert read(faded).status == "suspect"
+
+
+def test_a_shadow_and_a_name_blacked_out_are_no_cause_for_doubt():
+    shadow = Image.linear_gradient("L").rotate(90).resize(PAGE.size).point(lambda level: level // 3)
+    image = Image.composite(Image.new("L", PAGE.size), PAGE, shadow)
+    ImageDraw.Draw(image).rectangle((500, 228, 760, 256), 0)
+    assert read(image).status == "ok"
+
+
+def test_small_print_under_large_print_is_read_and_each_word_has_its_box():
+    image = Image.new("L", (2400, 1600), 255)
+    draw, small = ImageDraw.Draw(image), ImageFont.load_default(18)
+    for row, line in enumerate(["NOTICE OF SALE", "by public auction", "on the first of May"]):
+        draw.text((200, 100 + 300 * row), line, 0, ImageFont.load_default(200))
+    draw.text((200, 1400), "Printed for the registry of the court", 0, small)
+    line = read(image).blocks[-1].lines[0]
+    assert line.text == "Printed for the registry of the court"
+    left = 200 + small.getlength("Printed for the ")
+    assert line.words[3][::2] == pytest.approx((left, left + small.getlength("registry")), abs=7)
