@@ -34,7 +34,8 @@ class Access:
     sends_to: list[str] = field(default_factory=list)
     counts: list[str] = field(default_factory=list)
     """The queues whose length it may ask for."""
-    lists_inbox: bool = False
+    lists: list[str] = field(default_factory=list)
+    """The prefixes of the documents bucket that it may list."""
     takes_pages: bool = False
     calls_runpod: bool = False
 
@@ -63,7 +64,7 @@ ACCESS = {
         documents={GET: [INBOX]},
         work={GET: [UPLOADS, PASSWORDS], PUT: [PAGES], DELETE: [UPLOADS, PASSWORDS]},
         sees_missing_work=True,
-        lists_inbox=True,
+        lists=[INBOX],
         reads_sources=True,
         sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
     ),
@@ -85,19 +86,21 @@ ACCESS = {
     "assemble": Access(
         items={"GetItem": ["job"], "Query": ["job"], "UpdateItem": ["job", "lease"], "DeleteItem": ["job"]},
         documents={
-            GET: [INBOX, INBOX_RESULTS],
+            GET: [INBOX, INBOX_RESULTS, JOB_RESULTS],
             PUT: [INBOX_RESULTS, JOB_RESULTS],
             DELETE: [INBOX, INBOX_RESULTS, JOB_RESULTS],
         },
-        work={GET: [READINGS], DELETE: [UPLOADS, PASSWORDS, PAGES, READINGS, TURNS]},
+        work={GET: [UPLOADS, PASSWORDS, READINGS], DELETE: [UPLOADS, PASSWORDS, PAGES, READINGS, TURNS]},
         sees_missing_work=True,
+        reads_sources=True,
+        lists=[INBOX_RESULTS, JOB_RESULTS],
     ),
     "sweep": Access(
         items={"GetItem": ["job", "fleet", "inbox"], "Query": ["job"], "UpdateItem": ["job", "fleet", "inbox"]},
         indexes=[IN_FLIGHT_INDEX, WATCHED_INDEX],
         work={GET: [UPLOADS, PAGES, READINGS, TURNS], DELETE: [UPLOADS]},
         sees_missing_work=True,
-        lists_inbox=True,
+        lists=[INBOX],
         sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
         counts=[PAGE_QUEUES, "split", "assemble"],
         calls_runpod=True,

@@ -13,7 +13,7 @@ from infra.queues import Queues
 from infra.runtime import Function, allow, secret_statement
 from infra.storage import Storage
 from pagefleet.config import Config
-from pagefleet.deployment import INBOX, runpod_secret_name
+from pagefleet.deployment import runpod_secret_name
 from pagefleet.errors import UsageError
 from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 
@@ -95,8 +95,8 @@ class Functions(Construct):
             yield allow(["kms:Decrypt", *(["kms:GenerateDataKey"] if access.writes_documents else [])], [key.key_arn])
         if access.sees_missing_work:
             yield allow(["s3:ListBucket"], [storage.work.bucket_arn])
-        if access.lists_inbox:
-            only = {"StringLike": {"s3:prefix": [f"{INBOX}*"]}}
+        if access.lists:
+            only = {"StringLike": {"s3:prefix": [f"{prefix}*" for prefix in access.lists]}}
             yield iam.PolicyStatement(
                 actions=["s3:ListBucket"], resources=[storage.documents.bucket_arn], conditions=only
             )

@@ -1,24 +1,26 @@
 """A job's last step. Its pages are in, or it was stopped: write its result. Or it was deleted: erase it."""
 
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 from lambdas.consuming import consume, work_on_job
 from lambdas.environment import Services, logger, services
 from lambdas.erasing import erase
+from lambdas.exporting import export, scratch_folder
 from lambdas.publishing import publish
 from lambdas.readings import InvalidReadingError, load_reading
+from lambdas.redoing import finish_redo
 from lambdas.stores.files import password_key
 from lambdas.stores.jobs import Job
 from lambdas.stores.pages import Page
 from lambdas.stores.queues import JobMessage
-from pagefleet.assembly import CANCELLED, assemble, outline
+from pagefleet.assembly import CANCELLED, assemble
 from pagefleet.page_ranges import select_pages
 from pagefleet.results import PageResult, Reason, failed_page
+from pagefleet.spool import temporary_spool
 
 _FETCHES_AT_ONCE = 16
 
@@ -51,25 +53,18 @@ def _finish(services: Services, job: Job, deadly: bool) -> None:
             "Putting the pages together ran out of time or memory again and again. Read the file in parts (pages)."
         )
         facts.error = Reason(code="assembly_failed", message=message)
-    # The pages go through a file, so that memory holds only their outlines.
-    with tempfile.TemporaryFile() as spool:
-        outlines = [_spooled(spool, page) for page in (() if facts.error else _results(services, job))]
-        document = assemble(facts, outlines, job.ending)
-        prefix = publish(services, job, document, partial(_unspooled, spool))
+    if job.redo_of:
+        finish_redo(services, job, facts.error or _results(services, job))
+        return
+    with temporary_spool() as pages, scratch_folder() as folder:
+        for page in () if facts.error else _results(services, job):
+            pages.add(page)
+        document = assemble(facts, pages.outlines, job.ending)
+        prefix = publish(services, job, folder, export(services, job, document, pages, folder))
     if job.has_password:
         services.files.delete_work(password_key(job.id))
     services.jobs.mark_finished(document, prefix)
     logger.info("Finished a job", job_id=job.id, status=document.status, pages=document.summary.pages)
-
-
-def _spooled(spool: IO[bytes], page: PageResult) -> PageResult:
-    spool.write(page.model_dump_json().encode() + b"\n")
-    return outline(page)
-
-
-def _unspooled(spool: IO[bytes]) -> Iterator[PageResult]:
-    spool.seek(0)
-    return map(PageResult.model_validate_json, spool)
 
 
 def _results(services: Services, job: Job) -> Iterator[PageResult]:

@@ -20,6 +20,8 @@ def erase(services: Services, job: Job) -> None:
     """The sweep asks for this again and again. The job's own item goes last, once nothing more can arrive."""
     assert job.deleted_at
     files, is_last = services.files, time.time() >= job.deleted_at + LATE_WRITES_SECONDS
+    if job.redo_id:
+        services.jobs.mark_deleted(job.redo_id)
     unpublish(services, job)
     if job.from_inbox and job.file:
         files.delete_version(job.file)

@@ -91,7 +91,7 @@ def retry_after_trouble(services: Services, page: Page, cause: str) -> None:
     if may_wait(services, page):
         _requeue(services, page, page.retried())
     else:
-        message = f"No worker read this page within max_wait ({services.config.max_wait} s). {cause} Send it again."
+        message = f"No worker read this page within max_wait ({services.config.max_wait} s). {cause} Redo it."
         fail_page(services, page, Reason(code="fleet_unavailable", message=message))
 
 

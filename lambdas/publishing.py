@@ -1,21 +1,22 @@
 """Where a job's results go in the documents bucket, writing them there, and taking them away."""
 
-import tempfile
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 
 from lambdas.environment import Services
 from lambdas.stores.files import Files, Stored
 from lambdas.stores.jobs import Job, derived_job_id
 from pagefleet.deployment import INBOX_RESULTS, JOB_RESULTS, TIMEOUT_SECONDS
 from pagefleet.errors import DocumentError
-from pagefleet.exports import FILE_NAMES, RESULT_FILE, formats_of, outdated_files
-from pagefleet.results import DocumentResult, PageResult
+from pagefleet.exports import RESULT_FILE, SINGLE_FILES, TABLES, content_type, is_table
 
+RESULT_REPLACED = "result_replaced", "This job's result was deleted, or replaced by a newer upload's."
 # S3 allows 1,024 bytes in a key; the rest is kept for the results' own names.
 _LONGEST_NAME_BYTES = 960
-_STAMP = "pagefleet-upload"
-Pages = Callable[[], Iterable[PageResult]]
+_STAMP, _REVISED_BY = "pagefleet-upload", "pagefleet-redo"
+_UPLOADS_AT_ONCE = 8
 
 
 def check_result_fits(job: Job) -> None:
@@ -24,30 +25,53 @@ def check_result_fits(job: Job) -> None:
         raise DocumentError("key_too_long", message)
 
 
-def publish(services: Services, job: Job, document: DocumentResult, pages: Pages) -> str:
-    """Returns the prefix that the files were written under."""
+def publish(services: Services, job: Job, folder: Path, names: list[str]) -> str:
+    """Returns the prefix that the folder's files were written under."""
     files, prefix = services.files, _inbox_prefix(job)
     if _shares_a_prefix(job):
         with _one_upload_at_a_time(services, job):
             standing = files.look_up(files.documents_bucket, prefix + RESULT_FILE)
             if not _has_newer_upload(files, job, standing):
                 # document.json goes first and comes last, so that it never stands beside another upload's files.
-                for name in (RESULT_FILE, *outdated_files(document)):
-                    files.delete_result(prefix + name)
-                _write(files, prefix, document, pages, {_STAMP: _stamp(job)})
+                files.delete_result(prefix + RESULT_FILE)
+                _remove_all_but(files, prefix, names)
+                _write(files, prefix, folder, names, {_STAMP: _stamp(job)}, IfNoneMatch="*")
                 return prefix
             _remove_own_files(files, job, standing)
-    _write(files, _own_prefix(job), document, pages, None)
+    _write(files, _own_prefix(job), folder, names, {})
     return _own_prefix(job)
 
 
+@contextmanager
+def revising(services: Services, job: Job) -> Iterator[Stored]:
+    """The job's document.json, which no newer upload replaces meanwhile. Raises DocumentError if it is gone."""
+    is_shared = (job.result_prefix or "").startswith(INBOX_RESULTS)
+    with _one_upload_at_a_time(services, job) if is_shared else nullcontext():
+        standing = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
+        if standing is None or (is_shared and not _is_own(standing, job)):
+            raise DocumentError(*RESULT_REPLACED)
+        yield standing
+
+
+def revise(files: Files, standing: Stored, redo_id: str, folder: Path, names: list[str]) -> None:
+    """Nothing is taken away first, so whenever this dies a whole result stands."""
+    prefix, marks = standing.key.removesuffix(RESULT_FILE), standing.metadata | {_REVISED_BY: redo_id}
+    _write(files, prefix, folder, names, marks, IfMatch=standing.etag)
+
+
+def was_revised_by(standing: Stored, redo_id: str) -> bool:
+    return standing.metadata.get(_REVISED_BY) == redo_id
+
+
+def remove_outdated(files: Files, standing: Stored, kept: list[str]) -> None:
+    _remove_all_but(files, standing.key.removesuffix(RESULT_FILE), kept)
+
+
 def unpublish(services: Services, job: Job) -> None:
-    files = services.files
-    for name in reversed(FILE_NAMES.values()):
-        files.delete_result(_own_prefix(job) + name)
+    _remove_all_but(services.files, _own_prefix(job), [])
     if _shares_a_prefix(job):
         with _one_upload_at_a_time(services, job):
-            _remove_own_files(files, job, None)
+            _remove_own_files(services.files, job, None)
 
 
 def result_was_replaced(files: Files, job: Job) -> bool:
@@ -64,9 +88,21 @@ def _one_upload_at_a_time(services: Services, job: Job) -> AbstractContextManage
 def _remove_own_files(files: Files, job: Job, whole_result: Stored | None) -> None:
     """What a try that died may have left. A whole result stands until the newer upload's takes its place."""
     if not _is_own(whole_result, job):
-        for key in (_inbox_prefix(job) + name for name in reversed(FILE_NAMES.values())):
+        for key in (_inbox_prefix(job) + name for name in _possible_names(files, _inbox_prefix(job))):
             if _is_own(files.look_up(files.documents_bucket, key), job):
                 files.delete_result(key)
+
+
+def _remove_all_but(files: Files, prefix: str, kept: list[str]) -> None:
+    for name in _possible_names(files, prefix):
+        if name not in kept:
+            files.delete_result(prefix + name)
+
+
+def _possible_names(files: Files, prefix: str) -> list[str]:
+    """document.json is the first. Another key's results may lie under the same prefix."""
+    below = (key.removeprefix(prefix) for key in files.list_results(f"{prefix}{TABLES}page-"))
+    return [*reversed(SINGLE_FILES), *filter(is_table, below)]
 
 
 def _own_prefix(job: Job) -> str:
@@ -100,12 +136,13 @@ def _has_newer_upload(files: Files, job: Job, standing_result: Stored | None) ->
     return standing_result is not None and standing_result.metadata.get(_STAMP, "") > _stamp(job)
 
 
-def _write(files: Files, prefix: str, document: DocumentResult, pages: Pages, stamp: dict[str, str] | None) -> None:
-    for spec in formats_of(document):
-        options: dict[str, object] = {"Metadata": stamp} if stamp else {}
-        if stamp and spec.file_name == RESULT_FILE:
-            options["IfNoneMatch"] = "*"
-        with tempfile.TemporaryFile() as content:
-            content.writelines(part.encode() for part in spec.write(document, pages()))
-            content.seek(0)
-            files.put_result(prefix + spec.file_name, content, spec.content_type, **options)
+def _write(files: Files, prefix: str, folder: Path, names: list[str], marks: dict[str, str], **condition: str) -> None:
+    """The condition is on document.json, which is written once all the others are there."""
+
+    def put(name: str, **options: str) -> None:
+        with (folder / name).open("rb") as content:
+            files.put_result(prefix + name, content, content_type(name), Metadata=marks, **options)
+
+    with ThreadPoolExecutor(_UPLOADS_AT_ONCE) as threads:
+        list(threads.map(put, (name for name in names if name != RESULT_FILE)))
+    put(RESULT_FILE, **condition)

@@ -25,7 +25,6 @@ CHECKPOINT_PAGES = 100
 # Then the rest is asked for again. Should Lambda stop that chain of messages, the sweep begins a new one.
 WORKING_SECONDS = 400
 _MOST_BYTES_HELD = 64 * 2**20
-_LONGEST_PASSWORD_BYTES = 4096
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
@@ -69,7 +68,7 @@ def _split_or_refuse(services: Services, stop_at: float, job: Job, deadly: bool)
         logger.info("Refused a file", job_id=job.id, code=error.code)
         facts.error = error.reason
         services.jobs.mark_refused(facts)
-    if job.has_password:
+    if job.has_password and not job.exports_need_its_file:
         services.files.delete_work(password_key(job.id))
 
 
@@ -87,21 +86,14 @@ def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -
     try:
         services.files.download(job.file, path)
         facts.sha256 = job.sha256 or file_sha256(path)
-        with open_guarded(path, services.config.limits, _password(services, job)) as document:
+        password = services.files.password_of(job.id) if job.has_password else None
+        with open_guarded(path, services.config.limits, password) as document:
             facts.page_count = document.page_count
             numbers = pages_to_read(document, job.settings.pages)
             services.jobs.mark_opened(job.id, facts.sha256, document.page_count, len(numbers))
             return _fan_out(services, job, document, numbers, stop_at)
     finally:
         path.unlink(missing_ok=True)
-
-
-def _password(services: Services, job: Job) -> str | None:
-    if not job.has_password:
-        return None
-    if (password := services.files.get_work(password_key(job.id), _LONGEST_PASSWORD_BYTES)) is None:
-        raise services.files.expired("The password")
-    return password.decode()
 
 
 def _fan_out(services: Services, job: Job, document: Document, numbers: list[int], stop_at: float) -> bool:

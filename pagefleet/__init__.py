@@ -3,6 +3,6 @@
 The names in `__all__` are the public Python interface. Every other module is internal.
 """
 
-from pagefleet.results import Block, DocumentResult, PageResult, Reason
+from pagefleet.results import Block, DocumentResult, PageResult, Reason, TextLine
 
-__all__ = ["Block", "DocumentResult", "PageResult", "Reason"]
+__all__ = ["Block", "DocumentResult", "PageResult", "Reason", "TextLine"]

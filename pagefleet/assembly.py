@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
-from pagefleet.exports import FILE_NAMES, RESULT_FILE
+from pagefleet.exports import RESULT_FILE
 from pagefleet.results import DocumentResult, DocumentStatus, PageResult, Reason, Settings, Summary
 
 CANCELLED = Reason(code="cancelled", message="The job was cancelled before this page was read.")
@@ -22,6 +23,13 @@ class DocumentFacts:
     sha256: str | None = None
     page_count: int | None = None
     error: Reason | None = None
+    revision: int = 1
+
+    @classmethod
+    def of(cls, document: DocumentResult) -> Self:
+        """For putting a stored result's pages together again."""
+        known = document.job_id, document.name, document.source, document.settings, document.sha256
+        return cls(*known, document.page_count, revision=document.revision)
 
 
 def assemble(facts: DocumentFacts, results: Iterable[PageResult], ending: Reason | None = None) -> DocumentResult:
@@ -39,8 +47,8 @@ def assemble(facts: DocumentFacts, results: Iterable[PageResult], ending: Reason
         sha256=facts.sha256,
         page_count=facts.page_count,
         job_id=facts.job_id,
-        # An empty text file beside a failed document would pass for a success.
-        files=[RESULT_FILE] if error or not pages else [FILE_NAMES[name] for name in facts.settings.formats],
+        revision=facts.revision,
+        files=[RESULT_FILE],
         settings=facts.settings,
         status=status,
         error=error,

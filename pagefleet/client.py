@@ -45,6 +45,11 @@ class ApiClient:
         response = await self._call("POST", "/v1/jobs", body, {"idempotency-key": uuid.uuid4().hex})
         return JobView.model_validate_json(response.content)
 
+    async def redo(self, job_id: str, options: Options) -> JobView:
+        path, body = f"/v1/jobs/{quote(job_id, safe='')}/redo", {"options": options.model_dump(exclude_none=True)}
+        response = await self._call("POST", path, body, {"idempotency-key": uuid.uuid4().hex})
+        return JobView.model_validate_json(response.content)
+
     async def job(self, job_id: str) -> JobView:
         return JobView.model_validate_json((await self._call("GET", f"/v1/jobs/{job_id}")).content)
 
@@ -57,9 +62,9 @@ class ApiClient:
                 raise DocumentError("too_large", message) from None
             raise ApiError("upload_failed", f"The upload failed ({describe_failure(error)}). Try again.") from None
 
-    async def download(self, url: str) -> bytes:
+    async def download_to(self, url: str, path: Path) -> None:
         try:
-            return (await self._send("GET", url)).content
+            await self._save(url, path)
         except httpx.HTTPError as error:
             message = f"A result could not be fetched ({describe_failure(error)}). Try again."
             raise ApiError("download_failed", message) from None
@@ -88,6 +93,13 @@ class ApiClient:
         self, method: str, url: str, body: object = None, headers: dict[str, str] | None = None
     ) -> httpx.Response:
         return (await self._http.request(method, url, json=body, headers=headers)).raise_for_status()
+
+    @retry_temporary
+    async def _save(self, url: str, path: Path) -> None:
+        async with self._http.stream("GET", url) as response:
+            with path.open("wb") as file:
+                async for piece in response.raise_for_status().aiter_bytes():
+                    file.write(piece)
 
     @retry_temporary
     async def _post_file(self, upload: Upload, path: Path) -> None:

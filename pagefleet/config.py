@@ -70,6 +70,11 @@ class ModelConfig(StrictModel):
         return self.weights or served.weights
 
     @property
+    def pinned_weights(self) -> str | None:
+        """What the configuration says of the weights, beyond the engine's default."""
+        return "@".join(filter(None, (self.weights, self.revision))) or None
+
+    @property
     def config_id(self) -> str:
         """Tells a worker of this configuration from one that a deploy has yet to replace."""
         return hashlib.sha256(self.for_worker().model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
@@ -196,6 +201,7 @@ class Config(StrictModel):
         if not settings.max_tokens:
             settings.max_tokens, settings.origins["max_tokens"] = served.max_tokens, "engine"
         settings.ctx, settings.context_tokens = model.ctx, options.context_tokens or None
+        settings.model_revision = model.pinned_weights
         settings.origins["ctx"] = "model" if written.get("ctx") else "general" if self.ctx else "engine"
         return settings
 

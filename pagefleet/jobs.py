@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from pagefleet.exports import FILE_NAMES
 from pagefleet.options import Options
 from pagefleet.results import DocumentStatus, OpenModel, Reason, Settings
 from pagefleet.validation import StrictModel
@@ -23,6 +24,15 @@ class JobRequest(StrictModel):
         if (self.filename is None) == (self.source is None):
             raise ValueError("give either `filename`, to upload a file, or `source`, to read one from S3")
         return self
+
+
+class RedoRequest(StrictModel):
+    options: Options = Field(Options(), description="Without `pages`, the flagged ones are read again.")
+
+
+class ExportRequest(StrictModel):
+    formats: list[Literal[tuple(FILE_NAMES)]] = Field(min_length=1)  # type: ignore[valid-type]
+    password: str | None = Field(None, max_length=1024, repr=False)
 
 
 class Upload(OpenModel):
@@ -47,6 +57,9 @@ class JobView(OpenModel):
     pages: PageCounts
     waiting: Reason | None = None
     error: Reason | None = None
+    revision: int = 1
+    redo_error: Reason | None = Field(None, description="Why the latest redo or export changed nothing.")
+    export_errors: dict[str, Reason] = {}
     upload: Upload | None = None
     files: dict[str, str] | None = Field(None, description="Short-lived URLs by file name.")
 

@@ -1,4 +1,4 @@
-"""Plain text and table cells from a block's HTML."""
+"""Plain text from a block's HTML."""
 
 import re
 from collections.abc import Iterator
@@ -22,30 +22,25 @@ _LINE_TAGS = {
     "tr",
 }
 _CELL_TAGS = {"td", "th"}
-_WIDEST_SPAN = 100
 
 
 class _TextReader(HTMLParser):
     def __init__(self, html: str) -> None:
         super().__init__()
         self.pieces: list[str] = []
-        self.rows: list[list[str]] = []
-        self._cell: int | None = None
+        self._cells_in_row: int | None = None
+        self._in_cell = False
         self._preformatted = False
-        self.feed(html)
+        self.feed(with_maths_escaped(html))
         self.close()
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = dict(attrs)
         if tag == "tr":
-            self.rows.append([])
-            self._cell = None
-        if tag in _CELL_TAGS and self.rows:
-            row = self.rows[-1]
-            self.pieces.append("\t" if row else "")
-            self._cell = len(row)
-            span = values.get("colspan") or ""
-            row += [""] * (min(int(span), _WIDEST_SPAN) if re.fullmatch("[1-9][0-9]{0,3}", span) else 1)
+            self._cells_in_row, self._in_cell = 0, False
+        if tag in _CELL_TAGS and self._cells_in_row is not None:
+            self.pieces.append("\t" if self._cells_in_row else "")
+            self._cells_in_row, self._in_cell = self._cells_in_row + 1, True
         elif tag == "input":
             ticked = "[x] " if "checked" in values else "[ ] "
             self._add(ticked if values.get("type") in ("checkbox", "radio") else values.get("value") or "")
@@ -55,7 +50,7 @@ class _TextReader(HTMLParser):
 
     def handle_endtag(self, tag: str) -> None:
         if tag in _CELL_TAGS or tag in ("tr", "table"):
-            self._cell = None
+            self._in_cell = False
         if tag in _LINE_TAGS:
             self._break_line()
         self._preformatted &= tag != "pre"
@@ -64,26 +59,29 @@ class _TextReader(HTMLParser):
         self._add(data if self._preformatted else re.sub(r"[ \t\r\n\f]+", " ", data))
 
     def _break_line(self) -> None:
-        self._add("\n" if self._cell is None else " ")
+        self._add(" " if self._in_cell else "\n")
 
     def _add(self, text: str) -> None:
         if not self._preformatted and (not self.pieces or self.pieces[-1][-1:] in "\n\t "):
             text = text.lstrip(" ")
         if text:
             self.pieces.append(text)
-            if self._cell is not None:
-                self.rows[-1][self._cell] += text
+
+
+def with_maths_escaped(html: str) -> str:
+    """Models leave a formula's < as it is, and a parser would take "a<b" for the start of a tag."""
+    return re.sub(r"(<math\b[^<>]*>)(.*?)(?=</math>|<math\b|\Z)", _escape_formula, html, flags=re.DOTALL)
+
+
+def _escape_formula(formula: re.Match[str]) -> str:
+    is_closed = formula.string.startswith("</math>", formula.end())
+    return formula[1] + formula[2].replace("<", "&lt;") if is_closed else formula[0]
 
 
 def html_to_text(html: str) -> str:
     """One line for each paragraph, list item or table row, with tabs between cells."""
     lines = "".join(_TextReader(html).pieces).replace(" \t", "\t").split("\n")
     return "\n".join(line.rstrip() for line in lines if line.strip())
-
-
-def table_rows(html: str) -> list[list[str]]:
-    """A cell that spans columns is followed by empty ones."""
-    return [[cell.strip() for cell in row] for row in _TextReader(html).rows if row]
 
 
 def without_unfinished_tag(html: str) -> str:

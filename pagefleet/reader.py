@@ -18,6 +18,10 @@ class PageReader:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
+    @property
+    def identity(self) -> dict[str, object]:
+        return self._engine.identity
+
     async def read(self, page_file: bytes, number: int, settings: Settings) -> PageResult:
         """Every page gets a result, unless the server is at fault: that raises ServerError."""
         started = time.monotonic()

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 SCHEMA_VERSION = 1
 
 PageStatus = Literal["ok", "blank", "suspect", "truncated", "failed", "not_read"]
+WORST_FIRST: tuple[PageStatus, ...] = ("not_read", "failed", "truncated", "suspect", "ok", "blank")
 DocumentStatus = Literal["complete", "needs_review", "failed", "cancelled"]
 Box = tuple[int, int, int, int]
 
@@ -34,6 +35,8 @@ class Settings(OpenModel):
     max_continuations: int | None = None
     ctx: int | None = Field(None, description="The configured window. A server's own word wins over it.")
     context_tokens: int | None = Field(None, description="The request's own limit on the window, if any.")
+    model_revision: str | None = Field(None, description="Which weights read it, as far as that is known.")
+    served_ctx: int | None = Field(None, description="The window that the server named, when read on this machine.")
     origins: dict[str, str] = Field({}, description="Who set each budget: request, model, general or engine.")
 
 
@@ -92,6 +95,8 @@ class DocumentResult(OpenModel):
     settings: Settings
     status: DocumentStatus
     error: Reason | None
+    export_errors: dict[str, Reason] = Field({}, description="By format: why it is not among the files.")
+    export_notes: dict[str, Reason] = Field({}, description="By format: what it lacks.")
     summary: Summary
     pages: list[PageResult]
 

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from pagefleet.engines.base import Reading, at_places
+from pagefleet.paper.line_places import with_lines
 from pagefleet.results import PageResult, PageStatus, Reason
 
 _PICTURES = {"Picture", "Figure", "Diagram"}
@@ -16,7 +17,7 @@ def judge(number: int, model: str, reading: Reading) -> PageResult:
         status=status,
         reasons=reasons,
         text=text,
-        blocks=reading.blocks,
+        blocks=[with_lines(block, reading.sheet.ink) for block in reading.blocks],
         width=reading.sheet.width,
         height=reading.sheet.height,
         rotation=reading.sheet.rotation,

@@ -8,19 +8,20 @@ from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.event_handler.exceptions import NotFoundError
 from pydantic import BaseModel, Field
 
-from lambdas.api.creating import create_job, request_body
+from lambdas.api.creating import create_job, json_fields, request_body
 from lambdas.api.fleets import fleet_view
 from lambdas.api.openapi import openapi_text
 from lambdas.api.problems import problem
-from lambdas.api.views import job_view, models_view
+from lambdas.api.redo import running_redo, start_redo
+from lambdas.api.views import file_name, job_view, models_view
 from lambdas.environment import logger, services
-from lambdas.publishing import result_was_replaced
+from lambdas.publishing import RESULT_REPLACED, result_was_replaced
 from lambdas.stores.jobs import Job
 from pagefleet.assembly import CANCELLED
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import FILE_NAMES
 from pagefleet.fleets import FleetList
-from pagefleet.jobs import JobList
+from pagefleet.jobs import ExportRequest, JobList, RedoRequest
 from pagefleet.validation import StrictModel
 
 app = APIGatewayHttpResolver()
@@ -34,6 +35,7 @@ class ListQuery(StrictModel):
 
 class ResultQuery(StrictModel):
     format: str = "json"
+    file: str | None = None
 
 
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
@@ -65,7 +67,7 @@ def get_job(job_id: str) -> Response[str]:
 @app.post("/v1/jobs/<job_id>/cancel")
 def cancel_job(job_id: str) -> Response[str]:
     job = _own_job(job_id)
-    if not job.finished:
+    if not (job := running_redo(services(), job) or job).finished:
         services().jobs.mark_ending(job.id, CANCELLED)
         _stop(job)
     return _json(job_view(services(), _own_job(job_id)))
@@ -74,9 +76,29 @@ def cancel_job(job_id: str) -> Response[str]:
 @app.delete("/v1/jobs/<job_id>")
 def delete_job(job_id: str) -> Response[str]:
     job = _own_job(job_id)
-    services().jobs.mark_deleted(job.id)
-    _stop(job)
+    for one in filter(None, (job, running_redo(services(), job))):
+        services().jobs.mark_deleted(one.id)
+        _stop(one)
     return Response(202, body="")
+
+
+@app.post("/v1/jobs/<job_id>/redo")
+def redo_job(job_id: str) -> Response[str]:
+    return _revise(job_id, RedoRequest)
+
+
+@app.post("/v1/jobs/<job_id>/exports")
+def export_job(job_id: str) -> Response[str]:
+    return _revise(job_id, ExportRequest)
+
+
+def _revise(job_id: str, kind: type[RedoRequest | ExportRequest]) -> Response[str]:
+    job, event = _own_job(job_id), app.current_event
+    if _query():
+        raise PagefleetError("invalid_request", "This route takes a JSON body, and nothing in the query.")
+    request = kind.parse(json_fields(request_body(event) or b"{}"), code="invalid_request", origin="Body")
+    start_redo(services(), job, request, event.headers.get("idempotency-key"))
+    return _json(job_view(services(), _own_job(job_id)), 202)
 
 
 def _stop(job: Job) -> None:
@@ -88,17 +110,14 @@ def _stop(job: Job) -> None:
 @app.get("/v1/jobs/<job_id>/result")
 def get_result(job_id: str) -> Response[str]:
     job = _own_job(job_id)
-    wanted = ResultQuery.parse(_query(), code="invalid_request", origin="Query").format
-    if wanted not in FILE_NAMES:
-        raise PagefleetError("invalid_request", f"Unknown format {wanted!r}; choose from {', '.join(FILE_NAMES)}")
+    query = ResultQuery.parse(_query(), code="invalid_request", origin="Query")
+    if query.format not in FILE_NAMES:
+        raise PagefleetError("invalid_request", f"Unknown format {query.format!r}; choose from {', '.join(FILE_NAMES)}")
     if not job.finished:
         raise PagefleetError("not_finished", f"The job is {job.status}. Ask again when it is done.")
     if result_was_replaced(services().files, job):
-        raise PagefleetError("result_replaced", "This job's result was deleted, or replaced by a newer upload's.")
-    if FILE_NAMES[wanted] not in job.files:
-        why = f"it failed: {job.error.message}" if job.error else f"its files are {', '.join(job.files)}."
-        raise PagefleetError("no_such_format", f"The job has no {wanted} result; {why}")
-    url = services().files.result_url(f"{job.result_prefix}{FILE_NAMES[wanted]}")
+        raise PagefleetError(*RESULT_REPLACED)
+    url = services().files.result_url(f"{job.result_prefix}{file_name(services(), job, query.format, query.file)}")
     return Response(302, body="", headers={"Location": url, "Cache-Control": "no-store"})
 
 
@@ -158,7 +177,7 @@ def _own_job(job_id: str, *, even_deleted: bool = False) -> Job:
     owner = _caller()
     job = services().jobs.get(job_id) if re.fullmatch(_JOB_ID, job_id) else None
     # Another key's job gets the same answer as none, so that ids cannot be tried out.
-    if job is None or job.owner != owner or (job.deleted_at and not even_deleted):
+    if job is None or job.owner != owner or job.redo_of or (job.deleted_at and not even_deleted):
         raise PagefleetError("not_found", "This key has no such job.")
     return job
 

@@ -88,12 +88,15 @@ def _parse(query: dict[str, str], body: bytes, content_type: str) -> tuple[JobRe
         ), body
     if query:
         raise PagefleetError("invalid_request", "With a JSON body, options go in its `options`, not in the query.")
-    try:
-        fields = from_json(body)
-    except ValueError as error:
-        message = f"The body is not JSON ({error}). To send a file as the body, add ?filename=NAME."
-        raise PagefleetError("invalid_request", message) from None
+    fields = json_fields(body, " To send a file as the body, add ?filename=NAME.")
     return JobRequest.parse(fields, code="invalid_request", origin="Body"), None
+
+
+def json_fields(body: bytes, advice: str = "") -> object:
+    try:
+        return from_json(body)
+    except ValueError as error:
+        raise PagefleetError("invalid_request", f"The body is not JSON ({error}).{advice}") from None
 
 
 def _find_source(services: Services, owner: str, source: str) -> Stored:

@@ -10,7 +10,7 @@ from pydantic.json_schema import models_json_schema
 from lambdas.api.problems import Problem
 from pagefleet.exports import FILE_NAMES
 from pagefleet.fleets import FleetList, FleetView
-from pagefleet.jobs import JobList, JobRequest, JobView, ModelList
+from pagefleet.jobs import ExportRequest, JobList, JobRequest, JobView, ModelList, RedoRequest
 from pagefleet.options import Options
 
 Json = dict[str, Any]
@@ -46,13 +46,21 @@ def _paths() -> Json:
         _parameter("query", "cursor", _TEXT),
     ]
     wanted = _parameter("query", "format", {"enum": list(FILE_NAMES)})
+    once = _parameter("header", "Idempotency-Key", _TEXT)
+    redo = _route("Read the flagged pages, or those named, again", 202, JobView, job_id, once)
+    export = _route("Write more formats, without reading a page again", 202, JobView, job_id, once)
+    redo["requestBody"] = {"content": {"application/json": _ref(RedoRequest)}}
+    export["requestBody"] = {"required": True, "content": {"application/json": _ref(ExportRequest)}}
+    result = _route("A redirect to one file", 302, None, job_id, wanted, _parameter("query", "file", _TEXT))
     return {
         "/v1/jobs": {"post": create, "get": _route("This key's jobs, newest first", 200, JobList, *paging)},
         "/v1/jobs/{job_id}": {
             "get": _route("One job", 200, JobView, job_id),
             "delete": _route("Erase a job, its upload and its results", 202, None, job_id),
         },
-        "/v1/jobs/{job_id}/result": {"get": _route("A redirect to one file", 302, None, job_id, wanted)},
+        "/v1/jobs/{job_id}/result": {"get": result},
+        "/v1/jobs/{job_id}/redo": {"post": redo},
+        "/v1/jobs/{job_id}/exports": {"post": export},
         "/v1/jobs/{job_id}/cancel": {"post": _route("Stop a job, and keep what was read", 200, JobView, job_id)},
         "/v1/models": {"get": _route("The models", 200, ModelList)},
         "/v1/fleets": {"get": _route("Each model's pages and workers", 200, FleetList)},
@@ -65,7 +73,7 @@ def _paths() -> Json:
 
 @cache
 def openapi_text() -> str:
-    models = (JobRequest, JobView, JobList, ModelList, FleetList, Problem)
+    models = (JobRequest, RedoRequest, ExportRequest, JobView, JobList, ModelList, FleetList, Problem)
     _, schemas = models_json_schema(
         [(one, "validation") for one in models], ref_template="#/components/schemas/{model}"
     )

@@ -15,6 +15,7 @@ _STATUSES = {
     "source_not_found": HTTPStatus.NOT_FOUND,
     "no_such_format": HTTPStatus.NOT_FOUND,
     "not_finished": HTTPStatus.CONFLICT,
+    "nothing_to_redo": HTTPStatus.CONFLICT,
     "idempotency_conflict": HTTPStatus.CONFLICT,
     "result_replaced": HTTPStatus.GONE,
     "unsupported_body": HTTPStatus.UNSUPPORTED_MEDIA_TYPE,

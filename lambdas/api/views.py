@@ -3,9 +3,12 @@
 from datetime import datetime
 
 from lambdas.api.fleets import hindrance
+from lambdas.api.redo import is_running
 from lambdas.environment import Services
 from lambdas.publishing import result_was_replaced
 from lambdas.stores.jobs import Job
+from pagefleet.errors import PagefleetError
+from pagefleet.exports import FILE_NAMES, is_table
 from pagefleet.jobs import JobView, ModelList, ModelView, PageCounts
 from pagefleet.results import Reason
 
@@ -17,15 +20,20 @@ _WAITING = {
 
 
 def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView:
+    redo = services.jobs.get(job.redo_id) if job.redo_id else None
+    moving = redo if redo and is_running(redo) else job
     view = JobView(
         id=job.id,
         name=job.name,
-        status=job.status,
+        status=moving.status,
         created_at=datetime.fromisoformat(job.created_at),
         settings=job.settings,
-        pages=PageCounts(total=job.pages_total, done=job.pages_done, by_status=job.counts),
-        waiting=_why_it_waits(services, job),
-        error=job.error if job.finished else None,
+        pages=PageCounts(total=moving.pages_total, done=moving.pages_done, by_status=moving.counts),
+        waiting=_why_it_waits(services, moving),
+        error=moving.error if moving.finished else None,
+        revision=job.revision,
+        redo_error=redo.error if redo and redo.finished else job.redo_error,
+        export_errors=job.export_errors,
     )
     if with_urls and job.status == "awaiting_upload" and not job.stopped:
         view.upload = services.files.upload_form(job.id, services.config.limits.max_bytes)
@@ -34,12 +42,31 @@ def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView
     return view
 
 
+def file_name(services: Services, job: Job, wanted: str, name: str | None) -> str:
+    """A file of the job's result, by its name or else by its format."""
+    if name is not None:
+        files = services.files
+        if name in job.files or (
+            is_table(name) and files.look_up(files.documents_bucket, f"{job.result_prefix}{name}")
+        ):
+            return name
+        raise PagefleetError("no_such_format", "The job has no such file. Its document.json lists them in `files`.")
+    names = [name for name in job.files if name.startswith(FILE_NAMES[wanted])]
+    if len(names) > 1:
+        raise PagefleetError("invalid_request", f"The job has several tables. Name one, as in ?file={names[0]}")
+    if not names:
+        cause = job.error or job.export_errors.get(wanted)
+        why = f"it failed: {cause.message}" if cause else f"its files are {', '.join(job.files[-10:])}."
+        raise PagefleetError("no_such_format", f"The job has no {wanted} result; {why}")
+    return names[0]
+
+
 def _why_it_waits(services: Services, job: Job) -> Reason | None:
-    if job.stopped:
+    if job.stopped or job.exports_to_add:
         return (
             None
             if job.finished
-            else Reason(code="result", message="The job is stopped, and its result is being written.")
+            else Reason(code="result", message="No more pages are to be read, and the result is being written.")
         )
     model = job.settings.model
     if job.status == "running" and (trouble := hindrance(model, services.fleets.get(model))):

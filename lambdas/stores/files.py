@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _UPLOAD_SECONDS = 3600
 _DOWNLOAD_SECONDS = 900
+_LONGEST_PASSWORD_BYTES = 4096
 _GONE = ("404", "NoSuchKey", "NoSuchBucket")
 _DENIED = ("403", "AccessDenied")
 
@@ -107,7 +108,13 @@ class Files:
         return files, reply["IsTruncated"]
 
     def list_work(self, prefix: str) -> list[str]:
-        pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=self.work_bucket, Prefix=prefix)
+        return self._list(self.work_bucket, prefix)
+
+    def list_results(self, prefix: str) -> list[str]:
+        return self._list(self.documents_bucket, prefix)
+
+    def _list(self, bucket: str, prefix: str) -> list[str]:
+        pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
         return [one["Key"] for page in pages for one in page.get("Contents", [])]
 
     def expired(self, what: str) -> DocumentError:
@@ -130,6 +137,11 @@ class Files:
             raise
         with path.open("wb") as copy:
             copy.writelines(body.iter_chunks(2**20))
+
+    def password_of(self, job_id: str) -> str:
+        if (password := self.get_work(password_key(job_id), _LONGEST_PASSWORD_BYTES)) is None:
+            raise self.expired("The password")
+        return password.decode()
 
     def put_work(self, key: str, content: bytes) -> None:
         self._s3.put_object(Bucket=self.work_bucket, Key=key, Body=content)

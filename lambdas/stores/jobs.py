@@ -9,16 +9,20 @@ from itertools import islice
 from typing import Any, Self, get_args
 
 from pydantic import BaseModel, Field, field_validator
+from pydantic_core import to_json
 
 from lambdas.stores.files import Stored
 from lambdas.stores.table import Item, Table
 from pagefleet.assembly import DocumentFacts
 from pagefleet.deployment import BY_OWNER_INDEX, WATCHED_INDEX
+from pagefleet.exports import NEED_THE_SOURCE, is_table
 from pagefleet.jobs import UNFINISHED, JobStatus
+from pagefleet.page_ranges import format_ranges
 from pagefleet.results import DocumentResult, PageStatus, Reason, Settings
 
 COUNT_PREFIX = "count_"
 FIRST_CHECK_SECONDS = 120
+MOST_TABLES_LISTED = 200  # An item holds 400 KB, and each name costs a signed URL in every answer.
 _WATCHED = "jobs"
 _IS_UNFINISHED = "#status IN (:awaiting_upload, :queued, :running)"
 _UNFINISHED = {status: status for status in UNFINISHED}
@@ -53,13 +57,24 @@ class Job(BaseModel):
     deleted_at: int | None = None
     result_prefix: str | None = None
     files: list[str] = []
+    revision: int = 1
+    flagged: str = ""
+    """The flagged pages of its result, as ranges."""
+    export_errors: dict[str, Reason] = {}
+
+    # A redo is a job of its own, which nobody sees. It merges its pages into the result, and then erases itself.
+    redo_of: str | None = None
+    exports_to_add: list[str] = []
+    """For a redo that reads no page."""
+    redo_id: str | None = None
+    redo_error: Reason | None = None
 
     requeued_at: int | None = None
     stuck: str | None = None
     stuck_since: int | None = None
     """The step that the sweep has had to ask for again, and when it first did."""
 
-    @field_validator("settings", "file", "error", "ending", mode="before")
+    @field_validator("settings", "file", "error", "ending", "export_errors", "redo_error", mode="before")
     @classmethod
     def _from_json(cls, value: Any) -> Any:
         return json.loads(value) if isinstance(value, str) else value
@@ -91,6 +106,10 @@ class Job(BaseModel):
         return not self.finished and (self.stopped or self.pages_done == self.pages_total)
 
     @property
+    def exports_need_its_file(self) -> bool:
+        return bool(NEED_THE_SOURCE.intersection(self.exports_to_add or self.settings.formats))
+
+    @property
     def position(self) -> str:
         return f"{self.created_at}#{self.id}"
 
@@ -116,7 +135,8 @@ class Jobs:
         # Nested values are stored as JSON text, which keeps any number type and any unknown key.
         fields = job.model_dump(exclude_none=True)
         item = {name: json.dumps(value) if isinstance(value, dict) else value for name, value in fields.items()}
-        item |= {"listed_for": job.owner, "listed_at": job.position, "watched": _WATCHED, "check_at": _first_check()}
+        item |= {"watched": _WATCHED, "check_at": _first_check()}
+        item |= {} if job.redo_of else {"listed_for": job.owner, "listed_at": job.position}
         return job if self._table.create(job_key(job.id) | item) else self.get(job.id) or job
 
     def get(self, job_id: str) -> Job | None:
@@ -206,20 +226,27 @@ class Jobs:
 
     def mark_finished(self, document: DocumentResult, result_prefix: str | None) -> None:
         """With no prefix, no file could be written. A deleted job stays watched until it is erased."""
-        counts = {COUNT_PREFIX + status: document.summary.pages.get(status, 0) for status in get_args(PageStatus)}
-        self._table.update(
-            job_key(document.job_id),
-            "SET #status = :status, #error = :error, #files = :files, #result_prefix = :prefix"
-            + "".join(f", #{name} = :{name}" for name in counts)
-            + " REMOVE #watched, #check_at",
-            f"{_IS_UNFINISHED} AND attribute_not_exists(#deleted_at)",
-            status=document.status,
-            error=document.error and document.error.model_dump_json(),
-            files=document.files if result_prefix else [],
-            prefix=result_prefix,
-            **counts,
-            **_UNFINISHED,
+        outcome = _outcome(document) | {"result_prefix": result_prefix}
+        outcome["files"] = outcome["files"] if result_prefix else []
+        condition = f"{_IS_UNFINISHED} AND attribute_not_exists(#deleted_at)"
+        expression = f"{_set(outcome)} REMOVE #watched, #check_at"
+        self._table.update(job_key(document.job_id), expression, condition, **outcome, **_UNFINISHED)
+
+    def begin_redo(self, job: Job, redo_id: str) -> bool:
+        """False if another began, or the job was deleted, since it was read."""
+        same = "#redo_id = :last" if job.redo_id else "attribute_not_exists(#redo_id)"
+        condition = f"attribute_exists(pk) AND attribute_not_exists(#deleted_at) AND {same}"
+        values = {"redo_id": redo_id} | ({"last": job.redo_id} if job.redo_id else {})
+        return bool(
+            self._table.update(job_key(job.id), "SET #redo_id = :redo_id REMOVE #redo_error", condition, **values)
         )
+
+    def end_redo(self, redo: Job, result: DocumentResult | Reason) -> None:
+        assert redo.redo_of
+        outcome: Item = {"redo_error": result.model_dump_json()} if isinstance(result, Reason) else _outcome(result)
+        if isinstance(result, DocumentResult):
+            outcome |= {"settings": result.settings.model_dump_json(), "pages_total": len(result.pages)}
+        self._table.update(job_key(redo.redo_of), _set(outcome), "#redo_id = :redo", redo=redo.id, **outcome)
 
     def mark_deleted(self, job_id: str) -> None:
         self._table.update(
@@ -233,6 +260,23 @@ class Jobs:
 
     def forget(self, job_id: str) -> None:
         self._table.delete(job_key(job_id))
+
+
+def _outcome(document: DocumentResult) -> Item:
+    tables = [name for name in document.files if is_table(name)]
+    return {
+        "status": document.status,
+        "error": document.error and document.error.model_dump_json(),
+        "files": [*tables[:MOST_TABLES_LISTED], *(name for name in document.files if not is_table(name))],
+        "revision": document.revision,
+        "flagged": format_ranges(document.summary.flagged_pages),
+        "export_errors": to_json(document.export_errors).decode(),
+        **{COUNT_PREFIX + status: document.summary.pages.get(status, 0) for status in get_args(PageStatus)},
+    }
+
+
+def _set(values: Item) -> str:
+    return "SET " + ", ".join(f"#{name} = :{name}" for name in values)
 
 
 def _first_check() -> int:

@@ -95,7 +95,7 @@ class JobChecks:
         return {"requeued_at": self._now}
 
     def _give_up(self, job: Job, cause: str) -> dict[str, object]:
-        reason = Reason(code="fleet_unavailable", message=f"{cause} Send the file again.")
+        reason = Reason(code="fleet_unavailable", message=f"{cause} Redo the job when a fleet is there.")
         self._services.jobs.mark_ending(job.id, reason)
         self._services.queues.ask_assemble(job.id)
         return {}

@@ -11,20 +11,20 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from pagefleet.cli import fleets
+from pagefleet.cli import flags, fleets, stored_results
 from pagefleet.cli import ocr as ocr_command
 from pagefleet.cli.addresses import deployment
 from pagefleet.cli.doctor import Doctor
 from pagefleet.cli.explain import explain_result
 from pagefleet.cli.terminal import printable
 from pagefleet.client import ApiClient, open_client
-from pagefleet.errors import PagefleetError
+from pagefleet.errors import PagefleetError, UsageError
 from pagefleet.options import Options
 
 WRONG_USAGE = 2
 
 T = TypeVar("T")
-Api = Annotated[str | None, typer.Option(metavar="URL", help="The deployment; by default, PAGEFLEET_API.")]
+_DAY = 86_400
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -46,35 +46,75 @@ def root(
 def ocr(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders of them.", readable=False)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")] = Path("results"),
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="A model or an engine.")] = None,
-    formats: Annotated[str | None, typer.Option("--format", metavar="LIST", help="Any of txt,md,json.")] = None,
-    pages: Annotated[str | None, typer.Option(metavar="RANGES", help="Such as 1-3,7.")] = None,
-    password: Annotated[str | None, typer.Option(metavar="P", help="For encrypted PDFs.")] = None,
-    max_tokens: Annotated[int | None, typer.Option(help="The cap on one request; 0: the engine's own.")] = None,
-    max_continuations: Annotated[int | None, typer.Option(help="How often a cut-off reply is continued.")] = None,
-    context_tokens: Annotated[int | None, typer.Option(help="Use less than the served window.")] = None,
-    server: Annotated[str | None, typer.Option(metavar="URL", help="Read through this model server.")] = None,
-    api: Annotated[str | None, typer.Option(metavar="URL", help="Send the files to this deployment.")] = None,
-    local: Annotated[bool, typer.Option("--local", help="Read here, even if PAGEFLEET_API is set.")] = False,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="A pagefleet.toml.")] = None,
+    model: flags.Model = None,
+    formats: flags.Formats = None,
+    pages: flags.Pages = None,
+    password: flags.Password = None,
+    max_tokens: flags.MaxTokens = None,
+    max_continuations: flags.MaxContinuations = None,
+    context_tokens: flags.ContextTokens = None,
+    server: flags.Server = None,
+    api: flags.Api = None,
+    local: flags.Local = False,
+    config: flags.Config = None,
     force: Annotated[bool, typer.Option("--force", help="Read files that are already done, too.")] = False,
-    timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for a deployment.")] = 86_400,
+    timeout: flags.Timeout = _DAY,
 ) -> None:
     """Read scans and write their text. Exit status: 0 complete, 3 some need review, 1 some failed."""
-    given = {
-        "model": model,
-        "formats": formats,
-        "pages": pages,
-        "password": password,
-        "max_tokens": max_tokens,
-        "max_continuations": max_continuations,
-        "context_tokens": context_tokens,
-    }
-    options = Options.parse(given, code="invalid_options", origin="Wrong option")
+    options, api = _options(locals()), _api_in_effect(api, local, server, config)
+    raise typer.Exit(
+        asyncio.run(ocr_command.run(ocr_command.Request(paths, out, options, server, api, config, force, timeout)))
+    )
+
+
+@app.command()
+def redo(
+    results: flags.Results,
+    model: flags.Model = None,
+    formats: flags.Formats = None,
+    pages: Annotated[str | None, typer.Option(metavar="RANGES", help="By default, the flagged ones.")] = None,
+    password: flags.Password = None,
+    max_tokens: flags.MaxTokens = None,
+    max_continuations: flags.MaxContinuations = None,
+    context_tokens: flags.ContextTokens = None,
+    source: flags.Source = None,
+    server: flags.Server = None,
+    api: flags.Api = None,
+    local: flags.Local = False,
+    config: flags.Config = None,
+    timeout: flags.Timeout = _DAY,
+) -> None:
+    """Read the flagged pages of results again, and keep the better reading of each."""
+    options, api = _options(locals()), _api_in_effect(api, local, server, config)
+    request = stored_results.Request(results, options, source, config, server, api, timeout)
+    raise typer.Exit(asyncio.run(stored_results.redo(request)))
+
+
+@app.command()
+def export(
+    results: flags.Results,
+    formats: flags.Formats = None,
+    password: flags.Password = None,
+    source: flags.Source = None,
+    config: flags.Config = None,
+) -> None:
+    """Write more formats for results, without reading a page again."""
+    raise typer.Exit(stored_results.export(stored_results.Request(results, _options(locals()), source, config)))
+
+
+def _options(arguments: dict[str, object]) -> Options:
+    given = {name: value for name, value in arguments.items() if name in Options.model_fields}
+    return Options.parse(given, code="invalid_options", origin="Wrong option")
+
+
+def _api_in_effect(api: str | None, local: bool, server: str | None, config: Path | None) -> str | None:
     if api is None and not (local or server):
         api = os.environ.get("PAGEFLEET_API") or None
-    request = ocr_command.Request(paths, out, options, server, api, local, config, force, timeout)
-    raise typer.Exit(asyncio.run(ocr_command.run(request)))
+    if api is not None and (local or server):
+        raise UsageError("invalid_options", "--api sends the files away; it cannot go with --local or --server.")
+    if api is not None and config:
+        raise UsageError("invalid_options", "A deployment has its own configuration. Add --local to use --config.")
+    return api
 
 
 @app.command()
@@ -87,7 +127,7 @@ def explain(
 
 
 @app.command()
-def status(api: Api = None) -> None:
+def status(api: flags.Api = None) -> None:
     """Show each model's pages and workers, and what limits it now."""
     _print(*_with_client(api, fleets.status))
 
@@ -95,7 +135,7 @@ def status(api: Api = None) -> None:
 @app.command()
 def resume(
     model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="By default, every paused one.")] = None,
-    api: Api = None,
+    api: flags.Api = None,
 ) -> None:
     """End a model's pause, once its cause is fixed."""
     _print(*_with_client(api, lambda client: fleets.resume(client, model)))
@@ -104,7 +144,7 @@ def resume(
 @app.command()
 def doctor(
     model: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the deployment's own.")] = None,
-    api: Api = None,
+    api: flags.Api = None,
     timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for a worker.")] = 1800,
 ) -> None:
     """Send a known page through a deployment, and check each link. It may start a GPU. Exit status 1: one failed."""

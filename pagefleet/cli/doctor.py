@@ -1,6 +1,7 @@
 """`pagefleet doctor`: send a known page through a deployment, and say of each link whether it works."""
 
 import asyncio
+import tempfile
 import time
 import unicodedata
 from collections import Counter
@@ -84,8 +85,9 @@ class Doctor:
         raise BrokenLinkError(f"No result yet. {why} `pagefleet status` shows the fleet.")
 
     async def _download(self) -> str:
-        content = await self._client.download((self._job.files or {})[RESULT_FILE])
-        document = DocumentResult.model_validate_json(content)
+        with tempfile.NamedTemporaryFile() as copy:
+            await self._client.download_to((self._job.files or {})[RESULT_FILE], Path(copy.name))
+            document = DocumentResult.model_validate_json(copy.read())
         if not document.pages:
             raise BrokenLinkError(f"The document has no page: {document.error and document.error.message}")
         self._page = document.pages[0]

@@ -1,129 +1,26 @@
-"""`pagefleet explain`: a page's diagnostics in plain words."""
+"""`pagefleet explain`: how a stored result's pages were read."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from pydantic import ValidationError
-
+from pagefleet.cli.result_folders import open_result
 from pagefleet.errors import UsageError
-from pagefleet.exports import RESULT_FILE
+from pagefleet.explanation import how_it_was_read
 from pagefleet.page_ranges import format_ranges
-from pagefleet.results import DocumentResult, PageResult, Settings
-from pagefleet.validation import describe
-
-_KINDS = {
-    "page": "The whole page",
-    "smaller_page": "The whole page, from a smaller image",
-    "layout": "The page's layout",
-    "block": "One block",
-    "continuation": "A continuation",
-}
-_ENDINGS = {
-    "stop": "finished",
-    "length": "was cut off",
-    "window": "was stopped at the window",
-    "rejected": "was refused as too long for the window",
-    "loop": "was stopped because it repeated itself",
-    "repetition": "was stopped by the server because it repeated itself",
-    "unavailable": "found the server away",
-    "deadline": "was still running when the page's time was up",
-    "abort": "was aborted by the server",
-    "error": "failed",
-}
-_FAULTS = {
-    "loop": "it was repeating itself",
-    "empty_reply": "the reply was empty",
-    "no_markup": "the reply was not in the model's format",
-    "restarted": "it began again instead of continuing",
-}
 
 
 def explain_result(path: Path, number: int | None) -> Iterator[str]:
-    document = _load(path / RESULT_FILE if path.is_dir() else path)
-    yield f"{document.name}: {document.status.replace('_', ' ')}."
-    if document.error:
-        yield f"{document.error.code}: {document.error.message}"
-    pages = [page for page in document.pages if (page.flagged if number is None else page.page == number)]
-    if number is not None and document.pages and not pages:
-        held = format_ranges([page.page for page in document.pages])
-        raise UsageError("no_such_page", f"This result has no page {number}; it has {held}.")
-    for page in pages:
-        yield ""
-        yield from _explain_page(page, document.settings)
-
-
-def _load(path: Path) -> DocumentResult:
-    try:
-        return DocumentResult.model_validate_json(path.read_bytes())
-    except OSError as error:
-        raise UsageError("no_such_file", f"Cannot read {path}: {error.strerror}.") from None
-    except ValidationError as error:
-        raise UsageError("not_a_result", f"{path} is not a {RESULT_FILE}: {describe(error)[:200]}") from None
-
-
-def _explain_page(page: PageResult, settings: Settings) -> Iterator[str]:
-    yield f"Page {page.page} is {page.status}, with {len(page.text):,} characters read by {page.model}."
-    yield from (f"  {reason.code}: {reason.message}" for reason in page.reasons)
-    if page.status == "blank":
-        yield "  It has no ink, so no model was asked."
-    diagnostics = page.diagnostics
-    if attempts := diagnostics.get("model_attempts"):
-        yield "Attempts:"
-        yield from (f"  {number}. {_attempt(attempt)}" for number, attempt in enumerate(attempts, 1))
-        yield "Limits:"
-        yield from _limits(settings, diagnostics)
-    if diagnostics.get("accents_repaired"):
-        yield f"{diagnostics['accents_repaired']} accents that the server damaged were mended from token ids."
-    for damage in diagnostics.get("unreadable_trace", [])[:5]:
-        yield f"Unreadable {damage['character']} in: {damage['context']}"
-    if advice := _advice(settings, diagnostics):
-        yield f"What to try: {advice}"
-
-
-def _attempt(attempt: dict[str, Any]) -> str:
-    what = _KINDS.get(attempt["kind"], attempt["kind"])
-    what += f" (block {attempt['block']})" if "block" in attempt else ""
-    what += f", at temperature {attempt['temperature']}," if attempt.get("temperature") else ""
-    ending = _ENDINGS.get(attempt["finish_reason"], attempt["finish_reason"])
-    counts = f"{attempt['tokens']:,} of at most {attempt['max_tokens']:,} tokens"
-    counts += f", on a prompt of {attempt['prompt_tokens']:,}" if attempt["prompt_tokens"] else ""
-    fault = _FAULTS.get(attempt.get("fault", "")) if attempt["finish_reason"] not in ("loop", "repetition") else None
-    detail = attempt.get("error") or fault
-    return f"{what} {ending} after {counts}" + (f": {detail}" if detail else "") + "."
-
-
-def _limits(settings: Settings, diagnostics: dict[str, Any]) -> Iterator[str]:
-    origins = {
-        "request": "set by the request",
-        "model": f"set in [models.{settings.model}]",
-        "general": "set by the general ctx",
-        "engine": "the default",
-    }
-
-    def origin(setting: str) -> str:
-        return origins.get(settings.origins.get(setting, ""), "of unknown origin")
-
-    window, served = diagnostics["context_tokens"], diagnostics.get("served_context_tokens")
-    if window != served:
-        window_origin = f"set by the request's context_tokens; the server has {served:,}"
-    elif served == settings.ctx:
-        window_origin = f"ctx, {origin('ctx')}"
-    else:
-        window_origin = f"the server's own; ctx is {settings.ctx:,}, {origin('ctx')}"
-    mark = {diagnostics.get("limited_by"): " This is what cut the reply off."}
-    yield f"  max_tokens is {diagnostics['cap']:,} ({origin('max_tokens')}).{mark.get('cap', '')}"
-    yield f"  max_continuations is {settings.max_continuations} ({origin('max_continuations')})."
-    yield f"  The window is {window:,} tokens ({window_origin}).{mark.get('window', '')}"
-
-
-def _advice(settings: Settings, diagnostics: dict[str, Any]) -> str | None:
-    limit = diagnostics.get("limited_by")
-    if limit is None:
-        return None
-    window, served = diagnostics["context_tokens"], diagnostics.get("served_context_tokens")
-    if limit == "cap":
-        return f"read it again with --max-tokens {window}, which leaves the window as the only limit."
-    if window != served:
-        return f"read it again without --context-tokens, which gives it all {served:,} tokens."
-    return f"raise ctx in [models.{settings.model}] above {window:,}, and start the server with that window."
+    with open_result(path) as (document, pages):
+        yield f"{document.name}: {document.status.replace('_', ' ')}."
+        if document.error:
+            yield f"{document.error.code}: {document.error.message}"
+        if number is not None and pages.numbers and number not in pages:
+            raise UsageError(
+                "no_such_page", f"This result has no page {number}; it has {format_ranges(pages.numbers)}."
+            )
+        for page in pages:
+            if page.flagged if number is None else page.page == number:
+                yield ""
+                yield f"Page {page.page} is {page.status}, with {len(page.text):,} characters read by {page.model}."
+                yield from (f"  {reason.code}: {reason.message}" for reason in page.reasons)
+                yield from how_it_was_read(page, document.settings)

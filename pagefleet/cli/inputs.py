@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pagefleet.documents.file_types import is_junk
 from pagefleet.errors import UsageError
-from pagefleet.exports import FILE_NAMES, RESULT_FILE
+from pagefleet.exports import JOURNAL_FILE, RESULT_FILE, SINGLE_FILES, TABLES
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,11 @@ def _walk(root: Path, out: Path) -> Iterator[InputFile]:
         folder = Path(name)
         seen.add(folder.resolve())
         folders[:] = sorted(child for child in folders if (folder / child).resolve() not in seen and child[0] != ".")
-        ours = FILE_NAMES.values() if RESULT_FILE in files and _is_result(folder / RESULT_FILE) else ()
-        for path in (folder / file for file in sorted(files) if not is_junk(file) and file not in ours):
+        ours = SINGLE_FILES if RESULT_FILE in files and _is_result(folder / RESULT_FILE) else []
+        folders[:] = [child for child in folders if not (ours and f"{child}/" == TABLES)]
+        for path in (
+            folder / file for file in sorted(files) if not is_junk(file) and file not in (*ours, JOURNAL_FILE)
+        ):
             if path.is_file() or not path.exists():  # A broken link is reported; a pipe would never end.
                 yield InputFile(path, path.relative_to(root))
 

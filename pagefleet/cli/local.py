@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from pagefleet.assembly import DocumentFacts, assemble
 from pagefleet.cli.terminal import Report
 from pagefleet.config import Config, Limits
 from pagefleet.documents import Document, pages_to_read
-from pagefleet.documents.guarded import open_guarded
+from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.engines.base import ServerTerms
 from pagefleet.engines.registry import ENGINES
 from pagefleet.errors import DocumentError, PageError, ServerError, UsageError
@@ -21,6 +21,7 @@ from pagefleet.pool import ProcessPool
 from pagefleet.pool.sizing import pool_size
 from pagefleet.reader import PageReader, open_reader
 from pagefleet.results import DocumentResult, PageResult, Settings, failed_page
+from pagefleet.spool import PageSpool
 
 _SERVER_WAIT_SECONDS = 30
 
@@ -33,25 +34,35 @@ class LocalPlace:
     password: str | None
     report: Report
     files_at_once: int
-    can_reuse: bool
+    can_reuse: bool = True
 
     def __post_init__(self) -> None:
         # Shared by all files, so that memory holds a window of pages and never a whole document.
         self._page_places = asyncio.Semaphore(self.files_at_once)
 
-    async def read(self, path: Path, facts: DocumentFacts) -> DocumentResult:
+    def open_source(self, path: Path) -> AbstractContextManager[GuardedDocument]:
+        return open_guarded(path, self.limits, self.password)
+
+    async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
+        async def read_page(number: int) -> None:
+            pages.add(await self._read_page(document, number, copying))
+
         with ExitStack() as stack:
-            document = await asyncio.to_thread(stack.enter_context, open_guarded(path, self.limits, self.password))
+            document = await asyncio.to_thread(stack.enter_context, self.open_source(path))
             facts.page_count = document.page_count
             numbers = pages_to_read(document, self.settings.pages)
-            self.report.pages_found(len(numbers))
+            pages.keep_only(set(numbers))
+            if pages.numbers:
+                self.report.say(f"{facts.name}: {len(pages.numbers)} of {len(numbers)} pages are already read")
+            self.report.pages_found(len(numbers) - len(pages.numbers))
             copying = asyncio.Lock()
             try:
                 async with asyncio.TaskGroup() as group:
-                    pages = [group.create_task(self._read_page(document, number, copying)) for number in numbers]
+                    for number in (number for number in numbers if number not in pages):
+                        group.create_task(read_page(number))
             except* (DocumentError, OSError) as refusals:
                 raise refusals.exceptions[0] from None
-        return assemble(facts, [page.result() for page in pages])
+        return assemble(facts, pages.outlines)
 
     async def _read_page(self, document: Document, number: int, copying: asyncio.Lock) -> PageResult:
         async with self._page_places:
@@ -84,5 +95,5 @@ async def open_local(config: Config, options: Options, server: str | None, repor
     at_once = model.fleet.pages_held if spec.served else size + 1
     terms = ServerTerms(time.time() + _SERVER_WAIT_SECONDS, _SERVER_WAIT_SECONDS)
     async with ProcessPool(size) as pool, open_reader(model, pool, terms) as reader:
-        # What a server runs can change while the settings stay the same.
-        yield LocalPlace(reader, settings, config.limits, options.password, report, at_once, not spec.served)
+        settings = settings.model_copy(update=reader.identity)
+        yield LocalPlace(reader, settings, config.limits, options.password, report, at_once)

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pagefleet.assembly import DocumentFacts, assemble
@@ -12,14 +13,16 @@ from pagefleet.cli.addresses import address, deployment
 from pagefleet.cli.inputs import InputFile, find_inputs
 from pagefleet.cli.local import open_local
 from pagefleet.cli.place import Place
+from pagefleet.cli.progress import is_done, open_progress, reads_alike
 from pagefleet.cli.remote import open_remote
 from pagefleet.cli.result_folders import ResultFolders, write_result
 from pagefleet.cli.terminal import Report
 from pagefleet.config import load_config
 from pagefleet.documents import file_sha256
-from pagefleet.errors import PagefleetError, UsageError
+from pagefleet.errors import PagefleetError
 from pagefleet.options import Options
 from pagefleet.results import DocumentResult, Reason
+from pagefleet.spool import PageSpool
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,6 @@ class Request:
     options: Options
     server: str | None
     api: str | None
-    local: bool
     config: Path | None
     force: bool
     timeout: int
@@ -54,10 +56,6 @@ def _choose_place(request: Request, report: Report) -> AbstractAsyncContextManag
         return open_local(
             config, request.options, None if request.server is None else address("--server", request.server), report
         )
-    if request.local or request.server:
-        raise UsageError("invalid_options", "--api sends the files away; it cannot go with --local or --server.")
-    if request.config:
-        raise UsageError("invalid_options", "A deployment has its own configuration. Add --local to use --config.")
     return open_remote(*deployment(request.api), request.options, request.timeout, report)
 
 
@@ -72,33 +70,34 @@ async def _read_files(
             facts.error = _unreadable(error)
         try:
             folder, earlier = folders.claim(file, facts.sha256)
-            if earlier and not force and place.can_reuse and _is_done(earlier, facts, folder):
-                report.file_done(earlier, folder, reused=True)
+            alike = earlier if earlier and place.can_reuse and not force and reads_alike(earlier, facts) else None
+            if alike and is_done(alike, facts.settings, folder):
+                report.file_done(alike, folder, reused=True)
                 continue
-            document = await _read_file(file, facts, place)
-            write_result(folder, document)
+            with open_progress(folder, facts, afresh=force or not place.can_reuse, from_result=bool(alike)) as pages:
+                kept = set(pages.numbers)
+                document = await _read_file(file, facts, place, pages)
+                if alike and not document.error:
+                    document.job_id, document.revision = alike.job_id, alike.revision + bool(set(pages.numbers) - kept)
+                await asyncio.to_thread(write_result, folder, document, pages, partial(place.open_source, file.path))
         except OSError as error:
             facts.error = Reason(code="write_failed", message=f"The result cannot be written: {error}")
             document, folder = assemble(facts, []), folders.out
         report.file_done(document, folder)
 
 
-async def _read_file(file: InputFile, facts: DocumentFacts, place: Place) -> DocumentResult:
+async def _read_file(file: InputFile, facts: DocumentFacts, place: Place, pages: PageSpool) -> DocumentResult:
     try:
         if facts.error is None:
-            return await place.read(file.path, facts)
+            return await place.read(file.path, facts, pages)
     except PagefleetError as error:
         facts.error = error.reason
     except OSError as error:
         facts.error = _unreadable(error)
+    pages.keep_only(set())
     return assemble(facts, [])
 
 
 def _unreadable(error: OSError) -> Reason:
     message = f"The file cannot be opened ({error.strerror}). Check that it exists and that you may read it."
     return Reason(code="unreadable_file", message=message)
-
-
-def _is_done(earlier: DocumentResult, facts: DocumentFacts, folder: Path) -> bool:
-    same = earlier.sha256 == facts.sha256 and earlier.settings == facts.settings
-    return same and earlier.status == "complete" and all((folder / name).exists() for name in earlier.files)

@@ -1,10 +1,13 @@
 """Where files are read: on this machine, or by a deployment."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
 from pagefleet.assembly import DocumentFacts
+from pagefleet.documents.guarded import GuardedDocument
 from pagefleet.results import DocumentResult, Settings
+from pagefleet.spool import PageSpool
 
 
 class Place(Protocol):
@@ -13,5 +16,7 @@ class Place(Protocol):
     can_reuse: bool
     """Whether `settings` says all about a reading, so that an earlier one with the same can stand."""
 
-    async def read(self, path: Path, facts: DocumentFacts) -> DocumentResult:
-        """Raises PagefleetError for a file that gets no page results."""
+    async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
+        """Adds the pages that are not there yet. Raises PagefleetError for a file that gets no page results."""
+
+    def open_source(self, path: Path) -> AbstractContextManager[GuardedDocument]: ...

@@ -1,14 +1,25 @@
 """A folder for each file's result, such that no result overwrites another file's."""
 
 import itertools
-import os
+import shutil
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from pagefleet.cli.inputs import InputFile
 from pagefleet.errors import UsageError
-from pagefleet.exports import RESULT_FILE, export, outdated_files
+from pagefleet.exports import RESULT_FILE, SINGLE_FILES, TABLES, is_table
+from pagefleet.exports.material import SourceOpener
+from pagefleet.exports.writing import write_exports
 from pagefleet.results import DocumentResult
+from pagefleet.spool import PageSpool, temporary_spool
+from pagefleet.stored import load_result
+from pagefleet.validation import describe
+
+DRAFT = ".draft"
 
 
 class ResultFolders:
@@ -21,7 +32,7 @@ class ResultFolders:
         self._claimed: set[str] = set()
 
     def claim(self, file: InputFile, sha256: str | None) -> tuple[Path, DocumentResult | None]:
-        """`scan.pdf`, else `scan.pdf~2` and so on, with the file's earlier result if it has one there."""
+        """`scan.pdf`, else `scan.pdf~2` and so on, with the file's earlier result (but no pages) if it has one."""
         for number in itertools.count(1):
             folder = self.out / f"{file.relative}{f'~{number}' if number > 1 else ''}"
             # Some file systems take two names that differ in case or in accents' encoding for one.
@@ -29,7 +40,7 @@ class ResultFolders:
             if key in self._claimed or folder.is_file():
                 continue
             try:
-                earlier = DocumentResult.model_validate_json((folder / RESULT_FILE).read_bytes())
+                earlier = load_result(folder / RESULT_FILE)
             except FileNotFoundError:
                 earlier = None
             except ValueError:
@@ -40,12 +51,36 @@ class ResultFolders:
         raise AssertionError
 
 
-def write_result(folder: Path, document: DocumentResult) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    if (folder / RESULT_FILE).exists():
-        for name in outdated_files(document):
-            (folder / name).unlink(missing_ok=True)
-    for spec, content in export(document):
-        draft = folder / f".{spec.file_name}.{os.getpid()}"
-        draft.write_bytes(content)
-        draft.replace(folder / spec.file_name)
+@contextmanager
+def open_result(path: Path) -> Iterator[tuple[DocumentResult, PageSpool]]:
+    """A `document.json`, or its folder. Raises UsageError for anything else."""
+    path = path / RESULT_FILE if path.is_dir() else path
+    with temporary_spool() as pages:
+        try:
+            document = load_result(path, pages)
+        except OSError as error:
+            raise UsageError("no_such_file", f"Cannot read {path}: {error.strerror}.") from None
+        except ValueError as error:
+            why = describe(error) if isinstance(error, ValidationError) else str(error)
+            raise UsageError("not_a_result", f"{path} is not a {RESULT_FILE}: {why[:200]}") from None
+        yield document, pages
+
+
+def write_result(
+    folder: Path, document: DocumentResult, pages: PageSpool, open_source: SourceOpener, only: list[str] | None = None
+) -> None:
+    """All is written aside first, so that a run that dies leaves the earlier result whole."""
+    draft, tables = folder / DRAFT, [TABLES + table.name for table in (folder / TABLES).glob("*")]
+    earlier = [*SINGLE_FILES, *filter(is_table, tables)] if (folder / RESULT_FILE).exists() else []
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        for name in write_exports(document, pages, open_source, draft, only):
+            (folder / name).parent.mkdir(exist_ok=True)
+            (draft / name).replace(folder / name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    for name in set(earlier) - set(document.files):
+        (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        (folder / TABLES).rmdir()

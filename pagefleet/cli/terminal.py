@@ -8,11 +8,13 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from pagefleet.errors import PagefleetError
 from pagefleet.page_ranges import format_ranges
 from pagefleet.results import DocumentResult
 
 SOME_FAILED = 1
 SOME_NEED_REVIEW = 3
+_WRONG_FOR_ALL = {"invalid_options", "invalid_config", "unauthorized", "api_error", "server_unavailable"}
 
 
 def printable(text: str) -> str:
@@ -32,6 +34,7 @@ class Report:
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
         self._task = self._bar.add_task("", total=0)
         self._files = 0
+        self._exports_failed = False
         self._documents = Counter[str]()
         self._pages = Counter[str]()
         self._problems: list[list[str]] = []
@@ -58,17 +61,33 @@ class Report:
         self._show_files()
         status = "already done" if reused else _words(document.status)
         self.say(f"{status:<12}  {document.name} -> {folder}")
-        if document.status != "complete":
+        self._exports_failed |= bool(document.export_errors)
+        if document.status != "complete" or document.export_errors or document.export_notes:
             self._problems.append(_problems(document))
 
-    def close(self, out: Path) -> int:
+    @contextmanager
+    def refusals(self, folder: Path) -> Iterator[None]:
+        """A stored result that cannot be worked on is left as it is, and stops no other."""
+        try:
+            yield
+        except (PagefleetError, OSError) as error:
+            if isinstance(error, PagefleetError) and error.code in _WRONG_FOR_ALL:
+                raise
+            self._documents["failed"] += 1
+            code = error.code if isinstance(error, PagefleetError) else "write_failed"
+            self._problems.append([f"{folder}: left as it was", f"  {code}: {error}"])
+
+    def close(self, out: Path | None) -> int:
         """Print the summary, and return the exit status."""
         self.say("")
-        self.say(f"{_tally(self._documents, 'file')}; {_tally(self._pages, 'page')}. Results are in {out}")
+        self.say(
+            f"{_tally(self._documents, 'file')}; {_tally(self._pages, 'page')}."
+            + (f" Results are in {out}" if out else "")
+        )
         for lines in sorted(self._problems):
             for line in lines:
                 self.say(line)
-        if self._documents["failed"] or self._documents["cancelled"]:
+        if self._documents["failed"] or self._documents["cancelled"] or self._exports_failed:
             return SOME_FAILED
         return SOME_NEED_REVIEW if self._documents["needs_review"] else 0
 
@@ -80,6 +99,10 @@ def _problems(document: DocumentResult) -> list[str]:
     lines = [f"{document.name}: {_words(document.status)}"]
     if document.error:
         lines.append(f"  {document.error.code}: {document.error.message}")
+    lines += [f"  no {name} file ({why.code}): {why.message}" for name, why in document.export_errors.items()]
+    lines += [f"  {name} ({note.code}): {note.message}" for name, note in document.export_notes.items()]
+    if not document.pages:  # An earlier result, of which only the summary was opened.
+        lines += [f"  {code}: pages {format_ranges(numbers)}" for code, numbers in document.summary.reasons.items()]
     alike = defaultdict(list)
     for page in document.pages:
         for reason in page.reasons:

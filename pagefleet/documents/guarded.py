@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from pagefleet.config import Limits
-from pagefleet.documents import Document
 from pagefleet.documents.caps import EXPANDS_HUGELY, OUT_OF_TIME
 from pagefleet.documents.opener import OUT_OF_MEMORY
 from pagefleet.errors import DocumentError, PageError, PagefleetError
 
 # Of CPU time. A large file gets more, since mending it reads all of it.
 _SECONDS, _BYTES_A_SECOND = 15, 20 * 2**20
+_SECONDS_A_PAGE = 2
 _SLOWEST_MACHINE = 5
 _MOST_DEADLY_PAGES = 2
 _PASSED_ON = ("LD_LIBRARY_PATH", "LANG", "LC_ALL")
@@ -92,19 +92,37 @@ _opener = _Opener()
 atexit.register(_opener.end)
 
 
-class _GuardedDocument:
+class GuardedDocument:
     def __init__(self, path: Path, limits: Limits, password: str | None) -> None:
-        self._file = {"handle": uuid.uuid4().hex, "seconds": _SECONDS + path.stat().st_size // _BYTES_A_SECOND}
+        seconds = _SECONDS + path.stat().st_size // _BYTES_A_SECOND
+        self._file: dict[str, Any] = {"handle": uuid.uuid4().hex, "seconds": seconds}
         self._file |= {"path": str(path.absolute()), "limits": limits.model_dump(), "password": password}
         self._deadly_pages = 0
         try:
-            self.page_count: int = self._ask(None)[0]["page_count"]
+            self.page_count: int = self._ask()[0]["page_count"]
         except _DiedError as death:
             raise _refusal(DocumentError, "The file", death) from None
 
     def page_file(self, number: int) -> bytes:
+        return self._ask_for_page(page=number)
+
+    def picture(self, number: int, rotation: int, side: int, quality: int) -> bytes:
+        """The page turned by that much, as WebP with about that longer side."""
+        return self._ask_for_page(page=number, picture=[rotation, side, quality])
+
+    def make_searchable(self, words: Path, out: Path) -> list[int]:
+        """See `exports.searchable`."""
+        seconds = self._file["seconds"] + self.page_count * _SECONDS_A_PAGE
         try:
-            return self._ask(number)[1]
+            reply, _ = self._ask(words=str(words.absolute()), out=str(out.absolute()), seconds=seconds)
+        except _DiedError as death:
+            cause = "took too much memory or time" if death.passed_a_cap else "crashed the program that writes it"
+            raise DocumentError("export_failed", f"The searchable PDF {cause}. The text is all kept.") from None
+        return list(reply["damaged"])
+
+    def _ask_for_page(self, **request: object) -> bytes:
+        try:
+            return self._ask(**request)[1]
         except _DiedError as death:
             self._deadly_pages += 1
             if self._deadly_pages > _MOST_DEADLY_PAGES:  # Or ten thousand of them would each take their time.
@@ -115,8 +133,8 @@ class _GuardedDocument:
         with suppress(_DiedError):
             _opener.ask({"handle": self._file["handle"], "seconds": _SECONDS, "close": True})
 
-    def _ask(self, page: int | None) -> tuple[dict[str, Any], bytes]:
-        reply, content = _opener.ask(self._file | {"page": page})
+    def _ask(self, **request: object) -> tuple[dict[str, Any], bytes]:
+        reply, content = _opener.ask(self._file | request)
         if "errno" in reply:
             raise OSError(reply["errno"], os.strerror(reply["errno"] or 0))
         if "error" in reply:
@@ -132,9 +150,9 @@ def _refusal(kind: type[PagefleetError], subject: str, death: _DiedError) -> Pag
 
 
 @contextmanager
-def open_guarded(path: Path, limits: Limits, password: str | None = None) -> Iterator[Document]:
+def open_guarded(path: Path, limits: Limits, password: str | None = None) -> Iterator[GuardedDocument]:
     """As `open_document`, but `page_file` may raise DocumentError too."""
-    document = _GuardedDocument(path, limits, password)
+    document = GuardedDocument(path, limits, password)
     try:
         yield document
     finally:

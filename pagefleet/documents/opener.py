@@ -1,5 +1,6 @@
 """The process that opens users' files for `guarded`. Requests and replies are lines of JSON, then any bytes."""
 
+import io
 import json
 import os
 import signal
@@ -17,6 +18,7 @@ from pagefleet.errors import PagefleetError
 _MEGABYTES = 900
 # qpdf keeps each page that it has copied in memory, until the file is opened afresh.
 _MOST_BYTES_COPIED = 128 * 2**20
+_PAGE_INCHES = 11
 OUT_OF_MEMORY = 3
 
 
@@ -36,14 +38,28 @@ class Opener:
             opening = open_document(Path(request["path"]), Limits(**request["limits"]), request["password"])
             self._open[handle] = stack.enter_context(opening), stack
         document = self._open[handle][0]
-        content = document.page_file(request["page"]) if request["page"] else b""
+        reply: dict[str, Any] = {"page_count": document.page_count}
+        if "words" in request:
+            from pagefleet.exports.searchable.making import make_searchable
+
+            return reply | {"damaged": make_searchable(document, Path(request["words"]), Path(request["out"]))}, b""
+        content = document.page_file(request["page"]) if "page" in request else b""
         self._copied[handle] += len(content)
-        return {"page_count": document.page_count}, content
+        return reply, _picture(content, *request["picture"]) if "picture" in request else content
 
     def _close(self, handle: str) -> None:
         del self._copied[handle]
         if handle in self._open:
             self._open.pop(handle)[1].close()
+
+
+def _picture(page_file: bytes, rotation: int, side: int, quality: int) -> bytes:
+    from pagefleet.documents.render import render, turned
+
+    image, output = render(page_file, side // _PAGE_INCHES).image, io.BytesIO()
+    image.thumbnail((side, side))
+    turned(image, rotation).save(output, "WEBP", quality=quality, method=2, icc_profile=b"", exif=b"")
+    return output.getvalue()
 
 
 def main() -> None:

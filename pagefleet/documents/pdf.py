@@ -16,7 +16,8 @@ _MULTILINE = 4096
 class PdfDocument:
     def __init__(self, path: Path, password: str | None, max_pixels: int) -> None:
         self._max_pixels = max_pixels
-        self._pdf = _open(path, password)
+        self.path, self.password = path, password
+        self._pdf = open_pdf(path, password)
         try:
             with damage_as(DocumentError, f"The PDF's list of pages is damaged. {_ADVICE}"):
                 self.page_count = len(self._pdf.pages)
@@ -56,7 +57,7 @@ class PdfDocument:
         self._pdf.close()
 
 
-def _open(path: Path, password: str | None) -> pikepdf.Pdf:
+def open_pdf(path: Path, password: str | None) -> pikepdf.Pdf:
     with damage_as(DocumentError, f"The PDF is damaged beyond repair. {_ADVICE}"):
         # One password may serve a whole folder, in which some files open without any.
         for candidate in dict.fromkeys(("", password or "")):

@@ -8,10 +8,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import cast
 
-import numpy as np
 import pypdfium2 as pdfium
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageStat
 
 from pagefleet.documents.caps import EXPANDS_HUGELY, capped
 from pagefleet.documents.file_types import HEAD_BYTES, identify
@@ -42,6 +42,12 @@ def render(page_file: bytes, dpi: int) -> Rendering:
     kind = identify(page_file[:HEAD_BYTES])
     with _within_caps():
         return _render_pdf(page_file, dpi) if kind == "PDF" else _render_image(page_file, kind)
+
+
+def turned(image: Image.Image, rotation: int) -> Image.Image:
+    """Nothing is cut off: the page grows by corners of the paper's colour."""
+    paper = tuple(ImageStat.Stat(image.resize((64, 64), Image.Resampling.NEAREST)).median)
+    return image.rotate(-rotation, Image.Resampling.BICUBIC, expand=True, fillcolor=paper) if rotation else image
 
 
 @contextmanager
@@ -95,15 +101,20 @@ def check_images_decode(page_file: bytes) -> None:
 
 def _render_image(page_file: bytes, kind: str) -> Rendering:
     with damage_as(PageError, DAMAGED_IMAGE), open_image(io.BytesIO(page_file), kind) as image:
-        x_stretch, y_stretch = _stretch_to_square_pixels(image)
+        x_stretch, y_stretch = stretch_to_square_pixels(image)
         with _native_complaints() as complaints:
             image.load()
             damaged = bool(re.search(rb"Decode|JPEGLib|Read error", complaints()))
-        upright = _grey_if_colourless(_opaque(_to_eight_bits(ImageOps.exif_transpose(image))))
+        upright = as_shown(image)
     width, height = upright.width * x_stretch, upright.height * y_stretch
     scale = min(1.0, _largest_scale(width, height))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     return Rendering(upright if size == upright.size else upright.resize(size, Image.Resampling.LANCZOS), damaged)
+
+
+def as_shown(image: Image.Image) -> Image.Image:
+    """Grey or RGB, with all of its pixels."""
+    return _grey_if_colourless(_opaque(_to_eight_bits(ImageOps.exif_transpose(image))))
 
 
 @contextmanager
@@ -130,7 +141,7 @@ def _grey_if_colourless(image: Image.Image) -> Image.Image:
     return red
 
 
-def _stretch_to_square_pixels(image: Image.Image) -> tuple[float, float]:
+def stretch_to_square_pixels(image: Image.Image) -> tuple[float, float]:
     """A fax has about half as many rows an inch as columns."""
     x_dpi, y_dpi = (float(value) for value in image.info.get("dpi") or image.info.get("resolution") or (1, 1))
     if not (x_dpi > 0 and y_dpi > 0 and 1.1 < max(x_dpi, y_dpi) / min(x_dpi, y_dpi) <= 4):
@@ -144,8 +155,9 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips at 255, which turns a 16-bit scan white."""
     if not image.mode.startswith(("I", "F")):
         return image
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(0)
-    return Image.fromarray((values * (255 / (float(values.max()) or 1))).astype(np.uint8))
+    values = image if image.mode == "F" else image.convert("I").convert("F")
+    lightest = cast(float, values.getextrema()[1])
+    return values.point(lambda value: value * (255 / lightest if lightest > 0 else 1)).convert("L")
 
 
 def _opaque(image: Image.Image) -> Image.Image:

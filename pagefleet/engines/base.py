@@ -7,12 +7,12 @@ from typing import Any, Protocol
 from PIL import Image
 
 from pagefleet.documents.images import DAMAGED_IMAGE
-from pagefleet.documents.render import check_images_decode, render
+from pagefleet.documents.render import check_images_decode, render, turned
 from pagefleet.errors import PageError, ServerError
 from pagefleet.layout.lines import enclose
 from pagefleet.paper.blank import has_legible_print, is_blank
 from pagefleet.paper.ink import Ink, survey
-from pagefleet.paper.orientation import find_rotation, turned
+from pagefleet.paper.orientation import find_rotation
 from pagefleet.results import Block, Box, Reason, Settings
 
 _FAINTEST_PRINT = 7  # In grey levels. So faint a mark counts only if it can be read.
@@ -59,6 +59,10 @@ class ServerTerms:
 
 
 class Engine(Protocol):
+    @property
+    def identity(self) -> dict[str, object]:
+        """The fields of `Settings` that only a running engine knows. A result is reused only if they are the same."""
+
     async def read(self, page_file: bytes, settings: Settings) -> Reading: ...
 
 

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 
 import numpy as np
 
@@ -27,6 +28,10 @@ _SURE = 0.95
 class PaddleEngine:
     pool: ProcessPool
     page_seconds: int
+
+    @property
+    def identity(self) -> dict[str, object]:
+        return {"model_revision": f"PP-OCRv6 small, pagefleet {version('pagefleet')}"}
 
     async def read(self, page_file: bytes, settings: Settings) -> Reading:
         return await self.pool.run(read_page, page_file, seconds=self.page_seconds)

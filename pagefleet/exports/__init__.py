@@ -1,62 +1,45 @@
-"""The files that a document result is written as. Each is written a page at a time, so length costs no memory."""
+"""The files that a document result is written as. Only their names are here; `writing` makes them."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-
-from pagefleet.exports.markdown import page_markdown
-from pagefleet.results import DocumentResult, PageResult
+import re
+from pathlib import PurePosixPath
 
 RESULT_FILE = "document.json"
+JOURNAL_FILE = ".unfinished.jsonl"
+"""In a result's folder on this machine, while its file is being read."""
 DEFAULT_FORMATS = ("json", "txt", "md")
-
-
-@dataclass(frozen=True)
-class Format:
-    file_name: str
-    content_type: str
-    write: Callable[[DocumentResult, Iterable[PageResult]], Iterator[str]]
-    """The pages are given apart from the document, whose own are not looked at."""
-
-
-def _joined(separator: str, parts: Iterable[str]) -> Iterator[str]:
-    for index, part in enumerate(parts):
-        yield separator + part if index else part
-
-
-def _to_json(document: DocumentResult, pages: Iterable[PageResult]) -> Iterator[str]:
-    yield document.model_dump_json(indent=1, exclude={"pages"}).removesuffix("\n}") + ',\n "pages": ['
-    yield from _joined(",", (f"\n{page.model_dump_json(indent=1)}".replace("\n", "\n  ") for page in pages))
-    yield "\n ]\n}\n"
-
-
-def _to_text(_: DocumentResult, pages: Iterable[PageResult]) -> Iterator[str]:
-    return _joined("\f", (page.text.replace("\f", "\n") + "\n" if page.text else "" for page in pages))
-
-
-def _to_markdown(_: DocumentResult, pages: Iterable[PageResult]) -> Iterator[str]:
-    yield from _joined("\n\n", map(page_markdown, pages))
-    yield "\n"
-
-
+TABLES = "tables/"
 # In the order of writing: document.json comes last, so that its arrival means done.
-FORMATS = {
-    "txt": Format("document.txt", "text/plain; charset=utf-8", _to_text),
-    "md": Format("document.md", "text/markdown; charset=utf-8", _to_markdown),
-    "json": Format(RESULT_FILE, "application/json", _to_json),
+FILE_NAMES = {
+    "txt": "document.txt",
+    "md": "document.md",
+    "csv": TABLES,
+    "hocr": "document.hocr",
+    "alto": "document.alto.xml",
+    "pdf": "document.pdf",
+    "html": "document.html",
+    "json": RESULT_FILE,
 }
-FILE_NAMES = {name: spec.file_name for name, spec in FORMATS.items()}
+SINGLE_FILES = [name for name in FILE_NAMES.values() if name != TABLES]
+NEED_THE_SOURCE = {"pdf", "html"}
+_CONTENT_TYPES = {
+    ".txt": "text/plain; charset=utf-8",
+    ".md": "text/markdown; charset=utf-8",
+    ".csv": "text/csv; charset=utf-8",
+    ".hocr": "text/vnd.hocr+html; charset=utf-8",
+    ".xml": "application/xml",
+    ".pdf": "application/pdf",
+    ".html": "text/html; charset=utf-8",
+    ".json": "application/json",
+}
 
 
-def formats_of(document: DocumentResult) -> list[Format]:
-    return [spec for spec in FORMATS.values() if spec.file_name in document.files]
+def table_name(page: int, number: int) -> str:
+    return f"{TABLES}page-{page:04}-{number}.csv"
 
 
-def export(document: DocumentResult) -> Iterator[tuple[Format, bytes]]:
-    """For a document that holds its pages."""
-    for spec in formats_of(document):
-        yield spec, "".join(spec.write(document, document.pages)).encode()
+def is_table(name: str) -> bool:
+    return bool(re.fullmatch(rf"{TABLES}page-[0-9]{{4,9}}-[0-9]{{1,9}}\.csv", name))
 
 
-def outdated_files(document: DocumentResult) -> list[str]:
-    """The exports that an earlier result in the same place may have left, and that are not this one's."""
-    return [name for name in FILE_NAMES.values() if name not in document.files]
+def content_type(name: str) -> str:
+    return _CONTENT_TYPES[PurePosixPath(name).suffix]

@@ -1,41 +1,184 @@
 """Markdown, in which a page's text stays text and every flagged page is marked where it stands."""
 
 import re
+from collections.abc import Iterator
 
-from pagefleet.markup import table_rows
+from lxml.html import HtmlElement
+
+from pagefleet.exports.material import blocks_of
+from pagefleet.exports.tree import grid_of, parse, text_of
 from pagefleet.results import Block, PageResult
 
-_INLINE_SYNTAX = re.compile(r"[\\`*_\[\]<>|~]|&(?=#?\w+;)")
+_INLINE_SYNTAX = re.compile(r"[\\`*_\[\]<>|~$]|&(?=#?\w+;)")
 _LINE_SYNTAX = re.compile(r"^([ \t]*)([#+=-])", re.MULTILINE)
 _LIST_NUMBER = re.compile(r"^([ \t]*\d+)([.)])(?=\s|$)", re.MULTILINE)
+_ITEM_NUMBER = re.compile(r"(\d{1,9})\\?([.)]) +")
+_NOTE_MARK = re.compile(r"\(?(\d{1,3}(?!\d)|[*†‡]+)[.)]?\s*")
+_SUPERSCRIPT_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
+_EMPHASIS = {"b": "**", "strong": "**", "i": "*", "em": "*", "del": "~~"}
+_HEADINGS = {f"h{level}": level for level in range(1, 7)}
+_BLOCK_TAGS = {"p", "div", "ul", "ol", "li", "table", "pre", "hr", "blockquote", *_HEADINGS}
+_MARGINS = {"PageHeader", "PageFooter"}
+_PICTURES = {"Picture", "Figure", "Diagram"}
 
 
 def page_markdown(page: PageResult) -> str:
     parts = [f"<!-- page {page.page} -->"]
     if page.flagged:
         reasons = " ".join(reason.message for reason in page.reasons)
-        parts.append(f"> **Page {page.page}: {page.status.replace('_', ' ')}.** {_inline(reasons)}")
-    return "\n\n".join(filter(None, parts + [_block(block) for block in page.blocks if block.text]))
+        parts.append(f"> **Page {page.page}: {page.status.replace('_', ' ')}.** {_escaped(' '.join(reasons.split()))}")
+    blocks = blocks_of(page)
+    # A page with nothing else would look empty without them.
+    blocks = [block for block in blocks if block.label not in _MARGINS] or blocks
+    marks = [_note_mark(block) for block in blocks]
+    writer = _Writer({mark: f"[^p{page.page}-{index}]" for index, mark in enumerate(filter(None, marks), 1)})
+    written = [writer.block(block) if mark is None else "" for block, mark in zip(blocks, marks, strict=True)]
+    for block, mark, text in zip(blocks, marks, written, strict=True):
+        parts.append(text if mark is None else writer.footnote(block, mark))
+    return "\n\n".join(filter(None, parts))
 
 
-def _block(block: Block) -> str:
-    if block.label == "SectionHeader":
-        return f"## {_inline(block.text)}"
-    rows = table_rows(block.html) if block.label == "Table" else []
-    cell_words = [word for row in rows for cell in row for word in cell.split()]
-    # A caption or a note may share the block, and a pipe table would leave it out.
-    if rows and cell_words == block.text.split():
-        return _table(rows)
-    text = _LINE_SYNTAX.sub(r"\1\\\2", _INLINE_SYNTAX.sub(r"\\\g<0>", block.text))
-    return _LIST_NUMBER.sub(r"\1\\\2", text).replace("\n", "  \n")
+def _note_mark(block: Block) -> str | None:
+    mark = _NOTE_MARK.match(block.text.translate(_SUPERSCRIPT_DIGITS)) if block.label == "Footnote" else None
+    return mark[1] if mark else None
 
 
-def _table(rows: list[list[str]]) -> str:
-    width = max(len(row) for row in rows)
-    cells = [[_inline(cell) for cell in row] + [""] * (width - len(row)) for row in rows]
-    cells.insert(1, ["---"] * width)
-    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+class _Writer:
+    def __init__(self, notes: dict[str, str]) -> None:
+        self._notes, self._cited = notes, set[str]()
+
+    def block(self, block: Block) -> str:
+        if not block.text:
+            return "<!-- picture -->" if block.label in _PICTURES else ""
+        tree = parse(block.html)
+        # The text is the record. Markup that does not hold all of it is not used.
+        if _letters(text_of(tree)) != _letters(block.text) or _strays_in_a_table(tree):
+            text = _paragraph(_escaped(block.text))
+        else:
+            text = "\n\n".join(self._blocks(tree))
+        if block.label == "SectionHeader" and not text.startswith("#"):
+            return f"## {_escaped(' '.join(block.text.split()))}"
+        return text
+
+    def footnote(self, block: Block, mark: str) -> str:
+        """A viewer drops a note that nothing cites, so that one stays a paragraph."""
+        if mark not in self._cited:
+            return _Writer({}).block(block)
+        self._cited.remove(mark)
+        marked = _NOTE_MARK.match(block.text.translate(_SUPERSCRIPT_DIGITS))
+        assert marked
+        return f"{self._notes[mark]}: {_paragraph(_escaped(' '.join(block.text[marked.end() :].split())))}"
+
+    def _blocks(self, parent: HtmlElement) -> Iterator[str]:
+        running = self._text(parent.text)
+        for child in parent:
+            if child.tag in _BLOCK_TAGS or (child.tag == "math" and child.get("display") == "block"):
+                yield from filter(None, [_paragraph(running), *self._block_element(child)])
+                running = ""
+            else:
+                running += self._inline_element(child)
+            running += self._text(child.tail)
+        yield from filter(None, [_paragraph(running)])
+
+    def _block_element(self, element: HtmlElement) -> Iterator[str]:
+        if element.tag in _HEADINGS:
+            title = " ".join(self._inline(element).split())
+            yield title and "#" * _HEADINGS[element.tag] + " " + re.sub("#$", r"\\#", title)
+        elif element.tag == "math":
+            yield f"$$\n{_formula(element)}\n$$"
+        elif element.tag == "pre":
+            code = element.text_content().strip("\n")
+            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
+            yield f"{fence}\n{code}\n{fence}"
+        elif element.tag == "table":
+            yield from (_paragraph(self._inline(caption)) for caption in element.iterchildren("caption"))
+            yield self._table(element)
+        elif element.tag in ("ul", "ol") and not (element.text or "").strip():
+            yield "\n".join(self._items(element))
+        else:
+            yield from self._blocks(element)
+
+    def _items(self, items: HtmlElement) -> Iterator[str]:
+        start = int(first) if re.fullmatch("[0-9]{1,8}", first := items.get("start", "")) else 1
+        for number, item in enumerate(items, start):
+            text = "\n".join([*self._blocks(item), *filter(None, [_paragraph(self._text(item.tail))])])
+            own = _ITEM_NUMBER.match(text)  # A number as it is printed wins over a count of ours.
+            marker = f"{own[1]}{own[2]} " if own else f"{number}. " if items.tag == "ol" else "- "
+            text = text[own.end() :] if own else re.sub(r"^[•●▪◦] *", "", text)
+            yield marker + text.replace("\n", "\n" + " " * len(marker))
+
+    def _table(self, table: HtmlElement) -> str:
+        """A cell is repeated down the rows that it spans, so that each row can be retrieved alone."""
+        rows = [
+            [
+                "" if cell is None or (column and row[column - 1] is cell) else self._cell(cell)
+                for column, cell in enumerate(row)
+            ]
+            for row in grid_of(table)
+        ]
+        rows[1:1] = [["---"] * len(row) for row in rows[:1]]
+        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+    def _cell(self, cell: HtmlElement) -> str:
+        return re.sub(r"(?<!\\)\|", r"\\|", " ".join(self._inline(cell).split()))
+
+    def _inline(self, parent: HtmlElement) -> str:
+        return self._text(parent.text) + "".join(self._inline_element(one) + self._text(one.tail) for one in parent)
+
+    def _inline_element(self, element: HtmlElement) -> str:
+        tag = element.tag
+        if not isinstance(tag, str):  # A comment.
+            return ""
+        if tag == "math":
+            return f"${formula}$" if (formula := _formula(element)) else ""
+        if tag == "input":
+            return _escaped(text_of(element)) + " "
+        if tag == "sup" and (citation := self._citation(text_of(element))):
+            return citation
+        inner = self._inline(element)
+        if tag in ("sup", "sub"):
+            return f"<{tag}>{inner}</{tag}>"
+        if tag in _EMPHASIS and (words := re.fullmatch(r"(\W*?)(\w(?:[^\n]*\w)?)(\W*)", inner)) and "\\" not in inner:
+            return f"{words[1]}{_EMPHASIS[tag]}{words[2]}{_EMPHASIS[tag]}{words[3]}"
+        return f"\n{inner}" if tag in ("br", "td", "th", *_BLOCK_TAGS) else inner
+
+    def _text(self, text: str | None) -> str:
+        escaped = _escaped(re.sub(r"[ \t\r\n\f]+", " ", text or ""))
+        return re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda mark: self._citation(mark[0]) or mark[0], escaped)
+
+    def _citation(self, text: str) -> str | None:
+        if (mark := text.translate(_SUPERSCRIPT_DIGITS).strip("() ")) in self._notes:
+            self._cited.add(mark)
+        return self._notes.get(mark)
 
 
-def _inline(text: str) -> str:
-    return _INLINE_SYNTAX.sub(r"\\\g<0>", " ".join(text.split()))
+def _formula(element: HtmlElement) -> str:
+    """A viewer that knows no maths must find no markup in it either."""
+    formula = " ".join(element.text_content().split()).replace("<", r"\lt ").replace(">", r"\gt ").replace("](", "] (")
+    return re.sub(r"(?<!\\)\$", r"\\$", formula).strip()
+
+
+def _strays_in_a_table(tree: HtmlElement) -> bool:
+    """Text between a table's cells has no place in its grid."""
+    holders = tree.iter("table", "thead", "tbody", "tfoot", "tr")
+    parts = {"caption", "thead", "tbody", "tfoot", "tr"}
+    return any(
+        (holder.text or "").strip()
+        or any(
+            (one.tail or "").strip() or one.tag not in ({"td", "th"} if holder.tag == "tr" else parts) for one in holder
+        )
+        for holder in holders
+    )
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text))
+
+
+def _escaped(text: str) -> str:
+    return _INLINE_SYNTAX.sub(r"\\\g<0>", text)
+
+
+def _paragraph(escaped: str) -> str:
+    text = "\n".join(line.strip() for line in escaped.splitlines() if line.strip())
+    return _LIST_NUMBER.sub(r"\1\\\2", _LINE_SYNTAX.sub(r"\1\\\2", text)).replace("\n", "  \n")

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageStat
 
 from pagefleet.paper.ink import Survey
 from pagefleet.paper.samples import letters_read, spots
@@ -33,12 +32,6 @@ def find_rotation(page: Survey) -> int:
         if (winner and _letters(read[winner]) >= 2 * _ENOUGH_LETTERS) or not any(map(_letters, read.values())):
             break
     return (winner - skew) % 360
-
-
-def turned(image: Image.Image, rotation: int) -> Image.Image:
-    """Nothing is cut off: the page grows by corners of the paper's colour."""
-    paper = tuple(ImageStat.Stat(image.resize((64, 64), Image.Resampling.NEAREST)).median)
-    return image.rotate(-rotation, Image.Resampling.BICUBIC, expand=True, fillcolor=paper) if rotation else image
 
 
 def _letters(texts: list[str]) -> int:

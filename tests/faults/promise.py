@@ -104,12 +104,11 @@ def check_at_rest(world):
 
 def run_to_rest(world, within=4 * 86_400):
     """In small steps while workers have pages, and in large ones while only timers run."""
-    stack, waited = world.stack, 0
-    while (
-        any("watched" in item or "flying_for" in item for item in stack.dynamodb.items.values())
-        or world.endpoint.workers
+    stack, endpoints, waited = world.stack, world.runpod.endpoints.values(), 0
+    while any("watched" in item or "flying_for" in item for item in stack.dynamodb.items.values()) or any(
+        endpoint.workers for endpoint in endpoints
     ):
-        busy = world.endpoint.workers or world.endpoint.jobs.counts()["IN_QUEUE"]
+        busy = any(endpoint.workers or endpoint.jobs.counts()["IN_QUEUE"] for endpoint in endpoints)
         step = 30 if busy else max(120, min(waited / 2, 4 * 3600))
         world.run(step, step=step)
         waited += step

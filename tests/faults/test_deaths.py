@@ -15,11 +15,11 @@ from tests.support.scripted_workers import Workers
 class OneDeath(Faults):
     def __init__(self, function, write):
         super().__init__()
-        self._function, self._writes_left = function, write
+        self._function, self.writes_left = function, write
 
     def dies_after_write(self):
-        self._writes_left -= self.running[-1].function == self._function
-        return self.running[-1].function == self._function and self._writes_left == 0
+        self.writes_left -= self.running[-1].function == self._function
+        return self.running[-1].function == self._function and self.writes_left == 0
 
 
 def insistently(request):

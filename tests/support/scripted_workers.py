@@ -50,6 +50,7 @@ class Workers:
     poison: set = field(default_factory=set)  # The texts of pages that kill their worker.
     fate: object = lambda task: None  # See _end.
     more: dict = field(default_factory=dict)  # Further fields for every result.
+    more_for: object = lambda task: {}  # And for some.
     started: list = field(default_factory=list)
     ended_busy: int = 0
     read: list = field(default_factory=list)
@@ -132,4 +133,5 @@ class Workers:
         if self.failure and self.failing_job in (None, task["job_id"]):
             result |= {"status": "failed", "text": "", "reasons": [{"code": self.failure, "message": "Scripted."}]}
         stored = {"job_id": task["job_id"], "result": {**result, "diagnostics": diagnostics, **self.more}}
+        stored["result"] |= self.more_for(task)
         http.put(task["result_url"], json=stored, headers=PUT_HEADERS)

@@ -1,14 +1,13 @@
 import json
 
 import pytest
-from markdown_it import MarkdownIt
 
 from pagefleet import Block, DocumentResult, PageResult, Reason
 from pagefleet.assembly import DocumentFacts, assemble
 from pagefleet.config import load_config
-from pagefleet.exports import export
 from pagefleet.markup import html_to_text
 from pagefleet.options import Options
+from tests.support.results import exported
 
 
 def page(number, status="ok", text="", html="", label="Text", code="why", **diagnostics):
@@ -24,7 +23,7 @@ def document(*pages, **options):
 
 
 def files(result):
-    return {spec.file_name: content.decode() for spec, content in export(result)}
+    return {name: content.decode() for name, content in exported(result).items()}
 
 
 @pytest.mark.parametrize(
@@ -72,25 +71,6 @@ def test_keys_that_no_schema_names_survive():
 
 
 @pytest.mark.parametrize(
-    "text", ["# 1", "1. one", "- a", "<script>x</script>", "*a* _b_ [c](d) `e`", "&amp;", "a\n==="]
-)
-def test_in_markdown_text_stays_text(text):
-    markdown = files(document(page(1, text=text)))["document.md"].removeprefix("<!-- page 1 -->")
-    html = MarkdownIt().render(markdown)
-    assert html.startswith("<p>")
-    assert html_to_text(html) == text
-
-
-def test_markdown_has_headings_tables_and_a_mark_on_each_flagged_page():
-    table = "<table><tr><th colspan=2>A</th></tr><tr><td>1|2</td><td><p>3</p></td></tr></table>"
-    pages = page(1, text="Title", label="SectionHeader"), page(2, "truncated", html_to_text(table), table, "Table")
-    assert files(document(*pages))["document.md"] == (
-        "<!-- page 1 -->\n\n## Title\n\n<!-- page 2 -->\n\n> **Page 2: truncated.** Something is amiss.\n\n"
-        "| A |  |\n| --- | --- |\n| 1\\|2 | 3 |\n"
-    )
-
-
-@pytest.mark.parametrize(
     ("html", "text"),
     [
         ("<p>One <b>bold</b>\n word</p><p>Two<br>lines &amp; more</p>", "One bold word\nTwo\nlines & more"),
@@ -98,6 +78,7 @@ def test_markdown_has_headings_tables_and_a_mark_on_each_flagged_page():
         ('<input type="checkbox" checked>Yes <input type="checkbox">No <input value="Rossi">', "[x] Yes [ ] No Rossi"),
         ("<pre>if a:\n    b</pre>", "if a:\n    b"),
         ("<math>a < b</math>", "a < b"),
+        ("<math>a<b</math> and <math>c>d</math>", "a<b and c>d"),
     ],
 )
 def test_text_from_html(html, text):

@@ -36,6 +36,12 @@ class ServedEngine:
     page_seconds: float
     places: asyncio.Semaphore
     vocabulary: Vocabulary | None
+    configured_revision: str | None = None
+
+    @property
+    def identity(self) -> dict[str, object]:
+        names = dict.fromkeys(filter(None, (self.configured_revision, self.server.model, self.server.weights)))
+        return {"model_revision": ", ".join(names), "served_ctx": self.server.window}
 
     async def read(self, page_file: bytes, settings: Settings) -> Reading:
         assert settings.max_tokens is not None
@@ -122,7 +128,9 @@ async def open_served(
         if dialect.find_vocabulary:
             vocabulary = await _check_tokenizer(server, dialect.find_vocabulary(model))
         places = asyncio.Semaphore(server.slots + 1 if server.slots else model.fleet.pages_held)
-        yield ServedEngine(dialect, server, pool, model.ctx, model.page_seconds, places, vocabulary)
+        yield ServedEngine(
+            dialect, server, pool, model.ctx, model.page_seconds, places, vocabulary, model.pinned_weights
+        )
 
 
 async def _check_tokenizer(server: ModelServer, path: Path | None) -> Vocabulary | None:

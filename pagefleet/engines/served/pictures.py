@@ -8,9 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from pagefleet.documents.render import render
+from pagefleet.documents.render import render, turned
 from pagefleet.engines.base import Sheet, render_sheet
-from pagefleet.paper.orientation import turned
 from pagefleet.results import Box
 
 Fit = Callable[[Image.Image], Image.Image]

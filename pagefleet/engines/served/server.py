@@ -40,7 +40,7 @@ class ModelServer:
         self._away_since: float | None = None
         self._streams = 0
         self.address = without_credentials(url)
-        self.model = ""
+        self.model = self.weights = ""
         self.window: int | None = None
         self.slots: int | None = None
 
@@ -66,7 +66,7 @@ class ModelServer:
         entry = (named or models)[0]
         if not named:
             logger.warning("%s serves %s, not %s; reading with it", self.address, entry["id"], names[0])
-        self.model = entry["id"]
+        self.model, self.weights = entry["id"], str(entry.get("root") or "")
         self.window = _count(entry.get("max_model_len"))
         if self.window is None:  # llama-server gives its window and slots elsewhere.
             props = await self._get_json("/props")

@@ -42,7 +42,9 @@ class S3:
         self.after_change = lambda bucket, key: None
         self._rules, self._sqs, self._folder, self._numbers = rules, sqs, folder, count()
 
-    def put_object(self, Bucket, Key, Body, Metadata=None, IfNoneMatch=None, **_):
+    def put_object(self, Bucket, Key, Body, Metadata=None, IfNoneMatch=None, IfMatch=None, **_):
+        if IfMatch:
+            self._find(Bucket, Key, IfMatch)
         if IfNoneMatch and Key in self.buckets[Bucket]:
             raise refusal("PreconditionFailed")
         source, digest = io.BytesIO(Body) if isinstance(Body, bytes) else Body, hashlib.md5()

@@ -1,0 +1,77 @@
+"""Starting a redo of a finished job. More exports are a redo that reads no page."""
+
+import hashlib
+import uuid
+
+from lambdas.environment import Services
+from lambdas.publishing import RESULT_REPLACED, result_was_replaced
+from lambdas.stores.files import password_key
+from lambdas.stores.jobs import Job, derived_job_id
+from pagefleet.errors import PagefleetError
+from pagefleet.jobs import ExportRequest, RedoRequest
+from pagefleet.redo import options_for_redo, pages_to_redo
+
+_BUSY = "not_finished", "The job, or a redo of it, is still running. Ask again when it is done."
+
+
+def is_running(redo: Job) -> bool:
+    return not (redo.finished or redo.deleted_at)
+
+
+def running_redo(services: Services, job: Job) -> Job | None:
+    redo = services.jobs.get(job.redo_id) if job.redo_id else None
+    return redo if redo and is_running(redo) else None
+
+
+def start_redo(services: Services, job: Job, request: RedoRequest | ExportRequest, idempotency_key: str | None) -> None:
+    redo_id = derived_job_id(job.id, "redo", idempotency_key) if idempotency_key else uuid.uuid4().hex
+    asked = request.model_dump_json(exclude={"password": True, "options": {"password"}})
+    fingerprint = hashlib.sha256(asked.encode()).hexdigest()
+    if job.redo_id != redo_id:
+        _check_may_start(services, job)
+    redo = services.jobs.get(redo_id) if idempotency_key else None
+    if redo is None and job.redo_id == redo_id:
+        return  # It ended so long ago that it is erased.
+    redo = redo or _create(services, job, request, redo_id, fingerprint)
+    if redo.fingerprint != fingerprint or (redo.deleted_at and job.redo_id != redo_id):
+        raise PagefleetError("idempotency_conflict", "This Idempotency-Key was used for another request.")
+    if job.redo_id != redo_id:
+        if job.redo_id:
+            services.jobs.mark_deleted(job.redo_id)  # One that was given up has not erased itself.
+        if not services.jobs.begin_redo(job, redo_id) and (services.jobs.get(job.id) or job).redo_id != redo_id:
+            services.jobs.mark_deleted(redo_id)
+            raise PagefleetError(*_BUSY)
+    (services.queues.ask_assemble if redo.exports_to_add else services.queues.ask_split)(redo_id)
+
+
+def _check_may_start(services: Services, job: Job) -> None:
+    if not job.finished or running_redo(services, job):
+        raise PagefleetError(*_BUSY)
+    if not (job.result_prefix and job.pages_done):
+        raise PagefleetError("nothing_to_redo", "The job has no pages, since its file was not read. Send it again.")
+    if result_was_replaced(services.files, job):
+        raise PagefleetError(*RESULT_REPLACED)
+
+
+def _create(services: Services, job: Job, request: RedoRequest | ExportRequest, redo_id: str, fingerprint: str) -> Job:
+    redo = Job(
+        **job.model_dump(include={"owner", "name", "settings", "file", "sha256"}),
+        id=redo_id,
+        status="queued",
+        redo_of=job.id,
+        fingerprint=fingerprint,
+    )
+    if isinstance(request, RedoRequest):
+        options, password = request.options, request.options.password
+        pages = pages_to_redo(options.pages, job.flagged, job.page_count)
+        redo.settings = services.config.settings_for(options_for_redo(options, job.settings))
+        redo.settings.pages = pages
+    elif job.error:
+        raise PagefleetError("nothing_to_redo", "The job failed, so it has no text to export. Redo it first.")
+    else:
+        redo.status, redo.pages_total, redo.split_done = "running", 0, True
+        redo.exports_to_add, password = list(request.formats), request.password
+    if password:
+        services.files.put_work(password_key(redo_id), password.encode())
+        redo.has_password = True
+    return services.jobs.create(redo)

@@ -1,0 +1,121 @@
+"""`pagefleet export` and `pagefleet redo`: more files, or better pages, for results that are already there."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from pagefleet.assembly import DocumentFacts
+from pagefleet.cli.addresses import address, deployment
+from pagefleet.cli.local import open_local
+from pagefleet.cli.remote import open_remote
+from pagefleet.cli.result_folders import DRAFT, open_result, write_result
+from pagefleet.cli.terminal import Report
+from pagefleet.config import Limits, load_config
+from pagefleet.documents import file_sha256
+from pagefleet.documents.guarded import GuardedDocument, open_guarded
+from pagefleet.errors import DocumentError, UsageError
+from pagefleet.exports import RESULT_FILE
+from pagefleet.options import Options
+from pagefleet.page_ranges import format_ranges
+from pagefleet.redo import merge, options_for_redo, pages_to_redo
+from pagefleet.results import DocumentResult
+from pagefleet.spool import PageSpool, temporary_spool
+
+
+@dataclass(frozen=True)
+class Request:
+    paths: list[Path]
+    options: Options
+    source: Path | None
+    config: Path | None
+    server: str | None = None
+    api: str | None = None
+    timeout: int = 0
+
+
+def export(request: Request) -> int:
+    report, limits = Report(), load_config(request.config).limits
+    for folder in _result_folders(request):
+        with report.refusals(folder), open_result(folder) as (document, pages):
+            if document.error:
+                raise UsageError("nothing_to_export", f"It failed, and has no text. {document.error.message}")
+            document.files = [name for name in document.files if (folder / name).exists()]
+            wanted = request.options.formats or document.settings.formats
+            write_result(folder, document, pages, partial(_open_source, document, request, limits), wanted)
+            report.file_done(document, folder)
+    return report.close(None)
+
+
+async def redo(request: Request) -> int:
+    report, limits = Report(), load_config(request.config).limits
+    for folder in _result_folders(request):
+        with report.refusals(folder), open_result(folder) as (earlier, pages):
+            if not earlier.pages:
+                raise UsageError("nothing_to_redo", "The file was never opened. Mend that, and run pagefleet ocr.")
+            if request.options.pages is None and not earlier.summary.flagged_pages:
+                report.file_done(earlier, folder, reused=True)
+                continue
+            document = await (_redo_there if request.api else _redo_here)(earlier, pages, request, report)
+            write_result(folder, document, pages, partial(_open_source, document, request, limits))
+            report.file_done(document, folder)
+    return report.close(None)
+
+
+async def _redo_here(earlier: DocumentResult, pages: PageSpool, request: Request, report: Report) -> DocumentResult:
+    numbers = pages_to_redo(request.options.pages, format_ranges(earlier.summary.flagged_pages), earlier.page_count)
+    options, path = options_for_redo(request.options, earlier.settings), _source_path(earlier, request.source)
+    server = None if request.server is None else address("--server", request.server)
+    async with open_local(load_config(request.config), options, server, report) as place:
+        place.settings.pages = numbers
+        with temporary_spool() as readings:
+            await place.read(path, DocumentFacts(earlier.job_id, earlier.name, None, place.settings), readings)
+            return merge(earlier, pages, readings, place.settings)
+
+
+async def _redo_there(earlier: DocumentResult, pages: PageSpool, request: Request, report: Report) -> DocumentResult:
+    shown = request.options.model_copy(update={"model": request.options.model or earlier.settings.model})
+    async with open_remote(*deployment(request.api), shown, request.timeout, report) as place:
+        document = await place.redo(earlier.job_id, request.options, pages)
+    document.source = earlier.source
+    return document
+
+
+@contextmanager
+def _open_source(document: DocumentResult, request: Request, limits: Limits) -> Iterator[GuardedDocument]:
+    with open_guarded(_source_path(document, request.source), limits, request.options.password) as source:
+        yield source
+
+
+def _source_path(document: DocumentResult, given: Path | None) -> Path:
+    """`given` is the file, or a folder that holds it under its name."""
+    known = urlsplit(document.source or "")
+    if given:
+        path = given / document.name if given.is_dir() else given
+    elif known.scheme == "file":
+        path = Path(unquote(known.path, errors="surrogateescape"))
+    else:
+        raise DocumentError("source_unreadable", "The scan is not on this machine. Name a copy with --source.")
+    if not path.is_file():
+        raise DocumentError("source_unreadable", f"The scan is not at {path}. Name it with --source.")
+    if file_sha256(path) != document.sha256:
+        raise DocumentError("source_changed", f"{path} is not the file that was read. Name that one with --source.")
+    return path
+
+
+def _result_folders(request: Request) -> list[Path]:
+    folders: list[Path] = []
+    for path in request.paths:
+        found = [path.parent] if path.name == RESULT_FILE and path.is_file() else []
+        for folder, children, files in os.walk(path):
+            children[:] = sorted(child for child in children if child != DRAFT)
+            found += [Path(folder)] * (RESULT_FILE in files)
+        if not found:
+            raise UsageError(
+                "no_such_file", f"There is no {RESULT_FILE} at {path}. Name a result, or a folder of them."
+            )
+        folders += found
+    return list(dict.fromkeys(folders))

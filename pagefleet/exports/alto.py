@@ -1,0 +1,79 @@
+"""ALTO 4."""
+
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+
+from pagefleet.exports.material import (
+    Material,
+    blocks_of,
+    has_unplaced_text,
+    lines_of,
+    unplaced_note,
+    words_of,
+    xml_safe,
+)
+from pagefleet.results import Block, Box, PageResult, Reason, TextLine
+
+_LABELS = ("SectionHeader", "PageHeader", "PageFooter", "Table", "ListGroup", "Caption", "Footnote", "Equation")
+_QUALITIES = {"ok": "OK", "blank": "OK", "failed": "Missing", "not_read": "Missing"}
+_HEAD = """<?xml version="1.0" encoding="UTF-8"?>
+<alto xmlns="http://www.loc.gov/standards/alto/ns-v4#" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+ xsi:schemaLocation="http://www.loc.gov/standards/alto/ns-v4# http://www.loc.gov/standards/alto/v4/alto-4-2.xsd">
+<Description>
+<MeasurementUnit>pixel</MeasurementUnit>
+<sourceImageInformation><fileName>{name}</fileName></sourceImageInformation>
+<Processing ID="reading"><processingSoftware><softwareName>pagefleet</softwareName></processingSoftware></Processing>
+</Description>
+<Tags>{tags}</Tags>
+<Layout>
+"""
+
+
+def write_alto(material: Material, path: Path) -> Reason | None:
+    tags, unplaced = "".join(f'<LayoutTag ID="{label}" LABEL="{label}"/>' for label in _LABELS), []
+    with path.open("w", encoding="utf-8") as file:
+        file.write(_HEAD.format(name=_text(material.document.name), tags=tags))
+        for page in material.pages:
+            file.writelines(_page(page))
+            unplaced += [page.page] * has_unplaced_text(page)
+        file.write("</Layout>\n</alto>\n")
+    return unplaced_note(unplaced, "its lines and words have no position")
+
+
+def _page(page: PageResult) -> Iterator[str]:
+    size = f' WIDTH="{page.width}" HEIGHT="{page.height}"' if page.width and page.height else ""
+    detail = _text(" ".join([page.status, *(reason.code for reason in page.reasons)]))
+    yield f'<Page ID="page_{page.page}" PHYSICAL_IMG_NR="{page.page}"{size} '
+    yield f'QUALITY="{_QUALITIES.get(page.status, "Damaged")}" QUALITY_DETAIL="{detail}">\n'
+    yield f'<PrintSpace HPOS="0" VPOS="0"{size}>\n'
+    for number, block in enumerate(blocks_of(page), 1):
+        yield from _block(block, f"block_{page.page}_{number}")
+    yield "</PrintSpace>\n</Page>\n"
+
+
+def _block(block: Block, name: str) -> Iterator[str]:
+    if not block.text:
+        yield f'<Illustration ID="{name}"{_place(block.bbox)} TYPE="{_text(block.label)}"/>\n'
+        return
+    tag = f' TAGREFS="{block.label}"' if block.label in _LABELS else ""
+    yield f'<TextBlock ID="{name}"{_place(block.bbox)}{tag}>\n'
+    for line in lines_of(block):
+        strings = (_string(word.text, word.bbox, line) for word in words_of(line))
+        yield f"<TextLine{_place(line.bbox)}>{'<SP/>'.join(strings)}</TextLine>\n"
+    for words in filter(None, map(str.split, block.text.splitlines() if block.bbox is None else ())):
+        yield f"<TextLine>{'<SP/>'.join(_string(word, None, None) for word in words)}</TextLine>\n"
+    yield "</TextBlock>\n"
+
+
+def _string(text: str, box: Box | None, line: TextLine | None) -> str:
+    sure = f' WC="{line.confidence}"' if line and line.confidence is not None else ""
+    return f'<String CONTENT="{_text(text)}"{_place(box)}{sure}/>'
+
+
+def _place(box: Box | None) -> str:
+    return f' HPOS="{box[0]}" VPOS="{box[1]}" WIDTH="{box[2] - box[0]}" HEIGHT="{box[3] - box[1]}"' if box else ""
+
+
+def _text(text: str) -> str:
+    return escape(xml_safe(text))

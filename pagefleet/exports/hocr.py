@@ -1,0 +1,84 @@
+"""hOCR 1.2, as XHTML."""
+
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+
+from pagefleet.exports.material import (
+    Material,
+    blocks_of,
+    has_unplaced_text,
+    lines_of,
+    unplaced_note,
+    words_of,
+    xml_safe,
+)
+from pagefleet.results import Block, Box, PageResult, Reason
+
+_CLASSES = {
+    "PageHeader": "ocr_header",
+    "PageFooter": "ocr_footer",
+    "Table": "ocr_table",
+    "Caption": "ocr_caption",
+    **dict.fromkeys(("Picture", "Figure", "Diagram"), "ocr_image"),
+}
+_CAPABILITIES = " ".join(["ocr_page ocr_carea ocr_par ocr_line ocrx_word", *sorted(set(_CLASSES.values()))])
+_HEAD = """<?xml version="1.0" encoding="UTF-8"?>
+<!DOCTYPE html>
+<html xmlns="http://www.w3.org/1999/xhtml">
+<head>
+<title>{name}</title>
+<meta http-equiv="Content-Type" content="text/html; charset=utf-8"/>
+<meta name="ocr-system" content="pagefleet"/>
+<meta name="ocr-capabilities" content="{capabilities}"/>
+<meta name="ocr-number-of-pages" content="{pages}"/>
+</head>
+<body>
+"""
+
+
+def write_hocr(material: Material, path: Path) -> Reason | None:
+    document, unplaced = material.document, []
+    with path.open("w", encoding="utf-8") as file:
+        file.write(_HEAD.format(name=_text(document.name), capabilities=_CAPABILITIES, pages=len(document.pages)))
+        for page in material.pages:
+            file.writelines(_page(page))
+            unplaced += [page.page] * has_unplaced_text(page)
+        file.write("</body>\n</html>\n")
+    return unplaced_note(unplaced, "it stands in paragraphs that have no box")
+
+
+def _page(page: PageResult) -> Iterator[str]:
+    title = f"{_bbox((0, 0, page.width or 0, page.height or 0))}; ppageno {page.page - 1}"
+    reasons = _text(" ".join(reason.code for reason in page.reasons))
+    yield f'<div class="ocr_page" id="page_{page.page}" title="{title}" '
+    yield f'data-status="{page.status}" data-reasons="{reasons}" data-rotation="{page.rotation}">\n'
+    for block in blocks_of(page):
+        yield from _block(block)
+    yield "</div>\n"
+
+
+def _block(block: Block) -> Iterator[str]:
+    if block.bbox is None:
+        yield f'<p class="ocr_par">{_text(block.text)}</p>\n'
+        return
+    yield f'<div class="{_CLASSES.get(block.label, "ocr_carea")}" title="{_bbox(block.bbox)}">'
+    if lines := lines_of(block):
+        yield f'<p class="ocr_par" title="{_bbox(block.bbox)}">\n'
+        for line in lines:
+            sure = "" if line.confidence is None else f"; x_wconf {round(100 * line.confidence)}"
+            words = (
+                f'<span class="ocrx_word" title="{_bbox(word.bbox)}{sure}">{_text(word.text)}</span>'
+                for word in words_of(line)
+            )
+            yield f'<span class="ocr_line" title="{_bbox(line.bbox)}">{" ".join(words)}</span>\n'
+        yield "</p>"
+    yield "</div>\n"
+
+
+def _bbox(box: Box) -> str:
+    return "bbox {} {} {} {}".format(*box)
+
+
+def _text(text: str) -> str:
+    return escape(xml_safe(text))

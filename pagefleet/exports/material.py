@@ -1,0 +1,64 @@
+"""What exports are made from."""
+
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from pagefleet.documents.guarded import GuardedDocument
+from pagefleet.page_ranges import format_ranges
+from pagefleet.results import Block, DocumentResult, PageResult, Reason, TextLine
+from pagefleet.spool import PageSpool
+
+SourceOpener = Callable[[], AbstractContextManager[GuardedDocument]]
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Material:
+    document: DocumentResult
+    """With its pages' outlines only."""
+    pages: PageSpool
+    source: Callable[[], GuardedDocument]
+    """The file that was read. Raises PagefleetError if it cannot be had."""
+
+
+def blocks_of(page: PageResult) -> list[Block]:
+    """A page's text is exported even if its engine gave no blocks."""
+    return page.blocks or ([Block(label="Text", bbox=None, text=page.text, html="")] if page.text else [])
+
+
+def lines_of(block: Block) -> list[TextLine]:
+    """Where no lines were placed, those of the text share the block's box evenly. Without one there are none."""
+    if block.lines or block.bbox is None:
+        return [line for line in block.lines if line.text.strip()]
+    texts = [text for text in block.text.splitlines() if text.strip()]
+    left, top, right, bottom = block.bbox
+    edges = [top + (bottom - top) * index // max(1, len(texts)) for index in range(len(texts) + 1)]
+    return [TextLine(text=text, bbox=(left, edges[index], right, edges[index + 1])) for index, text in enumerate(texts)]
+
+
+def words_of(line: TextLine) -> list[TextLine]:
+    """Where their boxes are not known, the words share the line's by their length."""
+    words = line.text.split()
+    if len(line.words) == len(words):
+        return [TextLine(text=word, bbox=box) for word, box in zip(words, line.words, strict=True)]
+    left, top, right, bottom = line.bbox
+    step = (right - left) / len(line.text)
+    return [
+        TextLine(text=word[0], bbox=(left + round(word.start() * step), top, left + round(word.end() * step), bottom))
+        for word in re.finditer(r"\S+", line.text)
+    ]
+
+
+def has_unplaced_text(page: PageResult) -> bool:
+    return any(block.text and block.bbox is None for block in blocks_of(page))
+
+
+def unplaced_note(numbers: list[int], consequence: str) -> Reason | None:
+    message = f"The model gave no boxes for text on pages {format_ranges(numbers)}, so {consequence}."
+    return Reason(code="text_not_placed", message=message) if numbers else None
+
+
+def xml_safe(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", text)

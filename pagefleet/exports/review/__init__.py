@@ -1,0 +1,54 @@
+"""The review page: one file that works offline, with the worst pages first."""
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+
+from pagefleet.exports.material import Material
+from pagefleet.exports.review.page import page_section, text
+from pagefleet.exports.review.scans import Scans
+from pagefleet.results import WORST_FIRST, DocumentResult, PageResult, Reason
+
+
+def write_review(material: Material, path: Path) -> Reason | None:
+    document = material.document
+    order = [page.page for page in sorted(document.pages, key=_worst_first)]
+    scans = Scans(material, len(order))
+    style, script = (files(__name__).joinpath(name).read_text("utf-8") for name in ("style.css", "script.js"))
+    policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write('<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n')
+        file.write(f'<meta http-equiv="Content-Security-Policy" content="{policy}; base-uri \'none\'">\n')
+        file.write('<meta name="viewport" content="width=device-width, initial-scale=1">\n')
+        file.write(f"<title>{text(document.name)}: review</title><style>{style}</style></head><body>\n")
+        file.writelines(_header(document))
+        file.write("<main>\n")
+        for page in map(material.pages.__getitem__, order):
+            file.writelines(page_section(page, document.settings, scans.of(page)))
+        file.write(f"</main><script>{script}</script></body></html>\n")
+    return scans.note()
+
+
+def _worst_first(page: PageResult) -> tuple[int, int, int]:
+    return min(WORST_FIRST.index(page.status), WORST_FIRST.index("ok")), -len(page.reasons), page.page
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _header(document: DocumentResult) -> Iterator[str]:
+    counts = Counter(page.status for page in document.pages)
+    flagged = len(document.summary.flagged_pages)
+    yield f"<header><h1><bdi>{text(document.name)}</bdi></h1>"
+    yield f"<p>{flagged:,} of {counts.total():,} pages flagged, worst first</p>"
+    yield '<nav aria-label="Show pages by status">'
+    for status in (status for status in WORST_FIRST if status in counts):
+        yield f'<label class="badge {status}"><input type="checkbox" value="{status}" checked> '
+        yield f"{status.replace('_', ' ')} {counts[status]:,}</label>"
+    yield '</nav><label>Page <input id="go" type="number" min="1"></label>'
+    yield '<p class="keys"><kbd>j</kbd> <kbd>k</kbd> pages, <kbd>n</kbd> <kbd>p</kbd> blocks, <kbd>g</kbd> go to</p>'
+    yield "</header>\n"

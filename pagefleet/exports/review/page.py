@@ -1,0 +1,78 @@
+"""One page's part of the review page. All that it shows comes from a model or a stranger's file."""
+
+import re
+from collections.abc import Iterator
+from html import escape
+
+import nh3
+
+from pagefleet.explanation import how_it_was_read
+from pagefleet.exports.material import blocks_of, xml_safe
+from pagefleet.markup import html_to_text, with_maths_escaped
+from pagefleet.results import Block, Box, PageResult, Settings
+
+_TAGS = {"b", "br", "code", "del", "div", "em", "hr", "i", "p", "pre", "small", "strong", "sub", "sup", "u"}
+_TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "li", "ol", "ul"}
+_TAGS |= {"caption", "table", "tbody", "td", "tfoot", "th", "thead", "tr"}
+_ATTRIBUTES = {"*": set[str](), "td": {"colspan", "rowspan"}, "th": {"colspan", "rowspan"}, "ol": {"start"}}
+_DOUBTFUL_CONFIDENCE = 0.9
+
+
+def text(untrusted: str) -> str:
+    return escape(xml_safe(untrusted))
+
+
+def page_section(page: PageResult, settings: Settings, scan: str | None) -> Iterator[str]:
+    """`scan` is a data URL."""
+    blocks = blocks_of(page)
+    places = [box for reason in page.reasons for box in reason.places or ()]
+    places += [line.bbox for block in blocks for line in block.lines if (line.confidence or 1) < _DOUBTFUL_CONFIDENCE]
+    turned = f", turned {page.rotation}°" if page.rotation else ""
+    yield f'<section id="page-{page.page}" data-status="{page.status}" tabindex="-1"><h2>Page {page.page} '
+    yield f'<span class="badge {page.status}">{page.status.replace("_", " ")}</span> '
+    yield f"<small>{text(page.model)}{turned}</small></h2>"
+    for reason in page.reasons:
+        yield f'<p class="reason">{text(reason.message)} <code>{text(reason.code)}</code></p>'
+    if account := how_it_was_read(page, settings):
+        lines = text("\n".join(account))
+        yield f"<details{' open' * page.flagged}><summary>How it was read</summary><pre>{lines}</pre></details>"
+    yield '<div class="sides"><figure>'
+    yield from _figure(page, blocks, places, scan)
+    yield '</figure><div class="text">'
+    for index, block in enumerate(blocks):
+        doubted = block.bbox is not None and any(_overlap(block.bbox, place) for place in places)
+        yield f'<article data-block="{index}" title="{text(block.label)}" dir="auto" class="{"doubt" * doubted}">'
+        yield f"{_sanitised(block)}</article>"
+    yield ("" if blocks else '<p class="none">No text.</p>') + "</div></div></section>\n"
+
+
+def _figure(page: PageResult, blocks: list[Block], places: list[Box], scan: str | None) -> Iterator[str]:
+    size = f' width="{page.width}" height="{page.height}"' if page.width and page.height else ""
+    if scan:
+        yield f'<img loading="lazy" alt="Scan of page {page.page}"{size} src="{scan}">'
+    else:
+        yield "<figcaption>This page's scan is not in this file.</figcaption>"
+    if size:
+        yield f'<svg viewBox="0 0 {page.width} {page.height}" aria-hidden="true">'
+        yield from (_rectangle(block.bbox, f'data-block="{index}"') for index, block in enumerate(blocks) if block.bbox)
+        yield from (_rectangle(place, 'class="doubt"') for place in places)
+        yield "</svg>"
+
+
+def _rectangle(box: Box, attribute: str) -> str:
+    return f'<rect {attribute} x="{box[0]}" y="{box[1]}" width="{box[2] - box[0]}" height="{box[3] - box[1]}"/>'
+
+
+def _overlap(one: Box, other: Box) -> bool:
+    return min(one[2], other[2]) > max(one[0], other[0]) and min(one[3], other[3]) > max(one[1], other[1])
+
+
+def _sanitised(block: Block) -> str:
+    if not block.text:
+        return f'<p class="none">{text(block.label)}</p>'
+    html = re.sub(r"<(/?)math\b[^<>]*>", r"<\1code>", with_maths_escaped(block.html))
+    html = re.sub(r"<input\b[^<>]*>", lambda field: escape(html_to_text(field[0])) + " ", html)
+    clean = nh3.clean(xml_safe(html), tags=_TAGS, attributes=_ATTRIBUTES, link_rel=None)
+    # The reviewer must see all that the other files hold.
+    is_whole = [*filter(str.isalnum, html_to_text(clean))] == [*filter(str.isalnum, block.text)]
+    return clean if is_whole else f"<p>{text(block.text)}</p>".replace("\n", "<br>")

@@ -1,0 +1,45 @@
+"""The scans in a review page. They share a budget, worst page first, so that the file can still be mailed."""
+
+import base64
+import time
+
+from pagefleet.errors import PageError, PagefleetError
+from pagefleet.exports.material import Material
+from pagefleet.results import PageResult, Reason
+
+_BUDGET_BYTES = 10 * 2**20
+_SECONDS = 300
+# The longer side in pixels and the quality, after the bytes that each remaining page must have for them.
+_SIZES = ((110_000, 1600, 50), (45_000, 1200, 35), (0, 900, 25))
+
+
+class Scans:
+    def __init__(self, material: Material, count: int) -> None:
+        self._source = material.source
+        self._bytes_left, self._pages_left, self._stop_at = _BUDGET_BYTES, count, time.monotonic() + _SECONDS
+        self._left_out = 0
+        self._refusal: Reason | None = None
+
+    def of(self, page: PageResult) -> str | None:
+        """A data URL."""
+        share, self._pages_left = self._bytes_left / self._pages_left, self._pages_left - 1
+        if self._refusal or self._bytes_left <= 0 or time.monotonic() > self._stop_at:
+            self._left_out += 1
+            return None
+        # A flagged page is there to be read, whatever that leaves for the others.
+        side, quality = next(size[1:] for size in _SIZES if max(share, page.flagged * _SIZES[1][0]) >= size[0])
+        try:
+            picture = self._source().picture(page.page, page.rotation, side, quality)
+        except PageError:
+            return None
+        except PagefleetError as error:
+            self._refusal = error.reason
+            return None
+        self._bytes_left -= len(picture)
+        return "data:image/webp;base64," + base64.b64encode(picture).decode()
+
+    def note(self) -> Reason | None:
+        if self._refusal:
+            return Reason(code=self._refusal.code, message=f"The review page lacks scans. {self._refusal.message}")
+        message = f"The scans of the {self._left_out:,} soundest pages were left out, to keep the file small."
+        return Reason(code="scans_left_out", message=message) if self._left_out else None

@@ -1,0 +1,81 @@
+"""An image file as a PDF. A JPEG goes in as it is, and no other scan loses a pixel unless it already had."""
+
+import io
+import zlib
+from pathlib import Path
+
+import pikepdf
+from pikepdf import Dictionary, Name
+from PIL import Image
+
+from pagefleet.documents import Document
+from pagefleet.documents.file_types import HEAD_BYTES, identify
+from pagefleet.documents.images import DAMAGED_IMAGE, open_image
+from pagefleet.documents.render import as_shown, stretch_to_square_pixels
+from pagefleet.errors import PageError, damage_as
+
+_PART_BYTES = 64 * 2**20
+_USUAL_DPI, _LONGEST_SIDE = 200, 14_400
+_SPACES = {"1": Name.DeviceGray, "L": Name.DeviceGray, "RGB": Name.DeviceRGB}
+# For each EXIF orientation that does not mirror, how the unit square is turned.
+_TURNS = {1: "", 3: "-1 0 0 -1 1 1 cm", 6: "0 -1 1 0 0 1 cm", 8: "0 1 -1 0 1 0 cm"}
+
+
+def images_to_pdf(document: Document, folder: Path) -> tuple[Path, list[int]]:
+    """The PDF, and the pages that are empty in it since they are damaged. It is made in parts, to spare memory."""
+    parts: list[str] = []
+    damaged: list[int] = []
+    number = 0
+    while number < document.page_count:
+        with pikepdf.new() as part:
+            size = 0
+            while number < document.page_count and size < _PART_BYTES:
+                number += 1
+                try:
+                    size += _add_page(part, document.page_file(number))
+                except PageError:
+                    damaged.append(number)
+                    part.add_blank_page()
+            parts.append(str(folder / f"{len(parts)}.pdf"))
+            part.save(parts[-1])
+    pikepdf.Job(["qpdf", "--empty", "--pages", *parts, "--", str(folder / "all.pdf")]).run()
+    return folder / "all.pdf", damaged
+
+
+def _add_page(pdf: pikepdf.Pdf, page_file: bytes) -> int:
+    """Returns the bytes that it takes."""
+    kind = identify(page_file[:HEAD_BYTES])
+    entries: dict[str, object]
+    with damage_as(PageError, DAMAGED_IMAGE), open_image(io.BytesIO(page_file), kind) as image:
+        stretch, orientation = stretch_to_square_pixels(image), image.getexif().get(274, 1)
+        dpi = float(max(image.info.get("dpi") or [0]))
+        if kind == "JPEG" and image.mode in _SPACES and orientation in _TURNS:
+            stored, turn, data, entries = image, _TURNS[orientation], page_file, {"Filter": Name.DCTDecode}
+            across, down = image.size[:: -1 if orientation > 4 else 1]
+        else:
+            is_lossy = kind in ("JPEG", "HEIF") or "jpeg" in str(image.info.get("compression"))
+            stored, turn = as_shown(image), ""
+            stored = stored.convert("1", dither=Image.Dither.NONE) if image.mode == "1" else stored
+            (data, entries), (across, down) = _encode(stored, is_lossy), stored.size
+        shape = {"Width": stored.width, "Height": stored.height, "BitsPerComponent": 1 if stored.mode == "1" else 8}
+        scan = pdf.make_stream(data, Subtype=Name.Image, ColorSpace=_SPACES[stored.mode], **shape, **entries)
+    width, height = across * stretch[0], down * stretch[1]
+    scale = min(72 / (dpi if 100 <= dpi <= 2400 else _USUAL_DPI), _LONGEST_SIDE / max(width, height))
+    width, height = max(3, width * scale), max(3, height * scale)
+    page = pdf.add_blank_page(page_size=(min(width, _LONGEST_SIDE), min(height, _LONGEST_SIDE)))
+    page.Resources = Dictionary(XObject=Dictionary(Scan=scan))
+    page.Contents = pdf.make_stream(f"q {width:.4f} 0 0 {height:.4f} 0 0 cm {turn} /Scan Do Q".encode())
+    return len(data)
+
+
+def _encode(image: Image.Image, is_lossy: bool) -> tuple[bytes, dict[str, object]]:
+    output = io.BytesIO()
+    if image.mode == "1":
+        image.save(output, "TIFF", compression="group4", strip_size=2**31 - 1)
+        tags = getattr(open_image(output, "TIFF"), "tag_v2", {})
+        fax = Dictionary(K=-1, Columns=image.width, Rows=image.height, BlackIs1=True)
+        return output.getvalue()[tags[273][0] :][: tags[279][0]], {"Filter": Name.CCITTFaxDecode, "DecodeParms": fax}
+    if is_lossy:
+        image.save(output, "JPEG", quality=92)
+        return output.getvalue(), {"Filter": Name.DCTDecode}
+    return zlib.compress(image.tobytes(), 3), {"Filter": Name.FlateDecode}

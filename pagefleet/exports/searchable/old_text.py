@@ -1,0 +1,110 @@
+"""Taking an earlier OCR layer out of a page: text that is invisible, or that lies under the scan."""
+
+from dataclasses import dataclass, field, replace
+
+import pikepdf
+from pikepdf import Matrix, Rectangle
+
+_SHOWS = {"Tj", "TJ", "'", '"'}
+_INVISIBLE = 3
+_DEEPEST_FORM = 8
+_COVERED_SHARE = 0.99
+
+
+@dataclass(frozen=True)
+class _State:
+    matrix: Matrix = field(default_factory=Matrix)
+    mode: int = 0
+    opacity: float = 1
+    blends: bool = False
+
+
+@dataclass
+class Findings:
+    removed: bool = False
+    visible_text: bool = False
+    # A page may restore its state more often than it saves it, or less. Ours must start from a clean one.
+    unopened: int = 0
+    unclosed: int = 0
+
+
+def remove_old_text(pdf: pikepdf.Pdf, page: pikepdf.Page, box: tuple[float, ...]) -> Findings:
+    findings = Findings()
+    if "/Contents" in page.obj:
+        cleaned = _clean(page.obj, page.obj.get("/Resources"), _State(), Rectangle(*box), findings, set())
+        if cleaned is not None:
+            page.Contents = pdf.make_stream(cleaned)
+    return findings
+
+
+def _clean(
+    holder: pikepdf.Object, resources: object, state: _State, box: Rectangle, findings: Findings, forms: set[object]
+) -> bytes | None:
+    """The new content, if any text was taken out. `forms` are those that this one is drawn within."""
+    instructions = pikepdf.parse_content_stream(holder)
+    stack: list[_State] = []
+    runs: list[dict[int, bool]] = [{}]  # For each text object, whether each piece of its text is hidden.
+    unopened = 0
+    for index, instruction in enumerate(instructions):
+        operator, operands = str(instruction.operator), list(instruction.operands)
+        if operator == "q":
+            stack.append(state)
+        elif operator == "Q":
+            unopened, state = unopened + (not stack), stack.pop() if stack else state
+        elif operator == "BT":
+            runs.append({})
+        elif operator in _SHOWS:
+            runs[-1][index] = state.mode == _INVISIBLE or (state.mode == 0 and state.opacity == 0)
+        elif operator == "Do" and isinstance(drawn := _resource(resources, "/XObject", operands), pikepdf.Stream):
+            if _covers(drawn, state, box) and not forms:
+                runs = [dict.fromkeys(run, True) for run in runs]
+            _clean_form(drawn, resources, state, box, findings, forms)
+        else:
+            state = _changed(state, operator, operands, resources)
+    if not forms:
+        findings.unopened, findings.unclosed = unopened, len(stack)
+    # Visible text goes on from where hidden text ended, so a text object that has both is left.
+    hidden = {index for run in runs if all(run.values()) for index in run}
+    findings.visible_text |= not all(all(run.values()) for run in runs)
+    findings.removed |= bool(hidden)
+    kept = [instruction for index, instruction in enumerate(instructions) if index not in hidden]
+    return pikepdf.unparse_content_stream(kept) if hidden else None
+
+
+def _clean_form(
+    form: pikepdf.Stream, resources: object, state: _State, box: Rectangle, findings: Findings, forms: set[object]
+) -> None:
+    if form.get("/Subtype") == "/Form" and form.objgen not in forms and len(forms) < _DEEPEST_FORM:
+        cleaned = _clean(form, form.get("/Resources", resources), state, box, findings, {*forms, form.objgen})
+        if cleaned is not None:
+            form.write(cleaned)
+
+
+def _changed(state: _State, operator: str, operands: list[pikepdf.Object], resources: object) -> _State:
+    if operator == "cm" and len(operands) == 6:
+        return replace(state, matrix=Matrix(*map(float, operands)) @ state.matrix)
+    if operator == "Tr" and operands:
+        return replace(state, mode=int(operands[0]))
+    if operator == "gs" and isinstance(graphics := _resource(resources, "/ExtGState", operands), pikepdf.Dictionary):
+        blends = graphics.get("/BM", "/Normal") != "/Normal" or graphics.get("/SMask", "/None") != "/None"
+        return replace(state, opacity=float(graphics.get("/ca", state.opacity)), blends=state.blends or blends)
+    # What is drawn next may show only in part, or not at all.
+    return (
+        replace(state, blends=True)
+        if operator in ("W", "W*") or (operator == "BDC" and "/OC" in operands[:1])
+        else state
+    )
+
+
+def _resource(resources: object, kind: str, operands: list[pikepdf.Object]) -> object:
+    named = resources.get(kind) if isinstance(resources, pikepdf.Dictionary) else None
+    return named.get(str(operands[0])) if isinstance(named, pikepdf.Dictionary) and operands else None
+
+
+def _covers(image: pikepdf.Stream, state: _State, box: Rectangle) -> bool:
+    see_through = any(key in image for key in ("/SMask", "/Mask", "/SMaskInData", "/OC")) or image.get("/ImageMask")
+    if image.get("/Subtype") != "/Image" or see_through or state.blends or state.opacity < 1:
+        return False
+    drawn = state.matrix.transform(Rectangle(0, 0, 1, 1))
+    width, height = min(drawn.urx, box.urx) - max(drawn.llx, box.llx), min(drawn.ury, box.ury) - max(drawn.lly, box.lly)
+    return width > 0 and width * height >= _COVERED_SHARE * box.width * box.height

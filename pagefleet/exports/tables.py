@@ -1,0 +1,37 @@
+"""Each table as a CSV file that a spreadsheet cannot be made to run."""
+
+import csv
+import re
+from functools import cache
+from pathlib import Path
+
+from pagefleet.exports import table_name
+from pagefleet.exports.material import Material
+from pagefleet.exports.tree import grid_of, outer_tables, parse, text_of
+from pagefleet.results import Reason
+
+_FORMULA_START = tuple("=+-@＝＋－＠")
+_HARMLESS = re.compile(r"[+-] ?[$€£]?(\d[\d.,' ]*|[.,]\d+)([eE][+-]?\d+)? ?[%$€£]?|-+")
+
+
+def write_tables(material: Material, folder: Path) -> Reason | None:
+    folder.mkdir()
+    for page in material.pages:
+        trees = (parse(block.html) for block in page.blocks if "<table" in block.html.lower())
+        grids = filter(None, (grid_of(table) for tree in trees for table in outer_tables(tree)))
+        for number, grid in enumerate(grids, 1):
+            cell_text = cache(text_of)
+            rows = [[_as_text(cell_text(cell)) for cell in row] for row in grid]
+            # Excel takes a file for UTF-8 only if it has the mark, and other readers stumble over one.
+            encoding = "utf-8" if all(cell.isascii() for row in rows for cell in row) else "utf-8-sig"
+            with (folder.parent / table_name(page.page, number)).open("w", encoding=encoding, newline="") as file:
+                # Quoted, or a spreadsheet that splits at semicolons would find a formula inside a cell.
+                has_semicolon = any(";" in cell for row in rows for cell in row)
+                csv.writer(file, quoting=csv.QUOTE_ALL if has_semicolon else csv.QUOTE_MINIMAL).writerows(rows)
+    return (
+        None if any(folder.iterdir()) else Reason(code="no_tables", message="No table was found, so there is no CSV.")
+    )
+
+
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if cell.startswith(_FORMULA_START) and not _HARMLESS.fullmatch(cell) else cell

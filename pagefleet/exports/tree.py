@@ -1,0 +1,47 @@
+"""A block's HTML as a tree, and its tables as grids."""
+
+import re
+
+import lxml.html
+from lxml.html import HtmlElement
+
+from pagefleet.exports.material import xml_safe
+from pagefleet.markup import html_to_text, with_maths_escaped
+
+_WIDEST = 1000
+Grid = list[list[HtmlElement | None]]
+
+
+def parse(html: str) -> HtmlElement:
+    return lxml.html.document_fromstring(f"<body><div>{xml_safe(with_maths_escaped(html))}</div></body>")[-1]
+
+
+def text_of(element: HtmlElement | None) -> str:
+    if element is None:
+        return ""
+    return " ".join(html_to_text(lxml.html.tostring(element, encoding="unicode", with_tail=False)).split())
+
+
+def outer_tables(tree: HtmlElement) -> list[HtmlElement]:
+    return [table for table in tree.iter("table") if next(table.iterancestors("table"), None) is None]
+
+
+def grid_of(table: HtmlElement) -> Grid:
+    """A cell stands in every place that it spans, and every row has the same length."""
+    rows = [row for row in table.iter("tr") if next(row.iterancestors("table")) is table]
+    places: list[dict[int, HtmlElement]] = [{} for _ in rows]
+    for top, row in enumerate(rows):
+        left = 0
+        for cell in row.iterchildren("td", "th"):
+            while left in places[top]:
+                left += 1
+            width = max(1, min(_span(cell, "colspan"), _WIDEST - left))
+            for below in places[top : top + (_span(cell, "rowspan") or len(rows))]:
+                below |= {column: cell for column in range(left, left + width) if column not in below}
+    width = max((max(row, default=-1) + 1 for row in places), default=0)
+    return [[row.get(column) for column in range(width)] for row in places if row]
+
+
+def _span(cell: HtmlElement, name: str) -> int:
+    value = cell.get(name, "").strip()
+    return int(value) if re.fullmatch("[0-9]{1,4}", value) else 1

@@ -1,0 +1,65 @@
+"""A document's pages in a file, so that memory holds only their outlines however many there are."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from pagefleet.assembly import outline
+from pagefleet.results import PageResult
+
+
+class PageSpool:
+    """One line of JSON a page. A later line for the same page takes the earlier one's place."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        """Takes up the pages that follow the file's position, as far as they are whole."""
+        self._file = file
+        self._offsets: dict[int, int] = {}
+        self._outlines: dict[int, PageResult] = {}
+        offset = file.tell()
+        while (line := file.readline()).endswith(b"\n"):
+            try:
+                self._note(PageResult.model_validate_json(line), offset)
+            except ValueError:
+                break
+            offset += len(line)
+        file.truncate(offset)
+
+    def add(self, page: PageResult) -> None:
+        offset = self._file.seek(0, os.SEEK_END)
+        self._file.write(page.model_dump_json().encode() + b"\n")
+        self._file.flush()
+        self._note(page, offset)
+
+    def keep_only(self, numbers: set[int]) -> None:
+        for number in set(self._offsets) - numbers:
+            del self._offsets[number], self._outlines[number]
+
+    @property
+    def numbers(self) -> list[int]:
+        return sorted(self._offsets)
+
+    @property
+    def outlines(self) -> list[PageResult]:
+        return [self._outlines[number] for number in self.numbers]
+
+    def __contains__(self, number: int) -> bool:
+        return number in self._offsets
+
+    def __getitem__(self, number: int) -> PageResult:
+        self._file.seek(self._offsets[number])
+        return PageResult.model_validate_json(self._file.readline())
+
+    def __iter__(self) -> Iterator[PageResult]:
+        return map(self.__getitem__, self.numbers)
+
+    def _note(self, page: PageResult, offset: int) -> None:
+        self._offsets[page.page], self._outlines[page.page] = offset, outline(page)
+
+
+@contextmanager
+def temporary_spool() -> Iterator[PageSpool]:
+    with tempfile.TemporaryFile() as file:
+        yield PageSpool(file)

@@ -1,0 +1,102 @@
+"""Reading only what is left: after an interruption, with new settings, and in a redo."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.commands import eventually, pagefleet, result_in
+from tests.support.files import pdf, sheet
+from tests.support.prose import prose
+from tests.support.vllm import Say, div
+
+SHORT, LONG = div("<p>A short page.</p>"), div(f"<p>{prose(400)}</p>")
+CUT = ["--max-tokens", "200", "--max-continuations", "0"]
+
+
+@pytest.fixture
+def run(server, tmp_path):
+    """The second page is the wide one, and has more text than CUT allows."""
+    (tmp_path / "a.pdf").write_bytes(
+        pdf(*(sheet(*["A line of print"] * 4, size=(wide, 600)) for wide in (500, 900, 500)))
+    )
+    server.script = lambda seen: LONG if seen.size[0] > seen.size[1] else SHORT
+
+    def run(*arguments):
+        """The exit status, and how many requests the model got."""
+        before = len(server.seen)
+        done = pagefleet(*arguments, *["--server", server.url] * (arguments[0] != "export"), cwd=tmp_path)
+        run.said = done.stderr
+        return done.returncode, len(server.seen) - before
+
+    return run
+
+
+def test_a_file_is_done_until_a_budget_the_window_or_the_weights_change(run, server, tmp_path):
+    assert run("ocr", "a.pdf", *CUT) == (3, 3)
+    assert run("ocr", "a.pdf", *CUT) == (3, 0)
+    assert "cut_off: pages 2" in run.said
+    assert run("ocr", "a.pdf", *CUT, "--format", "hocr") == (3, 0)
+    assert (tmp_path / "results/a.pdf/document.hocr").exists()
+    assert run("ocr", "a.pdf") == (0, 3)
+    server.window = 9000
+    assert run("ocr", "a.pdf") == (0, 3)
+    (tmp_path / "c.toml").write_text('[models.surya]\nengine = "surya"\nrevision = "b2"\n')
+    assert run("ocr", "a.pdf", "--config", "c.toml") == (0, 3)
+
+
+def test_a_redo_reads_the_flagged_page_and_a_later_run_keeps_it(run, tmp_path):
+    run("ocr", "a.pdf", *CUT)
+    assert run("redo", "results", "--max-tokens", "100") == (3, 1)
+    assert result_in(tmp_path / "results/a.pdf")["pages"][1]["diagnostics"]["cap"] == 200
+    assert run("redo", "results/a.pdf", "--max-tokens", "0") == (0, 1)
+    assert run("ocr", "a.pdf", *CUT) == (0, 0)
+    result = result_in(tmp_path / "results/a.pdf")
+    assert (result["status"], result["revision"]) == ("complete", 3)
+    assert prose(400) in (tmp_path / "results/a.pdf/document.txt").read_text()
+    told = pagefleet("explain", "results/a.pdf", "--page", "2", cwd=tmp_path).stdout
+    assert told.count("Another reading, by surya (truncated, cut_off") == 2
+
+
+def test_exports_are_made_later_and_only_from_the_very_same_scan(run, tmp_path):
+    run("ocr", "a.pdf")
+    (tmp_path / "a.pdf").rename(tmp_path / "moved.pdf")
+    assert run("export", "results", "--format", "pdf,alto") == (1, 0)
+    assert "no pdf file (source_unreadable)" in run.said
+    (tmp_path / "a.pdf").write_bytes(pdf(sheet("Another file")))
+    assert run("redo", "results", "--pages", "1") == (1, 0)
+    assert "source_changed" in run.said
+    assert run("export", "results/a.pdf/document.json", "--format", "pdf", "--source", "moved.pdf") == (0, 0)
+    result, names = (
+        result_in(tmp_path / "results/a.pdf"),
+        (path.name for path in (tmp_path / "results/a.pdf").iterdir()),
+    )
+    assert (sorted(result["files"]), len(result["files"]), result["export_errors"]) == (sorted(names), 5, {})
+
+
+def killed_while_stalled(server, tmp_path, arguments, how, is_ready):
+    script = server.script
+    server.script = lambda seen: Say(LONG, breaks_after=9, how="stall") if script(seen) == LONG else SHORT
+    command = [sys.executable, "-m", "pagefleet", *arguments, "--server", server.url]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
+        eventually(lambda: server.running and is_ready())
+        process.send_signal(how)
+    server.script = script
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_goes_on_from_the_pages_that_it_had(run, server, tmp_path, how):
+    journal = tmp_path / "results/a.pdf/.unfinished.jsonl"
+    killed_while_stalled(server, tmp_path, ["ocr", "a.pdf"], how, lambda: journal.read_text().count("\n") == 3)
+    with journal.open("a") as file:
+        file.write('{"page": 2, "status": "o')
+    assert run("ocr", "a.pdf") == (0, 1)
+    assert (result_in(journal.parent)["summary"]["pages"], journal.exists()) == ({"ok": 3}, False)
+
+
+def test_a_redo_that_dies_leaves_the_old_result_whole(run, server, tmp_path):
+    run("ocr", "a.pdf", *CUT)
+    before = {path: path.read_bytes() for path in (tmp_path / "results/a.pdf").iterdir()}
+    killed_while_stalled(server, tmp_path, ["redo", "results", "--max-tokens", "0"], signal.SIGKILL, lambda: True)
+    assert {path: path.read_bytes() for path in (tmp_path / "results/a.pdf").iterdir()} == before

@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+from pagefleet import stored
+from pagefleet.redo import better
+from pagefleet.spool import temporary_spool
+from tests.support.results import block, exported, page_of, result_of
+
+
+def reading(status, letters, code="why", **more):
+    return page_of(block("a" * letters), status=status, code=code, **more)
+
+
+@pytest.mark.parametrize(
+    ("good", "poor"),
+    [
+        (("ok", 100), ("truncated", 60)),
+        (("ok", 100), ("suspect", 110)),
+        (("ok", 100), ("failed", 0)),
+        (("ok", 100), ("ok", 30)),
+        (("truncated", 90), ("truncated", 80)),
+        (("truncated", 100), ("suspect", 0, "no_text")),
+        (("truncated", 100), ("suspect", 30)),
+        (("suspect", 100), ("truncated", 95)),
+        (("ok", 20), ("suspect", 900, "text_over_no_ink")),
+        (("suspect", 0), ("failed", 0)),
+        (("blank", 0), ("failed", 0)),
+    ],
+)
+def test_a_worse_reading_never_replaces_a_better_one_and_stays_in_its_diagnostics(good, poor):
+    for order in ((good, poor), (poor, good)):
+        kept = better(*(reading(*one, diagnostics={"letters": one[1]}) for one in order))
+        (other,) = kept.diagnostics["other_readings"]
+        assert (kept.status, len(kept.text)) == good[:2]
+        assert (other["status"], other["diagnostics"]) == (poor[0], {"letters": poor[1]})
+
+
+def test_a_sound_reading_that_has_lost_most_of_the_text_does_not_win():
+    assert better(reading("truncated", 1000), reading("ok", 100)).status == "truncated"
+
+
+def test_every_earlier_reading_is_kept_side_by_side():
+    kept = better(better(reading("failed", 0), reading("truncated", 50)), reading("ok", 90))
+    assert [other["status"] for other in kept.diagnostics["other_readings"]] == ["failed", "truncated"]
+
+
+@pytest.mark.parametrize("layout", [{}, {"sort_keys": True, "indent": 4}, {"separators": (",", ":")}])
+@pytest.mark.parametrize("piece", [1, 7, 2**20])
+def test_a_stored_result_is_opened_however_it_was_laid_out(tmp_path, monkeypatch, layout, piece):
+    monkeypatch.setattr(stored, "_PIECE", piece)
+    document = result_of(page_of(block('"pages": [ è')), page_of(number=2, status="failed"))
+    document.page_count = 12345
+    text = json.dumps(json.loads(exported(document)["document.json"]), **layout)
+    (tmp_path / "whole").write_text(text)
+    with temporary_spool() as pages:
+        assert stored.load_result(tmp_path / "whole", pages).model_copy(update={"pages": list(pages)}) == document
+    assert stored.load_result(tmp_path / "whole").summary == document.summary
+    (tmp_path / "cut").write_text(text[:-3])
+    with temporary_spool() as pages, pytest.raises(ValueError, match="not whole"):
+        stored.load_result(tmp_path / "cut", pages)
