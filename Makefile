@@ -11,7 +11,7 @@ SURYA := --extra surya --override requirements/overrides.txt --excludes requirem
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive
 .PHONY: test test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
-.PHONY: openapi lint install lock node
+.PHONY: bench-exports openapi lint install lock node
 .NOTPARALLEL:
 
 demo: .venv/stack-installed node
@@ -47,6 +47,9 @@ bench-scale-out: install
 # For example: make bench-embedded ARGS="speed flags"
 bench-embedded: install
 	$(BIN)/python -m benchmarks.embedded_engine $(ARGS)
+
+bench-exports: install
+	$(BIN)/python -m benchmarks.exports $(ARGS)
 
 bench-documents: install
 	$(BIN)/python -m benchmarks.long_documents $(ARGS)

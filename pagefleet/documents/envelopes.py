@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from pagefleet.documents.file_types import HEAD_BYTES, identify, pdf_start
+from pagefleet.documents.file_types import HEAD_BYTES, base64_start, identify, pdf_start
 from pagefleet.errors import DocumentError, damage_as
 
 _DAMAGED = "The signed envelope (.p7m) is damaged or cut short. Get a fresh copy."
@@ -56,8 +56,8 @@ def _drop_junk(source: BinaryIO, target: BinaryIO) -> None:
 
 
 def _decode_base64(source: BinaryIO, target: BinaryIO) -> None:
-    first = re.sub(rb"^[^-M]*-----BEGIN [^-]*-----", b"", source.read(_PIECE))
-    pending, piece = b"", first
+    source.seek(base64_start(source.read(HEAD_BYTES)) or 0)
+    pending, piece = b"", source.read(_PIECE)
     while piece:
         text, end_line, _ = piece.partition(b"-")
         pending += re.sub(rb"[^A-Za-z0-9+/]", b"", text)

@@ -24,17 +24,19 @@ _READ = {
     "HEIF": rb"....ftyp(?!avi)(....){0,12}he[iv][cxms]",
     "SIGNED": _ENVELOPE + rb"\x02",
 }
+# By the name of its first member, so that a ZIP of office documents is still an archive.
+_OFFICE = rb"(?=PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|customXml/|word/|xl/|ppt/|Index/))"
 _EXPORT = "Export it as a PDF and send that."
 _UNPACK = "Unpack it and send the files inside."
 _CONVERT = "Convert it to PDF or JPEG and send that."
 # Checked before the search for a PDF header, since a container may hold a PDF near its start.
 _REFUSED = {
-    rb"PK\x03\x04.*word/(document|_rels)": f"a Word office document. {_EXPORT}",
-    rb"PK\x03\x04.*xl/(work|_rels)": f"an Excel office document. {_EXPORT}",
-    rb"PK\x03\x04.*ppt/(presentation|slides|_rels)": f"a PowerPoint office document. {_EXPORT}",
+    _OFFICE + rb".*PK\x03\x04.{26}word/": f"a Word office document. {_EXPORT}",
+    _OFFICE + rb".*PK\x03\x04.{26}xl/": f"an Excel office document. {_EXPORT}",
+    _OFFICE + rb".*PK\x03\x04.{26}ppt/": f"a PowerPoint office document. {_EXPORT}",
     rb"PK\x03\x04.{26}mimetype.{0,64}opendocument": f"an OpenDocument office document. {_EXPORT}",
     rb"PK\x03\x04.{26}mimetype.{0,64}epub": f"an EPUB book. {_EXPORT}",
-    rb"PK\x03\x04.*(\[Content_Types\]|Index/Document\.iwa)": f"an office document. {_EXPORT}",
+    _OFFICE: f"an office document. {_EXPORT}",
     rb"\xd0\xcf\x11\xe0": f"a Microsoft Office document (.doc, .xls, .ppt or .msg). {_EXPORT}",
     rb"\{\\rtf": f"an RTF office document. {_EXPORT}",
     rb"PK(\x03\x04|\x05\x06|\x07\x08)": f"an archive (ZIP). {_UNPACK}",
@@ -47,12 +49,17 @@ _REFUSED = {
     rb".{257}ustar": f"an archive (tar). {_UNPACK}",
     rb"....ftyp(....){0,12}avi[fs]": f"an AVIF image. {_CONVERT}",
     rb"AT&TFORM": f"a DjVu document. {_CONVERT}",
+    rb"(\xef\xbb\xbf)?\s*(<[?!][^>]{0,500}>\s*){0,5}<svg": f"an SVG drawing. {_CONVERT}",
     rb"%!PS": f"a PostScript file. {_CONVERT}",
     _ENVELOPE + rb"\x03": "an encrypted envelope (.p7m). Decrypt it and send the document inside.",
 }
 # A text that only speaks of the header has no object after it.
 _LATE_PDF_HEADER = re.compile(rb"%PDF-\d\.\d.{0,1024}?\d+\s+\d+\s+obj", re.DOTALL)
-_HTML = re.compile(rb"\s*<.{0,2048}?\b(?<=[< ])(html|head|body|title|script|div)\b", re.DOTALL | re.IGNORECASE)
+_BASE64 = re.compile(
+    rb"(\xef\xbb\xbf)?((MIME-Version|Content-)([^\r\n]+\r?\n){1,20})?\s*(-----BEGIN [^-]{1,40}-----\s+)?"
+    rb"(?P<start>[A-Za-z0-9+/]{24})"
+)
+_HTML = re.compile(rb"\s*<.{0,20000}?\b(?<=[< ])(html|head|body|title|script|div)\b", re.DOTALL | re.IGNORECASE)
 
 
 def identify(head: bytes) -> str:
@@ -63,7 +70,7 @@ def identify(head: bytes) -> str:
     for signature, advice in _REFUSED.items():
         if re.match(signature, head, re.DOTALL):
             raise DocumentError("unsupported_format", f"This file is {advice}")
-    if re.match(_ENVELOPE, _base64_start(head), re.DOTALL):
+    if base64_start(head) is not None:
         return "BASE64"
     if pdf_start(head):
         return "LATE_PDF"
@@ -79,14 +86,15 @@ def identify(head: bytes) -> str:
     )
 
 
-def _base64_start(head: bytes) -> bytes:
-    text = re.match(rb"(?:\xef\xbb\xbf)?\s*(?:-----BEGIN [^-]{1,40}-----\s+)?([A-Za-z0-9+/]{24})", head)
-    return base64.b64decode(text[1]) if text else b""
+def base64_start(head: bytes) -> int | None:
+    """Where an envelope in base64 begins, after any PEM or MIME header."""
+    text = _BASE64.match(head)
+    return text.start("start") if text and re.match(_ENVELOPE, base64.b64decode(text["start"]), re.DOTALL) else None
 
 
 def pdf_start(head: bytes) -> int:
     """How much junk stands before a PDF's header."""
-    header = _LATE_PDF_HEADER.search(head)
+    header = _LATE_PDF_HEADER.search(head) or re.search(rb"%PDF-\d\.\d[\r\n]", head[:1024])
     return header.start() if header else 0
 
 

@@ -169,8 +169,9 @@ def _opaque(image: Image.Image) -> Image.Image:
 
 
 def _backdrop(image: Image.Image) -> str:
-    """White, unless all that is drawn is light: white letters on nothing would vanish."""
+    """White, unless some of what is drawn is light: white letters on nothing would vanish."""
     alpha = image.getchannel("A")
     drawn = image.convert("L").histogram(alpha.point(lambda opacity: 255 * (opacity > 127)))
-    mostly_clear = 0 < 2 * sum(drawn) < image.width * image.height
-    return "black" if mostly_clear and not any(drawn[:_LIGHT]) else "white"
+    if not 0 < 2 * sum(drawn) < image.width * image.height or sum(drawn[_LIGHT:]) < 0.05 * sum(drawn):
+        return "white"
+    return "grey" if any(drawn[:_LIGHT]) else "black"

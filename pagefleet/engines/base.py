@@ -4,18 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from PIL import Image
+from PIL import Image, ImageStat
 
 from pagefleet.documents.images import DAMAGED_IMAGE
 from pagefleet.documents.render import check_images_decode, render, turned
 from pagefleet.errors import PageError, ServerError
 from pagefleet.layout.lines import enclose
-from pagefleet.paper.blank import has_legible_print, is_blank
-from pagefleet.paper.ink import Ink, survey
+from pagefleet.paper.blank import has_faded_lines, has_faint_print, is_blank
+from pagefleet.paper.ink import FAINTEST_PRINT, Ink, survey
 from pagefleet.paper.orientation import find_rotation
 from pagefleet.results import Block, Box, Reason, Settings
-
-_FAINTEST_PRINT = 7  # In grey levels. So faint a mark counts only if it can be read.
 
 
 @dataclass(frozen=True)
@@ -70,18 +68,28 @@ def render_sheet(page_file: bytes, dpi: int) -> tuple[Image.Image, Sheet]:
     """The page upright, as every engine is given it."""
     rendering = render(page_file, dpi)
     image, page = rendering.image, survey(rendering.image)
-    if is_blank(page):
-        faint = survey(image, _FAINTEST_PRINT)
-        if not has_legible_print(faint):
+    if is_faint := is_blank(page):
+        for view in _views(image):
+            if has_faint_print(faint := survey(view, FAINTEST_PRINT)):
+                image, page = view, faint
+                break
+        else:
             check_images_decode(page_file)
             if rendering.damaged:
                 raise PageError("corrupt_file", DAMAGED_IMAGE)
             return image, Sheet(*image.size, page.ink, damaged=False, blank=True)
-        page = faint
     if rotation := find_rotation(page):
         image = turned(image, rotation)
-        page = survey(image, page.least_contrast)
+        page = survey(image, FAINTEST_PRINT) if is_faint else survey(image)
+    if not is_faint and page.has_fainter_ink and has_faded_lines(faint := survey(image, FAINTEST_PRINT)):
+        page = faint
     return image, Sheet(*image.size, page.ink, rendering.damaged, rotation=rotation)
+
+
+def _views(image: Image.Image) -> list[Image.Image]:
+    """Red on green can be one shade of grey, so a colour page is also seen in its busiest colour."""
+    colours = image.split() if image.mode == "RGB" else ()
+    return [image, *sorted(colours, key=lambda colour: -ImageStat.Stat(colour).var[0])[:1]]
 
 
 def at_places(code: str, message: str, places: list[Box], sheet: Sheet) -> list[Reason]:

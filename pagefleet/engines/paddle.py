@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
@@ -15,13 +15,13 @@ from pagefleet.paper.ink import Ink
 from pagefleet.pool import ProcessPool
 from pagefleet.ppocr import Pixels
 from pagefleet.ppocr.detection import find_lines
-from pagefleet.ppocr.recognition import LineReader, with_full_contrast
+from pagefleet.ppocr.recognition import LineReader, recognise, with_full_contrast
 from pagefleet.ppocr.strips import Strip
 from pagefleet.results import Settings
 
 _DPI = 200
 _MOST_SECOND_LOOKS = 20
-_SURE = 0.95
+_SURE, _POOR = 0.95, 0.85
 
 
 @dataclass
@@ -54,10 +54,12 @@ def read_page(page_file: bytes) -> Reading:
 
 def _read(reader: LineReader, pixels: Pixels, strip: Strip) -> FoundLine:
     read = reader.read(strip.cut_from(pixels))
-    if strip.angle > 45 and read.score < _SURE:  # It may run up the page and not down.
-        upwards = Strip(strip.x, strip.y, strip.length, strip.height, strip.angle - 180)
-        if sum((other := reader.read(upwards.cut_from(pixels))).scores) > sum(read.scores):
-            read, strip = other, upwards
+    # It may run up the page and not down, or be a stamp that was put on upside down.
+    if read.score < (_SURE if strip.angle > 45 else _POOR):
+        reversed_strip = replace(strip, angle=strip.angle - 180)
+        other = recognise(reversed_strip.cut_from(pixels))
+        if other.score > max(read.score, _POOR) and len(other.text) > max(2, len(read.text) - 1):
+            read, strip = other, reversed_strip
     return FoundLine(read.text, read.scores, strip.corners(), [strip.corners(*span) for span in read.word_spans()])
 
 

@@ -6,7 +6,7 @@ from statistics import median
 from pagefleet.layout.lines import Line, group_rows, usual_height
 
 # In line heights. A table's cells are rarely this long, and a column's lines rarely shorter.
-_SHORTEST_PROSE_LINE = 8
+_SHORTEST_PROSE_LINE, _LONGEST_CELL = 8, 16
 _FEWEST_PROSE_LINES = 3
 # A detector's boxes are wider than their text, and may touch across a narrow gutter.
 _BOX_MARGIN = 0.25
@@ -37,7 +37,7 @@ def split_columns(lines: list[Line]) -> list[list[Line]]:
 
 
 def _possible_gutters(lines: list[Line], height: float) -> list[float]:
-    long = [line for line in lines if line.width >= _SHORTEST_PROSE_LINE * height]
+    long = [line for line in lines if _is_long(line, height)]
     return sorted({*(round(line.left) for line in long), *([max(line.right for line in long)] if long else [])})
 
 
@@ -82,17 +82,39 @@ def _are_apart(left: list[Line], right: list[Line], height: float) -> bool:
     """Two columns of prose, or prose and a side note: smaller print that keeps to rows of its own."""
     prose = [_is_prose(side, height) for side in (left, right)]
     text, note = (left, right) if prose[0] else (right, left)
-    if all(prose) or not any(prose) or len(note) < _FEWEST_PROSE_LINES:
-        return all(prose)
+    if all(prose):
+        # A form's labels and values may be long too, but they stand level and do not run on.
+        is_form = len(left) == len(right) and not any(map(_runs_on, (left, right)))
+        return (
+            not is_form or min(median(line.width for line in side) for side in (left, right)) > _LONGEST_CELL * height
+        )
+    if not any(prose) or not note:
+        return False
+    if prose[0] and _runs_on(left) and _runs_on(right) and right[0].width > 0.8 * median(line.width for line in left):
+        return True  # The last few lines of an article.
+    if len(note) < _FEWEST_PROSE_LINES:
+        return False
     level = sum(any(abs(line.middle - other.middle) < 0.15 * height for other in text) for line in note)
     pitches = [median(b.middle - a.middle for a, b in pairwise(side)) for side in (note, text)]
     return level < 0.7 * len(note) and 0.4 * pitches[1] < pitches[0] < 0.95 * pitches[1]
 
 
 def _is_prose(lines: list[Line], height: float) -> bool:
+    """Lines that run on into each other may be shorter, as in a narrow column or beside a stain."""
     long = [line for line in lines if line.width >= _SHORTEST_PROSE_LINE * height]
-    mostly_long = sum(line.width for line in long) > 0.75 * sum(line.width for line in lines)
-    return len(long) >= _FEWEST_PROSE_LINES and mostly_long
+    if _runs_on(lines):
+        long = [line for line in lines if _is_long(line, height)]
+    return len(long) >= _FEWEST_PROSE_LINES and sum(line.width for line in long) > 0.75 * sum(
+        line.width for line in lines
+    )
+
+
+def _is_long(line: Line, height: float) -> bool:
+    return line.width >= _SHORTEST_PROSE_LINE * height or (line.width >= 4 * height and len(line.text.split()) > 2)
+
+
+def _runs_on(lines: list[Line]) -> bool:
+    return 3 * sum(not (line.text[0].isupper() or line.text[0].isdigit()) for line in lines) > len(lines)
 
 
 def _stands_apart(upper: list[Line], lower: list[Line], height: float) -> bool:

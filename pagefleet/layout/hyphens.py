@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 _BROKEN_WORD = re.compile(r"(\w+)[-‐‑¬\xad]$")
+_CONJUNCTIONS = {"and", "und", "oder", "bzw", "sowie"}  # Not "or" or "e", which also end words.
 _UNSPACED_SCRIPT = re.compile(r"[\u2e80-\u9fff\uff00-\uffef]")
 
 
@@ -16,8 +17,11 @@ class Spelling:
         text = ""
         for line in lines:
             broken, rest = _BROKEN_WORD.search(text[-100:]), re.match(r"\w+", line)
-            if broken and rest:
-                text = text[:-1] + ("-" if self._keeps_hyphen(broken[1], rest[0]) else "") + line
+            if broken and rest and rest[0] in _CONJUNCTIONS:  # As in "pre- and post-operative".
+                text += f" {line}"
+            elif broken and rest:
+                is_address = re.search(r"(www\.|://|@)\S*$", text[-200:])
+                text = text[:-1] + ("-" if is_address or self._keeps_hyphen(broken[1], rest[0]) else "") + line
             elif not text or (_UNSPACED_SCRIPT.match(text[-1]) and _UNSPACED_SCRIPT.match(line)):
                 text += line
             else:

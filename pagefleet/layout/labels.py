@@ -10,7 +10,7 @@ LARGER, _SMALLER = 1.3, 0.87
 _MOST_HEADING_ROWS, _MOST_HEADING_WORDS, _MOST_PLAIN_HEADING_WORDS = 3, 20, 8
 _SECTION_NUMBER = re.compile(r"(\d+(\.\d+)+\.?|[IVX]+\.|§ ?\d+\.?)\s+[^\W\d]")
 _CAPTION = re.compile(r"(Fig(\.|ure|ura)|Tab(\.|le|la|ella|leau|elle)|Abb(\.|ildung)) ?\d[\d.-]*[.:] ")
-_NOTE_MARK = re.compile(r"(\(?\d{1,3}\)?|[*†‡¹²³⁴⁵⁶⁷⁸⁹]+)\s?[^\W\d]")
+NOTE_MARK = re.compile(r"(\(?\d{1,3}\)?|[*†‡¹²³⁴⁵⁶⁷⁸⁹]+)\s?[^\W\d]")
 
 
 def label_of(rows: list[Row], following: list[Row], body_height: float, column: tuple[float, float]) -> str:
@@ -21,7 +21,7 @@ def label_of(rows: list[Row], following: list[Row], body_height: float, column: 
     if _CAPTION.match(first.text):
         return "Caption"
     small = all(usual_height(row) < _SMALLER * body_height for row in rows + following)
-    if small and _NOTE_MARK.match(first.text) and len(first.text.split()) > 3:
+    if small and NOTE_MARK.match(first.text) and len(first.text.split()) > 3:
         return "Footnote"
     return "SectionHeader" if _is_heading(rows, following, body_height, column) else "Text"
 

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from pagefleet.layout.lines import Row, is_list_marker
+from pagefleet.layout.lines import Line, Row, is_list_marker
 
 _CELL_GAP = 0.8  # In line heights.
 
@@ -16,13 +16,40 @@ def has_cells(row: Row, height: float) -> bool:
 
 def stays_in_one_column(row: Row, table: list[Row]) -> bool:
     """As a cell's second line does, or a row with empty cells."""
-    columns = max(table, key=len)
+    columns = _columns(table)
     return all(sum(min(line.right, head.right) > max(line.left, head.left) for head in columns) == 1 for line in row)
 
 
+def _columns(rows: list[Row]) -> Row:
+    """A cell from each column. No row need have them all: an entry is a debit or a credit."""
+    widest, *others = sorted(rows, key=len, reverse=True)
+    columns = list(widest)
+    for cell in (cell for row in others if len(row) > 1 for cell in row):
+        if all(min(cell.right, head.right) <= max(cell.left, head.left) for head in columns):
+            columns.append(cell)
+    # A heading set left over figures set right is not a column of its own.
+    columns.sort(key=lambda head: head.left)
+    return [
+        head
+        for before, head in zip([None, *columns], columns, strict=False)
+        if not (before and _is_heading_of(before, head, rows))
+    ]
+
+
+def _is_heading_of(one: Line, other: Line, rows: list[Row]) -> bool:
+    def rows_with(head: Line) -> list[int]:
+        return [
+            index
+            for index, row in enumerate(rows)
+            if any(min(cell.right, head.right) > max(cell.left, head.left) for cell in row)
+        ]
+
+    first, second = sorted([rows_with(one), rows_with(other)])
+    return first == [0] and 0 not in second and other.left - one.right < 3 * one.height
+
+
 def grid(rows: list[Row]) -> list[list[str]]:
-    """The row with the most cells sets the columns, so that an empty cell shifts no other."""
-    columns = max(rows, key=len)
+    columns = _columns(rows)
     table = []
     for row in rows:
         cells: list[list[str]] = [[] for _ in columns]

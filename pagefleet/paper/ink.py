@@ -12,7 +12,7 @@ from PIL import Image
 from pagefleet.ppocr import Pixels
 from pagefleet.results import Box
 
-_WORKING_SIDE = 1600
+_WORKING_SIDE, _LEAST_WORKING_WIDTH = 1600, 900  # The second keeps a till roll legible.
 # Sizes are in pixels at the working size, where a 10-point letter on A4 is about 9 high.
 _PAPER_STEP = 4
 _PAPER_WINDOW = 9
@@ -26,6 +26,8 @@ _LEAST_CONTRAST = 20
 _GRAIN_FACTOR = 9
 _MOST_CONTRAST = 45
 _FAINT, _FAINT_SHARE = 45, 0.3
+FAINTEST_PRINT = 7  # So faint a mark counts only if it can be read.
+_FEWEST_FAINT_POINTS = 300
 # A run of marks is taken for a line of print from this many marks and this length for its height. A word is often one.
 _FEWEST_LINE_MARKS = 3
 _LEAST_LINE_FILL = 0.5
@@ -133,7 +135,7 @@ def _runs(marks: NDArray[np.int32], gap: int, fewest_marks: int = _FEWEST_LINE_M
     if len(marks) < fewest_marks:
         return []
     # Only the middle of each mark is drawn, so that neighbouring lines stay apart.
-    canvas = np.zeros((_WORKING_SIDE + 1, _WORKING_SIDE + 1), np.uint8)
+    canvas = np.zeros((marks[:, 3].max() + 1, marks[:, 2].max() + 1), np.uint8)
     for x0, y0, x1, y1 in marks.tolist():
         inset = (y1 - y0) // 3
         canvas[y0 + inset : y1 - inset, x0 : x1 + max(gap, y1 - y0 + inset)] = 1
@@ -166,17 +168,24 @@ class Survey:
     contrast: Pixels
     owners: NDArray[np.int32]
     """For each point, the index of its mark, or -1."""
-    least_contrast: int
+    grain: float
 
     @cached_property
     def shade(self) -> int:
         return int(np.median(self.paper[::_PAPER_STEP, ::_PAPER_STEP]))
 
+    @property
+    def has_fainter_ink(self) -> bool:
+        """Than its print, and away from it."""
+        near_print = cv2.dilate(np.append(self.ink.printed, False)[self.owners].view(np.uint8), np.ones((15, 15)))
+        faint = (self.contrast > max(FAINTEST_PRINT, _GRAIN_FACTOR * self.grain)) & (self.contrast < _FAINT)
+        return int(np.count_nonzero(faint & (near_print == 0))) >= _FEWEST_FAINT_POINTS
+
 
 def survey(image: Image.Image, least_contrast: int = _LEAST_CONTRAST) -> Survey:
     """Find the marks that stand out from the paper around them, whatever its shade."""
     grey = np.asarray(image.convert("L"))
-    scale = min(1.0, _WORKING_SIDE / max(grey.shape))
+    scale = min(1.0, max(_WORKING_SIDE / max(grey.shape), _LEAST_WORKING_WIDTH / min(grey.shape)))
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     smooth = cv2.GaussianBlur(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), (3, 3), 0)
     coarse = cv2.medianBlur(np.ascontiguousarray(smooth[::_PAPER_STEP, ::_PAPER_STEP]), _PAPER_WINDOW)
@@ -195,6 +204,10 @@ def survey(image: Image.Image, least_contrast: int = _LEAST_CONTRAST) -> Survey:
     np.maximum.at(strengths, owners[owned], contrast[owned])
     xs, ys = _centres(marks)
     on_paper = paper[ys, xs] >= 0.7 * float(np.median(coarse))
-    faint = min(_FAINT, _FAINT_SHARE * float(np.percentile(strengths, 90))) if len(marks) else 0
-    ink = Ink(marks, _sizes(owners), strengths, on_paper & (strengths >= faint), scale, share=float(owned.mean()))
-    return Survey(ink, grey, paper, contrast, owners, least_contrast)
+    sizes, weakest = _sizes(owners), 0.0
+    if len(marks) and least_contrast >= _LEAST_CONTRAST:
+        usual = _weighted_median(strengths.astype(np.float32), np.square(strengths, dtype=np.float32) * stats[:, 4])
+        # Heavy grain passes for marks, but not for marks as dark as the print.
+        weakest = max(min(_FAINT, _FAINT_SHARE * usual), min(1.5 * _GRAIN_FACTOR * grain, 0.7 * usual))
+    ink = Ink(marks, sizes, strengths, on_paper & (strengths >= weakest), scale, share=float(owned.mean()))
+    return Survey(ink, grey, paper, contrast, owners, grain)

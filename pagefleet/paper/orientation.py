@@ -7,7 +7,7 @@ from pagefleet.paper.ink import Survey
 from pagefleet.paper.samples import letters_read, spots
 
 # Every engine reads through less than this, and turning a page blurs it a little.
-_LEAST_SKEW = 2
+_LEAST_SKEW, _STEEP = 2, 15
 _POINTS, _FEWEST_MARKS, _SHARPER = 8000, 5, 1.7
 _FIRST_SPOTS, _ALL_SPOTS = 4, 10
 # Sound print gives about ten letters a spot the right way up, and under one any other way.
@@ -20,6 +20,9 @@ def find_rotation(page: Survey) -> int:
     """The degrees clockwise that make the page upright. In doubt it stays as it is."""
     letters = _letter_sized(page)
     skew, places = _skew(page, letters), spots(page, letters, _ALL_SPOTS)
+    # A watermark may have more ink than the text that it crosses.
+    if abs(skew) >= _STEEP and _letters([letters_read(page, spot, 0) for spot in places]) >= _ENOUGH_LETTERS:
+        return 0
     read = {turn: list[str]() for turn in (0, 90, 180, 270)}
     for count in (_FIRST_SPOTS, _ALL_SPOTS):
         for turn, texts in read.items():
@@ -29,7 +32,8 @@ def find_rotation(page: Survey) -> int:
                 if settled and turn == 0:
                     return -skew % 360
         winner = _clear_winner(read)
-        if (winner and _letters(read[winner]) >= 2 * _ENOUGH_LETTERS) or not any(map(_letters, read.values())):
+        is_beyond_doubt = _letters(read[winner]) >= 2 * _ENOUGH_LETTERS and _letters(read[0]) < _FEWEST_LETTERS
+        if is_beyond_doubt or not any(map(_letters, read.values())):
             break
     return (winner - skew) % 360
 
@@ -40,7 +44,8 @@ def _letters(texts: list[str]) -> int:
 
 def _clear_winner(read: dict[int, list[str]]) -> int:
     best = max(read, key=lambda turn: _letters(read[turn]))
-    text, lead = "".join(read[best]), _CLEAR_LEAD
+    # Where whole words stand upright, only a far larger body of print turns the page.
+    text, lead = "".join(read[best]), _CLEAR_LEAD * (3 if max(map(len, read[0]), default=0) >= _FEWEST_LETTERS else 1)
     # The recogniser also knows Chinese and Japanese columns on their side, and those are upright as they stand.
     if best == 270 and 2 * sum(letter >= _FIRST_EAST_ASIAN for letter in text) > len(text):
         lead *= 3

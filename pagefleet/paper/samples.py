@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from pagefleet.paper.ink import Survey
+from pagefleet.ppocr import Pixels
 from pagefleet.ppocr.recognition import recognise
 from pagefleet.ppocr.strips import Point, Strip
 
 _LENGTH = 11  # In letter heights.
 _SURE = 0.95
+_WIDEST_LETTER = 1.08  # For its height, as the median of a line.
 _GOLDEN_RATIO = 0.618034
 
 Spot = tuple[Point, float]
@@ -38,9 +41,22 @@ def letters_read(page: Survey, spot: Spot, angle: float, mirrored: bool = False)
     top, bottom = _gaps_around_middle(patch.std(axis=1), size)
     line = patch[top : bottom + 1]
     read = recognise(np.ascontiguousarray(line[:, ::-1]) if mirrored else line, squeeze=0.8)
-    return "".join(
-        letter for letter, score in zip(read.text, read.scores, strict=True) if letter.isalnum() and score >= _SURE
+    return (
+        ""
+        if _lie_on_their_sides(line, read.text)
+        else "".join(
+            letter for letter, score in zip(read.text, read.scores, strict=True) if letter.isalnum() and score >= _SURE
+        )
     )
+
+
+def _lie_on_their_sides(line: Pixels, text: str) -> bool:
+    """The recogniser also reads a column of upright letters, which says nothing of how lines run."""
+    _, ink = cv2.threshold(line, 0, 1, cv2.THRESH_OTSU)
+    found = cv2.connectedComponentsWithStats(ink if ink.mean() < 0.5 else 1 - ink)[2][1:]
+    widths, heights = found[found[:, 2:4].max(axis=1) > 0.3 * len(line), 2:4].T
+    are_single = len(widths) >= 0.8 * len(text.replace(" ", "")) > 0
+    return bool(text.isascii() and are_single and np.median(widths / heights) > _WIDEST_LETTER)
 
 
 def _gaps_around_middle(busyness: NDArray[np.float64], size: float) -> Iterator[int]:

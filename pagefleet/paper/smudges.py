@@ -30,7 +30,8 @@ def find_smudges(grey: Pixels, lines: Sequence[Box]) -> list[Box]:
     covered = np.zeros(shade.shape, np.bool_)
     for x0, y0, x1, y1 in boxes.tolist():
         covered[y0 : y1 + 1, x0 : x1 + 1] = True
-    papers = np.array([np.percentile(grey[y0:y1:2, x0:x1:2], 80) for x0, y0, x1, y1 in lines])
+    smooth = cv2.blur(grey, (max(1, cell // 3),) * 2)  # Or grain would make the paper seem lighter than it is.
+    papers = np.array([np.percentile(smooth[y0:y1:2, x0:x1:2], 80) for x0, y0, x1, y1 in lines])
     darkness = _paper_between(boxes, papers, shade.shape) - shade
     detailed = ~covered & (detail >= _MOST_DETAIL * float(np.percentile(detail[covered], 75)))
     least = max(_LEAST_GREY_LEVELS, _LEAST_DARKNESS * float(darkness[covered].mean()))

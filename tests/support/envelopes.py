@@ -31,6 +31,9 @@ WRAPPERS = {
     "der": signed,
     "pem": lambda content: signed(content, Encoding.PEM),
     "base64": lambda content: base64.encodebytes(signed(content)).replace(b"\n", b"\r\n"),
+    "mime": lambda content: (
+        b"MIME-Version: 1.0\nContent-Transfer-Encoding: base64\n\n" + base64.encodebytes(signed(content))
+    ),
     "streamed": signed_as_a_stream,
     "signed twice": lambda content: signed(signed_as_a_stream(content)),
 }

@@ -66,6 +66,15 @@ PRINTED = {
     f"{LINE} barely": lambda: sheet(f"{LINE} barely", size=A4, ink=236),
     f"{LINE} in white": lambda: sheet(f"{LINE} in white", size=A4, paper=0, ink=255),
     f"{LINE} on grain": lambda: grainy(sheet(f"{LINE} on grain", size=A4, ink=150), 12),
+    "56": lambda: noted(sheet(size=A4), "56", 215).filter(ImageFilter.GaussianBlur(1)),
+    "17": lambda: drawn(lambda draw: draw.text((800, 2308), "17", 0, ImageFont.load_default(24))),
+    "24": lambda: noted(drawn(lambda draw: draw.rectangle((285, 2190, 345, 2245), 0)), "24", 255),
+    "On a dark band": lambda: noted(
+        drawn(lambda draw: draw.rectangle((0, 2192, 1654, 2242), 0)), "On a dark band", 255
+    ),
+    "Total 9.50": lambda: sheet("Total 9.50", size=(576, 14_000)),
+    "Red on green": lambda: ImageOps.colorize(sheet("Red on green", size=A4), (255, 0, 0), (0, 130, 0)),
+    f"{LINE} beside black": lambda: noted(sheet(f"{LINE} beside black", size=A4, ink=230), "RECEIVED", 0),
     LINE: lambda: noted(show_through(0.2, 2), ink=180),
 }
 

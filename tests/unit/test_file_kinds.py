@@ -219,6 +219,7 @@ REFUSED = {
     "a PowerPoint office document. Export": lambda: archive("ppt/presentation.xml"),
     "Microsoft Office document": lambda: bytes.fromhex("d0cf11e0a1b11ae1") + pdf(PAGE),
     "ZIP.. Unpack": lambda: archive("scan.pdf"),
+    r"\(ZIP": lambda: archive("password/document.pdf"),
     "gzip.. Unpack": lambda: gzip.compress(pdf(PAGE), 0),
     "tar.. Unpack": tar,
     "a web page .HTML": lambda: "<!-- saved -->\n<HTML><body>It starts with %PDF-1.4".encode("utf-16"),

@@ -73,6 +73,8 @@ def test_a_gap_or_an_indent_starts_a_paragraph():
         ("in 1998-", "2001", "in 1998-2001"),
         ("the EU-", "wide rule", "the EU-wide rule"),
         ("self-made or self-", "made", "self-made or self-made"),
+        ("pre-", "and post-war", "pre- and post-war"),
+        ("at www.my-", "court.org", "at www.my-court.org"),
         ("a dash -", "then more", "a dash - then more"),
         ("本院认为", "上诉成立", "本院认为上诉成立"),
     ],
@@ -91,7 +93,17 @@ def test_each_part_of_a_page_is_labelled():
     lines += [*body(9, 6), ("Reasons for the decision", 0, 16, 250), *body(18, 8), ("• One point", 0, 27, 150)]
     lines += [("1 See the earlier ruling of this court.", 0, 33, 300, 15), ("Page 3 of 9", 250, 38, 100)]
     assert [block.label for block in read(*lines, top=40, page_height=1020)] == (
-        ["PageHeader", "SectionHeader", "Text", "SectionHeader", "Text", "ListGroup", "Footnote", "PageFooter"]
+        [
+            "PageHeader",
+            "PageHeader",
+            "SectionHeader",
+            "Text",
+            "SectionHeader",
+            "Text",
+            "ListGroup",
+            "Footnote",
+            "PageFooter",
+        ]
     )
 
 
@@ -120,3 +132,33 @@ def test_a_cell_of_two_lines_does_not_end_its_table():
 def test_a_side_note_is_not_woven_into_the_text(left):
     note = [(f"note{row}", left, 1.2 + 0.7 * row, 110, 14) for row in range(5)]
     assert "note0 note1 note2 note3 note4" in [block.text for block in read(*body(0, 8), *note)]
+
+
+def test_debits_and_credits_keep_their_columns_though_no_row_has_both():
+    cells = [("Rent", 0, 0, 80), ("450", 300, 0, 50), ("Salary", 0, 1, 80), ("900", 500, 1, 50)]
+    assert read(*cells)[0].text == "Rent\t450\nSalary\t\t900"
+
+
+def test_a_forms_long_labels_stay_beside_their_values():
+    cells = [(f"{name} {row}", left, row, 250) for row in range(4) for name, left in (("Label", 0), ("Value", 400))]
+    assert read(*cells)[0].text.startswith("Label 0\tValue 0\n")
+
+
+@pytest.mark.parametrize(("width", "rows"), [(400, 2), (130, 6)])
+def test_a_short_or_narrow_column_of_prose_is_no_table(width, rows):
+    lines = [
+        (f"and {side} {row}", left, row, width)
+        for side, left, count in (("a", 0, 6), ("b", width + 40, rows))
+        for row in range(count)
+    ]
+    assert words(read(*lines)) == " ".join(line[0] for line in lines).split()
+
+
+def test_line_numbers_make_no_table():
+    numbers = [(str(row + 1), -60, row, 20) for row in range(8)]
+    assert [block.text for block in read(*numbers, *body(0, 8))][1:] == ["1 2 3 4 5 6 7 8"]
+
+
+@pytest.mark.parametrize("last", [("2019.", 0, 30, 60), ("Amount payable: EUR 12,500", 0, 34, 300)])
+def test_the_texts_own_last_line_is_no_footer(last):
+    assert "PageFooter" not in [block.label for block in read(*body(0, 30), last, top=60, page_height=920)]

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
@@ -43,3 +45,28 @@ def test_the_body_decides_and_not_a_fax_machines_header():
 @pytest.mark.parametrize("text", ["6", "9", "69", "I"])
 def test_too_little_print_to_judge_is_left_as_it_is(text):
     assert orientation.find_rotation(survey(sheet(text))) == 0
+
+
+def grid(cell):
+    image = sheet(size=(700, 900))
+    for row, column in itertools.product(range(14), range(4)):
+        ImageDraw.Draw(image).text(
+            (100 + 130 * column, 80 + 48 * row), cell(4 * row + column), 0, ImageFont.load_default(28)
+        )
+    return image
+
+
+def test_columns_of_single_letters_are_not_taken_for_lines():
+    assert orientation.find_rotation(survey(grid(lambda index: "ABCDEFG"[index * index % 7]))) == 0
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_table_of_short_numbers_is_turned(degrees):
+    assert orientation.find_rotation(survey(fed(grid(lambda index: str(23 + index * 37 % 55)), degrees))) == degrees
+
+
+def test_a_signature_up_the_margin_does_not_turn_a_few_lines():
+    image = sheet("Read, approved and signed.", "Rome, 3 May 2021", "The Registrar", size=(900, 1200))
+    note = sheet("Digitally signed by the registry, issued by the national authority", size=(1200, 60))
+    image.paste(note.rotate(90, expand=True), (820, 0))
+    assert orientation.find_rotation(survey(image)) == 0
