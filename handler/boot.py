@@ -39,7 +39,8 @@ async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> Async
             vllm = await stack.enter_async_context(run_vllm(model))
             model = model.model_copy(update={"server": vllm.url})
         terms = ServerTerms(ready_by, _SERVER_AWAY_SECONDS, vllm.why_dead if vllm else lambda: None)
-        pool = await stack.enter_async_context(ProcessPool(pool_size(model.fleet.pages_held, spec.process_megabytes)))
+        size = pool_size(model.fleet.pages_held, spec.process_megabytes, on_gpu=not spec.served)
+        pool = await stack.enter_async_context(ProcessPool(size))
         try:
             reader = await stack.enter_async_context(open_reader(model, pool, terms))
         except ServerError as error:

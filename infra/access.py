@@ -84,7 +84,13 @@ ACCESS = {
         sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
     ),
     "assemble": Access(
-        items={"GetItem": ["job"], "Query": ["job"], "UpdateItem": ["job", "lease"], "DeleteItem": ["job"]},
+        items={
+            "GetItem": ["job"],
+            "Query": ["job"],
+            "PutItem": ["job"],
+            "UpdateItem": ["job", "lease"],
+            "DeleteItem": ["job"],
+        },
         documents={
             GET: [INBOX, INBOX_RESULTS, JOB_RESULTS],
             PUT: [INBOX_RESULTS, JOB_RESULTS],
@@ -94,6 +100,7 @@ ACCESS = {
         sees_missing_work=True,
         reads_sources=True,
         lists=[INBOX_RESULTS, JOB_RESULTS],
+        sends_to=["split"],
     ),
     "sweep": Access(
         items={"GetItem": ["job", "fleet", "inbox"], "Query": ["job"], "UpdateItem": ["job", "fleet", "inbox"]},

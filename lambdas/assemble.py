@@ -10,6 +10,7 @@ from lambdas.consuming import consume, work_on_job
 from lambdas.environment import Services, logger, services
 from lambdas.erasing import erase
 from lambdas.exporting import export, scratch_folder
+from lambdas.fallbacks import take_in_fallbacks
 from lambdas.publishing import publish
 from lambdas.readings import InvalidReadingError, load_reading
 from lambdas.redoing import finish_redo
@@ -33,8 +34,16 @@ def handler(event: dict[str, Any], _context: object) -> Any:
 
 def finish(services: Services, job_id: str) -> None:
     job = services.jobs.get(job_id)
+    if job and job.finished:
+        _forget_password(services, job)
     if job is None or not (job.deleted_at or job.ready_to_assemble):
         return
+    if job.is_fallback and job.redo_of and not job.deleted_at:
+        owner = services.jobs.get(job.redo_of)
+        if owner and owner.is_running:
+            finish(services, owner.id)
+            return
+        services.jobs.mark_deleted(job.id)
     worked = work_on_job(services, "assemble", job_id, partial(_finish, services))
     # A delete that came meanwhile was turned away by our lease.
     if worked and not job.deleted_at and (now := services.jobs.get(job_id)) and now.deleted_at:
@@ -45,7 +54,7 @@ def _finish(services: Services, job: Job, deadly: bool) -> None:
     if job.deleted_at:
         erase(services, job)
         return
-    if not job.ready_to_assemble:
+    if not job.ready_to_assemble or services.jobs.awaits_fallback(job):
         return
     facts = job.facts()
     if deadly and not facts.error:
@@ -59,12 +68,21 @@ def _finish(services: Services, job: Job, deadly: bool) -> None:
     with temporary_spool() as pages, scratch_folder() as folder:
         for page in () if facts.error else _results(services, job):
             pages.add(page)
+        fallbacks = take_in_fallbacks(services, job, pages, partial(_results, services))
+        if fallbacks is None:
+            return
         document = assemble(facts, pages.outlines, job.ending)
         prefix = publish(services, job, folder, export(services, job, document, pages, folder))
+    services.jobs.mark_finished(document, prefix)
+    _forget_password(services, job)  # Not before: another try would need it. If we die here, our message comes again.
+    for fallback in fallbacks:
+        services.jobs.mark_deleted(fallback.id)
+    logger.info("Finished a job", job_id=job.id, status=document.status, pages=document.summary.pages)
+
+
+def _forget_password(services: Services, job: Job) -> None:
     if job.has_password:
         services.files.delete_work(password_key(job.id))
-    services.jobs.mark_finished(document, prefix)
-    logger.info("Finished a job", job_id=job.id, status=document.status, pages=document.summary.pages)
 
 
 def _results(services: Services, job: Job) -> Iterator[PageResult]:

@@ -68,7 +68,7 @@ def _split_or_refuse(services: Services, stop_at: float, job: Job, deadly: bool)
         logger.info("Refused a file", job_id=job.id, code=error.code)
         facts.error = error.reason
         services.jobs.mark_refused(facts)
-    if job.has_password and not job.exports_need_its_file:
+    if job.has_password and not job.needs_its_file_again:
         services.files.delete_work(password_key(job.id))
 
 
@@ -86,7 +86,11 @@ def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -
     try:
         services.files.download(job.file, path)
         facts.sha256 = job.sha256 or file_sha256(path)
-        password = services.files.password_of(job.id) if job.has_password else None
+        password = (
+            services.files.password_of(job.redo_of if job.is_fallback and job.redo_of else job.id)
+            if job.has_password
+            else None
+        )
         with open_guarded(path, services.config.limits, password) as document:
             facts.page_count = document.page_count
             numbers = pages_to_read(document, job.settings.pages)

@@ -60,6 +60,7 @@ class ModelConfig(StrictModel):
     revision: str | None = Field(None, min_length=1)
     image: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@-]*$")
     registry: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
+    fallback: Name | None = None
     fleet: FleetConfig = FleetConfig()
 
     @property
@@ -82,7 +83,7 @@ class ModelConfig(StrictModel):
     def for_worker(self) -> Self:
         """Without what a worker has no use for, so that the window which one reported outlives such a change."""
         fleet = FleetConfig(pages_per_worker=self.fleet.pages_per_worker)
-        return self.model_copy(update={"image": None, "registry": None, "fleet": fleet})
+        return self.model_copy(update={"image": None, "registry": None, "fallback": None, "fleet": fleet})
 
     @field_validator("engine")
     @classmethod
@@ -154,17 +155,29 @@ class Config(StrictModel):
         if not isinstance(data, dict) or not isinstance(models := data.get("models", {}), dict):
             return data
         default = data.get("default_model", next(iter(models), "paddle"))
-        if isinstance(default, str) and default in ENGINES and default not in models:
-            models = {**models, default: {"engine": default}}
+        for name in [default, *(model.get("fallback") for model in models.values() if isinstance(model, dict))]:
+            if isinstance(name, str) and name in ENGINES and name not in models:
+                models = {**models, name: {"engine": name}}
         return {**data, "default_model": default, "models": models}
 
     @model_validator(mode="after")
     def _check_model_names(self) -> Self:
         rules = [self.inbox, *self.inbox.prefixes.values()]
-        for name in [self.default_model, *(rule.options.model for rule in rules)]:
+        fallbacks = (model.fallback for model in self.models.values())
+        for name in [self.default_model, *(rule.options.model for rule in rules), *fallbacks]:
             if name is not None and name not in self.models:
                 known = list(self.models or ENGINES)
                 raise ValueError(f"there is no [models.{name}] table; {suggest(name, known)}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_fallbacks_end(self) -> Self:
+        for name in self.models:
+            chain = [name]
+            while following := self.models[chain[-1]].fallback:
+                if following in chain:
+                    raise ValueError(f"the fallbacks go round in a circle: {' -> '.join([*chain, following])}")
+                chain.append(following)
         return self
 
     def source_prefixes(self) -> list[tuple[str, str]]:
@@ -190,6 +203,8 @@ class Config(StrictModel):
         wanted = {"json", *(DEFAULT_FORMATS if options.formats is None else options.formats)}
         formats = [known for known in FILE_NAMES if known in wanted]
         settings = Settings(model=name, engine=model.engine, formats=formats, pages=options.pages)
+        if model.fallback:  # A request's budgets are in its own model's tokens, so they stay behind.
+            settings.fallback = self.settings_for(Options(model=model.fallback, formats=[]))
         served = ENGINES[model.engine].served
         if not served:
             return settings

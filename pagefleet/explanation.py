@@ -28,6 +28,7 @@ _FAULTS = {
     "loop": "it was repeating itself",
     "empty_reply": "the reply was empty",
     "no_markup": "the reply was not in the model's format",
+    "wrong_rotation": "it said that the page was not upright",
     "restarted": "it began again instead of continuing",
 }
 
@@ -110,5 +111,5 @@ def _advice(settings: Settings, diagnostics: dict[str, Any]) -> str | None:
     if limit == "cap":
         return f"read it again with --max-tokens {window}, which leaves the window as the only limit."
     if window != served:
-        return f"read it again without --context-tokens, which gives it all {served:,} tokens."
+        return f"read it again with --context-tokens 0, which gives it all {served:,} tokens."
     return f"raise ctx in [models.{settings.model}] above {window:,}, and start the server with that window."

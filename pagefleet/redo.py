@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from pagefleet.assembly import CANCELLED, DocumentFacts, assemble
-from pagefleet.errors import UsageError
+from pagefleet.errors import DocumentError, UsageError
 from pagefleet.options import Options
 from pagefleet.page_ranges import format_ranges, select_pages
-from pagefleet.results import WORST_FIRST, DocumentResult, PageResult, Settings
+from pagefleet.results import MARGIN_LABELS, WORST_FIRST, DocumentResult, PageResult, Settings
 from pagefleet.spool import PageSpool
 
-# A reading with one of these may be long for the wrong reason.
-_PADDED = {"text_over_no_ink", "repeated_block", "loop"}
-# The least share of the other's text that a reading needs: when it was judged sound, and when it was not.
-_SOUND_SHARE, _FLAGGED_SHARE = 0.5, 0.8
+_BEYOND_ANY_MODEL = {"corrupt_file", "too_large"}
+# The least share of the other reading's text that one needs. Models differ in what they spell out.
+_SHARE_OF_THE_SAME_MODEL, _SHARE_OF_ANOTHER_MODEL = 0.9, 0.8
 
 
 def pages_to_redo(named: str | None, flagged: str, page_count: int | None) -> str:
@@ -34,37 +33,56 @@ def options_for_redo(given: Options, earlier: Settings) -> Options:
     return Options.model_validate(kept | given.model_dump(exclude_none=True) | {"formats": formats})
 
 
-def merge(earlier: DocumentResult, pages: PageSpool, readings: Iterable[PageResult], used: Settings) -> DocumentResult:
-    """Changes `pages`. The settings stay the first run's; each page that was read again has its own."""
-    facts, before, changed = DocumentFacts.of(earlier), set(pages.numbers), False
+def pages_for_fallback(pages: Iterable[PageResult]) -> list[int]:
+    wanting = (page for page in pages if page.status in ("suspect", "truncated", "failed"))
+    return [page.page for page in wanting if not any(reason.code in _BEYOND_ANY_MODEL for reason in page.reasons)]
+
+
+def take_in(pages: PageSpool, readings: Iterable[PageResult], used: Settings) -> bool:
+    """Returns whether there was any reading."""
+    changed = False
     for reading in readings:
         if reading.status != "not_read":
-            reading.diagnostics |= {"revision": earlier.revision + 1, "redo_settings": used.model_dump()}
-            pages.add(better(pages[reading.page], reading) if reading.page in pages else reading)
+            pages.add(better(pages.get(reading.page), reading, used))
             changed = True
-    selection = earlier.settings.pages if set(pages.numbers) == before else format_ranges(pages.numbers)
+    return changed
+
+
+def merge(earlier: DocumentResult, pages: PageSpool, readings: Iterable[PageResult], used: Settings) -> DocumentResult:
+    """Changes `pages`. The settings stay the first run's; each page that was read again has its own.
+
+    Raises DocumentError if no page was read, so that the result is left as it is.
+    """
+    before = pages.numbers
+    if not take_in(pages, readings, used):
+        raise DocumentError("cancelled", "The redo was cancelled before any page was read.")
+    selection = earlier.settings.pages if pages.numbers == before else format_ranges(pages.numbers)
     settings = earlier.settings.model_copy(update={"pages": selection, "formats": used.formats})
-    facts = replace(facts, settings=settings, revision=earlier.revision + changed)
+    facts = replace(DocumentFacts.of(earlier), settings=settings, revision=earlier.revision + 1)
     document = assemble(facts, pages.outlines, CANCELLED if earlier.status == "cancelled" else None)
     return document.model_copy(update=earlier.model_extra)
 
 
-def better(earlier: PageResult, new: PageResult) -> PageResult:
-    """The other reading goes into its diagnostics, with why it lost."""
+def better(earlier: PageResult | None, new: PageResult, used: Settings) -> PageResult:
+    """The other reading goes into its diagnostics, with why it lost. `used` are the new reading's settings."""
+    new.diagnostics["redo_settings"] = used.model_dump(exclude={"pages", "fallback"})
+    if earlier is None:
+        return new
     (kept, lost), why = _compare(earlier, new)
     others = earlier.diagnostics.pop("other_readings", [])
+    earlier.diagnostics.pop("kept", None)
     set_aside = lost.model_dump(exclude={"page", "blocks"}) | {"set_aside": why}
     kept.diagnostics["other_readings"] = [*(others if isinstance(others, list) else []), set_aside]
+    kept.diagnostics["kept"] = {"model": kept.model, "why": f"The reading by {lost.model} was set aside: {why}."}
     return kept
 
 
 def _compare(earlier: PageResult, new: PageResult) -> tuple[tuple[PageResult, PageResult], str]:
+    least = _SHARE_OF_THE_SAME_MODEL if earlier.model == new.model else _SHARE_OF_ANOTHER_MODEL
     for one, other in ((earlier, new), (new, earlier)):
-        is_padded = any(reason.code in _PADDED for reason in one.reasons)
-        least = (_FLAGGED_SHARE if other.flagged else _SOUND_SHARE) * _letters(one)
-        may_win = one.flagged <= other.flagged or one is earlier
-        if may_win and _letters(other) < least and not (is_padded and (other.text or not other.flagged)):
-            return (one, other), "it has much less text"
+        # What was sound does not give way to a flagged reading, however long.
+        if _letters(other) < least * _letters(one) and (one is earlier or one.flagged <= other.flagged):
+            return (one, other), "it has less text"
     measures: dict[str, Callable[[PageResult], float]] = {
         "its status is worse": lambda page: min(WORST_FIRST.index(page.status), WORST_FIRST.index("ok")),
         "it has more doubts": lambda page: -len(page.reasons) if page.status == "suspect" else 0,
@@ -78,7 +96,12 @@ def _compare(earlier: PageResult, new: PageResult) -> tuple[tuple[PageResult, Pa
 
 
 def _letters(page: PageResult) -> int:
-    return sum(map(str.isalnum, page.text))
+    """Without copies of a block, what may be invented, and the margins, which some models leave out."""
+    invented = {place for reason in page.reasons if reason.code == "text_over_no_ink" for place in reason.places or ()}
+    whole = (0, 0, page.width, page.height)
+    blocks = {(block.bbox or whole, block.text) for block in page.blocks if block.label not in MARGIN_LABELS}
+    texts = [text for place, text in blocks if place not in invented] if blocks else [page.text]
+    return sum(character.isalnum() for text in texts for character in text)
 
 
 def _confidence(page: PageResult) -> float:

@@ -9,6 +9,8 @@ SCHEMA_VERSION = 1
 PageStatus = Literal["ok", "blank", "suspect", "truncated", "failed", "not_read"]
 WORST_FIRST: tuple[PageStatus, ...] = ("not_read", "failed", "truncated", "suspect", "ok", "blank")
 DocumentStatus = Literal["complete", "needs_review", "failed", "cancelled"]
+MARGIN_LABELS = ("PageHeader", "PageFooter")
+PICTURE_LABELS = ("Picture", "Figure", "Diagram")
 Box = tuple[int, int, int, int]
 
 
@@ -37,6 +39,7 @@ class Settings(OpenModel):
     context_tokens: int | None = Field(None, description="The request's own limit on the window, if any.")
     model_revision: str | None = Field(None, description="Which weights read it, as far as that is known.")
     served_ctx: int | None = Field(None, description="The window that the server named, when read on this machine.")
+    fallback: "Settings | None" = Field(None, description="How the flagged pages are read once more.")
     origins: dict[str, str] = Field({}, description="Who set each budget: request, model, general or engine.")
 
 
@@ -56,6 +59,8 @@ class Block(OpenModel):
     html: str
     confidence: float | None = None
     lines: list[TextLine] = []
+    description: str | None = Field(None, exclude_if=lambda description: description is None)
+    """Of a picture, in the model's own words. It is not part of the page's text."""
 
 
 class PageResult(OpenModel):

@@ -52,6 +52,9 @@ class PageSpool:
         self._file.seek(self._offsets[number])
         return PageResult.model_validate_json(self._file.readline())
 
+    def get(self, number: int) -> PageResult | None:
+        return self[number] if number in self._offsets else None
+
     def __iter__(self) -> Iterator[PageResult]:
         return map(self.__getitem__, self.numbers)
 

@@ -3,10 +3,12 @@
 from collections import Counter
 
 from pagefleet.engines.base import Reading, at_places
+from pagefleet.letters import letter_width
 from pagefleet.paper.line_places import with_lines
-from pagefleet.results import PageResult, PageStatus, Reason
+from pagefleet.results import PICTURE_LABELS, PageResult, PageStatus, Reason
 
-_PICTURES = {"Picture", "Figure", "Diagram"}
+# Of the letters that the lines of print have room for. Such a model leaves out headers and footers.
+_LEAST_SHARE_READ, _FEWEST_LETTERS_TO_MISS = 0.4, 150
 
 
 def judge(number: int, model: str, reading: Reading) -> PageResult:
@@ -24,6 +26,8 @@ def judge(number: int, model: str, reading: Reading) -> PageResult:
         model=model,
         diagnostics={**reading.diagnostics, "ink": round(reading.sheet.ink.share, 5)},
     )
+    if text and not any(block.bbox for block in page.blocks):
+        page.diagnostics["boxes"] = False
     if page.flagged and reading.evidence:
         page.diagnostics |= reading.evidence()
     return page
@@ -53,6 +57,9 @@ def _text_over_no_ink(reading: Reading) -> list[Reason]:
     places = [
         block.bbox for block in reading.blocks if block.bbox and not ink.could_hold(block.bbox, _letters(block.text))
     ]
+    unplaced = sum(_letters(block.text) for block in reading.blocks if block.bbox is None)
+    if not ink.could_hold(whole := (0, 0, reading.sheet.width, reading.sheet.height), unplaced):
+        places.append(whole)
     message = "Text was read where the page has no ink, or far too little, {place}. It may be invented."
     return at_places("text_over_no_ink", message, places, reading.sheet)
 
@@ -70,7 +77,17 @@ def _repeated_blocks(reading: Reading) -> list[Reason]:
 
 def _ink_without_text(reading: Reading) -> list[Reason]:
     if any(block.text and block.bbox is None for block in reading.blocks):
-        return []  # Text without a place could be the text of any ink.
-    covers = [block.bbox for block in reading.blocks if block.bbox and (block.text or block.label in _PICTURES)]
+        return _too_little_text(reading)  # Text without a place could be the text of any ink.
+    covers = [block.bbox for block in reading.blocks if block.bbox and (block.text or block.label in PICTURE_LABELS)]
     message = "There is print that no block covers, {place}. Some text may have been skipped."
     return at_places("ink_not_read", message, reading.sheet.ink.lines_outside(covers), reading.sheet)
+
+
+def _too_little_text(reading: Reading) -> list[Reason]:
+    ink = reading.sheet.ink
+    room = sum(x1 - x0 for x0, _, x1, _ in ink.lines_outside([])) / ink.letter_height
+    read = sum(letter_width(letter) for block in reading.blocks for letter in block.text + (block.description or ""))
+    if room - read < _FEWEST_LETTERS_TO_MISS or read >= _LEAST_SHARE_READ * room:
+        return []
+    message = "The page has far more print than text was read. The model gives no boxes, so where is not known."
+    return [Reason(code="ink_not_read", message=message)]

@@ -66,8 +66,17 @@ def test_pages_formats_and_a_password(tmp_path):
     assert (result["page_count"], [page["page"] for page in result["pages"]]) == (3, [2, 3])
     assert sorted(path.name for path in (tmp_path / "out/a.pdf").iterdir()) == ["document.json", "document.txt"]
     assert "secret" not in (tmp_path / "out/a.pdf/document.json").read_text()
-    assert pagefleet("ocr", "a.pdf", *flags, "--pages", "9", cwd=tmp_path).returncode == 1
-    assert result_in(tmp_path / "out/a.pdf")["error"]["code"] == "pages_out_of_range"
+    for wrong, code in [([*flags, "--pages", "9"], "pages_out_of_range"), (["--out", "out"], "password_required")]:
+        refused = pagefleet("ocr", "a.pdf", *wrong, cwd=tmp_path)
+        assert (refused.returncode, code in refused.stderr, result_in(tmp_path / "out/a.pdf")) == (1, True, result)
+
+
+def test_a_scan_that_lies_beside_its_result_is_neither_deleted_nor_replaced(tmp_path):
+    (tmp_path / "a.pdf").write_bytes(scan := pdf(sheet()))
+    pagefleet("ocr", "a.pdf", cwd=tmp_path)
+    (tmp_path / "results/a.pdf/document.pdf").write_bytes(scan)
+    statuses = [pagefleet("export", "results", "--format", name, cwd=tmp_path).returncode for name in ("hocr", "pdf")]
+    assert (statuses, (tmp_path / "results/a.pdf/document.pdf").read_bytes()) == ([0, 1], scan)
 
 
 def test_no_result_overwrites_another_files_in_one_run_or_a_later_one(tmp_path):

@@ -15,6 +15,7 @@ from werkzeug.wrappers import Response
 
 from devstack.loopback import LoopbackServer
 from handler.settings import read_settings
+from pagefleet.engines.registry import ENGINES
 from tests.support.files import CHECKOUT
 
 DOCKERFILE = (CHECKOUT / "Dockerfile.worker").read_text()
@@ -25,6 +26,9 @@ ctx = 32768
 models.court = { engine = "surya", ctx = 9000, weights = "maker/model", revision = "v1" }
 models.absent = { engine = "surya", weights = "maker/model", revision = "v9" }
 models.small = { engine = "paddle" }
+models.chandra = { engine = "chandra", weights = "maker/model", revision = "v1" }
+models.olmocr = { engine = "olmocr", weights = "maker/model", revision = "v1" }
+models.doctr = { engine = "doctr" }
 """
 VLLM_ENVIRONMENT = {
     "vllm/platforms/cpu.py": "CpuPlatform = object",
@@ -131,4 +135,32 @@ def test_a_fault_fails_the_build_by_name(build, model, env, cause):
 def test_the_image_runs_the_versions_that_the_tests_ran():
     worker, tested = ((CHECKOUT / f"requirements/{name}.txt").read_text().splitlines() for name in ("worker", "test"))
     assert {line.split()[0] for line in worker} <= {line.split()[0] for line in tested}
-    assert re.findall(r"torch==\S+", DOCKERFILE) == re.findall(r"torch==\S+", (CHECKOUT / "Makefile").read_text())
+    assert re.findall(r"torch==\S+", ENGINES["surya"].image_packages) == re.findall(
+        r"torch==\S+", (CHECKOUT / "Makefile").read_text()
+    )
+    assert f"onnxruntime=={ENGINES['paddle'].image_packages.partition('==')[2]}" in {line.split()[0] for line in worker}
+
+
+@pytest.mark.parametrize("model", ["chandra", "olmocr"])
+def test_every_served_engine_builds(build, model):
+    done = build(model)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "steps"),
+    [
+        ("court", ["cpu torch=="]),
+        ("small", ["uninstall onnxruntime ", "onnxruntime-gpu"]),
+        ("doctr", ["cu130"]),
+        ("olmocr", []),
+    ],
+)
+@pytest.mark.usefixtures("build")
+def test_an_image_gets_only_its_own_engines_packages(tmp_path, model, steps):
+    (tmp_path / "python3").write_text('#!/bin/sh\necho "$@"\n')
+    (step,) = re.findall(r"venv/bin/python (-m handler\.image\.packages .*)", DOCKERFILE)
+    command = [sys.executable, *shlex.split(step.replace("$MODEL", model))]
+    ran = subprocess.check_output(command, cwd=tmp_path / "image", env={"PATH": str(tmp_path)}, text=True).splitlines()
+    assert [part in line for part, line in zip(steps, ran, strict=True)] == [True] * len(steps)
+    assert all((tmp_path / "image" / name).exists() for name in re.findall(r"requirements/\S+", " ".join(ran)))

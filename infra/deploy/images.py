@@ -14,8 +14,16 @@ from infra.deploy.account import Account
 from infra.deploy.programs import run
 from pagefleet.config import Config, ModelConfig
 from pagefleet.deployment import EcrRepository
+from pagefleet.engines.registry import ENGINES
 
-_SOURCES = ("Dockerfile.worker", "handler", "pagefleet", "requirements/worker.txt")
+_SOURCES = (
+    "Dockerfile.worker",
+    "handler",
+    "pagefleet",
+    "requirements/worker.txt",
+    "requirements/doctr.in",
+    "requirements/no-desktop.txt",
+)
 # RunPod's own roles, as its guide to private ECR images gives them.
 _RUNPODS_ROLES = [
     f"arn:aws:iam::550005742258:role/prod-{place}-deployment-role" for place in ("us-east-1", "us-west-2")
@@ -96,6 +104,7 @@ class Images:
             (context / "infra/pagefleet.toml").write_text(_only_model(name, self._config.model_named(name)), "utf-8")
             secret = ["--secret", "id=hf_token,env=HF_TOKEN"] if os.environ.get("HF_TOKEN") else []
             flags = ["--platform", "linux/amd64", "--provenance=false", "--build-arg", f"MODEL={name}", *secret]
+            flags += [] if ENGINES[self._config.models[name].engine].served else ["--build-arg", "BASE=embedded"]
             run(["docker", "build", *flags, "-f", f"{context}/Dockerfile.worker", "-t", self.by_model[name], folder])
 
 

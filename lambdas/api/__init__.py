@@ -12,7 +12,7 @@ from lambdas.api.creating import create_job, json_fields, request_body
 from lambdas.api.fleets import fleet_view
 from lambdas.api.openapi import openapi_text
 from lambdas.api.problems import problem
-from lambdas.api.redo import running_redo, start_redo
+from lambdas.api.redo import start_redo
 from lambdas.api.views import file_name, job_view, models_view
 from lambdas.environment import logger, services
 from lambdas.publishing import RESULT_REPLACED, result_was_replaced
@@ -67,7 +67,7 @@ def get_job(job_id: str) -> Response[str]:
 @app.post("/v1/jobs/<job_id>/cancel")
 def cancel_job(job_id: str) -> Response[str]:
     job = _own_job(job_id)
-    if not (job := running_redo(services(), job) or job).finished:
+    if not (job := services().jobs.running_redo(job) or job).finished:
         services().jobs.mark_ending(job.id, CANCELLED)
         _stop(job)
     return _json(job_view(services(), _own_job(job_id)))
@@ -76,7 +76,7 @@ def cancel_job(job_id: str) -> Response[str]:
 @app.delete("/v1/jobs/<job_id>")
 def delete_job(job_id: str) -> Response[str]:
     job = _own_job(job_id)
-    for one in filter(None, (job, running_redo(services(), job))):
+    for one in filter(None, (job, services().jobs.running_redo(job))):
         services().jobs.mark_deleted(one.id)
         _stop(one)
     return Response(202, body="")

@@ -14,15 +14,6 @@ from pagefleet.redo import options_for_redo, pages_to_redo
 _BUSY = "not_finished", "The job, or a redo of it, is still running. Ask again when it is done."
 
 
-def is_running(redo: Job) -> bool:
-    return not (redo.finished or redo.deleted_at)
-
-
-def running_redo(services: Services, job: Job) -> Job | None:
-    redo = services.jobs.get(job.redo_id) if job.redo_id else None
-    return redo if redo and is_running(redo) else None
-
-
 def start_redo(services: Services, job: Job, request: RedoRequest | ExportRequest, idempotency_key: str | None) -> None:
     redo_id = derived_job_id(job.id, "redo", idempotency_key) if idempotency_key else uuid.uuid4().hex
     asked = request.model_dump_json(exclude={"password": True, "options": {"password"}})
@@ -45,7 +36,7 @@ def start_redo(services: Services, job: Job, request: RedoRequest | ExportReques
 
 
 def _check_may_start(services: Services, job: Job) -> None:
-    if not job.finished or running_redo(services, job):
+    if not job.finished or services.jobs.running_redo(job):
         raise PagefleetError(*_BUSY)
     if not (job.result_prefix and job.pages_done):
         raise PagefleetError("nothing_to_redo", "The job has no pages, since its file was not read. Send it again.")
@@ -65,7 +56,7 @@ def _create(services: Services, job: Job, request: RedoRequest | ExportRequest, 
         options, password = request.options, request.options.password
         pages = pages_to_redo(options.pages, job.flagged, job.page_count)
         redo.settings = services.config.settings_for(options_for_redo(options, job.settings))
-        redo.settings.pages = pages
+        redo.settings.pages, redo.settings.fallback = pages, None
     elif job.error:
         raise PagefleetError("nothing_to_redo", "The job failed, so it has no text to export. Redo it first.")
     else:

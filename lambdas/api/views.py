@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from lambdas.api.fleets import hindrance
-from lambdas.api.redo import is_running
 from lambdas.environment import Services
 from lambdas.publishing import result_was_replaced
 from lambdas.stores.jobs import Job
@@ -21,7 +20,7 @@ _WAITING = {
 
 def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView:
     redo = services.jobs.get(job.redo_id) if job.redo_id else None
-    moving = redo if redo and is_running(redo) else job
+    moving = redo if redo and redo.is_running and job.finished and not redo.is_fallback else job
     view = JobView(
         id=job.id,
         name=job.name,
@@ -29,10 +28,10 @@ def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView
         created_at=datetime.fromisoformat(job.created_at),
         settings=job.settings,
         pages=PageCounts(total=moving.pages_total, done=moving.pages_done, by_status=moving.counts),
-        waiting=_why_it_waits(services, moving),
+        waiting=_fallback_wait(services, redo) if redo and not job.finished else _why_it_waits(services, moving),
         error=moving.error if moving.finished else None,
         revision=job.revision,
-        redo_error=redo.error if redo and redo.finished else job.redo_error,
+        redo_error=redo.error if redo and redo.finished and not redo.is_fallback else job.redo_error,
         export_errors=job.export_errors,
     )
     if with_urls and job.status == "awaiting_upload" and not job.stopped:
@@ -59,6 +58,12 @@ def file_name(services: Services, job: Job, wanted: str, name: str | None) -> st
         why = f"it failed: {cause.message}" if cause else f"its files are {', '.join(job.files[-10:])}."
         raise PagefleetError("no_such_format", f"The job has no {wanted} result; {why}")
     return names[0]
+
+
+def _fallback_wait(services: Services, fallback: Job) -> Reason:
+    model = fallback.settings.model
+    reading = Reason(code="fallback", message=f"The flagged pages are being read again by {model}.")
+    return hindrance(model, services.fleets.get(model)) or reading
 
 
 def _why_it_waits(services: Services, job: Job) -> Reason | None:

@@ -66,6 +66,8 @@ class Job(BaseModel):
     redo_of: str | None = None
     exports_to_add: list[str] = []
     """For a redo that reads no page."""
+    is_fallback: bool = False
+    """For a redo of a job that is not finished. That job takes its pages in, and then erases it."""
     redo_id: str | None = None
     redo_error: Reason | None = None
 
@@ -106,8 +108,16 @@ class Job(BaseModel):
         return not self.finished and (self.stopped or self.pages_done == self.pages_total)
 
     @property
+    def is_running(self) -> bool:
+        return not (self.finished or self.deleted_at)
+
+    @property
     def exports_need_its_file(self) -> bool:
         return bool(NEED_THE_SOURCE.intersection(self.exports_to_add or self.settings.formats))
+
+    @property
+    def needs_its_file_again(self) -> bool:
+        return self.exports_need_its_file or self.settings.fallback is not None
 
     @property
     def position(self) -> str:
@@ -141,6 +151,13 @@ class Jobs:
 
     def get(self, job_id: str) -> Job | None:
         return _job(self._table.get(job_key(job_id)))
+
+    def running_redo(self, job: Job) -> Job | None:
+        redo = self.get(job.redo_id) if job.redo_id else None
+        return redo if redo and redo.is_running and not (redo.is_fallback and job.finished) else None
+
+    def awaits_fallback(self, job: Job) -> bool:
+        return (redo := self.running_redo(job)) is not None and not redo.ready_to_assemble
 
     def newest_first(self, owner: str, before: str | None, limit: int) -> list[Job]:
         items = self._table.query(

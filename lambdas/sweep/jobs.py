@@ -45,7 +45,8 @@ class JobChecks:
     def _restart(self, job: Job) -> dict[str, object]:
         """Returns what to note on the job."""
         if job.ready_to_assemble:
-            return self._ask_again(job, "assemble")
+            # Waiting for a fallback is not being stuck, and that one is watched by itself.
+            return {"stuck": None} if self._services.jobs.awaits_fallback(job) else self._ask_again(job, "assemble")
         if job.status == "awaiting_upload":
             self._check_upload(job)
             return {}

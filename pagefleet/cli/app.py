@@ -16,8 +16,10 @@ from pagefleet.cli import ocr as ocr_command
 from pagefleet.cli.addresses import deployment
 from pagefleet.cli.doctor import Doctor
 from pagefleet.cli.explain import explain_result
+from pagefleet.cli.models import list_models
 from pagefleet.cli.terminal import printable
 from pagefleet.client import ApiClient, open_client
+from pagefleet.config import load_config
 from pagefleet.errors import PagefleetError, UsageError
 from pagefleet.options import Options
 
@@ -124,6 +126,12 @@ def explain(
 ) -> None:
     """Tell in plain words how a page was read, and why it came back short."""
     _print(*explain_result(result, page))
+
+
+@app.command()
+def models(config: flags.Config = None) -> None:
+    """List the engines and models, with their window, their weights' licence, and whether each can run here."""
+    _print(*list_models(load_config(config)))
 
 
 @app.command()

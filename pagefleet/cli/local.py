@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from pagefleet.assembly import DocumentFacts, assemble
+from pagefleet.cli.progress import is_settled
 from pagefleet.cli.terminal import Report
 from pagefleet.config import Config, Limits
 from pagefleet.documents import Document, pages_to_read
@@ -20,6 +21,7 @@ from pagefleet.options import Options
 from pagefleet.pool import ProcessPool
 from pagefleet.pool.sizing import pool_size
 from pagefleet.reader import PageReader, open_reader
+from pagefleet.redo import better, pages_for_fallback
 from pagefleet.results import DocumentResult, PageResult, Settings, failed_page
 from pagefleet.spool import PageSpool
 
@@ -28,8 +30,8 @@ _SERVER_WAIT_SECONDS = 30
 
 @dataclass
 class LocalPlace:
-    reader: PageReader
-    settings: Settings
+    readers: list[tuple[PageReader, Settings]]
+    """The model, and then its fallbacks."""
     limits: Limits
     password: str | None
     report: Report
@@ -40,25 +42,31 @@ class LocalPlace:
         # Shared by all files, so that memory holds a window of pages and never a whole document.
         self._page_places = asyncio.Semaphore(self.files_at_once)
 
+    @property
+    def settings(self) -> Settings:
+        return self.readers[0][1]
+
     def open_source(self, path: Path) -> AbstractContextManager[GuardedDocument]:
         return open_guarded(path, self.limits, self.password)
 
     async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
         async def read_page(number: int) -> None:
-            pages.add(await self._read_page(document, number, copying))
+            page, earlier = await self._read_page(document, number, copying), pages.get(number)
+            pages.add(better(earlier, page, self.settings) if earlier and earlier.text else page)
 
         with ExitStack() as stack:
             document = await asyncio.to_thread(stack.enter_context, self.open_source(path))
             facts.page_count = document.page_count
             numbers = pages_to_read(document, self.settings.pages)
             pages.keep_only(set(numbers))
-            if pages.numbers:
-                self.report.say(f"{facts.name}: {len(pages.numbers)} of {len(numbers)} pages are already read")
-            self.report.pages_found(len(numbers) - len(pages.numbers))
+            done = {page.page for page in pages.outlines if is_settled(page)}
+            if done:
+                self.report.say(f"{facts.name}: {len(done)} of {len(numbers)} pages are already read")
+            self.report.pages_found(len(numbers) - len(done))
             copying = asyncio.Lock()
             try:
                 async with asyncio.TaskGroup() as group:
-                    for number in (number for number in numbers if number not in pages):
+                    for number in (number for number in numbers if number not in done):
                         group.create_task(read_page(number))
             except* (DocumentError, OSError) as refusals:
                 raise refusals.exceptions[0] from None
@@ -69,31 +77,49 @@ class LocalPlace:
             try:
                 async with copying:
                     page_file = await asyncio.to_thread(document.page_file, number)
-                page = await self.reader.read(page_file, number, self.settings)
             except PageError as error:
                 page = failed_page(number, self.settings.model, error.reason)
-            except ServerError as error:
-                page = error.partial or failed_page(number, self.settings.model, error.reason)
+            else:
+                page = await _read(*self.readers[0], page_file, number)
+                for reader, settings in self.readers[1:]:
+                    if pages_for_fallback([page]):
+                        page = better(page, await _read(reader, settings, page_file, number), settings)
         self.report.pages_read(1)
         return page
 
 
+async def _read(reader: PageReader, settings: Settings, page_file: bytes, number: int) -> PageResult:
+    try:
+        return await reader.read(page_file, number, settings)
+    except ServerError as error:
+        return error.partial or failed_page(number, settings.model, error.reason)
+
+
 @asynccontextmanager
-async def open_local(config: Config, options: Options, server: str | None, report: Report) -> AsyncIterator[LocalPlace]:
+async def open_local(
+    config: Config, options: Options, server: str | None, report: Report, *, with_fallbacks: bool = True
+) -> AsyncIterator[LocalPlace]:
     config = config.with_engine_models()
     if server and options.model is None and not ENGINES[config.models[config.default_model].engine].served:
         options = options.model_copy(update={"model": "surya"})
-    settings = config.settings_for(options)
-    model, spec = config.model_named(settings.model), ENGINES[settings.engine]
+    chain = [config.settings_for(options)]
+    while with_fallbacks and chain[-1].fallback:
+        chain.append(chain[-1].fallback)
+    models, specs = [config.model_named(one.model) for one in chain], [ENGINES[one.engine] for one in chain]
     if server:
-        if not spec.served:
-            raise UsageError("invalid_options", f"The {spec.name} engine takes no --server. Try --model surya.")
-        model = model.model_copy(update={"server": server})
-    through = f" through {without_credentials(model.server)}" if model.server else ""
-    report.say(f"Reading on this machine with {settings.model}{through}")
-    size = pool_size(model.fleet.pages_held, spec.process_megabytes)
-    at_once = model.fleet.pages_held if spec.served else size + 1
+        if not specs[0].served:
+            raise UsageError("invalid_options", f"The {specs[0].name} engine takes no --server. Try --model surya.")
+        models[0] = models[0].model_copy(update={"server": server})
+    through = f" through {without_credentials(models[0].server)}" if models[0].server else ""
+    then = "".join(f", then {one.model} for flagged pages" for one in chain[1:])
+    report.say(f"Reading on this machine with {chain[0].model}{through}{then}")
+    held, megabytes = models[0].fleet.pages_held, sum(spec.process_megabytes for spec in specs)
+    size = pool_size(held, megabytes, on_gpu=not all(spec.served for spec in specs))
     terms = ServerTerms(time.time() + _SERVER_WAIT_SECONDS, _SERVER_WAIT_SECONDS)
-    async with ProcessPool(size) as pool, open_reader(model, pool, terms) as reader:
-        settings = settings.model_copy(update=reader.identity)
-        yield LocalPlace(reader, settings, config.limits, options.password, report, at_once)
+    async with ProcessPool(size) as pool, AsyncExitStack() as stack:
+        readers = [await stack.enter_async_context(open_reader(model, pool, terms)) for model in models]
+        for reader, settings in zip(readers, chain, strict=True):
+            for name, value in reader.identity.items():
+                setattr(settings, name, value)
+        at_once = held if any(spec.served for spec in specs) else size + 1
+        yield LocalPlace(list(zip(readers, chain, strict=True)), config.limits, options.password, report, at_once)

@@ -75,10 +75,14 @@ async def _read_files(
                 report.file_done(alike, folder, reused=True)
                 continue
             with open_progress(folder, facts, afresh=force or not place.can_reuse, from_result=bool(alike)) as pages:
-                kept = set(pages.numbers)
+                before = pages.outlines
                 document = await _read_file(file, facts, place, pages)
-                if alike and not document.error:
-                    document.job_id, document.revision = alike.job_id, alike.revision + bool(set(pages.numbers) - kept)
+                if earlier and earlier.sha256 == facts.sha256 and document.error and not earlier.error:
+                    report.say(f"{file.name}: its earlier result is left as it was")
+                    report.file_done(document, folder)
+                    continue
+                if alike:
+                    document.job_id, document.revision = alike.job_id, alike.revision + (pages.outlines != before)
                 await asyncio.to_thread(write_result, folder, document, pages, partial(place.open_source, file.path))
         except OSError as error:
             facts.error = Reason(code="write_failed", message=f"The result cannot be written: {error}")

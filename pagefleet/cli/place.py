@@ -11,10 +11,12 @@ from pagefleet.spool import PageSpool
 
 
 class Place(Protocol):
-    settings: Settings
     files_at_once: int
     can_reuse: bool
     """Whether `settings` says all about a reading, so that an earlier one with the same can stand."""
+
+    @property
+    def settings(self) -> Settings: ...
 
     async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
         """Adds the pages that are not there yet. Raises PagefleetError for a file that gets no page results."""

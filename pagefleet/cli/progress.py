@@ -1,14 +1,14 @@
 """What need not be read again: the pages of an interrupted run, and those of an earlier result."""
 
-import fcntl
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pagefleet.assembly import DocumentFacts
+from pagefleet.cli.result_folders import locked
 from pagefleet.exports import JOURNAL_FILE, RESULT_FILE
-from pagefleet.results import DocumentResult, Settings
+from pagefleet.results import DocumentResult, PageResult, Settings
 from pagefleet.spool import PageSpool
 from pagefleet.stored import load_result
 
@@ -22,28 +22,27 @@ def reads_alike(earlier: DocumentResult, facts: DocumentFacts) -> bool:
     return earlier.sha256 == facts.sha256 and _how_read(earlier.settings) == _how_read(facts.settings)
 
 
+def is_settled(page: PageResult) -> bool:
+    return page.status not in _PASSING_STATUSES and not any(reason.code in _PASSING_REASONS for reason in page.reasons)
+
+
 def is_done(earlier: DocumentResult, settings: Settings, folder: Path) -> bool:
     """For a result that was read alike."""
-    is_settled = not (_PASSING_STATUSES & set(earlier.summary.pages) or _PASSING_REASONS & set(earlier.summary.reasons))
+    all_settled = not (
+        _PASSING_STATUSES & set(earlier.summary.pages) or _PASSING_REASONS & set(earlier.summary.reasons)
+    )
     has_files = set(settings.formats) <= set(earlier.settings.formats) - set(earlier.export_errors)
     has_files = has_files and all((folder / name).exists() for name in earlier.files)
     is_whole = not earlier.error and not (folder / JOURNAL_FILE).exists()
-    return is_settled and has_files and is_whole and earlier.settings.pages == settings.pages
+    return all_settled and has_files and is_whole and earlier.settings.pages == settings.pages
 
 
 @contextmanager
 def open_progress(folder: Path, facts: DocumentFacts, *, afresh: bool, from_result: bool) -> Iterator[PageSpool]:
-    """Holds the pages that can stand. Whatever is added outlives a run that is interrupted or killed."""
+    """Holds the pages that were read before. Whatever is added outlives a run that is interrupted or killed."""
     header = {"version": _JOURNAL_VERSION, "sha256": facts.sha256, "settings": _how_read(facts.settings)}
     first_line, path = json.dumps(header).encode() + b"\n", folder / JOURNAL_FILE
-    folder.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise OSError(error.errno, "Another run is writing this result", str(folder)) from None
-        except OSError:
-            pass  # Some network file systems have no locks.
+    with locked(folder), path.open("a+b") as file:
         file.seek(0)
         if is_new := afresh or file.readline() != first_line:
             file.truncate(0)
@@ -52,8 +51,6 @@ def open_progress(folder: Path, facts: DocumentFacts, *, afresh: bool, from_resu
         if is_new and from_result:
             with suppress(ValueError):
                 load_result(folder / RESULT_FILE, pages)
-        lasting = (page for page in pages.outlines if page.status not in _PASSING_STATUSES)
-        pages.keep_only({page.page for page in lasting if not any(r.code in _PASSING_REASONS for r in page.reasons)})
         yield pages
         path.unlink()
 

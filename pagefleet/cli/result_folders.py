@@ -1,6 +1,9 @@
 """A folder for each file's result, such that no result overwrites another file's."""
 
+import errno
+import fcntl
 import itertools
+import os
 import shutil
 import unicodedata
 from collections.abc import Iterator
@@ -10,8 +13,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from pagefleet.cli.inputs import InputFile
+from pagefleet.documents import file_sha256
 from pagefleet.errors import UsageError
-from pagefleet.exports import RESULT_FILE, SINGLE_FILES, TABLES, is_table
+from pagefleet.exports import FILE_NAMES, RESULT_FILE, SINGLE_FILES, TABLES, is_table
 from pagefleet.exports.material import SourceOpener
 from pagefleet.exports.writing import write_exports
 from pagefleet.results import DocumentResult
@@ -52,6 +56,22 @@ class ResultFolders:
 
 
 @contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """One run at a time works on a result."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # Some network file systems have no locks.
+            if isinstance(error, BlockingIOError):
+                raise OSError(error.errno, "Another run is writing this result", str(folder)) from None
+        yield
+    finally:
+        os.close(handle)
+
+
+@contextmanager
 def open_result(path: Path) -> Iterator[tuple[DocumentResult, PageSpool]]:
     """A `document.json`, or its folder. Raises UsageError for anything else."""
     path = path / RESULT_FILE if path.is_dir() else path
@@ -70,8 +90,13 @@ def write_result(
     folder: Path, document: DocumentResult, pages: PageSpool, open_source: SourceOpener, only: list[str] | None = None
 ) -> None:
     """All is written aside first, so that a run that dies leaves the earlier result whole."""
-    draft, tables = folder / DRAFT, [TABLES + table.name for table in (folder / TABLES).glob("*")]
-    earlier = [*SINGLE_FILES, *filter(is_table, tables)] if (folder / RESULT_FILE).exists() else []
+    draft, scan = folder / DRAFT, folder / FILE_NAMES["pdf"]
+    earlier = load_result(folder / RESULT_FILE).files if (folder / RESULT_FILE).exists() else []
+    earlier = [name for name in earlier if name in SINGLE_FILES or is_table(name)]
+    if scan.is_file() and file_sha256(scan) == document.sha256:
+        if "pdf" in (document.settings.formats if only is None else only):
+            raise OSError(errno.EEXIST, "The searchable PDF would replace the scan itself, so move that", str(scan))
+        earlier = [name for name in earlier if name != scan.name]
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     try:

@@ -12,7 +12,7 @@ from pagefleet.assembly import DocumentFacts
 from pagefleet.cli.addresses import address, deployment
 from pagefleet.cli.local import open_local
 from pagefleet.cli.remote import open_remote
-from pagefleet.cli.result_folders import DRAFT, open_result, write_result
+from pagefleet.cli.result_folders import DRAFT, locked, open_result, write_result
 from pagefleet.cli.terminal import Report
 from pagefleet.config import Limits, load_config
 from pagefleet.documents import file_sha256
@@ -40,7 +40,7 @@ class Request:
 def export(request: Request) -> int:
     report, limits = Report(), load_config(request.config).limits
     for folder in _result_folders(request):
-        with report.refusals(folder), open_result(folder) as (document, pages):
+        with report.refusals(folder), locked(folder), open_result(folder) as (document, pages):
             if document.error:
                 raise UsageError("nothing_to_export", f"It failed, and has no text. {document.error.message}")
             document.files = [name for name in document.files if (folder / name).exists()]
@@ -53,10 +53,12 @@ def export(request: Request) -> int:
 async def redo(request: Request) -> int:
     report, limits = Report(), load_config(request.config).limits
     for folder in _result_folders(request):
-        with report.refusals(folder), open_result(folder) as (earlier, pages):
+        with report.refusals(folder), locked(folder), open_result(folder) as (earlier, pages):
             if not earlier.pages:
                 raise UsageError("nothing_to_redo", "The file was never opened. Mend that, and run pagefleet ocr.")
             if request.options.pages is None and not earlier.summary.flagged_pages:
+                if formats := request.options.formats:
+                    write_result(folder, earlier, pages, partial(_open_source, earlier, request, limits), formats)
                 report.file_done(earlier, folder, reused=True)
                 continue
             document = await (_redo_there if request.api else _redo_here)(earlier, pages, request, report)
@@ -69,7 +71,7 @@ async def _redo_here(earlier: DocumentResult, pages: PageSpool, request: Request
     numbers = pages_to_redo(request.options.pages, format_ranges(earlier.summary.flagged_pages), earlier.page_count)
     options, path = options_for_redo(request.options, earlier.settings), _source_path(earlier, request.source)
     server = None if request.server is None else address("--server", request.server)
-    async with open_local(load_config(request.config), options, server, report) as place:
+    async with open_local(load_config(request.config), options, server, report, with_fallbacks=False) as place:
         place.settings.pages = numbers
         with temporary_spool() as readings:
             await place.read(path, DocumentFacts(earlier.job_id, earlier.name, None, place.settings), readings)

@@ -97,7 +97,7 @@ class GuardedDocument:
         seconds = _SECONDS + path.stat().st_size // _BYTES_A_SECOND
         self._file: dict[str, Any] = {"handle": uuid.uuid4().hex, "seconds": seconds}
         self._file |= {"path": str(path.absolute()), "limits": limits.model_dump(), "password": password}
-        self._deadly_pages = 0
+        self._deadly_pages, self.has_password = 0, bool(password)
         try:
             self.page_count: int = self._ask()[0]["page_count"]
         except _DiedError as death:

@@ -64,8 +64,8 @@ class Engine(Protocol):
     async def read(self, page_file: bytes, settings: Settings) -> Reading: ...
 
 
-def render_sheet(page_file: bytes, dpi: int) -> tuple[Image.Image, Sheet]:
-    """The page upright, as every engine is given it."""
+def render_sheet(page_file: bytes, dpi: int, turn: int = 0) -> tuple[Image.Image, Sheet]:
+    """The page upright, as every engine is given it. `turn` is what a model asked for beyond that."""
     rendering = render(page_file, dpi)
     image, page = rendering.image, survey(rendering.image)
     if is_faint := is_blank(page):
@@ -78,7 +78,7 @@ def render_sheet(page_file: bytes, dpi: int) -> tuple[Image.Image, Sheet]:
             if rendering.damaged:
                 raise PageError("corrupt_file", DAMAGED_IMAGE)
             return image, Sheet(*image.size, page.ink, damaged=False, blank=True)
-    if rotation := find_rotation(page):
+    if rotation := (find_rotation(page) + turn) % 360:
         image = turned(image, rotation)
         page = survey(image, FAINTEST_PRINT) if is_faint else survey(image)
     if not is_faint and page.has_fainter_ink and has_faded_lines(faint := survey(image, FAINTEST_PRINT)):

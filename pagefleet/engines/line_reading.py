@@ -30,7 +30,7 @@ class FoundLine:
         return sum(self.scores) / len(self.scores) if self.scores else 0.0
 
 
-def reading_from_lines(image: Image.Image, sheet: Sheet, found: list[FoundLine]) -> Reading:
+def reading_from_lines(image: Image.Image, sheet: Sheet, found: list[FoundLine], device: str) -> Reading:
     def on_page(quad: Quad) -> Quad:
         return [(min(max(x, 0), sheet.width), min(max(y, 0), sheet.height)) for x, y in quad]
 
@@ -48,7 +48,12 @@ def reading_from_lines(image: Image.Image, sheet: Sheet, found: list[FoundLine])
         sheet,
         blocks=lines_to_blocks(kept, sheet.height),
         doubts=_doubts(image, sheet, lines, confidence) if confidence else [],
-        diagnostics={"lines": len(kept), "lines_unread": len(lines) - len(kept), "confidence": confidence},
+        diagnostics={
+            "lines": len(kept),
+            "lines_unread": len(lines) - len(kept),
+            "confidence": confidence,
+            "device": device,
+        },
     )
 
 

@@ -2,44 +2,30 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
-from importlib.metadata import version
+from dataclasses import replace
 
 import numpy as np
 
 from pagefleet.config import ModelConfig
 from pagefleet.engines.base import Engine, Reading, ServerTerms, render_sheet
+from pagefleet.engines.embedded import EmbeddedEngine
 from pagefleet.engines.line_reading import FoundLine, reading_from_lines
 from pagefleet.layout.lines import box_around
 from pagefleet.paper.ink import Ink
 from pagefleet.pool import ProcessPool
-from pagefleet.ppocr import Pixels
+from pagefleet.ppocr import Pixels, device
 from pagefleet.ppocr.detection import find_lines
 from pagefleet.ppocr.recognition import LineReader, recognise, with_full_contrast
 from pagefleet.ppocr.strips import Strip
-from pagefleet.results import Settings
 
 _DPI = 200
 _MOST_SECOND_LOOKS = 20
 _SURE, _POOR = 0.95, 0.85
 
 
-@dataclass
-class PaddleEngine:
-    pool: ProcessPool
-    page_seconds: int
-
-    @property
-    def identity(self) -> dict[str, object]:
-        return {"model_revision": f"PP-OCRv6 small, pagefleet {version('pagefleet')}"}
-
-    async def read(self, page_file: bytes, settings: Settings) -> Reading:
-        return await self.pool.run(read_page, page_file, seconds=self.page_seconds)
-
-
 @asynccontextmanager
 async def open_engine(model: ModelConfig, pool: ProcessPool, terms: ServerTerms) -> AsyncIterator[Engine]:
-    yield PaddleEngine(pool, model.page_seconds)
+    yield EmbeddedEngine(read_page, "PP-OCRv6 small", pool, model.page_seconds)
 
 
 def read_page(page_file: bytes) -> Reading:
@@ -49,7 +35,7 @@ def read_page(page_file: bytes) -> Reading:
     pixels = with_full_contrast(np.asarray(image))
     reader = LineReader()
     lines = [_read(reader, pixels, strip) for strip in find_lines(pixels, sheet.ink.extent, sheet.ink.letter_height)]
-    return reading_from_lines(image, sheet, lines + _passed_over(pixels, sheet.ink, lines))
+    return reading_from_lines(image, sheet, lines + _passed_over(pixels, sheet.ink, lines), device=device())
 
 
 def _read(reader: LineReader, pixels: Pixels, strip: Strip) -> FoundLine:

@@ -13,14 +13,14 @@ from pagefleet.exports.material import (
     words_of,
     xml_safe,
 )
-from pagefleet.results import Block, Box, PageResult, Reason
+from pagefleet.results import PICTURE_LABELS, Block, Box, PageResult, Reason
 
 _CLASSES = {
     "PageHeader": "ocr_header",
     "PageFooter": "ocr_footer",
     "Table": "ocr_table",
     "Caption": "ocr_caption",
-    **dict.fromkeys(("Picture", "Figure", "Diagram"), "ocr_image"),
+    **dict.fromkeys(PICTURE_LABELS, "ocr_image"),
 }
 _CAPABILITIES = " ".join(["ocr_page ocr_carea ocr_par ocr_line ocrx_word", *sorted(set(_CLASSES.values()))])
 _HEAD = """<?xml version="1.0" encoding="UTF-8"?>

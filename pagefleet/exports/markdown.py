@@ -7,7 +7,7 @@ from lxml.html import HtmlElement
 
 from pagefleet.exports.material import blocks_of
 from pagefleet.exports.tree import grid_of, parse, text_of
-from pagefleet.results import Block, PageResult
+from pagefleet.results import MARGIN_LABELS, PICTURE_LABELS, Block, PageResult
 
 _INLINE_SYNTAX = re.compile(r"[\\`*_\[\]<>|~$]|&(?=#?\w+;)")
 _LINE_SYNTAX = re.compile(r"^([ \t]*)([#+=-])", re.MULTILINE)
@@ -15,11 +15,13 @@ _LIST_NUMBER = re.compile(r"^([ \t]*\d+)([.)])(?=\s|$)", re.MULTILINE)
 _ITEM_NUMBER = re.compile(r"(\d{1,9})\\?([.)]) +")
 _NOTE_MARK = re.compile(r"\(?(\d{1,3}(?!\d)|[*†‡]+)[.)]?\s*")
 _SUPERSCRIPT_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
+_TAKES_A_POWER = re.compile(r"(\b10|\b[ckd]?m|\bft)$")
+_RAISED_DIGITS = re.compile(r"(?<!\b10)(?<!\bm)(?<!\b[ckd]m)(?<![⁰¹²³⁴⁵⁶⁷⁸⁹])[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+# Beside a citation, these would make it a picture, a link or a definition.
+_BESIDE_A_CITATION = re.compile(r"(?=!\[\^p\d)|(?<=\d\])(?=[(:])")
 _EMPHASIS = {"b": "**", "strong": "**", "i": "*", "em": "*", "del": "~~"}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCK_TAGS = {"p", "div", "ul", "ol", "li", "table", "pre", "hr", "blockquote", *_HEADINGS}
-_MARGINS = {"PageHeader", "PageFooter"}
-_PICTURES = {"Picture", "Figure", "Diagram"}
 
 
 def page_markdown(page: PageResult) -> str:
@@ -29,7 +31,7 @@ def page_markdown(page: PageResult) -> str:
         parts.append(f"> **Page {page.page}: {page.status.replace('_', ' ')}.** {_escaped(' '.join(reasons.split()))}")
     blocks = blocks_of(page)
     # A page with nothing else would look empty without them.
-    blocks = [block for block in blocks if block.label not in _MARGINS] or blocks
+    blocks = [block for block in blocks if block.label not in MARGIN_LABELS] or blocks
     marks = [_note_mark(block) for block in blocks]
     writer = _Writer({mark: f"[^p{page.page}-{index}]" for index, mark in enumerate(filter(None, marks), 1)})
     written = [writer.block(block) if mark is None else "" for block, mark in zip(blocks, marks, strict=True)]
@@ -48,14 +50,17 @@ class _Writer:
         self._notes, self._cited = notes, set[str]()
 
     def block(self, block: Block) -> str:
+        if not block.text and block.description:
+            return f"> A picture, as the model describes it: {_escaped(' '.join(block.description.split()))}"
         if not block.text:
-            return "<!-- picture -->" if block.label in _PICTURES else ""
+            return "<!-- picture -->" if block.label in PICTURE_LABELS else ""
         tree = parse(block.html)
         # The text is the record. Markup that does not hold all of it is not used.
         if _letters(text_of(tree)) != _letters(block.text) or _strays_in_a_table(tree):
             text = _paragraph(_escaped(block.text))
         else:
             text = "\n\n".join(self._blocks(tree))
+        text = _BESIDE_A_CITATION.sub(r"\\", text) if "[^p" in text else text
         if block.label == "SectionHeader" and not text.startswith("#"):
             return f"## {_escaped(' '.join(block.text.split()))}"
         return text
@@ -87,7 +92,7 @@ class _Writer:
         elif element.tag == "math":
             yield f"$$\n{_formula(element)}\n$$"
         elif element.tag == "pre":
-            code = element.text_content().strip("\n")
+            code = "\n".join(element.text_content().strip("\r\n").splitlines())
             fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
             yield f"{fence}\n{code}\n{fence}"
         elif element.tag == "table":
@@ -104,6 +109,8 @@ class _Writer:
             text = "\n".join([*self._blocks(item), *filter(None, [_paragraph(self._text(item.tail))])])
             own = _ITEM_NUMBER.match(text)  # A number as it is printed wins over a count of ours.
             marker = f"{own[1]}{own[2]} " if own else f"{number}. " if items.tag == "ol" else "- "
+            if not own and items.tag == "ol" and (letter := items.get("type")) in ("a", "A") and 0 < number <= 26:
+                marker = f"- {chr(ord(letter) + number - 1)}. "
             text = text[own.end() :] if own else re.sub(r"^[•●▪◦] *", "", text)
             yield marker + text.replace("\n", "\n" + " " * len(marker))
 
@@ -133,7 +140,11 @@ class _Writer:
             return f"${formula}$" if (formula := _formula(element)) else ""
         if tag == "input":
             return _escaped(text_of(element)) + " "
-        if tag == "sup" and (citation := self._citation(text_of(element))):
+        if (
+            tag == "sup"
+            and not _TAKES_A_POWER.search(_text_before(element))
+            and (citation := self._citation(text_of(element)))
+        ):
             return citation
         inner = self._inline(element)
         if tag in ("sup", "sub"):
@@ -144,7 +155,7 @@ class _Writer:
 
     def _text(self, text: str | None) -> str:
         escaped = _escaped(re.sub(r"[ \t\r\n\f]+", " ", text or ""))
-        return re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda mark: self._citation(mark[0]) or mark[0], escaped)
+        return _RAISED_DIGITS.sub(lambda mark: self._citation(mark[0]) or mark[0], escaped)
 
     def _citation(self, text: str) -> str | None:
         if (mark := text.translate(_SUPERSCRIPT_DIGITS).strip("() ")) in self._notes:
@@ -152,10 +163,15 @@ class _Writer:
         return self._notes.get(mark)
 
 
+def _text_before(element: HtmlElement) -> str:
+    previous, parent = element.getprevious(), element.getparent()
+    return (previous.tail if previous is not None else parent.text if parent is not None else "") or ""
+
+
 def _formula(element: HtmlElement) -> str:
     """A viewer that knows no maths must find no markup in it either."""
     formula = " ".join(element.text_content().split()).replace("<", r"\lt ").replace(">", r"\gt ").replace("](", "] (")
-    return re.sub(r"(?<!\\)\$", r"\\$", formula).strip()
+    return re.sub(r"(?<!\\)\$", r"\\$", re.sub(r"([`~])(?=\1)", r"\1 ", formula)).strip()
 
 
 def _strays_in_a_table(tree: HtmlElement) -> bool:

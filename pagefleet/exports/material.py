@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from pagefleet.documents.guarded import GuardedDocument
+from pagefleet.letters import is_right_to_left
 from pagefleet.page_ranges import format_ranges
 from pagefleet.results import Block, DocumentResult, PageResult, Reason, TextLine
 from pagefleet.spool import PageSpool
@@ -45,10 +46,10 @@ def words_of(line: TextLine) -> list[TextLine]:
         return [TextLine(text=word, bbox=box) for word, box in zip(words, line.words, strict=True)]
     left, top, right, bottom = line.bbox
     step = (right - left) / len(line.text)
-    return [
-        TextLine(text=word[0], bbox=(left + round(word.start() * step), top, left + round(word.end() * step), bottom))
-        for word in re.finditer(r"\S+", line.text)
-    ]
+    if is_right_to_left(line.text):
+        left, step = right, -step
+    spans = {word: sorted(left + round(edge * step) for edge in word.span()) for word in re.finditer(r"\S+", line.text)}
+    return [TextLine(text=word[0], bbox=(start, top, end, bottom)) for word, (start, end) in spans.items()]
 
 
 def has_unplaced_text(page: PageResult) -> bool:

@@ -17,7 +17,11 @@ _HARMLESS = re.compile(r"[+-] ?[$€£]?(\d[\d.,' ]*|[.,]\d+)([eE][+-]?\d+)? ?[%
 def write_tables(material: Material, folder: Path) -> Reason | None:
     folder.mkdir()
     for page in material.pages:
-        trees = (parse(block.html) for block in page.blocks if "<table" in block.html.lower())
+        trees = (
+            parse(_with_scripts_apart(block.html))
+            for block in page.blocks
+            if block.text and "<table" in block.html.lower()
+        )
         grids = filter(None, (grid_of(table) for tree in trees for table in outer_tables(tree)))
         for number, grid in enumerate(grids, 1):
             cell_text = cache(text_of)
@@ -31,6 +35,11 @@ def write_tables(material: Material, folder: Path) -> Reason | None:
     return (
         None if any(folder.iterdir()) else Reason(code="no_tables", message="No table was found, so there is no CSV.")
     )
+
+
+def _with_scripts_apart(html: str) -> str:
+    """Or 10 cubed would be 103, and a figure that was struck out would join the one after it."""
+    return html.replace("<sup>", "^").replace("<del>", "[struck out: ").replace("</del>", "] ")
 
 
 def _as_text(cell: str) -> str:

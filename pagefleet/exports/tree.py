@@ -28,7 +28,11 @@ def outer_tables(tree: HtmlElement) -> list[HtmlElement]:
 
 def grid_of(table: HtmlElement) -> Grid:
     """A cell stands in every place that it spans, and every row has the same length."""
-    rows = [row for row in table.iter("tr") if next(row.iterancestors("table")) is table]
+    holders = table.iter("table", "thead", "tbody", "tr")  # A model may leave a row's own tag out.
+    rows = [
+        one for one in holders if one is table or (one.tag != "table" and next(one.iterancestors("table")) is table)
+    ]
+    rows = [row for row in rows if row.tag == "tr" or next(row.iterchildren("td", "th"), None) is not None]
     places: list[dict[int, HtmlElement]] = [{} for _ in rows]
     for top, row in enumerate(rows):
         left = 0

@@ -206,7 +206,7 @@ def survey(image: Image.Image, least_contrast: int = _LEAST_CONTRAST) -> Survey:
     on_paper = paper[ys, xs] >= 0.7 * float(np.median(coarse))
     sizes, weakest = _sizes(owners), 0.0
     if len(marks) and least_contrast >= _LEAST_CONTRAST:
-        usual = _weighted_median(strengths.astype(np.float32), np.square(strengths, dtype=np.float32) * stats[:, 4])
+        usual = _weighted_median(strengths.astype(np.float32), (strengths**2.0 * stats[:, 4]).astype(np.float32))
         # Heavy grain passes for marks, but not for marks as dark as the print.
         weakest = max(min(_FAINT, _FAINT_SHARE * usual), min(1.5 * _GRAIN_FACTOR * grain, 0.7 * usual))
     ink = Ink(marks, sizes, strengths, on_paper & (strengths >= weakest), scale, share=float(owned.mean()))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from pathlib import Path
 
 import psutil
@@ -11,10 +12,11 @@ from pagefleet.errors import UsageError
 logger = logging.getLogger(__name__)
 
 CEILING_VARIABLE = "PAGEFLEET_INSTANCE_CEILING"
+_MOST_ON_A_GPU = 8  # Each process has its own copy of the model there, and 24 GB must hold them.
 _CGROUP = Path("/sys/fs/cgroup")
 
 
-def pool_size(wanted: int, process_megabytes: int, cgroup: Path = _CGROUP) -> int:
+def pool_size(wanted: int, process_megabytes: int, cgroup: Path = _CGROUP, *, on_gpu: bool = False) -> int:
     """At most a process a core and half of the free memory, unless the environment names a ceiling."""
     limits = {"the pages read at once": wanted}
     if ceiling := os.environ.get(CEILING_VARIABLE):
@@ -22,6 +24,8 @@ def pool_size(wanted: int, process_megabytes: int, cgroup: Path = _CGROUP) -> in
             raise UsageError("invalid_config", f"{CEILING_VARIABLE} must be a whole number from 1, not {ceiling!r}")
         limits[CEILING_VARIABLE] = int(ceiling)
     else:
+        if on_gpu and shutil.which("nvidia-smi"):
+            limits["the GPU's memory"] = _MOST_ON_A_GPU
         limits["the cores"] = _cores(cgroup)
         limits["half of the free memory"] = _free_bytes(cgroup) // 2 // (process_megabytes * 2**20)
     reason = min(limits, key=lambda name: limits[name])

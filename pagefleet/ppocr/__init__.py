@@ -14,6 +14,9 @@ from pagefleet.errors import PageError
 Pixels = NDArray[Any]
 """Rows of grey or RGB bytes."""
 
+_CUDA = "CUDAExecutionProvider"
+_devices: set[str] = set()
+
 
 @cache
 def load(file_name: str) -> Any:
@@ -28,7 +31,21 @@ def load(file_name: str) -> Any:
     options.intra_op_num_threads = 1  # Each core has a process.
     options.enable_mem_pattern = False  # It keeps a plan for each input size, and every line has its own.
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    providers: list[object] = ["CPUExecutionProvider"]
+    if _CUDA in onnxruntime.get_available_providers():  # It falls back to the CPU by itself where there is no GPU.
+        onnxruntime.preload_dlls()  # CUDA's libraries may have come as wheels.
+        # An exhaustive search would be made again for each width of line.
+        providers.insert(
+            0, (_CUDA, {"cudnn_conv_algo_search": "HEURISTIC", "arena_extend_strategy": "kSameAsRequested"})
+        )
+    session = onnxruntime.InferenceSession(path, options, providers=providers)
+    _devices.add("cuda" if _CUDA in session.get_providers() else "cpu")
+    return session
+
+
+def device() -> str:
+    """Where the models that this process has loaded really run."""
+    return "+".join(sorted(_devices))
 
 
 def run(file_name: str, image: Pixels) -> NDArray[np.float32]:

@@ -77,3 +77,21 @@ def test_headers_and_footers_are_left_out_and_a_flagged_page_is_marked():
         "<!-- page 2 -->\n\n> **Page 2: truncated.** Something is amiss.\n\n## Title"
     )
     assert page_markdown(page_of(status="failed")).endswith("**Page 1: failed.** Something is amiss.")
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<ul><li><pre>a&#13;&#13;&lt;img src=x&gt;</pre></li></ul>",
+        "<p>Look!<sup>1</sup>(http://127.0.0.1/x.png)</p>",
+        '<math display="block">```</math>',
+    ],
+)
+def test_nothing_escapes_into_markup(html):
+    text = markdown(block(html), block("<p>1 A note.</p>", "Footnote"))
+    for shown in (VIEWER.render(text), MarkdownIt().render(text + "\n\nThe end")):
+        assert ("<img" in shown, "A note" in shown, "```" in shown) == (False, True, False)
+
+
+def test_a_power_is_no_citation():
+    assert "[^" not in markdown(block("<p>50 m² and 10<sup>2</sup></p>"), block("<p>2 A note.</p>", "Footnote"))

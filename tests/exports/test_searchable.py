@@ -176,17 +176,38 @@ READ = page_of(block("<p>Fresh words</p>"))
 @READERS
 @pytest.mark.parametrize(
     "source",
-    [with_text(b" 3 Tr" + OLD), with_text(b" 3 Tr" + OLD, in_a_form=True), with_text(OLD, before=True)],
-    ids=["invisible", "in a form", "under the scan"],
+    [
+        with_text(b" 3 Tr" + OLD),
+        with_text(b" 3 Tr" + OLD, in_a_form=True),
+        with_text(OLD, before=True),
+        with_text(b"0 0 999 999 re W n" + OLD, before=True),
+    ],
+    ids=["invisible", "in a form", "under the scan", "under a clipped scan"],
 )
 def test_an_old_layer_is_replaced(reader, source):
     assert "Garbled" in reader(source, "Garbled")[0]
     assert reader(searchable(searchable(source, READ), READ), "Fresh")[0].split() == ["Fresh", "words"]
 
 
+def born_digital(word):
+    def change(document):
+        document.pages[0].Contents = document.make_stream(b"BT /F 20 Tf 50 210 Td (%s) Tj ET" % word)
+
+    return edit_pdf(with_text(b""), change)
+
+
 def test_visible_text_is_kept_and_not_doubled():
-    page = page_of(block("<p>Garbled</p>"), block("<p>Fresh</p>", bbox=(100, 300, 300, 330)))
-    assert sorted(by_pdfium(searchable(with_text(OLD), page), "Fresh")[0].split()) == ["Fresh", "Garbled"]
+    page = page_of(block("<p>Typed</p>", bbox=(100, 120, 230, 170)), block("<p>Fresh</p>", bbox=(100, 300, 300, 330)))
+    assert sorted(by_pdfium(searchable(born_digital(b"Typed"), page), "Fresh")[0].split()) == ["Fresh", "Typed"]
+
+
+def test_garbled_visible_text_does_not_get_between_the_words():
+    assert by_pdftotext(searchable(born_digital(b"Xq7 zW"), READ), "Fresh")[0].split() == ["Fresh", "words"]
+
+
+def test_a_reading_that_was_cut_off_leaves_the_old_layer():
+    cut = page_of(block("<p>Fre</p>"), status="truncated")
+    assert by_pdfium(searchable(with_text(b" 3 Tr" + OLD), cut), "Garbled")[0].split() == ["Garbled"]
 
 
 def test_text_with_no_box_can_be_found_and_the_result_says_so():

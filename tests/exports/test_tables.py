@@ -35,3 +35,7 @@ def test_a_number_stays_a_number(cell):
 def test_a_huge_span_is_bounded():
     (rows,) = tables(page_of(block("<table><tr><td colspan=9999 rowspan=9999>a</td></tr></table>"))).values()
     assert (len(rows), len(rows[0])) == (1, 1000)
+
+
+def test_a_power_does_not_join_its_number_and_a_cell_needs_no_row():
+    assert [*tables(page_of(block("<table><td>10<sup>3</sup></td><td>b</td></table>"))).values()] == [[["10^3", "b"]]]

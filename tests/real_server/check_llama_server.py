@@ -51,7 +51,9 @@ async def llama_server(window, tmp_path, dialect):
     command += (
         f"--host 127.0.0.1 --port {port} -c {window} -np 1 -fa off --offline --special --alias {granite.NAME}".split()
     )
-    config = parse_config({"models": {"granite": {"engine": "surya", "server": f"http://127.0.0.1:{port}/v1"}}})
+    config = parse_config(
+        {"models": {"granite": {"engine": "surya", "weights": granite.NAME, "server": f"http://127.0.0.1:{port}/v1"}}}
+    )
     with (tmp_path / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:  # noqa: ASYNC220
         try:
             terms = ServerTerms(time.time() + 120, 30)

@@ -21,7 +21,6 @@ def parse_page(reply, _width, _height):
 
 def dialect(estimated_prompt_tokens=160):
     return Dialect(
-        model_id=NAME,
         dpi=150,
         fit=fit,
         image_tokens=lambda *_: estimated_prompt_tokens,

@@ -100,3 +100,13 @@ def test_a_redo_that_dies_leaves_the_old_result_whole(run, server, tmp_path):
     before = {path: path.read_bytes() for path in (tmp_path / "results/a.pdf").iterdir()}
     killed_while_stalled(server, tmp_path, ["redo", "results", "--max-tokens", "0"], signal.SIGKILL, lambda: True)
     assert {path: path.read_bytes() for path in (tmp_path / "results/a.pdf").iterdir()} == before
+
+
+def test_a_fallback_reads_only_the_flagged_page(run, server, tmp_path):
+    config = f'[models.a]\nengine = "surya"\nfallback = "b"\n[models.b]\nengine = "chandra"\nserver = "{server.url}"'
+    (tmp_path / "c.toml").write_text(config)
+    assert run("ocr", "a.pdf", "--config", "c.toml", *CUT) == (0, 4)
+    pages = result_in(tmp_path / "results/a.pdf")["pages"]
+    assert ([page["model"] for page in pages], pages[1]["diagnostics"]["kept"]["model"]) == (["a", "b", "a"], "b")
+    listed = [line.split()[:5] for line in pagefleet("models", "--config", "c.toml", cwd=tmp_path).stdout.splitlines()]
+    assert listed[1] == ["a", "(default)", "surya", "18432", "b"]

@@ -12,7 +12,12 @@ from aiohttp import web
 from pagefleet.engines.served.accents import as_misdecoded
 
 MODEL = "datalab-to/surya-ocr-2"
-PROMPT_KINDS = {"OCR this image to HTML.": "page", "Output the layout": "layout", "OCR this block": "block"}
+PROMPT_KINDS = {
+    "OCR this image to HTML": "page",
+    "Attached is one page": "page",
+    "Output the layout": "layout",
+    "OCR this block": "block",
+}
 
 
 def div(html, box="50 50 950 950", label="Text"):
@@ -142,7 +147,7 @@ class FakeVllm:
             self.running -= 1
 
     def read_request(self, body):
-        image, prompt = body["messages"][0]["content"]
+        image, prompt = sorted(body["messages"][0]["content"], key=lambda part: part["type"])
         header = base64.b64decode(image["image_url"]["url"].removeprefix("data:image/png;base64,")[:32])
         size = struct.unpack(">II", header[16:24])
         continues = body.get("continue_final_message") and not self.ignores_continuation

@@ -2,10 +2,13 @@ import json
 
 import pytest
 
-from pagefleet import stored
-from pagefleet.redo import better
+from pagefleet import Reason, redo, stored
 from pagefleet.spool import temporary_spool
 from tests.support.results import block, exported, page_of, result_of
+
+
+def better(earlier, new):
+    return redo.better(earlier, new, result_of().settings)
 
 
 def reading(status, letters, code="why", **more):
@@ -23,7 +26,8 @@ def reading(status, letters, code="why", **more):
         (("truncated", 100), ("suspect", 0, "no_text")),
         (("truncated", 100), ("suspect", 30)),
         (("suspect", 100), ("truncated", 95)),
-        (("ok", 20), ("suspect", 900, "text_over_no_ink")),
+        (("ok", 400), ("ok", 300)),
+        (("truncated", 3000, "loop"), ("suspect", 3)),
         (("suspect", 0), ("failed", 0)),
         (("blank", 0), ("failed", 0)),
     ],
@@ -33,11 +37,19 @@ def test_a_worse_reading_never_replaces_a_better_one_and_stays_in_its_diagnostic
         kept = better(*(reading(*one, diagnostics={"letters": one[1]}) for one in order))
         (other,) = kept.diagnostics["other_readings"]
         assert (kept.status, len(kept.text)) == good[:2]
-        assert (other["status"], other["diagnostics"]) == (poor[0], {"letters": poor[1]})
+        assert (other["status"], other["diagnostics"]["letters"]) == poor[:2]
 
 
 def test_a_sound_reading_that_has_lost_most_of_the_text_does_not_win():
     assert better(reading("truncated", 1000), reading("ok", 100)).status == "truncated"
+
+
+def test_only_the_doubted_part_of_a_reading_does_not_count():
+    invented = block("b" * 900, bbox=(0, 500, 9, 509))
+    doubt = Reason(code="text_over_no_ink", message="Invented?", places=[invented.bbox])
+    for letters, winner in [(100, "ok"), (8, "suspect")]:
+        padded = page_of(block("a" * 100), block("a" * 100), invented, status="suspect", reasons=[doubt])
+        assert better(padded, reading("ok", letters)).status == winner
 
 
 def test_every_earlier_reading_is_kept_side_by_side():

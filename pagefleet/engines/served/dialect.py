@@ -1,5 +1,6 @@
 """What one served model brings to the shared client: its prompts, its image size and its reply format."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,17 +11,21 @@ from PIL import Image
 from pagefleet.config import ModelConfig
 from pagefleet.results import Block, Box
 
+USUALLY_RETRIED = ("loop", "empty_reply", "no_markup")
+
 
 @dataclass(frozen=True)
 class Prompt:
     text: str
     schema: dict[str, Any] | None = None
+    before_image: bool = False
 
 
 @dataclass(frozen=True)
 class Sampling:
     temperature: float
-    top_p: float
+    top_p: float | None = None
+    """None leaves it to the model's own generation settings."""
 
 
 @dataclass
@@ -30,7 +35,10 @@ class ParsedPage:
     malformed: bool = False
     """Some of the reply was not in the model's format. Its text is kept, with no box."""
     recognised: bool = False
-    """At least one block was in the model's format."""
+    """The reply, or at least one block of it, was in the model's format."""
+    turn: int | None = None
+    """The model says that the page is not upright, and asks for it turned this many degrees clockwise."""
+    diagnostics: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,6 @@ class BlockMode:
 
 @dataclass(frozen=True)
 class Dialect:
-    model_id: str
     dpi: int
     fit: Callable[[Image.Image], Image.Image]
     """Runs in a pool process, so it must be a module-level function that is cheap to import."""
@@ -63,7 +70,14 @@ class Dialect:
     page_prompt: Prompt
     parse_page: Callable[[str, int, int], ParsedPage]
     samplings: Sequence[Sampling]
-    """The first is the usual one; the others are for retries after a loop or an unusable reply."""
+    """The first is the usual one; the others are for retries."""
+    retried: Sequence[str] = USUALLY_RETRIED
+    """The faults that bring the next sampling. A server's error is otherwise tried again with the same one."""
     block_mode: BlockMode | None = None
     find_vocabulary: Callable[[ModelConfig], Path | None] | None = None
     """For a model whose tokens are single characters: its tokenizer.json, if that is on this machine."""
+
+
+def patch_tokens(patch_side: int, prompt_tokens: int) -> Callable[[int, int], int]:
+    """`image_tokens` for a model that takes a token for each square of so many pixels."""
+    return lambda width, height: math.ceil(width / patch_side) * math.ceil(height / patch_side) + prompt_tokens

@@ -11,12 +11,13 @@ import httpx
 
 from pagefleet.config import ModelConfig
 from pagefleet.engines.base import Reading, ServerTerms
+from pagefleet.engines.registry import ENGINES
 from pagefleet.engines.served import reasons
 from pagefleet.engines.served.accents import DAMAGE, PROBE_TEXT, Vocabulary, damage_trace
 from pagefleet.engines.served.dialect import Dialect
 from pagefleet.engines.served.generation import Generator
 from pagefleet.engines.served.page import Outcome, PageRun
-from pagefleet.engines.served.pictures import Picture, View, first_picture, more_pictures
+from pagefleet.engines.served.pictures import Drawer, Picture
 from pagefleet.engines.served.server import ModelServer
 from pagefleet.engines.served.trace import Budget, Trace
 from pagefleet.errors import PageError, PagefleetError, ServerError, UsageError
@@ -49,18 +50,15 @@ class ServedEngine:
         served = self.server.window or self.configured_window
         window = min(settings.context_tokens or served, served)
         trace = Trace(Budget(settings.max_tokens, settings.max_continuations, window, served))
-        how = (page_file, self.dialect.dpi, self.dialect.fit)
-
-        async def draw(views: list[View]) -> list[Picture]:
-            return await self.pool.run(more_pictures, *how, sheet.rotation, views, seconds=self.page_seconds)
-
+        drawer = Drawer(self.pool, page_file, self.dialect, self.page_seconds)
         async with self.places:
-            sheet, picture = await self.pool.run(first_picture, *how, seconds=self.page_seconds)
+            sheet, picture = await drawer.page()
             if picture is None:
                 return Reading(sheet, diagnostics={**trace.diagnostics(), "truncated": False})
-            run = PageRun(self.dialect, Generator(self.server, trace, self.vocabulary), sheet, draw)
+            generator = Generator(self.server, trace, self.vocabulary, "error" not in self.dialect.retried)
+            run = PageRun(self.dialect, generator, sheet, drawer)
             interruption = await self._run(run, picture, trace)
-        reading = Reading(sheet, run.best.blocks, list(run.best.doubts), evidence=trace.evidence)
+        reading = Reading(run.best.sheet or sheet, run.best.blocks, list(run.best.doubts), evidence=trace.evidence)
         _account_for(run.best, interruption.reason if interruption else None, trace, reading)
         if run.best.fault not in (None, "error") and run.outcomes and run.outcomes[-1].fault == "error":
             reading.doubts.append(reasons.server_failed(run.outcomes[-1].error))
@@ -84,7 +82,7 @@ class ServedEngine:
 
 
 def _account_for(outcome: Outcome, interruption: Reason | None, trace: Trace, reading: Reading) -> None:
-    reading.diagnostics = trace.diagnostics()
+    reading.diagnostics = outcome.diagnostics | trace.diagnostics()
     if outcome.cut:
         assert outcome.fault
         reading.cut_off = reasons.cut_off(outcome.fault, trace.budget, outcome.places)
@@ -117,11 +115,13 @@ async def open_served(
             f"The {model.engine} engine reads through a model server. Give its address (--server, or the model's "
             "`server`), or send the files to a deployment (--api).",
         )
+    served = ENGINES[model.engine].served
+    assert served
     assert model.ctx
     # No limit on reads: a busy server may be silent for long, and the page's deadline covers that.
     async with async_client(model.server, httpx.Timeout(None, connect=10)) as http:
         server = ModelServer(model.server, http, terms)
-        await server.attach([name for name in (model.weights, dialect.model_id) if name])
+        await server.attach([name for name in (model.weights, served.weights, model.engine) if name])
         if server.window and server.window != model.ctx:
             logger.warning("The server's window is %d tokens, not the configured %d", server.window, model.ctx)
         vocabulary = None

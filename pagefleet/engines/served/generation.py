@@ -74,6 +74,7 @@ class Generator:
     server: ModelServer
     trace: Trace
     vocabulary: Vocabulary | None
+    retries_errors: bool = True
 
     async def answer(self, question: Question, answer: Answer) -> None:
         budget = self.trace.budget
@@ -176,7 +177,7 @@ class Generator:
     async def _request_with_retries(
         self, question: Question, prefix: str, max_tokens: int, attempts: list[Attempt], *, continuing: bool
     ) -> None:
-        pauses = iter(_PAUSES_AFTER_ERRORS)
+        pauses = iter(_PAUSES_AFTER_ERRORS if self.retries_errors or continuing else ())
         while True:
             kind = "continuation" if continuing else question.kind
             attempt = Attempt(kind, max_tokens, question.sampling, question.block)
@@ -218,10 +219,10 @@ def _request_body(question: Question, prefix: str, max_tokens: int) -> dict[str,
         {"type": "text", "text": question.prompt.text},
     ]
     body: dict[str, Any] = {
-        "messages": [{"role": "user", "content": content}],
+        "messages": [{"role": "user", "content": content[::-1] if question.prompt.before_image else content}],
         "max_tokens": max_tokens,
         "temperature": question.sampling.temperature,
-        "top_p": question.sampling.top_p,
+        **({} if question.sampling.top_p is None else {"top_p": question.sampling.top_p}),
         "logprobs": True,
         "top_logprobs": 1,  # llama-server sends 20 by default, and none at all for 0.
         "return_token_ids": True,

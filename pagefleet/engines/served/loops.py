@@ -8,7 +8,9 @@ import re
 from collections import Counter
 from itertools import accumulate, pairwise
 
-_TAG_OR_WORD = re.compile(r"<[^<>]*>?|&#?\w+;|([^\W_]+)")
+# In Markdown a < may be only a sign, and must not hide the text after it.
+_TAG = r"</?[A-Za-z][^<>]{0,300}>?"
+_TAG_OR_WORD = re.compile(_TAG + r"|&#?\w+;|([^\W_]+)")
 _WINDOW = 20
 # A page may print something three times. A window is worn from its fourth appearance.
 _HONEST_COPIES = 3
@@ -70,7 +72,7 @@ def find_layout_loop(reply: str, *, cut: bool = False) -> int | None:
 
 def _endless_count(reply: str, start: int, longest: int) -> int | None:
     """Numbers that go up by one, with the same words between each two."""
-    untagged = re.sub(r"<[^<>]*>?", lambda tag: " " * len(tag[0]), reply[start:])
+    untagged = re.sub(_TAG, lambda tag: " " * len(tag[0]), reply[start:])
     numbers = list(re.finditer(r"[0-9]{1,9}(?=[^0-9])", untagged))[-longest - 1 :]
     steps = {(int(b[0]) - int(a[0]), *untagged[a.end() : b.start()].split()) for a, b in pairwise(numbers)}
     is_counting = len(numbers) > longest and len(steps) == 1 and next(iter(steps))[0] == 1

@@ -3,19 +3,20 @@
 import asyncio
 import math
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pagefleet.engines.base import Sheet
 from pagefleet.engines.served import reasons
-from pagefleet.engines.served.dialect import BlockMode, Dialect, Prompt, Region, Sampling
+from pagefleet.engines.served.dialect import USUALLY_RETRIED, BlockMode, Dialect, Prompt, Region, Sampling
 from pagefleet.engines.served.generation import Answer, Generator, Question
 from pagefleet.engines.served.loops import find_layout_loop
-from pagefleet.engines.served.pictures import Picture, View
+from pagefleet.engines.served.pictures import Drawer, Picture, View
 from pagefleet.markup import leaves_an_element_open
 from pagefleet.results import Block, Box, Reason
 
 _BLOCKS_AT_ONCE = 4
+_PAUSE_AFTER_ERROR = 1
 _FEWEST_WORDS_TO_MISS = 20
 _CUT_ENDINGS = ("cap", "window", "restarted")
 
@@ -26,12 +27,16 @@ class Outcome:
 
     blocks: list[Block] = field(default_factory=list)
     fault: str | None = None
-    """None when whole; else an answer's ending, `empty_reply` or `no_markup`."""
+    """None when whole; else an answer's ending, `empty_reply`, `no_markup` or `wrong_rotation`."""
     error: str | None = None
     places: list[Box] | None = None
     doubts: list[Reason] = field(default_factory=list)
     reply: str = ""
     """As the model gave it, before a parser tidied any damaged character away."""
+    sheet: Sheet | None = None
+    """The page as it was turned for this reading."""
+    turn: int | None = None
+    diagnostics: dict[str, Any] = field(default_factory=dict)
 
     @property
     def rank(self) -> tuple[bool, int]:
@@ -59,8 +64,9 @@ class PageRun:
     dialect: Dialect
     generator: Generator
     sheet: Sheet
-    draw: Callable[[list[View]], Awaitable[list[Picture]]]
+    drawer: Drawer
     outcomes: list[Outcome] = field(default_factory=list)
+    _turned: int = 0
 
     @property
     def best(self) -> Outcome:
@@ -70,24 +76,32 @@ class PageRun:
     async def read(self, picture: Picture) -> None:
         fault = await self._read_whole("page", picture)
         # The cap is the user's own limit, and a server that fails would fail the other ways too.
-        if fault in (None, "cap", "restarted", "error"):
+        if fault in (None, "cap", "restarted", "error", "wrong_rotation"):
             return
         if self.dialect.block_mode:
             await self._read_blocks(self.dialect.block_mode, picture)
         if fault == "window" and self.best.fault:
-            (smaller,) = await self.draw([View(scale=min(0.7, self._scale_to_leave_room(picture)))])
+            (smaller,) = await self.drawer.views(self.sheet, [View(scale=min(0.7, self._scale_to_leave_room(picture)))])
             await self._read_whole("smaller_page", smaller)
 
     async def _read_whole(self, kind: str, picture: Picture) -> str | None:
-        for sampling in self.dialect.samplings:
+        samplings = self.dialect.samplings
+        for tries, sampling in enumerate(samplings, 1):
             answer = Answer()
             try:
                 await self.generator.answer(self._question(kind, picture, self.dialect.page_prompt, sampling), answer)
             finally:
                 outcome = self._parse_whole(answer)
                 self.outcomes.append(outcome)
-            if outcome.fault not in ("loop", "empty_reply", "no_markup"):
+            # With no room left for a reply, no request was made, and none would be.
+            if outcome.fault not in self.dialect.retried or tries == len(samplings) or answer.last_attempt is None:
                 break
+            if outcome.fault == "error":
+                await asyncio.sleep(_PAUSE_AFTER_ERROR)
+            elif outcome.turn and kind == "page":
+                self._turned += outcome.turn
+                self.sheet, turned = await self.drawer.page(self._turned)
+                picture = turned or picture
         return outcome.fault
 
     def _parse_whole(self, answer: Answer) -> Outcome:
@@ -95,7 +109,10 @@ class PageRun:
         for block, span in parsed.blocks:
             block.confidence = answer.confidence(span)
         outcome = Outcome([block for block, _ in parsed.blocks], _fault(answer, parsed.recognised), answer.error)
-        outcome.reply = answer.text
+        outcome.reply, outcome.sheet = answer.text, self.sheet
+        outcome.turn, outcome.diagnostics = parsed.turn, parsed.diagnostics
+        if parsed.turn is not None and outcome.fault is None and answer.last_attempt:
+            outcome.fault = answer.last_attempt.fault = "wrong_rotation"
         if parsed.malformed and outcome.fault is None:
             outcome.doubts.append(reasons.malformed())
         return outcome
@@ -105,7 +122,7 @@ class PageRun:
         if not any(region.has_text for region in regions):
             return
         answers = {number: Answer() for number, region in enumerate(regions) if region.has_text}
-        crops = await self.draw([View(regions[number].bbox) for number in answers])
+        crops = await self.drawer.views(self.sheet, [View(regions[number].bbox) for number in answers])
         turns = asyncio.Semaphore(_BLOCKS_AT_ONCE)
         tasks = [
             asyncio.create_task(self._read_block(mode, number, regions[number], crop, answers, turns))
@@ -120,7 +137,9 @@ class PageRun:
             self.outcomes.append(_join_blocks(mode, regions, answers))
 
     async def _read_layout(self, mode: BlockMode, picture: Picture) -> list[Region]:
-        (small,) = await self.draw([View(scale=min(mode.layout_scale, self._scale_to_leave_room(picture)))])
+        (small,) = await self.drawer.views(
+            self.sheet, [View(scale=min(mode.layout_scale, self._scale_to_leave_room(picture)))]
+        )
         for sampling in self.dialect.samplings[:2]:
             answer = Answer()
             question = self._question("layout", small, mode.layout_prompt, sampling)
@@ -143,14 +162,14 @@ class PageRun:
     ) -> None:
         async with turns:
             if (scale := self._scale_to_leave_room(crop)) < 1:
-                (crop,) = await self.draw([View(region.bbox, scale)])
+                (crop,) = await self.drawer.views(self.sheet, [View(region.bbox, scale)])
             # The layout's estimate lets a block that really repeats itself through the loop guard.
             honest = round(1.25 * region.expected_characters) + 100
             for sampling in self.dialect.samplings[:2]:
                 answers[number] = answer = Answer()
                 question = self._question("block", crop, mode.block_prompt, sampling, number + 1, honest)
                 await self.generator.answer(question, answer)
-                if _block_fault(answer) not in ("loop", "empty_reply", "no_markup"):
+                if _block_fault(answer) not in USUALLY_RETRIED:
                     return
 
     def _question(

@@ -1,4 +1,4 @@
-"""The images that a served model is sent. These functions run in a pool process."""
+"""The images that a served model is sent. They are drawn in a pool process."""
 
 import base64
 from collections.abc import Callable
@@ -10,6 +10,8 @@ from PIL import Image
 
 from pagefleet.documents.render import render, turned
 from pagefleet.engines.base import Sheet, render_sheet
+from pagefleet.engines.served.dialect import Dialect
+from pagefleet.pool import ProcessPool
 from pagefleet.results import Box
 
 Fit = Callable[[Image.Image], Image.Image]
@@ -31,15 +33,33 @@ class View:
     scale: float = 1.0
 
 
-def first_picture(page_file: bytes, dpi: int, fit: Fit) -> tuple[Sheet, Picture | None]:
+def first_picture(page_file: bytes, dpi: int, fit: Fit, turn: int = 0) -> tuple[Sheet, Picture | None]:
     """A blank page gets no picture, since it costs no model call."""
-    image, sheet = render_sheet(page_file, dpi)
+    image, sheet = render_sheet(page_file, dpi, turn)
     return sheet, None if sheet.blank else _encode(fit(image))
 
 
 def more_pictures(page_file: bytes, dpi: int, fit: Fit, rotation: int, views: list[View]) -> list[Picture]:
     image = turned(render(page_file, dpi).image, rotation)
     return [_encode(_apply(view, image, fit)) for view in views]
+
+
+@dataclass(frozen=True)
+class Drawer:
+    """Asks the pool for one page's pictures."""
+
+    pool: ProcessPool
+    page_file: bytes
+    dialect: Dialect
+    seconds: float
+
+    async def page(self, turn: int = 0) -> tuple[Sheet, Picture | None]:
+        how = self.page_file, self.dialect.dpi, self.dialect.fit
+        return await self.pool.run(first_picture, *how, turn, seconds=self.seconds)
+
+    async def views(self, sheet: Sheet, views: list[View]) -> list[Picture]:
+        how = self.page_file, self.dialect.dpi, self.dialect.fit
+        return await self.pool.run(more_pictures, *how, sheet.rotation, views, seconds=self.seconds)
 
 
 def _apply(view: View, image: Image.Image, fit: Fit) -> Image.Image:
@@ -51,7 +71,9 @@ def _apply(view: View, image: Image.Image, fit: Fit) -> Image.Image:
     if view.scale == 1:
         return image
     size = (max(1, round(image.width * view.scale)), max(1, round(image.height * view.scale)))
-    return fit(image.resize(size, Image.Resampling.LANCZOS))
+    smaller = image.resize(size, Image.Resampling.LANCZOS)
+    fitted = fit(smaller)
+    return fitted if view.box or fitted.width < 1.2 * smaller.width else smaller  # A fit may have a least size.
 
 
 def _encode(image: Image.Image) -> Picture:

@@ -38,6 +38,8 @@ def server_failed(error: str | None, places: list[Box] | None = None) -> Reason:
 
 
 def unusable(fault: str, places: list[Box] | None = None) -> Reason:
+    if fault == "wrong_rotation":
+        return Reason(code=fault, message="However the page was turned, the model said that it was not upright.")
     what = "empty" if fault == "empty_reply" else "not whole markup"
     message = (
         f"The page has ink, but the model's reply was {what} on every try. Check that the server runs the right model."

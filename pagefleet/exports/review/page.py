@@ -26,7 +26,12 @@ def page_section(page: PageResult, settings: Settings, scan: str | None) -> Iter
     """`scan` is a data URL."""
     blocks = blocks_of(page)
     places = [box for reason in page.reasons for box in reason.places or ()]
-    places += [line.bbox for block in blocks for line in block.lines if (line.confidence or 1) < _DOUBTFUL_CONFIDENCE]
+    places += [
+        line.bbox
+        for block in blocks
+        for line in block.lines
+        if line.confidence is not None and line.confidence < _DOUBTFUL_CONFIDENCE
+    ]
     turned = f", turned {page.rotation}°" if page.rotation else ""
     yield f'<section id="page-{page.page}" data-status="{page.status}" tabindex="-1"><h2>Page {page.page} '
     yield f'<span class="badge {page.status}">{page.status.replace("_", " ")}</span> '
@@ -69,7 +74,7 @@ def _overlap(one: Box, other: Box) -> bool:
 
 def _sanitised(block: Block) -> str:
     if not block.text:
-        return f'<p class="none">{text(block.label)}</p>'
+        return f'<p class="none">{text(": ".join(filter(None, (block.label, block.description))))}</p>'
     html = re.sub(r"<(/?)math\b[^<>]*>", r"<\1code>", with_maths_escaped(block.html))
     html = re.sub(r"<input\b[^<>]*>", lambda field: escape(html_to_text(field[0])) + " ", html)
     clean = nh3.clean(xml_safe(html), tags=_TAGS, attributes=_ATTRIBUTES, link_rel=None)

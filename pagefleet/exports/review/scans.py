@@ -4,6 +4,7 @@ import base64
 import time
 
 from pagefleet.errors import PageError, PagefleetError
+from pagefleet.exports import FILE_NAMES
 from pagefleet.exports.material import Material
 from pagefleet.results import PageResult, Reason
 
@@ -15,7 +16,7 @@ _SIZES = ((110_000, 1600, 50), (45_000, 1200, 35), (0, 900, 25))
 
 class Scans:
     def __init__(self, material: Material, count: int) -> None:
-        self._source = material.source
+        self._source, self._files = material.source, material.document.files
         self._bytes_left, self._pages_left, self._stop_at = _BUDGET_BYTES, count, time.monotonic() + _SECONDS
         self._left_out = 0
         self._refusal: Reason | None = None
@@ -33,6 +34,8 @@ class Scans:
         except PageError:
             return None
         except PagefleetError as error:
+            if FILE_NAMES["html"] in self._files:  # The page that is already there has its scans.
+                raise
             self._refusal = error.reason
             return None
         self._bytes_left -= len(picture)

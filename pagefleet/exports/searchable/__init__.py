@@ -26,7 +26,9 @@ def write_searchable(material: Material, path: Path) -> Reason | None:
     if lost:
         message = f"Pages {format_ranges(lost)} are damaged, so the PDF has no new text for them."
         return Reason(code="pages_damaged", message=message)
-    return unplaced_note(unplaced, "it can be found on its page, but not where its words are")
+    unlocked = Reason(code="not_encrypted", message="The PDF opens without a password, whether or not the scan does.")
+    note = unplaced_note(unplaced, "it can be found on its page, but not where its words are")
+    return note or (unlocked if source.has_password else None)
 
 
 def _layer(page: PageResult) -> dict[str, object]:
@@ -35,7 +37,13 @@ def _layer(page: PageResult) -> dict[str, object]:
     lines = [line for block in blocks for line in lines_of(block)]
     lines += _down_the_page([block.text for block in blocks if block.bbox is None], *size)
     words = [[(word.text, word.bbox) for word in words_of(line)] for line in lines]
-    return {"page": page.page, "size": size, "rotation": page.rotation, "lines": words}
+    return {
+        "page": page.page,
+        "size": size,
+        "rotation": page.rotation,
+        "lines": words,
+        "whole": page.status not in ("truncated", "failed"),
+    }
 
 
 def _down_the_page(texts: list[str], width: int, height: int) -> Iterator[TextLine]:

@@ -39,6 +39,14 @@ class Layer:
         centre = Matrix().translated((box[0] + box[2]) / 2, (box[1] + box[3]) / 2)
         self._to_page = Matrix().scaled(scale[0], -scale[1]) @ Matrix().rotated(quarter) @ centre
 
+    def on_page(self, line: list[Word]) -> tuple[float, float, float, float]:
+        """Its left, bottom, right and top in the page's own units."""
+        corners = [
+            (self._to_square @ self._to_page).transform((x, y)) for _, box in line for x in box[::2] for y in box[1::2]
+        ]
+        xs, ys = zip(*corners, strict=True)
+        return min(xs), min(ys), max(xs), max(ys)
+
     def operators(self, lines: list[list[Word]], font: BlankFont, font_name: str) -> bytes:
         shown = "".join(run for line in lines if line for run in self._line(line, font))
         return f"q BT 3 Tr 0 Tc 0 Tw 0 Ts 100 Tz {font_name} 1 Tf\n{shown}ET Q\n".encode()
@@ -95,4 +103,6 @@ def _fit(run: list[_Placed], height: float) -> tuple[float, list[float]]:
 
 def _as_printed(word: str) -> str:
     """From left to right. A reader turns Arabic and Hebrew back into the order of reading."""
-    return _LEFT_TO_RIGHT_RUN.sub(lambda run: run[0][::-1], word)[::-1] if is_right_to_left(word) else word
+    if not is_right_to_left(word):
+        return word
+    return _LEFT_TO_RIGHT_RUN.sub(lambda run: run[0][::-1], word)[::-1].translate(str.maketrans("()[]", ")(]["))

@@ -1,7 +1,6 @@
 """Putting the text into the PDF. This runs in the guarded process."""
 
 import json
-import re
 import tempfile
 import zlib
 from collections.abc import Callable
@@ -18,10 +17,11 @@ from pagefleet.documents.pdf import PdfDocument, open_pdf
 from pagefleet.errors import PageError, damage_as
 from pagefleet.exports.searchable.font import BlankFont
 from pagefleet.exports.searchable.image_pages import images_to_pdf
-from pagefleet.exports.searchable.layer import Layer, Word
+from pagefleet.exports.searchable.layer import Layer
 from pagefleet.exports.searchable.old_text import remove_old_text
+from pagefleet.exports.searchable.own_text import lines_to_add
 
-_SAME_WORDS_SHARE = 0.7
+_SILENCE = b"/Span <</ActualText ()>> BDC\n"
 
 
 def make_searchable(document: Document, words: Path, out: Path) -> list[int]:
@@ -62,17 +62,23 @@ def _add_text(
     original: Callable[[], pdfium.PdfDocument],
 ) -> None:
     box = _visible_box(page)
-    found, lines = remove_old_text(pdf, page, box), reading["lines"]
-    if found.visible_text and not found.removed:
-        with suppress(pdfium.PdfiumError):  # Then its words are there twice, which loses nothing.
-            own = _own_words(original()[reading["page"] - 1])
-            lines = [line for line in lines if not _is_among(line, own)]
-    if not lines:
-        return
-    name = page.add_resource(font.object, pikepdf.Name.Font, pikepdf.Name(f"/Pagefleet{font.object.objgen[0]}"))
     layer = Layer(box, int(page.obj.get("/Rotate", 0)) // 90 * 90, reading["size"], reading["rotation"])
-    content = b"\nQ" * (1 + found.unclosed) + b"\n" + layer.operators(lines, font, str(name))
-    page.contents_add(b"q\n" * (1 + found.unopened), prepend=True)
+    found, lines = remove_old_text(pdf, page, box, only_look=not reading["whole"]), reading["lines"]
+    if found.hidden_text and not reading["whole"]:
+        return  # An old layer may have more than a reading that was cut off.
+    missing = None
+    if found.visible_text and not (found.hidden_text or found.has_scan):
+        with suppress(pdfium.PdfiumError):
+            missing = lines_to_add(original()[reading["page"] - 1], lines, layer)
+    if not (lines := lines if missing is None else missing):
+        return
+    # Text that is drawn cannot be taken out, but a reader can be told to pass over it.
+    opening, closing_mark = (
+        (_SILENCE, b" EMC") if found.visible_text and missing is None and reading["whole"] else (b"", b"")
+    )
+    name = page.add_resource(font.object, pikepdf.Name.Font, pikepdf.Name(f"/Pagefleet{font.object.objgen[0]}"))
+    content = b"\nQ" * (1 + found.unclosed) + closing_mark + b"\n" + layer.operators(lines, font, str(name))
+    page.contents_add(opening + b"q\n" * (1 + found.unopened), prepend=True)
     page.contents_add(pdf.make_stream(zlib.compress(content), Filter=pikepdf.Name.FlateDecode))
 
 
@@ -80,18 +86,3 @@ def _visible_box(page: pikepdf.Page) -> tuple[float, ...]:
     media, crop = (pikepdf.Rectangle(box) for box in (page.mediabox, page.cropbox))
     crop = crop if crop.width and crop.height else media
     return max(media.llx, crop.llx), max(media.lly, crop.lly), min(media.urx, crop.urx), min(media.ury, crop.ury)
-
-
-def _own_words(page: pdfium.PdfPage) -> set[str]:
-    """What can already be found on a page that was born digital."""
-    with closing(page), closing(page.get_textpage()) as text:
-        return set(_words(text.get_text_range()))
-
-
-def _is_among(line: list[Word], own: set[str]) -> bool:
-    words = _words(" ".join(text for text, _ in line))
-    return bool(words) and sum(word in own for word in words) >= _SAME_WORDS_SHARE * len(words)
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())

@@ -1,6 +1,7 @@
 """Taking an earlier OCR layer out of a page: text that is invisible, or that lies under the scan."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pikepdf
 from pikepdf import Matrix, Rectangle
@@ -8,7 +9,7 @@ from pikepdf import Matrix, Rectangle
 _SHOWS = {"Tj", "TJ", "'", '"'}
 _INVISIBLE = 3
 _DEEPEST_FORM = 8
-_COVERED_SHARE = 0.99
+_SCAN_SHARE, _COVERED_SHARE = 0.6, 0.99
 
 
 @dataclass(frozen=True)
@@ -17,19 +18,22 @@ class _State:
     mode: int = 0
     opacity: float = 1
     blends: bool = False
+    """What is drawn may show only in part, or not at all."""
 
 
 @dataclass
 class Findings:
-    removed: bool = False
+    only_look: bool
+    has_scan: bool = False
+    hidden_text: bool = False
     visible_text: bool = False
     # A page may restore its state more often than it saves it, or less. Ours must start from a clean one.
     unopened: int = 0
     unclosed: int = 0
 
 
-def remove_old_text(pdf: pikepdf.Pdf, page: pikepdf.Page, box: tuple[float, ...]) -> Findings:
-    findings = Findings()
+def remove_old_text(pdf: pikepdf.Pdf, page: pikepdf.Page, box: tuple[float, ...], *, only_look: bool) -> Findings:
+    findings = Findings(only_look)
     if "/Contents" in page.obj:
         cleaned = _clean(page.obj, page.obj.get("/Resources"), _State(), Rectangle(*box), findings, set())
         if cleaned is not None:
@@ -56,9 +60,12 @@ def _clean(
         elif operator in _SHOWS:
             runs[-1][index] = state.mode == _INVISIBLE or (state.mode == 0 and state.opacity == 0)
         elif operator == "Do" and isinstance(drawn := _resource(resources, "/XObject", operands), pikepdf.Stream):
-            if _covers(drawn, state, box) and not forms:
+            findings.has_scan |= (share := _share_of_page(drawn, state, box)) >= _SCAN_SHARE
+            if share >= _COVERED_SHARE and _is_opaque(drawn, state):
                 runs = [dict.fromkeys(run, True) for run in runs]
             _clean_form(drawn, resources, state, box, findings, forms)
+        elif operator in ("W", "W*"):
+            state = state if index and _spans(instructions[index - 1], state, box) else replace(state, blends=True)
         else:
             state = _changed(state, operator, operands, resources)
     if not forms:
@@ -66,15 +73,16 @@ def _clean(
     # Visible text goes on from where hidden text ended, so a text object that has both is left.
     hidden = {index for run in runs if all(run.values()) for index in run}
     findings.visible_text |= not all(all(run.values()) for run in runs)
-    findings.removed |= bool(hidden)
+    findings.hidden_text |= bool(hidden)
     kept = [instruction for index, instruction in enumerate(instructions) if index not in hidden]
-    return pikepdf.unparse_content_stream(kept) if hidden else None
+    return pikepdf.unparse_content_stream(kept) if hidden and not findings.only_look else None
 
 
 def _clean_form(
     form: pikepdf.Stream, resources: object, state: _State, box: Rectangle, findings: Findings, forms: set[object]
 ) -> None:
     if form.get("/Subtype") == "/Form" and form.objgen not in forms and len(forms) < _DEEPEST_FORM:
+        state = replace(state, matrix=Matrix(*map(float, form.get("/Matrix", [1, 0, 0, 1, 0, 0]))) @ state.matrix)
         cleaned = _clean(form, form.get("/Resources", resources), state, box, findings, {*forms, form.objgen})
         if cleaned is not None:
             form.write(cleaned)
@@ -84,16 +92,11 @@ def _changed(state: _State, operator: str, operands: list[pikepdf.Object], resou
     if operator == "cm" and len(operands) == 6:
         return replace(state, matrix=Matrix(*map(float, operands)) @ state.matrix)
     if operator == "Tr" and operands:
-        return replace(state, mode=int(operands[0]))
+        return replace(state, mode=int(operands[0]), blends=state.blends or int(operands[0]) > _INVISIBLE)  # Or a clip.
     if operator == "gs" and isinstance(graphics := _resource(resources, "/ExtGState", operands), pikepdf.Dictionary):
         blends = graphics.get("/BM", "/Normal") != "/Normal" or graphics.get("/SMask", "/None") != "/None"
         return replace(state, opacity=float(graphics.get("/ca", state.opacity)), blends=state.blends or blends)
-    # What is drawn next may show only in part, or not at all.
-    return (
-        replace(state, blends=True)
-        if operator in ("W", "W*") or (operator == "BDC" and "/OC" in operands[:1])
-        else state
-    )
+    return replace(state, blends=True) if operator == "BDC" and "/OC" in operands[:1] else state
 
 
 def _resource(resources: object, kind: str, operands: list[pikepdf.Object]) -> object:
@@ -101,10 +104,23 @@ def _resource(resources: object, kind: str, operands: list[pikepdf.Object]) -> o
     return named.get(str(operands[0])) if isinstance(named, pikepdf.Dictionary) and operands else None
 
 
-def _covers(image: pikepdf.Stream, state: _State, box: Rectangle) -> bool:
+def _is_opaque(image: pikepdf.Stream, state: _State) -> bool:
     see_through = any(key in image for key in ("/SMask", "/Mask", "/SMaskInData", "/OC")) or image.get("/ImageMask")
-    if image.get("/Subtype") != "/Image" or see_through or state.blends or state.opacity < 1:
+    return not (see_through or state.blends or state.opacity < 1)
+
+
+def _share_of_page(drawn: pikepdf.Stream, state: _State, box: Rectangle) -> float:
+    return _share(state.matrix.transform(Rectangle(0, 0, 1, 1)), box) if drawn.get("/Subtype") == "/Image" else 0
+
+
+def _spans(path: Any, state: _State, box: Rectangle) -> bool:
+    """Many writers clip to the page itself, which hides nothing."""
+    if str(path.operator) != "re" or len(path.operands) != 4:
         return False
-    drawn = state.matrix.transform(Rectangle(0, 0, 1, 1))
-    width, height = min(drawn.urx, box.urx) - max(drawn.llx, box.llx), min(drawn.ury, box.ury) - max(drawn.lly, box.lly)
-    return width > 0 and width * height >= _COVERED_SHARE * box.width * box.height
+    x, y, width, height = map(float, path.operands)
+    return _share(state.matrix.transform(Rectangle(x, y, x + width, y + height)), box) >= _COVERED_SHARE
+
+
+def _share(area: Rectangle, box: Rectangle) -> float:
+    width, height = min(area.urx, box.urx) - max(area.llx, box.llx), min(area.ury, box.ury) - max(area.lly, box.lly)
+    return max(0, width) * max(0, height) / (box.width * box.height)

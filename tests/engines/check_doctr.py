@@ -1,0 +1,48 @@
+"""docTR's real predictor, untrained: `make test-doctr`."""
+
+import pytest
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+from pagefleet.engines import doctr
+from pagefleet.errors import UsageError
+from tests.support.files import encode
+
+
+def finds_what_is_dark(network):
+    """In place of training. docTR's own scaling, padding, box fitting and line building all still run."""
+
+    def forward(pages, **_):
+        dark = (pages.mean(dim=1, keepdim=True) < 0).float()
+        likely = torch.nn.functional.max_pool2d(dark, (1, 5), 1, (0, 2)).permute(0, 2, 3, 1).cpu().numpy()
+        return {
+            "preds": [dict(zip(network.class_names, found, strict=True)) for found in network.postprocessor(likely)]
+        }
+
+    return forward
+
+
+@pytest.mark.parametrize("size", [(1000, 1500), (2000, 900)])
+def test_words_come_back_at_their_places_and_columns_stay_apart(untrained_doctr, monkeypatch, size):
+    network = doctr.predictor(untrained_doctr).det_predictor.model
+    monkeypatch.setattr(network, "forward", finds_what_is_dark(network))
+    image, font, middles = Image.new("L", size, 255), ImageFont.load_default(30), []
+    for left, top in ((left, top) for left in (60, 560) for top in range(300, 580, 70)):
+        for x in range(left, left + 380, 130):
+            ImageDraw.Draw(image).text((x, top), "summer", 0, font, stroke_width=1)
+            middles.append((x + font.getlength("summer") / 2, top + 21))
+    reading = doctr.read_page(untrained_doctr, encode(image))
+    assert reading.diagnostics["device"] == ("cuda" if torch.cuda.is_available() else "cpu")
+    print("The device:", reading.diagnostics["device"])
+    assert reading.diagnostics["lines"] + reading.diagnostics["lines_unread"] == 8
+
+    monkeypatch.setattr("pagefleet.engines.line_reading._LEAST_SCORE", 0)
+    lines = [line for block in doctr.read_page(untrained_doctr, encode(image)).blocks for line in block.lines]
+    found = [((x0 + x1) / 2, (y0 + y1) / 2) for line in lines for x0, y0, x1, y1 in line.words]
+    assert len(found) == len(middles)
+    assert all(any(place == pytest.approx(middle, abs=7) for place in found) for middle in middles)
+
+
+def test_weights_that_are_not_there_are_named(tmp_path):
+    with pytest.raises(UsageError, match=r"detection\.pt"):
+        doctr.predictor(str(tmp_path))

@@ -1,0 +1,126 @@
+"""What every engine must do, through its maker's real package. A new one is tested by being in the registry."""
+
+import itertools
+
+import pytest
+
+from pagefleet import PageResult
+from pagefleet.engines.registry import ENGINES, EngineSpec
+from pagefleet.errors import UsageError
+from pagefleet.exports import FILE_NAMES
+from tests.engines.conftest import LINES, PAGE
+from tests.served.conftest import attempts, codes
+from tests.support.files import encode, full_page, sheet
+from tests.support.prose import prose
+from tests.support.replies import REPLIES
+from tests.support.results import exported, result_of
+from tests.support.vllm import Refuse, Say
+
+pytestmark = pytest.mark.anyio
+EVERY = pytest.mark.parametrize("engine", ENGINES)
+SERVED = pytest.mark.parametrize("engine", [name for name, spec in ENGINES.items() if spec.served])
+LONG = [prose(500, seed) for seed in range(3)]
+
+
+@pytest.fixture(autouse=True)
+def _answers_well(server, request):
+    if reply := REPLIES.get(request.getfixturevalue("engine")):
+        server.script = lambda seen: reply(*LINES)
+
+
+@EVERY
+async def test_a_page_is_read_whole_or_says_why_not(read, engine):
+    page = await read(engine)
+    if engine == "doctr":  # Untrained, so it must not pass for a good reading.
+        assert (page.status, bool(page.reasons)) == ("suspect", True)
+    else:
+        assert (page.status, page.text.split()) == ("ok", " ".join(LINES).split())
+    assert page.text == "\n\n".join(block.text for block in page.blocks if block.text)
+    for x0, y0, x1, y1 in filter(None, (block.bbox for block in page.blocks)):
+        assert 0 <= x0 <= x1 <= page.width == 800
+        assert 0 <= y0 <= y1 <= page.height == 600
+    assert ("boxes" in page.diagnostics) == any(block.bbox is None for block in page.blocks)
+    assert ENGINES[engine].served or page.diagnostics["device"] in ("cpu", "cuda")
+    assert PageResult.model_validate_json(page.model_dump_json()) == page
+    document = result_of(page, formats=list(FILE_NAMES))
+    assert (len(exported(document, PAGE)) >= 7, document.export_errors) == (True, {})
+
+
+@EVERY
+async def test_a_blank_page_costs_nothing_and_a_damaged_one_fails_by_name(read, server, engine):
+    assert ((await read(engine, encode(sheet()))).status, server.seen) == ("blank", [])
+    assert codes(await read(engine, PAGE[:300])) == ["corrupt_file"]
+
+
+@EVERY
+async def test_a_page_on_its_side_is_turned(read, engine):
+    page = await read(engine, encode(sheet(*LINES).rotate(90, expand=True)))
+    assert (page.rotation, page.width, page.height) == (90, 800, 600)
+
+
+@EVERY
+def test_a_missing_engine_gives_the_command_that_installs_it(engine):
+    with pytest.raises(UsageError, match=rf'pip install "\.\[{engine}\]"'):
+        EngineSpec(engine, "not_installed", "").load()
+
+
+def faults(engine):
+    whole = REPLIES[engine](*LONG)
+    breaks = ("disconnect", "error event", "silence", "abort")
+    return {
+        "500": (Refuse(500), "server_error"),
+        "400": (Refuse(400, "Failed to load image"), "server_error"),
+        **{how: (Say(whole, breaks_after=400, how=how), "server_error") for how in breaks},
+        "empty": ("", "empty_reply"),
+        "prose": ("This page seems to be a ruling.", "no_markup"),
+        "loop": (Say(whole[:400], forever=lambda _: " and the same again"), "loop"),
+        "loop of spaces": (Say(whole[:400], forever=lambda _: " \n"), "loop"),
+    }
+
+
+@SERVED
+@pytest.mark.parametrize("fault", faults("surya"))
+async def test_a_fault_is_retried_and_one_that_stays_is_named(read, server, engine, fault):
+    action, code = faults(engine)[fault]
+    script = itertools.chain([action], itertools.repeat(REPLIES[engine](*LINES)))
+    server.script = lambda seen: next(script)
+    assert attempts(page := await read(engine), "kind") == ["page", "page"]
+    assert page.status == "ok"
+    server.script = lambda seen: action
+    page = await read(engine)
+    assert (page.flagged, codes(page)[0]) == (True, code)
+    assert len(attempts(page, "kind")) == len(server.seen) - 2 <= 8
+    assert bool(page.text) == (fault not in ("500", "400", "empty"))
+
+
+@SERVED
+async def test_a_reply_is_continued_within_its_budget_and_cut_off_by_name_beyond_it(read, server, engine):
+    server.script = lambda seen: REPLIES[engine](*LONG)
+    page = await read(engine, max_tokens=700, max_continuations=2)
+    assert (page.status, page.text.split()) == ("ok", " ".join(LONG).split())
+    assert attempts(page, "kind") == ["page", "continuation", "continuation"]
+    page = await read(engine, max_tokens=700, max_continuations=0)
+    assert (page.status, page.diagnostics["limited_by"]) == ("truncated", "cap")
+    assert " ".join(LONG).startswith(" ".join(page.text.split()))
+
+
+@SERVED
+async def test_the_window_is_kept(read, server, engine):
+    server.script, server.window = lambda seen: REPLIES[engine](prose(9000)), 4000
+    page = await read(engine)
+    assert (page.status, page.diagnostics["limited_by"], len(page.text) > 500) == ("truncated", "window", True)
+    assert {seen.status for seen in server.seen} == {200}
+
+
+@SERVED
+async def test_a_server_that_is_away_is_waited_for(read, server, engine):
+    server.script = lambda seen: Refuse(503, "Loading model") if len(server.seen) < 3 else REPLIES[engine](*LINES)
+    assert (await read(engine)).status == "ok"
+
+
+@SERVED
+async def test_text_that_disagrees_with_the_ink_is_doubted(read, server, engine):
+    server.script = lambda seen: REPLIES[engine](*LONG)
+    assert codes(await read(engine, encode(sheet("7")))) == ["text_over_no_ink"]
+    server.script = lambda seen: REPLIES[engine]("One line.").replace("0 0 1000 1000", "100 80 900 110")
+    assert codes(await read(engine, encode(full_page()))) == ["ink_not_read"]
