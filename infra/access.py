@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from pagefleet.deployment import (
+    BATCH_REPORT,
     BY_OWNER_INDEX,
     IN_FLIGHT_INDEX,
     INBOX,
@@ -11,13 +12,17 @@ from pagefleet.deployment import (
     PAGES,
     PASSWORDS,
     READINGS,
+    REPORTS,
     TURNS,
     UPLOADS,
     WATCHED_INDEX,
 )
+from pagefleet.exports import TABLES
 
 GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
 PAGE_QUEUES = "pages"
+# A batch's results may go to any folder, so there only the names that results have are ours.
+BATCH_FILES = ["*/document.", f"*/{TABLES}page-", f"*/{BATCH_REPORT}"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Access:
     sees_missing_work: bool = False
     """Without the right to list a bucket, a missing key cannot be told from a refusal."""
     reads_sources: bool = False
+    lists_sources: bool = False
     sends_to: list[str] = field(default_factory=list)
     counts: list[str] = field(default_factory=list)
     """The queues whose length it may ask for."""
@@ -47,29 +53,33 @@ class Access:
 ACCESS = {
     "api": Access(
         items={
-            "GetItem": ["job", "key", "fleet"],
+            "GetItem": ["job", "key", "fleet", "batch"],
             "Query": ["fleet"],
             "PutItem": ["job"],
-            "UpdateItem": ["job", "fleet"],
+            "UpdateItem": ["job", "fleet", "batch"],
         },
         indexes=[BY_OWNER_INDEX, IN_FLIGHT_INDEX],
-        documents={GET: [INBOX_RESULTS, JOB_RESULTS]},
+        documents={GET: [INBOX_RESULTS, JOB_RESULTS, *BATCH_FILES]},
         work={GET: [UPLOADS], PUT: [UPLOADS, PASSWORDS]},
         reads_sources=True,
         sends_to=["split", "dispatch", "assemble"],
         counts=[PAGE_QUEUES],
     ),
     "split": Access(
-        items={"GetItem": ["job"], "PutItem": ["job"], "UpdateItem": ["job", "lease"]},
+        items={"GetItem": ["job", "reading"], "PutItem": ["job"], "UpdateItem": ["job", "lease", "fleet"]},
         documents={GET: [INBOX]},
-        work={GET: [UPLOADS, PASSWORDS], PUT: [PAGES], DELETE: [UPLOADS, PASSWORDS]},
+        work={GET: [UPLOADS, PASSWORDS], PUT: [PAGES, READINGS], DELETE: [UPLOADS, PASSWORDS]},
         sees_missing_work=True,
         lists=[INBOX],
         reads_sources=True,
         sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
     ),
     "dispatch": Access(
-        items={"GetItem": ["job", "fleet"], "Query": ["fleet"], "UpdateItem": ["job", "lease", "fleet"]},
+        items={
+            "GetItem": ["job", "fleet", "batch", "spend"],
+            "Query": ["fleet"],
+            "UpdateItem": ["job", "lease", "fleet", "batch", "spend"],
+        },
         indexes=[IN_FLIGHT_INDEX],
         work={GET: [PAGES], PUT: [READINGS, TURNS]},
         sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
@@ -85,25 +95,35 @@ ACCESS = {
     ),
     "assemble": Access(
         items={
-            "GetItem": ["job"],
-            "Query": ["job"],
+            "GetItem": ["job", "batch", "fleet", "reading"],
+            "Query": ["job", "batch"],
             "PutItem": ["job"],
-            "UpdateItem": ["job", "lease"],
-            "DeleteItem": ["job"],
+            "UpdateItem": ["job", "lease", "batch", "reading"],
+            "DeleteItem": ["job", "reading"],
         },
+        indexes=[IN_FLIGHT_INDEX],
         documents={
-            GET: [INBOX, INBOX_RESULTS, JOB_RESULTS],
-            PUT: [INBOX_RESULTS, JOB_RESULTS],
-            DELETE: [INBOX, INBOX_RESULTS, JOB_RESULTS],
+            GET: [INBOX, INBOX_RESULTS, JOB_RESULTS, *BATCH_FILES],
+            PUT: [INBOX_RESULTS, JOB_RESULTS, *BATCH_FILES],
+            DELETE: [INBOX, INBOX_RESULTS, JOB_RESULTS, *BATCH_FILES],
         },
-        work={GET: [UPLOADS, PASSWORDS, READINGS], DELETE: [UPLOADS, PASSWORDS, PAGES, READINGS, TURNS]},
+        work={
+            GET: [UPLOADS, PASSWORDS, READINGS, REPORTS],
+            PUT: [PASSWORDS, REPORTS],
+            DELETE: [UPLOADS, PASSWORDS, PAGES, READINGS, TURNS],
+        },
         sees_missing_work=True,
         reads_sources=True,
-        lists=[INBOX_RESULTS, JOB_RESULTS],
-        sends_to=["split"],
+        lists_sources=True,
+        lists=[f"*/{TABLES}page-"],
+        sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
     ),
     "sweep": Access(
-        items={"GetItem": ["job", "fleet", "inbox"], "Query": ["job"], "UpdateItem": ["job", "fleet", "inbox"]},
+        items={
+            "GetItem": ["job", "fleet", "inbox", "batch"],
+            "Query": ["job"],
+            "UpdateItem": ["job", "fleet", "inbox"],
+        },
         indexes=[IN_FLIGHT_INDEX, WATCHED_INDEX],
         work={GET: [UPLOADS, PAGES, READINGS, TURNS], DELETE: [UPLOADS]},
         sees_missing_work=True,

@@ -100,6 +100,12 @@ class Functions(Construct):
             yield iam.PolicyStatement(
                 actions=["s3:ListBucket"], resources=[storage.documents.bucket_arn], conditions=only
             )
+        for bucket_name, prefix in self._config.source_prefixes() if access.lists_sources else ():
+            yield iam.PolicyStatement(
+                actions=["s3:ListBucket"],
+                resources=[f"arn:{Aws.PARTITION}:s3:::{bucket_name}"],
+                conditions={"StringLike": {"s3:prefix": [f"{prefix}*"]}},
+            )
         if access.reads_sources and (sources := self._config.source_prefixes()):
             yield allow(
                 ["s3:GetObject"], [f"arn:{Aws.PARTITION}:s3:::{bucket}/{prefix}*" for bucket, prefix in sources]

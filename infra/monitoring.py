@@ -55,11 +55,10 @@ class Monitoring(Construct):
         self._alarm(f"{model} stalled", self._metric(model, Metric.STALLED), 0, stall)
         silence = "Pages have been at RunPod for an hour with no result. `pagefleet status` gives the reason."
         self._alarm(f"{model} no result", self._metric(model, Metric.SILENCE), 3600, silence)
-        unused = cloudwatch.MathExpression(
-            expression="IF(waiting + flying == 0, warm + booting, 0)",
-            using_metrics={"waiting": waiting, "flying": in_flight, "warm": warm, "booting": booting},
-            period=_QUARTER_HOUR,
-        )
+        if self._config.daily_budget_usd:
+            spent = "daily_budget_usd is reached, and pages wait until midnight UTC."
+            self._alarm(f"{model} daily budget", self._metric(model, Metric.OVER_BUDGET), 0, spent)
+        unused = self._metric(model, Metric.UNUSED).with_(period=_QUARTER_HOUR)
         quarters = 2 + (self._config.models[model].fleet.idle_seconds or 0) // 900
         self._alarm(f"{model} workers without pages", unused, 0, "Workers are billed with no page to read.", quarters)
         return [
@@ -73,7 +72,7 @@ class Monitoring(Construct):
 
     def _watch_ages(self, model: str) -> list[cloudwatch.IMetric]:
         ages: list[cloudwatch.IMetric] = []
-        for lane, seconds in ((NORMAL, 3600), (BACKLOG, 86_400)):
+        for lane, seconds in ((NORMAL, 3600 + self._config.models[model].fleet.gather_seconds), (BACKLOG, 86_400)):
             age = self._queues.named[page_queue(model, lane)].metric_approximate_age_of_oldest_message(label=lane)
             self._alarm(f"{model} {lane} age", age, seconds, f"A page has waited for over {seconds // 3600} h.")
             ages.append(age)

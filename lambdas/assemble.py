@@ -1,11 +1,13 @@
 """A job's last step. Its pages are in, or it was stopped: write its result. Or it was deleted: erase it."""
 
+import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from lambdas import batches
 from lambdas.consuming import consume, work_on_job
 from lambdas.environment import Services, logger, services
 from lambdas.erasing import erase
@@ -14,10 +16,11 @@ from lambdas.fallbacks import take_in_fallbacks
 from lambdas.publishing import publish
 from lambdas.readings import InvalidReadingError, load_reading
 from lambdas.redoing import finish_redo
+from lambdas.reusing import load_earlier, reading_id
 from lambdas.stores.files import password_key
 from lambdas.stores.jobs import Job
 from lambdas.stores.pages import Page
-from lambdas.stores.queues import JobMessage
+from lambdas.stores.queues import BatchMessage, JobMessage
 from pagefleet.assembly import CANCELLED, assemble
 from pagefleet.page_ranges import select_pages
 from pagefleet.results import PageResult, Reason, failed_page
@@ -27,9 +30,15 @@ _FETCHES_AT_ONCE = 16
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
-    return consume(
-        services(), "assemble", event, lambda body: finish(services(), JobMessage.model_validate_json(body).job_id)
-    )
+    return consume(services(), "assemble", event, partial(_handle, services()))
+
+
+def _handle(services: Services, body: str) -> None:
+    """A batch's steps come here too: a function of their own would not fit a new account's concurrency."""
+    if "batch_id" in (message := json.loads(body)):
+        batches.step(services, BatchMessage.model_validate(message).batch_id)
+    else:
+        finish(services, JobMessage.model_validate(message).job_id)
 
 
 def finish(services: Services, job_id: str) -> None:
@@ -45,6 +54,8 @@ def finish(services: Services, job_id: str) -> None:
             return
         services.jobs.mark_deleted(job.id)
     worked = work_on_job(services, "assemble", job_id, partial(_finish, services))
+    if worked and job.batch_id and (batch := services.batches.get(job.batch_id)) and batch.nearly_done:
+        services.queues.ask_batch(batch.id)
     # A delete that came meanwhile was turned away by our lease.
     if worked and not job.deleted_at and (now := services.jobs.get(job_id)) and now.deleted_at:
         work_on_job(services, "assemble", job_id, partial(_finish, services))
@@ -66,13 +77,21 @@ def _finish(services: Services, job: Job, deadly: bool) -> None:
         finish_redo(services, job, facts.error or _results(services, job))
         return
     with temporary_spool() as pages, scratch_folder() as folder:
-        for page in () if facts.error else _results(services, job):
+        is_copy = bool(job.copy_of) and not facts.error
+        if is_copy and not load_earlier(services, job, pages, folder):
+            services.jobs.mark_copy(job.id, None)
+            (services.queues.ask_assemble if job.stopped else services.queues.ask_split)(job.id)
+            return
+        for page in () if facts.error or is_copy else _results(services, job):
             pages.add(page)
         fallbacks = take_in_fallbacks(services, job, pages, partial(_results, services))
         if fallbacks is None:
             return
         document = assemble(facts, pages.outlines, job.ending)
+        document.reused_from = job.copy_of if is_copy else None
         prefix = publish(services, job, folder, export(services, job, document, pages, folder))
+    if document.status == "complete" and job.sha256:
+        services.jobs.note_reading(reading_id(job, job.sha256), job.id)
     services.jobs.mark_finished(document, prefix)
     _forget_password(services, job)  # Not before: another try would need it. If we die here, our message comes again.
     for fallback in fallbacks:
@@ -100,7 +119,9 @@ def _result_of(services: Services, job: Job, page: Page) -> PageResult:
         return failed_page(page.number, page.model, page.failure)
     # A stopped job also keeps what was read but not yet counted.
     with suppress(InvalidReadingError):
-        if page.submission and (result := load_reading(services, page.reading_key or page.latest_reading_key)):
+        if (page.submission or page.reading_key) and (
+            result := load_reading(services, page.reading_key or page.latest_reading_key)
+        ):
             return result
     if page.state == "done" or job.ending is None:
         return failed_page(page.number, page.model, services.files.expired("This page's result").reason)

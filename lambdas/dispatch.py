@@ -17,10 +17,12 @@ from lambdas.metrics import emit
 from lambdas.scaling.pausing import is_stalled, review_pause, seconds_without_a_result
 from lambdas.scaling.state import FleetState, WorkerReport
 from lambdas.scaling.steering import Steering
+from lambdas.spending import UNLIMITED, Purse
 from lambdas.stopping import withdraw_job
 from lambdas.stores.leases import LeaseHeldError
 from lambdas.stores.queues import BATCH, RETRY_DELAY_SECONDS, ModelMessage
 from pagefleet.deployment import BACKLOG, NORMAL, TIMEOUT_SECONDS, Metric
+from pagefleet.results import Reason
 from pagefleet.runpod_api import ListedWorker, RunpodError
 
 _WORKING_SECONDS = 25
@@ -30,6 +32,8 @@ _LONGEST_BACKOFF_SECONDS = 60
 _PURGE_EVERY_SECONDS = 30
 # So that a stream of short documents cannot starve a long one either.
 _BACKLOG_FIRST_EVERY = 4
+_GATHERING = Reason(code="gathering", message="Unhurried pages wait for others, up to gather_seconds, to share a boot.")
+_OVER_BUDGET = Reason(code="daily_budget", message="daily_budget_usd is reached. Pages wait until midnight UTC.")
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
@@ -93,6 +97,8 @@ class Pass:
         self._state, self._outcomes = record.state, record.outcomes
         self._in_flight = self._in_flight_before = services.pages.count_in_flight(model)
         self._waiting = services.queues.pages_waiting(model)
+        self._purse = Purse(services, model, self._state)
+        self._most_today = UNLIMITED
 
     def run(self, own_wakes: int) -> None:
         state = self._state
@@ -100,16 +106,33 @@ class Pass:
         state.busy_since = (state.busy_since or time.time()) if self._in_flight else None
         try:
             review_pause(state, self._outcomes, time.time())
+            self._decide_hold()
             self._steer()
+            self._purse.meter()
             review_pause(state, self._outcomes, time.time())  # The look may have shown failed boots.
             if self._is_paused():
                 self._take_back_waiting_jobs()
-            elif time.time() >= state.submit_after:
+            elif time.time() >= state.submit_after and not (state.held and not self._in_flight):
                 self._fill()
             self._wake_when_due(own_wakes)
         finally:
             self._services.fleets.save_state(self._model, state)
         self._emit_metrics()
+
+    def _decide_hold(self) -> None:
+        state, now = self._state, time.time()
+        self._most_today = self._purse.pages_allowed_today()
+        is_cold = not (self._in_flight or state.sighting.started)
+        is_few = self._waiting < self._fleet.max_workers * self._fleet.pages_per_worker
+        # SQS's count lags, so a fleet that gathers starts its clock only once pages show.
+        may_gather = self._fleet.gather_seconds > 0 and is_cold and is_few
+        state.gathering_since = (state.gathering_since or now) if may_gather and self._waiting else None
+        is_hurried = self._outcomes.hurried_at > self._outcomes.reported_at
+        is_due = now - (state.gathering_since or now) >= self._fleet.gather_seconds
+        state.held = _GATHERING if may_gather and not (is_hurried or is_due) else None
+        if self._most_today == 0:
+            state.held = _OVER_BUDGET
+        state.held_at = now if state.held else state.held_at
 
     def _is_paused(self) -> bool:
         return self._state.pause is not None and time.time() < self._state.pause.until
@@ -122,8 +145,11 @@ class Pass:
         steering = Steering(
             fleet, self._state, controls, models, self._in_flight_before, time.time, self._outcomes.reported_at
         )
-        most = steering.steer(0 if self._is_paused() else self._in_flight + in_hand + self._waiting)
-        return (fleet.pages_per_worker if on_trial else most) - self._in_flight
+        wanting = 0 if self._state.held else in_hand + self._waiting
+        most = steering.steer(
+            0 if self._is_paused() else max(self._in_flight, min(self._in_flight + wanting, self._most_today))
+        )
+        return min(fleet.pages_per_worker if on_trial else most, self._most_today) - self._in_flight
 
     def _fill(self) -> None:
         # A trial goes to other documents first, since the ones that failed may themselves be the cause.
@@ -138,7 +164,9 @@ class Pass:
                     # SQS's count lags, so the ceiling is set again for the pages that really are there.
                     self._waiting = max(0, self._waiting - len(taken))
                     taken = taken[: max(0, self._steer(len(taken)))]
-                    submitted, refusal = hand_over(self._services, self._model, lane, taken, threads, suspects)
+                    submitted, refusal = hand_over(
+                        self._services, self._model, lane, taken, threads, suspects, self._purse
+                    )
                     self._in_flight += submitted
                     self._note_answer(submitted, refusal)
                     if refusal or time.monotonic() > self._stop_at:
@@ -184,4 +212,7 @@ class Pass:
             Metric.SILENCE: round(seconds_without_a_result(state, time.time())),
             Metric.STALLED: is_stalled(state, time.time()),
         }
-        emit(self._services.config.stage, self._model, values)
+        values[Metric.UNUSED] = 0 if self._waiting + self._in_flight else state.sighting.started
+        values[Metric.OVER_BUDGET] = state.held == _OVER_BUDGET and self._waiting > 0
+        if any(values.values()):  # A metric is billed for each hour that it has a value in.
+            emit(self._services.config.stage, self._model, values)

@@ -13,14 +13,17 @@ from botocore.config import Config as ClientConfig
 from pydantic import BaseModel, BeforeValidator, Json
 
 from lambdas.stores.api_keys import ApiKeys
+from lambdas.stores.batches import Batches
 from lambdas.stores.files import Files
 from lambdas.stores.fleets import Fleets
+from lambdas.stores.growing import GrowingFiles
 from lambdas.stores.inbox import InboxRounds
 from lambdas.stores.jobs import Jobs
 from lambdas.stores.leases import Leases
 from lambdas.stores.pages import Pages
 from lambdas.stores.queues import Queues
 from lambdas.stores.runpod import Runpod, read_key
+from lambdas.stores.spend import Spend
 from lambdas.stores.table import Table
 from pagefleet.config import Config
 from pagefleet.runpod_api import Connection, Management
@@ -47,11 +50,14 @@ class Services:
     config: Config
     jobs: Jobs
     pages: Pages
+    batches: Batches
+    spend: Spend
     leases: Leases
     fleets: Fleets
     api_keys: ApiKeys
     inbox_rounds: InboxRounds
     files: Files
+    growing: GrowingFiles
     queues: Queues
     runpod: Runpod
 
@@ -73,15 +79,19 @@ def services() -> Services:
         read_key, SecretsProvider(boto3_client=session.client("secretsmanager", config=usual)), env.runpod_secret
     )
     table = Table(session.client("dynamodb", config=usual), env.table)
+    s3 = session.client("s3", config=signing)
     return Services(
         config=env.config,
         jobs=Jobs(table),
         pages=Pages(table),
+        batches=Batches(table),
+        spend=Spend(table),
         leases=Leases(table),
         fleets=Fleets(table),
         api_keys=ApiKeys(table),
         inbox_rounds=InboxRounds(table),
-        files=Files(session.client("s3", config=signing), env.documents_bucket, env.work_bucket, env.config.work_days),
+        files=Files(s3, env.documents_bucket, env.work_bucket, env.config.work_days),
+        growing=GrowingFiles(s3, env.documents_bucket),
         queues=Queues(session.client("sqs", config=usual), env.queues),
         runpod=Runpod(Connection(env.runpod_url, key), Management(env.runpod_management_url, key), env.endpoints or {}),
     )

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from lambdas.environment import Services, logger
 from lambdas.publishing import unpublish
+from lambdas.reusing import reading_id
 from lambdas.stores.files import password_key, upload_key
 from lambdas.stores.jobs import Job
 from pagefleet.config import LONGEST_PAGE_SECONDS
@@ -22,6 +23,8 @@ def erase(services: Services, job: Job) -> None:
     files, is_last = services.files, time.time() >= job.deleted_at + LATE_WRITES_SECONDS
     if job.redo_id:
         services.jobs.mark_deleted(job.redo_id)
+    if job.sha256 and not job.redo_of:
+        services.jobs.forget_reading(reading_id(job, job.sha256), job.id)
     unpublish(services, job)
     if job.from_inbox and job.file:
         files.delete_version(job.file)

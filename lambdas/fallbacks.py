@@ -39,7 +39,7 @@ def take_in_fallbacks(
 def _create(services: Services, job: Job, settings: Settings, numbers: list[int]) -> Job:
     return services.jobs.create(
         Job(
-            **job.model_dump(include={"owner", "name", "file", "sha256", "has_password"}),
+            **job.model_dump(include={"owner", "name", "file", "sha256", "has_password", "batch_id", "unhurried"}),
             id=derived_job_id(job.id, "fallback", settings.model),
             status="queued",
             settings=settings.model_copy(update={"pages": format_ranges(numbers), "fallback": None}),

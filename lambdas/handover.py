@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from lambdas.environment import Services
 from lambdas.page_endings import retry_after_trouble
+from lambdas.spending import Purse
 from lambdas.stores.files import turn_key
 from lambdas.stores.jobs import Job
 from lambdas.stores.pages import Page
@@ -22,13 +23,13 @@ def hand_over(
     messages: list[tuple[str, str]],
     threads: Executor,
     to_backlog: set[str],
+    purse: Purse,
 ) -> tuple[int, RunpodError | None]:
     """Returns how many pages RunPod took, and its sternest refusal. Those of the jobs in `to_backlog` only move."""
 
     def claim_and_submit(message: PageMessage) -> bool | RunpodError:
         job = jobs[message.job_id]
-        if job is None or job.stopped:
-            return False
+        assert job
         if job.id in to_backlog and lane == NORMAL:
             services.queues.queue_pages(model, BACKLOG, job.id, [message.page])
             return False
@@ -38,7 +39,12 @@ def hand_over(
     # A message that cannot be read is left, and so ends as a dead letter.
     readable = {receipt: message for body, receipt in messages if (message := _parse(body))}
     jobs = {job_id: services.jobs.get(job_id) for job_id in {message.job_id for message in readable.values()}}
-    answers = list(threads.map(claim_and_submit, readable.values()))
+    live = (
+        message
+        for message in readable.values()
+        if (job := jobs[message.job_id]) and not job.stopped and purse.admits(job.batch_id)
+    )
+    answers = list(threads.map(claim_and_submit, list(live)))
     services.queues.drop_pages(model, lane, list(readable))
     refusals = [answer for answer in answers if isinstance(answer, RunpodError)]
     return answers.count(True), max(refusals, key=lambda refusal: refusal.retry_after or 0, default=None)

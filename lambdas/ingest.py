@@ -5,7 +5,7 @@ from urllib.parse import unquote_plus
 from lambdas.environment import Services, logger
 from lambdas.stores.files import Stored, upload_key
 from lambdas.stores.jobs import Job, derived_job_id
-from pagefleet.deployment import INBOX, UPLOADS
+from pagefleet.deployment import INBOX, INBOX_RESULTS, UPLOADS
 from pagefleet.documents.file_types import is_junk
 
 
@@ -48,6 +48,9 @@ def _start_inbox_file(services: Services, file: Stored) -> str:
             file=file,
             source=file.uri,
             from_inbox=True,
+            shared_prefix=f"{INBOX_RESULTS}{name}/",
+            unhurried=True,
+            reuse=options.reuse is not False,
         )
     )
     logger.info("Found a file in the inbox", job_id=job.id)

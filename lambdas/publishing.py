@@ -8,6 +8,7 @@ from pathlib import Path
 from lambdas.environment import Services
 from lambdas.stores.files import Files, Stored
 from lambdas.stores.jobs import Job, derived_job_id
+from pagefleet.assembly import CANCELLED
 from pagefleet.deployment import INBOX_RESULTS, JOB_RESULTS, TIMEOUT_SECONDS
 from pagefleet.errors import DocumentError
 from pagefleet.exports import RESULT_FILE, SINGLE_FILES, TABLES, content_type, is_table
@@ -19,16 +20,17 @@ _STAMP, _REVISED_BY = "pagefleet-upload", "pagefleet-redo"
 _UPLOADS_AT_ONCE = 8
 
 
-def check_result_fits(job: Job) -> None:
-    if job.from_inbox and not _shares_a_prefix(job):
+def check_prefix_fits(prefix: str | None) -> None:
+    if not _fits(prefix or ""):
         message = f"The key is too long to have results: keep it to {_LONGEST_NAME_BYTES} bytes after inbox/."
         raise DocumentError("key_too_long", message)
 
 
 def publish(services: Services, job: Job, folder: Path, names: list[str]) -> str:
     """Returns the prefix that the folder's files were written under."""
-    files, prefix = services.files, _inbox_prefix(job)
-    if _shares_a_prefix(job):
+    files, prefix = services.files, _shared_prefix(job)
+    # Cancelling a batch must not replace what an earlier run had read.
+    if _shares_a_prefix(job) and not (job.batch_id and job.ending == CANCELLED):
         with _one_upload_at_a_time(services, job):
             standing = files.look_up(files.documents_bucket, prefix + RESULT_FILE)
             if not _has_newer_upload(files, job, standing):
@@ -45,7 +47,7 @@ def publish(services: Services, job: Job, folder: Path, names: list[str]) -> str
 @contextmanager
 def revising(services: Services, job: Job) -> Iterator[Stored]:
     """The job's document.json, which no newer upload replaces meanwhile. Raises DocumentError if it is gone."""
-    is_shared = (job.result_prefix or "").startswith(INBOX_RESULTS)
+    is_shared = job.result_prefix == job.shared_prefix is not None
     with _one_upload_at_a_time(services, job) if is_shared else nullcontext():
         standing = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
         if standing is None or (is_shared and not _is_own(standing, job)):
@@ -76,19 +78,19 @@ def unpublish(services: Services, job: Job) -> None:
 
 def result_was_replaced(files: Files, job: Job) -> bool:
     """A finished job's files under results/ are its own only until its key is put again."""
-    if not (job.result_prefix or "").startswith(INBOX_RESULTS):
+    if job.result_prefix is None or job.result_prefix != job.shared_prefix:
         return False
     return not _is_own(files.look_up(files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}"), job)
 
 
 def _one_upload_at_a_time(services: Services, job: Job) -> AbstractContextManager[object]:
-    return services.leases.hold(f"results#{derived_job_id(job.name)}", TIMEOUT_SECONDS["assemble"])
+    return services.leases.hold(f"results#{derived_job_id(_shared_prefix(job))}", TIMEOUT_SECONDS["assemble"])
 
 
 def _remove_own_files(files: Files, job: Job, whole_result: Stored | None) -> None:
     """What a try that died may have left. A whole result stands until the newer upload's takes its place."""
     if not _is_own(whole_result, job):
-        for key in (_inbox_prefix(job) + name for name in _possible_names(files, _inbox_prefix(job))):
+        for key in (_shared_prefix(job) + name for name in _possible_names(files, _shared_prefix(job))):
             if _is_own(files.look_up(files.documents_bucket, key), job):
                 files.delete_result(key)
 
@@ -109,12 +111,16 @@ def _own_prefix(job: Job) -> str:
     return f"{JOB_RESULTS}{job.id}/"
 
 
-def _inbox_prefix(job: Job) -> str:
-    return f"{INBOX_RESULTS}{job.name}/"
+def _fits(prefix: str) -> bool:
+    return len(prefix.encode()) <= len(f"{INBOX_RESULTS}/") + _LONGEST_NAME_BYTES
+
+
+def _shared_prefix(job: Job) -> str:
+    return job.shared_prefix or ""
 
 
 def _shares_a_prefix(job: Job) -> bool:
-    return job.from_inbox and len(job.name.encode()) <= _LONGEST_NAME_BYTES
+    return job.shared_prefix is not None and _fits(job.shared_prefix)
 
 
 def _stamp(job: Job) -> str:

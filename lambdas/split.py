@@ -11,15 +11,17 @@ from typing import Any
 from lambdas.consuming import consume, created_object, work_on_job
 from lambdas.environment import Services, logger, services
 from lambdas.ingest import ingest
-from lambdas.page_endings import fail_page, lane_of
-from lambdas.publishing import check_result_fits
-from lambdas.stores.files import page_key, password_key
+from lambdas.page_endings import fail_page, lane_of, take_reading
+from lambdas.publishing import check_prefix_fits
+from lambdas.reusing import find_earlier
+from lambdas.stores.files import page_key, password_key, reading_key
 from lambdas.stores.jobs import Job
 from lambdas.stores.queues import BATCH, JobMessage
 from pagefleet.assembly import DocumentFacts
-from pagefleet.documents import Document, check_size, file_sha256, pages_to_read
-from pagefleet.documents.guarded import open_guarded
+from pagefleet.documents import check_size, file_sha256, pages_to_read
+from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.errors import DocumentError, PageError
+from pagefleet.tasks import StoredPage
 
 CHECKPOINT_PAGES = 100
 # Then the rest is asked for again. Should Lambda stop that chain of messages, the sweep begins a new one.
@@ -43,7 +45,7 @@ def _handle(services: Services, body: str) -> None:
 
 def split(services: Services, job_id: str) -> None:
     job = services.jobs.get(job_id)
-    if job is None or job.split_done or job.stopped or job.file is None:
+    if job is None or job.split_done or job.stopped or job.copy_of or job.file is None:
         return
     if not work_on_job(services, "split", job_id, partial(_split_or_refuse, services, time.time() + WORKING_SECONDS)):
         return
@@ -55,7 +57,7 @@ def split(services: Services, job_id: str) -> None:
 
 
 def _split_or_refuse(services: Services, stop_at: float, job: Job, deadly: bool) -> None:
-    if job.split_done or job.stopped:
+    if job.split_done or job.stopped or job.copy_of:
         return
     facts = job.facts()
     try:
@@ -73,12 +75,12 @@ def _split_or_refuse(services: Services, stop_at: float, job: Job, deadly: bool)
 
 
 def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -> bool:
-    """Returns whether it got to the end."""
+    """Returns whether the file is split to its end."""
     assert job.file
     if job.settings.model not in services.config.models:
         message = f"A deploy has removed the model {job.settings.model}. Send the file again with another."
         raise DocumentError("unknown_model", message)
-    check_result_fits(job)
+    check_prefix_fits(job.shared_prefix)
     if job.file.size:  # An empty file is cheap to fetch, and then has its hash like any other.
         check_size(job.file.size, services.config.limits)
     # One fixed name: /tmp outlives a function that dies, and its copy must not fill the disk.
@@ -95,21 +97,27 @@ def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -
             facts.page_count = document.page_count
             numbers = pages_to_read(document, job.settings.pages)
             services.jobs.mark_opened(job.id, facts.sha256, document.page_count, len(numbers))
+            if not job.pages_split and (earlier := find_earlier(services, job, facts.sha256)):
+                services.jobs.mark_copy(job.id, earlier)
+                return False
             return _fan_out(services, job, document, numbers, stop_at)
     finally:
         path.unlink(missing_ok=True)
 
 
-def _fan_out(services: Services, job: Job, document: Document, numbers: list[int], stop_at: float) -> bool:
+def _fan_out(services: Services, job: Job, document: GuardedDocument, numbers: list[int], stop_at: float) -> bool:
     model = job.settings.model
+    may_gather = services.config.models[model].fleet.gather_seconds > 0
     with ThreadPoolExecutor(BATCH) as uploads:
         for start in range(job.pages_split, len(numbers), BATCH):
             end = min(start + BATCH, len(numbers))
             if stored := _store_pages(services, job, document, numbers[start:end], uploads):
-                services.queues.queue_pages(model, lane_of(services, model, start), job.id, stored)
+                services.queues.queue_pages(model, lane_of(services, job, start), job.id, stored)
             is_late, is_done = time.time() > stop_at, end == len(numbers)
             is_checkpoint = is_late or is_done or end % CHECKPOINT_PAGES == 0
             if is_checkpoint or start == 0:  # The GPU need not wait for the end of a long file.
+                if may_gather and not job.unhurried:
+                    services.fleets.note_hurry(model)
                 services.queues.wake_dispatch(model)
             if is_checkpoint:
                 now = services.jobs.mark_split_so_far(job.id, end, done=is_done)
@@ -119,20 +127,27 @@ def _fan_out(services: Services, job: Job, document: Document, numbers: list[int
     return True
 
 
-def _store_pages(services: Services, job: Job, document: Document, numbers: list[int], uploads: Executor) -> list[int]:
+def _store_pages(
+    services: Services, job: Job, document: GuardedDocument, numbers: list[int], uploads: Executor
+) -> list[int]:
     """Returns those that can be read."""
 
     def store(number: int, page_file: bytes) -> int:
         services.files.put_work(page_key(job.id, number), page_file)
-        services.pages.create(job.id, number, job.settings.model)
+        services.pages.create(job, number)
         return number
 
     storing: list[Future[int]] = []
     for number in numbers:
+        if job.settings.text_layer == "auto" and (result := document.text_layer(number)):
+            key = reading_key(job.id, number, submission=0)
+            services.files.put_work(key, StoredPage(job_id=job.id, result=result).model_dump_json().encode())
+            take_reading(services, services.pages.create(job, number), key, result)
+            continue
         try:
             page_file = document.page_file(number)
         except PageError as error:
-            fail_page(services, services.pages.create(job.id, number, job.settings.model), error.reason)
+            fail_page(services, services.pages.create(job, number), error.reason)
             continue
         storing.append(uploads.submit(store, number, page_file))
         if len(page_file) > _MOST_BYTES_HELD // BATCH:

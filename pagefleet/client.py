@@ -10,10 +10,11 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel
 
+from pagefleet.batches import BatchList, BatchView
 from pagefleet.errors import DocumentError, PagefleetError
 from pagefleet.fleets import FleetList, FleetView
 from pagefleet.http import async_client, describe_failure, retry_temporary
-from pagefleet.jobs import JobView, ModelList, Upload
+from pagefleet.jobs import JobList, JobView, ModelList, Upload
 from pagefleet.options import Options
 
 T = TypeVar("T", bound=BaseModel)
@@ -52,6 +53,27 @@ class ApiClient:
 
     async def job(self, job_id: str) -> JobView:
         return JobView.model_validate_json((await self._call("GET", f"/v1/jobs/{job_id}")).content)
+
+    async def jobs(self) -> AsyncIterator[JobView]:
+        """Newest first."""
+        cursor: str | None = ""
+        while cursor is not None:
+            page = await self._get(JobList, f"/v1/jobs?limit=100&cursor={quote(cursor)}")
+            cursor = page.next_cursor
+            for job in page.jobs:
+                yield job
+
+    async def post_batch(self, path: str, request: BaseModel | None) -> BatchView:
+        """`path` is empty to start one, and else its id and an action."""
+        body = request.model_dump(exclude_none=True) if request else None
+        response = await self._call("POST", f"/v1/batches/{quote(path)}".rstrip("/"), body)
+        return BatchView.model_validate_json(response.content)
+
+    async def batch(self, batch_id: str) -> BatchView:
+        return await self._get(BatchView, f"/v1/batches/{quote(batch_id, safe='')}")
+
+    async def batches(self) -> BatchList:
+        return await self._get(BatchList, "/v1/batches")
 
     async def upload(self, upload: Upload, path: Path) -> None:
         try:

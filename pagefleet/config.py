@@ -20,6 +20,9 @@ from pagefleet.validation import StrictModel, suggest
 
 DEFAULT_KEY_NAME = "default"
 LONGEST_PAGE_SECONDS = 3600
+# RunPod's list prices for serverless workers.
+_USD_PER_SECOND = {"AMPERE_16": 0.00016, "AMPERE_24": 0.00019, "ADA_24": 0.00031, "AMPERE_48": 0.00034}
+_USD_PER_SECOND |= {"ADA_48_PRO": 0.00053, "AMPERE_80": 0.00076, "ADA_80_PRO": 0.00116, "HOPPER_141": 0.00155}
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}$"
 
 
@@ -42,6 +45,15 @@ class FleetConfig(StrictModel):
     pages_per_worker: Positive = 32
     data_centers: list[Annotated[str, Field(pattern=r"^[A-Z0-9]+(-[A-Z0-9]+)+$")]] = []
     idle_seconds: int | None = Field(None, ge=1, le=3600)
+    gather_seconds: int = Field(0, ge=0, le=86_400)
+    usd_per_hour: Annotated[float, Field(gt=0, le=1000)] | None = None
+    seconds_per_page: float = Field(3.0, gt=0, le=3600)
+
+    @property
+    def usd_per_second(self) -> float:
+        """Unless it is set, that of the dearest of its pools."""
+        listed = (_USD_PER_SECOND.get(pool, max(_USD_PER_SECOND.values())) for pool in self.gpus)
+        return self.usd_per_hour / 3600 if self.usd_per_hour else max(listed)
 
     @property
     def pages_held(self) -> int:
@@ -146,6 +158,7 @@ class Config(StrictModel):
     documents_bucket: str | None = Field(None, pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")
     allowed_sources: list[Annotated[str, Field(pattern=r"^s3://[a-z0-9][a-z0-9.-]+(/[^*?$]*)?$")]] = []
     max_wait: int = Field(3 * 86_400, ge=1, le=30 * 86_400)
+    daily_budget_usd: Annotated[float, Field(gt=0, le=1e9)] | None = None
     work_days: int = Field(30, ge=1, le=3650)
     requests_per_second: int = Field(50, ge=1, le=5000)
 
@@ -203,6 +216,7 @@ class Config(StrictModel):
         wanted = {"json", *(DEFAULT_FORMATS if options.formats is None else options.formats)}
         formats = [known for known in FILE_NAMES if known in wanted]
         settings = Settings(model=name, engine=model.engine, formats=formats, pages=options.pages)
+        settings.text_layer = options.text_layer or "never"
         if model.fallback:  # A request's budgets are in its own model's tokens, so they stay behind.
             settings.fallback = self.settings_for(Options(model=model.fallback, formats=[]))
         served = ENGINES[model.engine].served

@@ -10,6 +10,9 @@ from typing import Self
 INBOX = "inbox/"
 INBOX_RESULTS = "results/"
 JOB_RESULTS = "jobs/"
+BATCH_RESULTS = "batches/"
+BATCH_REPORT = "_report/"
+"""Under a batch's own prefix."""
 
 # In the work bucket, where every key is generated.
 UPLOADS = "uploads/"
@@ -17,6 +20,7 @@ PAGES = "pages/"
 READINGS = "readings/"
 TURNS = "turns/"
 PASSWORDS = "passwords/"
+REPORTS = "reports/"
 
 BY_OWNER_INDEX = "by_owner"
 IN_FLIGHT_INDEX = "in_flight"
@@ -55,6 +59,8 @@ class Metric(StrEnum):
     IN_FLIGHT = "PagesInFlight"
     WARM = "WorkersWarm"
     BOOTING = "WorkersBooting"
+    UNUSED = "WorkersWithoutPages"
+    OVER_BUDGET = "OverDailyBudget"
     PAUSED = "Paused"
     STALLED = "Stalled"
     SILENCE = "SecondsWithoutResult"

@@ -57,6 +57,7 @@ class JobView(OpenModel):
     pages: PageCounts
     waiting: Reason | None = None
     error: Reason | None = None
+    flags: dict[str, str] = Field({}, description="The flagged pages as ranges, by their status and reason codes.")
     revision: int = 1
     redo_error: Reason | None = Field(None, description="Why the latest redo or export changed nothing.")
     export_errors: dict[str, Reason] = {}

@@ -1,6 +1,6 @@
 """What one request may ask for, by the command line, HTTPS or an inbox rule."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -22,6 +22,9 @@ class Options(StrictModel):
     max_tokens: Tokens | None = None
     max_continuations: Continuations | None = None
     context_tokens: Tokens | None = None
+    text_layer: Literal["never", "auto"] | None = None
+    reuse: bool | None = None
+    """False reads the file even if this key has had it read in the same way."""
 
     @field_validator("formats", mode="before")
     @classmethod

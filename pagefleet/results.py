@@ -39,8 +39,14 @@ class Settings(OpenModel):
     context_tokens: int | None = Field(None, description="The request's own limit on the window, if any.")
     model_revision: str | None = Field(None, description="Which weights read it, as far as that is known.")
     served_ctx: int | None = Field(None, description="The window that the server named, when read on this machine.")
+    text_layer: str = "never"
     fallback: "Settings | None" = Field(None, description="How the flagged pages are read once more.")
     origins: dict[str, str] = Field({}, description="Who set each budget: request, model, general or engine.")
+
+    def how_read(self) -> str:
+        """All that decides a page's text."""
+        fallback = self.fallback.how_read() if self.fallback else ""
+        return self.model_dump_json(exclude={"formats", "pages", "origins", "fallback"}) + fallback
 
 
 class TextLine(OpenModel):
@@ -96,6 +102,7 @@ class DocumentResult(OpenModel):
     page_count: int | None
     job_id: str
     revision: int = 1
+    reused_from: str | None = Field(None, description="The job whose reading of the same file this is.")
     files: list[str]
     settings: Settings
     status: DocumentStatus

@@ -1,23 +1,26 @@
 """The HTTPS API: its routes, and the key check in front of them."""
 
 import re
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.event_handler.exceptions import NotFoundError
 from pydantic import BaseModel, Field
 
+from lambdas.api.batches import batch_view, redo_batch, start_batch, steer
 from lambdas.api.creating import create_job, json_fields, request_body
 from lambdas.api.fleets import fleet_view
 from lambdas.api.openapi import openapi_text
 from lambdas.api.problems import problem
-from lambdas.api.redo import start_redo
 from lambdas.api.views import file_name, job_view, models_view
 from lambdas.environment import logger, services
 from lambdas.publishing import RESULT_REPLACED, result_was_replaced
+from lambdas.redo_starting import start_redo
+from lambdas.stores.batches import Batch
 from lambdas.stores.jobs import Job
 from pagefleet.assembly import CANCELLED
+from pagefleet.batches import BatchList, BatchRedo, BatchRequest, BatchResume
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import FILE_NAMES
 from pagefleet.fleets import FleetList
@@ -26,6 +29,8 @@ from pagefleet.validation import StrictModel
 
 app = APIGatewayHttpResolver()
 _JOB_ID = "[0-9a-f]{32}"
+_BATCHES_LISTED = 50
+T = TypeVar("T", bound=StrictModel)
 
 
 class ListQuery(StrictModel):
@@ -92,12 +97,9 @@ def export_job(job_id: str) -> Response[str]:
     return _revise(job_id, ExportRequest)
 
 
-def _revise(job_id: str, kind: type[RedoRequest | ExportRequest]) -> Response[str]:
-    job, event = _own_job(job_id), app.current_event
-    if _query():
-        raise PagefleetError("invalid_request", "This route takes a JSON body, and nothing in the query.")
-    request = kind.parse(json_fields(request_body(event) or b"{}"), code="invalid_request", origin="Body")
-    start_redo(services(), job, request, event.headers.get("idempotency-key"))
+def _revise(job_id: str, kind: type[RedoRequest] | type[ExportRequest]) -> Response[str]:
+    job, request = _own_job(job_id), _body(RedoRequest) if kind is RedoRequest else _body(ExportRequest)
+    start_redo(services(), job, request, app.current_event.headers.get("idempotency-key"))
     return _json(job_view(services(), _own_job(job_id)), 202)
 
 
@@ -119,6 +121,48 @@ def get_result(job_id: str) -> Response[str]:
         raise PagefleetError(*RESULT_REPLACED)
     url = services().files.result_url(f"{job.result_prefix}{file_name(services(), job, query.format, query.file)}")
     return Response(302, body="", headers={"Location": url, "Cache-Control": "no-store"})
+
+
+@app.post("/v1/batches")
+def post_batch() -> Response[str]:
+    return _show_batch(start_batch(services(), _caller(), _body(BatchRequest)), 202)
+
+
+@app.get("/v1/batches")
+def list_batches() -> Response[str]:
+    batches = services().batches.newest_first(_caller(), _BATCHES_LISTED)
+    return _json(BatchList(batches=[batch_view(services(), batch) for batch in batches]))
+
+
+@app.get("/v1/batches/<batch_id>")
+def get_batch(batch_id: str) -> Response[str]:
+    return _show_batch(batch_id, 200)
+
+
+@app.post("/v1/batches/<batch_id>/<action>")
+def change_batch(batch_id: str, action: str) -> Response[str]:
+    batch = _own_batch(batch_id)
+    if action == "redo":
+        redo_batch(services(), batch, _body(BatchRedo))
+    elif action == "resume":
+        steer(services(), batch, "running", _body(BatchResume).budget_usd)
+    elif action in ("pause", "cancel"):
+        steer(services(), batch, "paused" if action == "pause" else "cancelled")
+    else:
+        raise PagefleetError("not_found", "A batch has pause, resume, cancel and redo.")
+    return _show_batch(batch_id, 202)
+
+
+def _show_batch(batch_id: str, status: int) -> Response[str]:
+    return _json(batch_view(services(), _own_batch(batch_id)), status)
+
+
+def _own_batch(batch_id: str) -> Batch:
+    owner = _caller()
+    batch = services().batches.get(batch_id) if re.fullmatch(_JOB_ID, batch_id) else None
+    if batch is None or batch.owner != owner:
+        raise PagefleetError("not_found", "This key has no such batch.")
+    return batch
 
 
 @app.get("/v1/models")
@@ -180,6 +224,12 @@ def _own_job(job_id: str, *, even_deleted: bool = False) -> Job:
     if job is None or job.owner != owner or job.redo_of or (job.deleted_at and not even_deleted):
         raise PagefleetError("not_found", "This key has no such job.")
     return job
+
+
+def _body(kind: type[T]) -> T:
+    if _query():
+        raise PagefleetError("invalid_request", "This route takes a JSON body, and nothing in the query.")
+    return kind.parse(json_fields(request_body(app.current_event) or b"{}"), code="invalid_request", origin="Body")
 
 
 def _query() -> dict[str, str]:

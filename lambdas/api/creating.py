@@ -10,9 +10,9 @@ from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
 from pydantic_core import from_json
 
 from lambdas.environment import Services
+from lambdas.sources import may_read
 from lambdas.stores.files import Stored, password_key, upload_key
 from lambdas.stores.jobs import Job, derived_job_id
-from pagefleet.deployment import INBOX, INBOX_RESULTS, JOB_RESULTS
 from pagefleet.errors import PagefleetError
 from pagefleet.jobs import JobRequest
 from pagefleet.options import Options
@@ -55,6 +55,7 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
                 file=file,
                 source=request.source,
                 fingerprint=fingerprint,
+                reuse=request.options.reuse is not False,
             )
         )
     if job.deleted_at:
@@ -103,20 +104,9 @@ def _find_source(services: Services, owner: str, source: str) -> Stored:
     bucket, _, key = source.removeprefix("s3://").partition("/")
     if not source.startswith("s3://") or not key or key.endswith("/") or len(key.encode()) > _LONGEST_KEY_BYTES:
         raise PagefleetError("invalid_request", "`source` must name one file, as s3://bucket/key.")
-    if not _may_read(services, owner, bucket, key):
+    if not may_read(services, owner, bucket, key):
         raise PagefleetError("source_not_allowed", "This key may not read that source. See allowed_sources.")
     file = services.files.look_up(bucket, key)
     if file is None:
         raise PagefleetError("source_not_found", "That source does not exist, or the stack may not read it.")
     return file
-
-
-def _may_read(services: Services, owner: str, bucket: str, key: str) -> bool:
-    if ".." in key.split("/") or bucket == services.files.work_bucket:
-        return False
-    if bucket == services.files.documents_bucket:
-        if key.startswith((INBOX_RESULTS, JOB_RESULTS)):
-            return False
-        if key.startswith(INBOX) and services.config.inbox.rule_for(key.removeprefix(INBOX))[0] != owner:
-            return False
-    return any(bucket == allowed and key.startswith(prefix) for allowed, prefix in services.config.source_prefixes())

@@ -55,6 +55,8 @@ def hindrance(name: str, record: FleetRecord, *, has_pages: bool = True) -> Reas
     paused = pause_reason(name, state, record.outcomes, now)
     if paused or not has_pages:
         return paused
+    if state.held:
+        return state.held
     if state.trouble:
         return Reason(code="fleet_trouble", message=state.trouble)
     if seen.without_gpu and not seen.started:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from lambdas.api.problems import Problem
+from pagefleet.batches import BatchList, BatchRedo, BatchRequest, BatchResume, BatchView
 from pagefleet.exports import FILE_NAMES
 from pagefleet.fleets import FleetList, FleetView
 from pagefleet.jobs import ExportRequest, JobList, JobRequest, JobView, ModelList, RedoRequest
@@ -29,6 +30,24 @@ def _route(summary: str, status: int, reply: type[BaseModel] | None, *parameters
     answer = {"description": summary, **({"content": {"application/json": _ref(reply)}} if reply else {})}
     problem = {"description": "What went wrong", "content": {"application/problem+json": _ref(Problem)}}
     return {"summary": summary, "parameters": list(parameters), "responses": {str(status): answer, "default": problem}}
+
+
+def _batch_paths() -> Json:
+    batch_id = _parameter("path", "batch_id", _TEXT | {"pattern": "^[0-9a-f]{32}$"})
+
+    def post(summary: str, body: type[BaseModel] | None, *parameters: Json) -> Json:
+        content = {"requestBody": {"content": {"application/json": _ref(body)}}} if body else {}
+        return {"post": _route(summary, 202, BatchView, *parameters) | content}
+
+    return {
+        "/v1/batches": post("Start a batch, or estimate one", BatchRequest)
+        | {"get": _route("This key's latest batches", 200, BatchList)},
+        "/v1/batches/{batch_id}": {"get": _route("One batch", 200, BatchView, batch_id)},
+        "/v1/batches/{batch_id}/pause": post("Send no more of its pages", None, batch_id),
+        "/v1/batches/{batch_id}/resume": post("Go on, perhaps with another budget", BatchResume, batch_id),
+        "/v1/batches/{batch_id}/cancel": post("End it, and write its report", None, batch_id),
+        "/v1/batches/{batch_id}/redo": post("Read its flagged pages again", BatchRedo, batch_id),
+    }
 
 
 def _paths() -> Json:
@@ -62,6 +81,7 @@ def _paths() -> Json:
         "/v1/jobs/{job_id}/redo": {"post": redo},
         "/v1/jobs/{job_id}/exports": {"post": export},
         "/v1/jobs/{job_id}/cancel": {"post": _route("Stop a job, and keep what was read", 200, JobView, job_id)},
+        **_batch_paths(),
         "/v1/models": {"get": _route("The models", 200, ModelList)},
         "/v1/fleets": {"get": _route("Each model's pages and workers", 200, FleetList)},
         "/v1/fleets/{model}/resume": {
@@ -74,8 +94,9 @@ def _paths() -> Json:
 @cache
 def openapi_text() -> str:
     models = (JobRequest, RedoRequest, ExportRequest, JobView, JobList, ModelList, FleetList, Problem)
+    batches = (BatchRequest, BatchResume, BatchRedo, BatchView, BatchList)
     _, schemas = models_json_schema(
-        [(one, "validation") for one in models], ref_template="#/components/schemas/{model}"
+        [(one, "validation") for one in models + batches], ref_template="#/components/schemas/{model}"
     )
     document = {
         "openapi": "3.1.0",

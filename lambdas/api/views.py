@@ -30,6 +30,7 @@ def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView
         pages=PageCounts(total=moving.pages_total, done=moving.pages_done, by_status=moving.counts),
         waiting=_fallback_wait(services, redo) if redo and not job.finished else _why_it_waits(services, moving),
         error=moving.error if moving.finished else None,
+        flags=job.flags,
         revision=job.revision,
         redo_error=redo.error if redo and redo.finished and not redo.is_fallback else job.redo_error,
         export_errors=job.export_errors,

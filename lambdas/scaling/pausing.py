@@ -24,6 +24,7 @@ class Outcomes:
     read_at: float = 0
     reported_at: float = 0
     resumed_at: float = 0
+    hurried_at: float = 0
 
 
 def review_pause(state: FleetState, outcomes: Outcomes, now: float) -> None:

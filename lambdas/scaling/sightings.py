@@ -37,6 +37,7 @@ def sight(
     boots = [report.boot_seconds for report in reports if report.boot_seconds]
     seen.boot_seconds = statistics.median(boots) if boots else before.boot_seconds
     seen.page_seconds = _page_seconds(fleet, before.page_seconds, reports)
+    seen.is_measured = before.is_measured or seen.page_seconds != before.page_seconds
     return seen
 
 

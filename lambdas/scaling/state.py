@@ -37,6 +37,7 @@ class Sighting(BaseModel):
     # Until workers have reported: a cold start of vLLM, and a page of surya's among 32.
     boot_seconds: float = 200
     page_seconds: float = 19
+    is_measured: bool = False
 
     @property
     def started(self) -> int:
@@ -84,3 +85,12 @@ class FleetState(BaseModel):
     busy_since: float | None = None
     wake_at: float = 0
     passes: int = 0
+
+    metered_at: float = 0
+    metered_workers: int = 0
+    shares: dict[str, int] = {}
+    """Whose pages were last at RunPod, by batch."""
+    gathering_since: float | None = None
+    held: Reason | None = None
+    """Why pages that wait are not handed over, by our own choice."""
+    held_at: float = 0

@@ -32,6 +32,7 @@ class Stored(BaseModel):
     size: int
     modified: str
     metadata: dict[str, str] = Field({}, exclude=True)
+    is_archived: bool = Field(False, exclude=True)
 
     @property
     def uri(self) -> str:
@@ -106,6 +107,18 @@ class Files:
         reply = self._s3.list_objects_v2(Bucket=self.documents_bucket, Prefix=INBOX, StartAfter=after_key or INBOX)
         files = [_stored(self.documents_bucket, one["Key"], one) for one in reply.get("Contents", [])]
         return files, reply["IsTruncated"]
+
+    def list_source(self, bucket: str, prefix: str, after_key: str) -> tuple[list[Stored], bool]:
+        """As `list_inbox`. Raises DocumentError if the bucket is not there, or not ours to list."""
+        start: dict[str, Any] = {"StartAfter": after_key} if after_key else {}
+        try:
+            reply = self._s3.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=1000, **start)
+        except ClientError as error:
+            if error_code(error) in (*_GONE, *_DENIED, "AllAccessDisabled"):
+                message = f"s3://{bucket}/{prefix} cannot be listed. Check the bucket's name and its policy."
+                raise DocumentError("source_unreadable", message) from None
+            raise
+        return [_stored(bucket, one["Key"], one) for one in reply.get("Contents", [])], reply["IsTruncated"]
 
     def list_work(self, prefix: str) -> list[str]:
         return self._list(self.work_bucket, prefix)
@@ -199,5 +212,12 @@ class Files:
 def _stored(bucket: str, key: str, facts: Mapping[str, Any]) -> Stored:
     # A listing may give parts of a second, which a look at the object itself never does.
     modified = facts["LastModified"].astimezone(UTC).isoformat(timespec="seconds")
-    metadata = facts.get("Metadata", {})
-    return Stored(bucket=bucket, key=key, etag=facts["ETag"], size=facts["Size"], modified=modified, metadata=metadata)
+    return Stored(
+        bucket=bucket,
+        key=key,
+        etag=facts["ETag"],
+        size=facts["Size"],
+        modified=modified,
+        metadata=facts.get("Metadata", {}),
+        is_archived=facts.get("StorageClass") in ("GLACIER", "DEEP_ARCHIVE"),
+    )

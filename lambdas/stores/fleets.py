@@ -38,7 +38,7 @@ class Fleets:
         item = self._table.get(_key(model)) or {}
         told = {
             name: item[name]
-            for name in ("failed_at", "failure_code", "read_at", "reported_at", "resumed_at")
+            for name in ("failed_at", "failure_code", "read_at", "reported_at", "resumed_at", "hurried_at")
             if name in item
         }
         return FleetRecord(
@@ -58,6 +58,9 @@ class Fleets:
         self._set(
             model, "#reported_at = :now" + (", #read_at = :now REMOVE #failing" if any_read else ""), now=time.time()
         )
+
+    def note_hurry(self, model: str) -> None:
+        self._set(model, "#hurried_at = :now", now=time.time())
 
     def note_resumed(self, model: str) -> None:
         self._set(model, "#resumed_at = :now REMOVE #failing", now=time.time())

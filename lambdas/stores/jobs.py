@@ -12,12 +12,12 @@ from pydantic import BaseModel, Field, field_validator
 from pydantic_core import to_json
 
 from lambdas.stores.files import Stored
-from lambdas.stores.table import Item, Table
+from lambdas.stores.table import ITEM_VERSION, Item, Table
 from pagefleet.assembly import DocumentFacts
 from pagefleet.deployment import BY_OWNER_INDEX, WATCHED_INDEX
 from pagefleet.exports import NEED_THE_SOURCE, is_table
 from pagefleet.jobs import UNFINISHED, JobStatus
-from pagefleet.page_ranges import format_ranges
+from pagefleet.report.records import flags_of
 from pagefleet.results import DocumentResult, PageStatus, Reason, Settings
 
 COUNT_PREFIX = "count_"
@@ -41,6 +41,13 @@ class Job(BaseModel):
     source: str | None = None
     from_inbox: bool = False
     fingerprint: str | None = None
+    batch_id: str | None = None
+    shared_prefix: str | None = None
+    """Where its results go if that is named after its file, so that a later job may take their place."""
+    unhurried: bool = False
+    reuse: bool = True
+    copy_of: str | None = None
+    """An earlier job that read the same file in the same way."""
 
     sha256: str | None = None
     page_count: int | None = None
@@ -58,8 +65,8 @@ class Job(BaseModel):
     result_prefix: str | None = None
     files: list[str] = []
     revision: int = 1
-    flagged: str = ""
-    """The flagged pages of its result, as ranges."""
+    flags: dict[str, str] = {}
+    pages_redone: int = 0
     export_errors: dict[str, Reason] = {}
 
     # A redo is a job of its own, which nobody sees. It merges its pages into the result, and then erases itself.
@@ -76,7 +83,7 @@ class Job(BaseModel):
     stuck_since: int | None = None
     """The step that the sweep has had to ask for again, and when it first did."""
 
-    @field_validator("settings", "file", "error", "ending", "export_errors", "redo_error", mode="before")
+    @field_validator("settings", "file", "error", "ending", "flags", "export_errors", "redo_error", mode="before")
     @classmethod
     def _from_json(cls, value: Any) -> Any:
         return json.loads(value) if isinstance(value, str) else value
@@ -105,7 +112,7 @@ class Job(BaseModel):
 
     @property
     def ready_to_assemble(self) -> bool:
-        return not self.finished and (self.stopped or self.pages_done == self.pages_total)
+        return not self.finished and (self.stopped or bool(self.copy_of) or self.pages_done == self.pages_total)
 
     @property
     def is_running(self) -> bool:
@@ -216,6 +223,26 @@ class Jobs:
             now=int(time.time()),
         )
 
+    def earlier_reading(self, reading_id: str) -> str | None:
+        item = self._table.get(_reading_key(reading_id))
+        return item["job_id"] if item else None
+
+    def note_reading(self, reading_id: str, job_id: str) -> None:
+        self._table.update(
+            _reading_key(reading_id), "SET #version = :version, #job_id = :job", version=ITEM_VERSION, job=job_id
+        )
+
+    def forget_reading(self, reading_id: str, job_id: str) -> None:
+        if self.earlier_reading(reading_id) == job_id:
+            self._table.delete(_reading_key(reading_id))
+
+    def mark_copy(self, job_id: str, earlier: str | None) -> None:
+        """With None, the earlier result was not to be had, and the file is to be read after all."""
+        values = {"earlier": earlier, "reuse": earlier is not None}
+        self._table.update(
+            job_key(job_id), "SET #copy_of = :earlier, #reuse = :reuse", "attribute_exists(pk)", **values
+        )
+
     def mark_split_so_far(self, job_id: str, pages: int, *, done: bool) -> Job | None:
         """Progress wipes the count of deaths, which is there to find a file that allows none."""
         expression = "SET #pages_split = :pages, #split_done = :done, #split_tries = :one"
@@ -263,6 +290,7 @@ class Jobs:
         outcome: Item = {"redo_error": result.model_dump_json()} if isinstance(result, Reason) else _outcome(result)
         if isinstance(result, DocumentResult):
             outcome |= {"settings": result.settings.model_dump_json(), "pages_total": len(result.pages)}
+            outcome["pages_redone"] = redo.pages_done
         self._table.update(job_key(redo.redo_of), _set(outcome), "#redo_id = :redo", redo=redo.id, **outcome)
 
     def mark_deleted(self, job_id: str) -> None:
@@ -286,7 +314,7 @@ def _outcome(document: DocumentResult) -> Item:
         "error": document.error and document.error.model_dump_json(),
         "files": [*tables[:MOST_TABLES_LISTED], *(name for name in document.files if not is_table(name))],
         "revision": document.revision,
-        "flagged": format_ranges(document.summary.flagged_pages),
+        "flags": json.dumps(flags_of(document.pages)),
         "export_errors": to_json(document.export_errors).decode(),
         **{COUNT_PREFIX + status: document.summary.pages.get(status, 0) for status in get_args(PageStatus)},
     }
@@ -294,6 +322,10 @@ def _outcome(document: DocumentResult) -> Item:
 
 def _set(values: Item) -> str:
     return "SET " + ", ".join(f"#{name} = :{name}" for name in values)
+
+
+def _reading_key(reading_id: str) -> Item:
+    return {"pk": f"reading#{reading_id}", "sk": "reading"}
 
 
 def _first_check() -> int:

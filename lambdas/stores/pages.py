@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Json
 
 from lambdas.stores.files import reading_key
-from lambdas.stores.jobs import COUNT_PREFIX, job_key
+from lambdas.stores.jobs import COUNT_PREFIX, Job, job_key
 from lambdas.stores.table import Item, Table
 from pagefleet.deployment import IN_FLIGHT_INDEX
 from pagefleet.results import PageStatus, Reason
@@ -31,6 +31,7 @@ class Page(Retries):
     job_id: str
     number: int
     model: str
+    batch_id: str | None = None
     state: Literal["queued", "submitted", "done"] = "queued"
     first_submitted_at: int = 0
     submitted_at: int = 0
@@ -66,9 +67,10 @@ class Pages:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def create(self, job_id: str, number: int, model: str) -> Page:
-        page = Page(job_id=job_id, number=number, model=model)
-        self._table.create(_key(job_id, number) | page.model_dump(include={"job_id", "number", "model", "state"}))
+    def create(self, job: Job, number: int) -> Page:
+        page = Page(job_id=job.id, number=number, model=job.settings.model, batch_id=job.batch_id)
+        fields = page.model_dump(include={"job_id", "number", "model", "batch_id", "state"}, exclude_none=True)
+        self._table.create(_key(job.id, number) | fields)
         return page
 
     def get(self, job_id: str, number: int) -> Page | None:

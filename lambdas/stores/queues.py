@@ -31,6 +31,10 @@ class PageMessage(JobMessage):
     page: int
 
 
+class BatchMessage(Message):
+    batch_id: str
+
+
 class ModelMessage(Message):
     model: str
     own_wakes: int = 0
@@ -43,8 +47,12 @@ class Queues:
         self._sqs = client
         self._urls = urls
 
-    def ask_split(self, job_id: str) -> None:
-        self._send("split", JobMessage(job_id=job_id))
+    def ask_split(self, job_id: str, group: str | None = None) -> None:
+        """The group asks SQS to let other work past a batch's many files."""
+        self._send("split", JobMessage(job_id=job_id), **({"MessageGroupId": group} if group else {}))
+
+    def ask_batch(self, batch_id: str) -> None:
+        self._send("assemble", BatchMessage(batch_id=batch_id))
 
     def ask_assemble(self, job_id: str) -> None:
         self._send("assemble", JobMessage(job_id=job_id))
@@ -112,5 +120,6 @@ class Queues:
         reply = self._sqs.get_queue_attributes(QueueUrl=self._urls[queue], AttributeNames=names)
         return sum(map(int, reply["Attributes"].values()))
 
-    def _send(self, queue: str, message: Message, delay: int = 0) -> None:
-        self._sqs.send_message(QueueUrl=self._urls[queue], MessageBody=message.model_dump_json(), DelaySeconds=delay)
+    def _send(self, queue: str, message: Message, delay: Any = 0, **more: Any) -> None:
+        body = message.model_dump_json()
+        self._sqs.send_message(QueueUrl=self._urls[queue], MessageBody=body, DelaySeconds=delay, **more)

@@ -27,7 +27,7 @@ class JobChecks:
         self._services, self._now = services, int(time.time())
         self._is_busy = cache(services.queues.is_busy)
         self._has_no_messages = cache(services.queues.has_no_pages)
-        self._fleet = cache(services.fleets.get)
+        self._fleet, self._batch = cache(services.fleets.get), cache(services.batches.get)
 
     def check(self, job_id: str) -> None:
         jobs, job = self._services.jobs, self._services.jobs.get(job_id)
@@ -83,15 +83,17 @@ class JobChecks:
         services, model, max_wait = self._services, job.settings.model, self._services.config.max_wait
         if model not in services.config.models:
             return self._give_up(job, f"A deploy removed the model {model}.")
+        if job.batch_id and (batch := self._batch(job.batch_id)) and (batch.held or batch.wanted == "paused"):
+            return {"opened_at": self._now}  # Its owner's choice is no trouble of the fleet's.
         fleet = self._fleet(model)
-        if self._now - max(job.opened_at, fleet.outcomes.reported_at) > max_wait:
+        if self._now - max(job.opened_at, fleet.outcomes.reported_at, fleet.state.held_at) > max_wait:
             return self._give_up(job, f"No worker read any page within max_wait ({max_wait} s).")
         # A lost message shows only when the queue is empty. Behind a backlog, each page is queued again once a day.
         if not self._has_no_messages(model) and self._now - (job.requeued_at or job.created) < _DAY:
             return {}
         waiting = [page.number for page in services.pages.of_job(job.id) if page.state == "queued"]
         for start in range(0, len(waiting), BATCH):
-            lane = lane_of(services, model, start)
+            lane = lane_of(services, job, start)
             services.queues.queue_pages(model, lane, job.id, waiting[start : start + BATCH])
         return {"requeued_at": self._now}
 

@@ -1,9 +1,15 @@
 """The addresses and the key that a command is given."""
 
+import asyncio
 import os
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
+from pagefleet.client import ApiClient, open_client
 from pagefleet.config import check_http_url
 from pagefleet.errors import UsageError
+
+T = TypeVar("T")
 
 
 def address(flag: str, url: str) -> str:
@@ -22,3 +28,11 @@ def deployment(api: str | None) -> tuple[str, str]:
     if not (key and key.isascii() and key.isprintable()):
         raise UsageError("unauthorized", "Set PAGEFLEET_API_KEY to a key of the deployment.")
     return url, key
+
+
+def with_client(api: str | None, work: Callable[[ApiClient], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with open_client(*deployment(api)) as client:
+            return await work(client)
+
+    return asyncio.run(run())

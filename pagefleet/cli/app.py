@@ -4,31 +4,30 @@ import asyncio
 import logging
 import os
 import sys
-from collections.abc import Awaitable, Callable
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
-from pagefleet.cli import flags, fleets, stored_results
+from pagefleet.cli import batch, flags, fleets, stored_results
 from pagefleet.cli import ocr as ocr_command
-from pagefleet.cli.addresses import deployment
+from pagefleet.cli.addresses import with_client
 from pagefleet.cli.doctor import Doctor
 from pagefleet.cli.explain import explain_result
 from pagefleet.cli.models import list_models
-from pagefleet.cli.terminal import printable
-from pagefleet.client import ApiClient, open_client
+from pagefleet.cli.report import Choice, report_on_folder, report_on_jobs
+from pagefleet.cli.terminal import print_lines, printable
 from pagefleet.config import load_config
 from pagefleet.errors import PagefleetError, UsageError
-from pagefleet.options import Options
 
 WRONG_USAGE = 2
 
-T = TypeVar("T")
 _DAY = 86_400
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(batch.app, name="batch")
 
 
 def _print_version(asked: bool) -> None:
@@ -59,11 +58,12 @@ def ocr(
     api: flags.Api = None,
     local: flags.Local = False,
     config: flags.Config = None,
-    force: Annotated[bool, typer.Option("--force", help="Read files that are already done, too.")] = False,
+    text_layer: flags.TextLayer = None,
+    force: flags.Force = False,
     timeout: flags.Timeout = _DAY,
 ) -> None:
     """Read scans and write their text. Exit status: 0 complete, 3 some need review, 1 some failed."""
-    options, api = _options(locals()), _api_in_effect(api, local, server, config)
+    options, api = flags.options(locals()), _api_in_effect(api, local, server, config)
     raise typer.Exit(
         asyncio.run(ocr_command.run(ocr_command.Request(paths, out, options, server, api, config, force, timeout)))
     )
@@ -87,7 +87,7 @@ def redo(
     timeout: flags.Timeout = _DAY,
 ) -> None:
     """Read the flagged pages of results again, and keep the better reading of each."""
-    options, api = _options(locals()), _api_in_effect(api, local, server, config)
+    options, api = flags.options(locals()), _api_in_effect(api, local, server, config)
     request = stored_results.Request(results, options, source, config, server, api, timeout)
     raise typer.Exit(asyncio.run(stored_results.redo(request)))
 
@@ -101,12 +101,7 @@ def export(
     config: flags.Config = None,
 ) -> None:
     """Write more formats for results, without reading a page again."""
-    raise typer.Exit(stored_results.export(stored_results.Request(results, _options(locals()), source, config)))
-
-
-def _options(arguments: dict[str, object]) -> Options:
-    given = {name: value for name, value in arguments.items() if name in Options.model_fields}
-    return Options.parse(given, code="invalid_options", origin="Wrong option")
+    raise typer.Exit(stored_results.export(stored_results.Request(results, flags.options(locals()), source, config)))
 
 
 def _api_in_effect(api: str | None, local: bool, server: str | None, config: Path | None) -> str | None:
@@ -125,19 +120,37 @@ def explain(
     page: Annotated[int | None, typer.Option(metavar="N", help="The page; by default, every flagged one.")] = None,
 ) -> None:
     """Tell in plain words how a page was read, and why it came back short."""
-    _print(*explain_result(result, page))
+    print_lines(*explain_result(result, page))
+
+
+@app.command()
+def report(
+    results: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default, a deployment's jobs.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report goes.")] = Path("report"),
+    prefix: Annotated[str, typer.Option(help="Only files whose name starts so.")] = "",
+    since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The first day, by UTC.")] = None,
+    until: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The last day.")] = None,
+    api: flags.Api = None,
+) -> None:
+    """Account for every file, and list the flagged pages worst first, as JSON, CSV and a page."""
+    choice = Choice(prefix, since, until)
+    if results:
+        totals = report_on_folder(results, choice, out)
+    else:
+        totals = with_client(api, lambda client: report_on_jobs(client, choice, out))
+    print_lines(f"{totals.listed:,} files. The report is in {out}")
 
 
 @app.command()
 def models(config: flags.Config = None) -> None:
     """List the engines and models, with their window, their weights' licence, and whether each can run here."""
-    _print(*list_models(load_config(config)))
+    print_lines(*list_models(load_config(config)))
 
 
 @app.command()
 def status(api: flags.Api = None) -> None:
     """Show each model's pages and workers, and what limits it now."""
-    _print(*_with_client(api, fleets.status))
+    print_lines(*with_client(api, fleets.status))
 
 
 @app.command()
@@ -146,7 +159,7 @@ def resume(
     api: flags.Api = None,
 ) -> None:
     """End a model's pause, once its cause is fixed."""
-    _print(*_with_client(api, lambda client: fleets.resume(client, model)))
+    print_lines(*with_client(api, lambda client: fleets.resume(client, model)))
 
 
 @app.command()
@@ -156,21 +169,8 @@ def doctor(
     timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for a worker.")] = 1800,
 ) -> None:
     """Send a known page through a deployment, and check each link. It may start a GPU. Exit status 1: one failed."""
-    works = _with_client(api, lambda client: Doctor(client, model, timeout, _print).examine())
+    works = with_client(api, lambda client: Doctor(client, model, timeout, print_lines).examine())
     raise typer.Exit(0 if works else 1)
-
-
-def _with_client(api: str | None, work: Callable[[ApiClient], Awaitable[T]]) -> T:
-    async def run() -> T:
-        async with open_client(*deployment(api)) as client:
-            return await work(client)
-
-    return asyncio.run(run())
-
-
-def _print(*lines: str) -> None:
-    for line in lines:
-        print(printable(line), flush=True)
 
 
 def main() -> None:

@@ -61,7 +61,7 @@ class Doctor:
         return f"The API takes the key. Trying {name}."
 
     async def _upload(self) -> str:
-        self._job = await self._client.create_job("pagefleet-doctor.png", Options(model=self._model.id))
+        self._job = await self._client.create_job("pagefleet-doctor.png", Options(reuse=False, model=self._model.id))
         assert self._job.upload
         await self._client.upload(self._job.upload, KNOWN_PAGE)
         return f"S3 took the page, for job {self._job.id}."

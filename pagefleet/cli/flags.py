@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pagefleet.exports import FILE_NAMES
+from pagefleet.options import Options
 
 Results = Annotated[list[Path], Argument(metavar="RESULT...", help="Results, or folders of them.", readable=False)]
 Model = Annotated[str | None, Option(metavar="NAME", help="A model or an engine.")]
@@ -15,9 +16,18 @@ Password = Annotated[str | None, Option(metavar="P", help="For encrypted PDFs.")
 MaxTokens = Annotated[int | None, Option(help="The cap on one request; 0: the engine's own.")]
 MaxContinuations = Annotated[int | None, Option(help="How often a cut-off reply is continued.")]
 ContextTokens = Annotated[int | None, Option(help="Use less than the served window.")]
+TextLayer = Annotated[str | None, Option(metavar="auto|never", help="auto takes a born-digital page's own text.")]
+Force = Annotated[bool, Option("--force", help="Read files that are already done, too.")]
 Source = Annotated[Path | None, Option(metavar="PATH", help="The scan or its folder, if it is not where it was read.")]
 Server = Annotated[str | None, Option(metavar="URL", help="Read through this model server.")]
 Api = Annotated[str | None, Option(metavar="URL", help="The deployment; by default, PAGEFLEET_API.")]
 Local = Annotated[bool, Option("--local", help="Read here, even if PAGEFLEET_API is set.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A pagefleet.toml.")]
 Timeout = Annotated[int, Option(min=1, metavar="SECONDS", help="How long to wait for a deployment.")]
+
+
+def options(arguments: dict[str, object]) -> Options:
+    """Those of a command's arguments that are a request's options."""
+    given = {name: value for name, value in arguments.items() if name in Options.model_fields}
+    given |= {"reuse": False} if arguments.get("force") else {}
+    return Options.parse(given, code="invalid_options", origin="Wrong option")

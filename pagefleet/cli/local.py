@@ -11,7 +11,7 @@ from pagefleet.assembly import DocumentFacts, assemble
 from pagefleet.cli.progress import is_settled
 from pagefleet.cli.terminal import Report
 from pagefleet.config import Config, Limits
-from pagefleet.documents import Document, pages_to_read
+from pagefleet.documents import pages_to_read
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.engines.base import ServerTerms
 from pagefleet.engines.registry import ENGINES
@@ -72,10 +72,15 @@ class LocalPlace:
                 raise refusals.exceptions[0] from None
         return assemble(facts, pages.outlines)
 
-    async def _read_page(self, document: Document, number: int, copying: asyncio.Lock) -> PageResult:
+    async def _read_page(self, document: GuardedDocument, number: int, copying: asyncio.Lock) -> PageResult:
         async with self._page_places:
             try:
                 async with copying:
+                    if self.settings.text_layer == "auto" and (
+                        own := await asyncio.to_thread(document.text_layer, number)
+                    ):
+                        self.report.pages_read(1)
+                        return own
                     page_file = await asyncio.to_thread(document.page_file, number)
             except PageError as error:
                 page = failed_page(number, self.settings.model, error.reason)

@@ -19,7 +19,7 @@ _PASSING_REASONS = {"server_unavailable", "server_dead", "server_error", "page_t
 
 
 def reads_alike(earlier: DocumentResult, facts: DocumentFacts) -> bool:
-    return earlier.sha256 == facts.sha256 and _how_read(earlier.settings) == _how_read(facts.settings)
+    return earlier.sha256 == facts.sha256 and earlier.settings.how_read() == facts.settings.how_read()
 
 
 def is_settled(page: PageResult) -> bool:
@@ -40,7 +40,7 @@ def is_done(earlier: DocumentResult, settings: Settings, folder: Path) -> bool:
 @contextmanager
 def open_progress(folder: Path, facts: DocumentFacts, *, afresh: bool, from_result: bool) -> Iterator[PageSpool]:
     """Holds the pages that were read before. Whatever is added outlives a run that is interrupted or killed."""
-    header = {"version": _JOURNAL_VERSION, "sha256": facts.sha256, "settings": _how_read(facts.settings)}
+    header = {"version": _JOURNAL_VERSION, "sha256": facts.sha256, "settings": facts.settings.how_read()}
     first_line, path = json.dumps(header).encode() + b"\n", folder / JOURNAL_FILE
     with locked(folder), path.open("a+b") as file:
         file.seek(0)
@@ -53,7 +53,3 @@ def open_progress(folder: Path, facts: DocumentFacts, *, afresh: bool, from_resu
                 load_result(folder / RESULT_FILE, pages)
         yield pages
         path.unlink()
-
-
-def _how_read(settings: Settings) -> dict[str, object]:
-    return settings.model_dump(exclude={"formats", "pages", "origins"})

@@ -109,3 +109,18 @@ def write_result(
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         (folder / TABLES).rmdir()
+
+
+def find_results(paths: list[Path]) -> list[Path]:
+    folders: list[Path] = []
+    for path in paths:
+        found = [path.parent] if path.name == RESULT_FILE and path.is_file() else []
+        for folder, children, files in os.walk(path):
+            children[:] = sorted(child for child in children if child != DRAFT)
+            found += [Path(folder)] * (RESULT_FILE in files)
+        if not found:
+            raise UsageError(
+                "no_such_file", f"There is no {RESULT_FILE} at {path}. Name a result, or a folder of them."
+            )
+        folders += found
+    return list(dict.fromkeys(folders))

@@ -1,6 +1,5 @@
 """`pagefleet export` and `pagefleet redo`: more files, or better pages, for results that are already there."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,13 +11,12 @@ from pagefleet.assembly import DocumentFacts
 from pagefleet.cli.addresses import address, deployment
 from pagefleet.cli.local import open_local
 from pagefleet.cli.remote import open_remote
-from pagefleet.cli.result_folders import DRAFT, locked, open_result, write_result
+from pagefleet.cli.result_folders import find_results, locked, open_result, write_result
 from pagefleet.cli.terminal import Report
 from pagefleet.config import Limits, load_config
 from pagefleet.documents import file_sha256
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.errors import DocumentError, UsageError
-from pagefleet.exports import RESULT_FILE
 from pagefleet.options import Options
 from pagefleet.page_ranges import format_ranges
 from pagefleet.redo import merge, options_for_redo, pages_to_redo
@@ -39,7 +37,7 @@ class Request:
 
 def export(request: Request) -> int:
     report, limits = Report(), load_config(request.config).limits
-    for folder in _result_folders(request):
+    for folder in find_results(request.paths):
         with report.refusals(folder), locked(folder), open_result(folder) as (document, pages):
             if document.error:
                 raise UsageError("nothing_to_export", f"It failed, and has no text. {document.error.message}")
@@ -52,7 +50,7 @@ def export(request: Request) -> int:
 
 async def redo(request: Request) -> int:
     report, limits = Report(), load_config(request.config).limits
-    for folder in _result_folders(request):
+    for folder in find_results(request.paths):
         with report.refusals(folder), locked(folder), open_result(folder) as (earlier, pages):
             if not earlier.pages:
                 raise UsageError("nothing_to_redo", "The file was never opened. Mend that, and run pagefleet ocr.")
@@ -106,18 +104,3 @@ def _source_path(document: DocumentResult, given: Path | None) -> Path:
     if file_sha256(path) != document.sha256:
         raise DocumentError("source_changed", f"{path} is not the file that was read. Name that one with --source.")
     return path
-
-
-def _result_folders(request: Request) -> list[Path]:
-    folders: list[Path] = []
-    for path in request.paths:
-        found = [path.parent] if path.name == RESULT_FILE and path.is_file() else []
-        for folder, children, files in os.walk(path):
-            children[:] = sorted(child for child in children if child != DRAFT)
-            found += [Path(folder)] * (RESULT_FILE in files)
-        if not found:
-            raise UsageError(
-                "no_such_file", f"There is no {RESULT_FILE} at {path}. Name a result, or a folder of them."
-            )
-        folders += found
-    return list(dict.fromkeys(folders))

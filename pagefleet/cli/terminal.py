@@ -22,6 +22,11 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
+def print_lines(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), flush=True)
+
+
 class Report:
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -18,6 +18,7 @@ from pagefleet.config import Limits
 from pagefleet.documents.caps import EXPANDS_HUGELY, OUT_OF_TIME
 from pagefleet.documents.opener import OUT_OF_MEMORY
 from pagefleet.errors import DocumentError, PageError, PagefleetError
+from pagefleet.results import PageResult
 
 # Of CPU time. A large file gets more, since mending it reads all of it.
 _SECONDS, _BYTES_A_SECOND = 15, 20 * 2**20
@@ -105,6 +106,14 @@ class GuardedDocument:
 
     def page_file(self, number: int) -> bytes:
         return self._ask_for_page(page=number)
+
+    def text_layer(self, number: int) -> PageResult | None:
+        """The page as its own text layer gives it, if that is sound."""
+        try:
+            reading = self._ask(page=number, text_layer=True)[0]["reading"]
+        except (_DiedError, PageError):
+            return None
+        return PageResult.model_validate_json(reading) if reading else None
 
     def picture(self, number: int, rotation: int, side: int, quality: int) -> bytes:
         """The page turned by that much, as WebP with about that longer side."""

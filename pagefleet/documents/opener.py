@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +45,24 @@ class Opener:
             return reply | {"damaged": make_searchable(document, Path(request["words"]), Path(request["out"]))}, b""
         content = document.page_file(request["page"]) if "page" in request else b""
         self._copied[handle] += len(content)
+        if request.get("text_layer"):
+            reply["reading"] = _from_text_layer(content, request["page"])
         return reply, _picture(content, *request["picture"]) if "picture" in request else content
 
     def _close(self, handle: str) -> None:
         del self._copied[handle]
         if handle in self._open:
             self._open.pop(handle)[1].close()
+
+
+def _from_text_layer(page_file: bytes, number: int) -> str | None:
+    from pypdfium2 import PdfiumError
+
+    from pagefleet.documents.text_layer import page_from_text_layer
+
+    with suppress(PdfiumError, ValueError):  # Whatever is wrong with the page, the engine will name it.
+        return page.model_dump_json() if (page := page_from_text_layer(page_file, number)) else None
+    return None
 
 
 def _picture(page_file: bytes, rotation: int, side: int, quality: int) -> bytes:

@@ -1,7 +1,6 @@
 """Each table as a CSV file that a spreadsheet cannot be made to run."""
 
 import csv
-import re
 from functools import cache
 from pathlib import Path
 
@@ -9,9 +8,7 @@ from pagefleet.exports import table_name
 from pagefleet.exports.material import Material
 from pagefleet.exports.tree import grid_of, outer_tables, parse, text_of
 from pagefleet.results import Reason
-
-_FORMULA_START = tuple("=+-@＝＋－＠")
-_HARMLESS = re.compile(r"[+-] ?[$€£]?(\d[\d.,' ]*|[.,]\d+)([eE][+-]?\d+)? ?[%$€£]?|-+")
+from pagefleet.spreadsheets import as_text
 
 
 def write_tables(material: Material, folder: Path) -> Reason | None:
@@ -25,7 +22,7 @@ def write_tables(material: Material, folder: Path) -> Reason | None:
         grids = filter(None, (grid_of(table) for tree in trees for table in outer_tables(tree)))
         for number, grid in enumerate(grids, 1):
             cell_text = cache(text_of)
-            rows = [[_as_text(cell_text(cell)) for cell in row] for row in grid]
+            rows = [[as_text(cell_text(cell)) for cell in row] for row in grid]
             # Excel takes a file for UTF-8 only if it has the mark, and other readers stumble over one.
             encoding = "utf-8" if all(cell.isascii() for row in rows for cell in row) else "utf-8-sig"
             with (folder.parent / table_name(page.page, number)).open("w", encoding=encoding, newline="") as file:
@@ -40,7 +37,3 @@ def write_tables(material: Material, folder: Path) -> Reason | None:
 def _with_scripts_apart(html: str) -> str:
     """Or 10 cubed would be 103, and a figure that was struck out would join the one after it."""
     return html.replace("<sup>", "^").replace("<del>", "[struck out: ").replace("</del>", "] ")
-
-
-def _as_text(cell: str) -> str:
-    return f"'{cell}" if cell.startswith(_FORMULA_START) and not _HARMLESS.fullmatch(cell) else cell

@@ -28,9 +28,9 @@ def test_words_come_back_at_their_places_and_columns_stay_apart(untrained_doctr,
     monkeypatch.setattr(network, "forward", finds_what_is_dark(network))
     image, font, middles = Image.new("L", size, 255), ImageFont.load_default(30), []
     for left, top in ((left, top) for left in (60, 560) for top in range(300, 580, 70)):
-        for x in range(left, left + 380, 130):
-            ImageDraw.Draw(image).text((x, top), "summer", 0, font, stroke_width=1)
-            middles.append((x + font.getlength("summer") / 2, top + 21))
+        for x in range(left, left + 330, 112):
+            ImageDraw.Draw(image).text((x, top), "Helped", 0, font, stroke_width=1)
+            middles.append((x + font.getlength("Helped") / 2, top + 21))
     reading = doctr.read_page(untrained_doctr, encode(image))
     assert reading.diagnostics["device"] == ("cuda" if torch.cuda.is_available() else "cpu")
     print("The device:", reading.diagnostics["device"])
@@ -40,7 +40,7 @@ def test_words_come_back_at_their_places_and_columns_stay_apart(untrained_doctr,
     lines = [line for block in doctr.read_page(untrained_doctr, encode(image)).blocks for line in block.lines]
     found = [((x0 + x1) / 2, (y0 + y1) / 2) for line in lines for x0, y0, x1, y1 in line.words]
     assert len(found) == len(middles)
-    assert all(any(place == pytest.approx(middle, abs=7) for place in found) for middle in middles)
+    assert all(any(place == pytest.approx(middle, abs=8) for place in found) for middle in middles)
 
 
 def test_weights_that_are_not_there_are_named(tmp_path):

@@ -66,6 +66,19 @@ def edit_pdf(content, change=lambda document: None, **save_options):
     return output.getvalue()
 
 
+def typed(text, before=b"", onto=None):
+    """A born-digital page."""
+    output, lines = io.BytesIO(), textwrap.wrap(text, 80)
+    with pikepdf.open(io.BytesIO(onto)) if onto else pikepdf.new() as document:
+        page = document.pages[0] if onto else document.add_blank_page()
+        font = pikepdf.Dictionary(Type=pikepdf.Name.Font, Subtype=pikepdf.Name.Type1, BaseFont=pikepdf.Name.Helvetica)
+        page.add_resource(font, pikepdf.Name.Font, pikepdf.Name.F)
+        shown = "".join(f"<{line.encode().hex()}> ' " for line in lines)
+        page.contents_add(before + f" BT /F 11 Tf 14 TL 70 620 Td {shown} ET".encode())
+        document.save(output, deterministic_id=True)
+    return output.getvalue()
+
+
 def encrypted(content, user="secret"):
     return edit_pdf(content, encryption=pikepdf.Encryption(user=user, owner="owner"))
 

@@ -62,7 +62,7 @@ class World:
     def __init__(self, stack, workers, clock, http):
         self.stack, self.workers, self.clock, self.http = stack, workers, clock, http
         self.runpod = stack.runpod
-        self.most_booting = self.most_workers = 0
+        self.most_booting = self.most_workers = self.worker_seconds = 0
         self._next_sweep = time.time() + 60
 
     @property
@@ -110,6 +110,8 @@ class World:
         self.settle()
         self._work()
         while not (done := until()) and time.time() < end:
+            running = (one for endpoint in self.runpod.endpoints.values() for one in endpoint.workers.values())
+            self.worker_seconds += step * sum(worker.process is not None for worker in running)
             self.clock.shift(step)
             self._tick()
             self._work()

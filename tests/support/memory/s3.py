@@ -5,12 +5,13 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import count
+from itertools import count, islice, takewhile
 from pathlib import Path
 
 import httpx
 from botocore.exceptions import ClientError
 from botocore.response import StreamingBody
+from sortedcontainers import SortedDict
 
 URL = "http://s3.test"
 
@@ -26,6 +27,7 @@ class Object:
     size: int
     modified: datetime
     metadata: dict
+    kind: str = "STANDARD"
 
     def open(self):
         return self.content.open("rb") if isinstance(self.content, Path) else io.BytesIO(self.content)
@@ -38,7 +40,8 @@ class Object:
 class S3:
     def __init__(self, rules, sqs, folder=None):
         """With a folder, the objects take none of this process's memory."""
-        self.buckets = defaultdict(dict)
+        self.buckets = defaultdict(SortedDict)
+        self.uploads = {}
         self.after_change = lambda bucket, key: None
         self._rules, self._sqs, self._folder, self._numbers = rules, sqs, folder, count()
 
@@ -69,6 +72,8 @@ class S3:
 
     def get_object(self, Bucket, Key, IfMatch=None):
         one = self._find(Bucket, Key, IfMatch)
+        if one.kind == "GLACIER":
+            raise refusal("InvalidObjectState")
         return {"Body": StreamingBody(one.open(), one.size)}
 
     def delete_object(self, Bucket, Key, IfMatch=None):
@@ -77,15 +82,31 @@ class S3:
         self.buckets[Bucket].pop(Key, None)
         self.after_change(Bucket, Key)
 
-    def list_objects_v2(self, Bucket, Prefix, StartAfter=None, **_):
-        """Without `StartAfter` it stands for a paginator, and gives all."""
-        objects = self.buckets[Bucket]
-        keys = sorted(key for key in objects if key.startswith(Prefix) and key > (StartAfter or ""))
-        shown = [(key, objects[key]) for key in (keys[:1000] if StartAfter else keys)]
+    def list_objects_v2(self, Bucket, Prefix, StartAfter=None, MaxKeys=None, **_):
+        """Without `StartAfter` or `MaxKeys` it stands for a paginator, and gives all."""
+        objects, most = self.buckets[Bucket], MaxKeys or (1000 if StartAfter else 10**9)
+        onward = objects.irange(max(Prefix, f"{StartAfter or ''}\0"))
+        keys = list(islice(takewhile(lambda key: key.startswith(Prefix), onward), most + 1))
         contents = [
-            {"Key": key, "ETag": one.etag, "Size": one.size, "LastModified": one.modified} for key, one in shown
+            {"Key": key, "ETag": one.etag, "Size": one.size, "LastModified": one.modified, "StorageClass": one.kind}
+            for key in keys[:most]
+            for one in [objects[key]]
         ]
-        return {"Contents": contents, "IsTruncated": len(shown) < len(keys)}
+        return {"Contents": contents, "IsTruncated": len(keys) > most}
+
+    def create_multipart_upload(self, **_):
+        self.uploads[upload_id := str(next(self._numbers))] = {}
+        return {"UploadId": upload_id}
+
+    def upload_part(self, UploadId, PartNumber, Body, **_):
+        if UploadId not in self.uploads:
+            raise refusal("NoSuchUpload")
+        self.uploads[UploadId][PartNumber] = Body
+        return {"ETag": hashlib.md5(Body).hexdigest()}
+
+    def complete_multipart_upload(self, Bucket, Key, UploadId, MultipartUpload):
+        parts = self.uploads.pop(UploadId)
+        self.put_object(Bucket, Key, b"".join(parts[part["PartNumber"]] for part in MultipartUpload["Parts"]))
 
     def generate_presigned_url(self, _operation, where, seconds):
         signed = {"X-Amz-Signature": time.time() + seconds, "once": where.get("IfNoneMatch", "")}

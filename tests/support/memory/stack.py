@@ -43,7 +43,7 @@ from tests.support.world import InlineFunction, World
 _S3_ACTIONS = {
     "head": "GetObject",
     "get": "GetObject",
-    "put": "PutObject",
+    **dict.fromkeys(("put", "create", "upload", "complete"), "PutObject"),
     "delete": "DeleteObject",
     "list": "ListBucket",
 }

@@ -9,12 +9,20 @@ from lambdas.stores.files import password_key
 from lambdas.stores.jobs import Job, derived_job_id
 from pagefleet.errors import PagefleetError
 from pagefleet.jobs import ExportRequest, RedoRequest
+from pagefleet.page_ranges import format_ranges
 from pagefleet.redo import options_for_redo, pages_to_redo
+from pagefleet.report.records import pages_in
 
 _BUSY = "not_finished", "The job, or a redo of it, is still running. Ask again when it is done."
 
 
-def start_redo(services: Services, job: Job, request: RedoRequest | ExportRequest, idempotency_key: str | None) -> None:
+def start_redo(
+    services: Services,
+    job: Job,
+    request: RedoRequest | ExportRequest,
+    idempotency_key: str | None,
+    batch_id: str | None = None,
+) -> None:
     redo_id = derived_job_id(job.id, "redo", idempotency_key) if idempotency_key else uuid.uuid4().hex
     asked = request.model_dump_json(exclude={"password": True, "options": {"password"}})
     fingerprint = hashlib.sha256(asked.encode()).hexdigest()
@@ -23,7 +31,7 @@ def start_redo(services: Services, job: Job, request: RedoRequest | ExportReques
     redo = services.jobs.get(redo_id) if idempotency_key else None
     if redo is None and job.redo_id == redo_id:
         return  # It ended so long ago that it is erased.
-    redo = redo or _create(services, job, request, redo_id, fingerprint)
+    redo = redo or _create(services, job, request, redo_id, fingerprint, batch_id)
     if redo.fingerprint != fingerprint or (redo.deleted_at and job.redo_id != redo_id):
         raise PagefleetError("idempotency_conflict", "This Idempotency-Key was used for another request.")
     if job.redo_id != redo_id:
@@ -44,17 +52,28 @@ def _check_may_start(services: Services, job: Job) -> None:
         raise PagefleetError(*RESULT_REPLACED)
 
 
-def _create(services: Services, job: Job, request: RedoRequest | ExportRequest, redo_id: str, fingerprint: str) -> Job:
+def _create(
+    services: Services,
+    job: Job,
+    request: RedoRequest | ExportRequest,
+    redo_id: str,
+    fingerprint: str,
+    batch_id: str | None,
+) -> Job:
     redo = Job(
         **job.model_dump(include={"owner", "name", "settings", "file", "sha256"}),
         id=redo_id,
         status="queued",
         redo_of=job.id,
         fingerprint=fingerprint,
+        batch_id=batch_id,
+        unhurried=batch_id is not None,
     )
     if isinstance(request, RedoRequest):
         options, password = request.options, request.options.password
-        pages = pages_to_redo(options.pages, job.flagged, job.page_count)
+        pages = pages_to_redo(
+            options.pages, format_ranges([number for number, _ in pages_in(job.flags)]), job.page_count
+        )
         redo.settings = services.config.settings_for(options_for_redo(options, job.settings))
         redo.settings.pages, redo.settings.fallback = pages, None
     elif job.error:

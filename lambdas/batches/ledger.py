@@ -1,0 +1,44 @@
+"""What a batch's ledger says of a file."""
+
+from lambdas.environment import Services
+from lambdas.stores.batches import Batch, Entry
+from lambdas.stores.files import Stored
+from lambdas.stores.jobs import Job, derived_job_id
+from pagefleet.exports import RESULT_FILE
+from pagefleet.report.records import FileRecord, outcome_of
+from pagefleet.results import Settings
+
+# Reading the same bytes again would end the same way.
+_LASTING_FAULTS = {"corrupt_file", "empty_file", "unsupported_format"}
+
+
+def reading_of(file: Stored, settings: Settings) -> str:
+    return derived_job_id(file.etag, str(file.size), settings.pages or "", settings.how_read(), *settings.formats)
+
+
+def standing_entry(services: Services, batch: Batch, name: str, reading: str) -> Entry | None:
+    """The file's entry, unless it is new, changed or unfinished, or its result is gone."""
+    entry = services.batches.entry(batch, name) if batch.options.reuse is not False else None
+    if entry is None or entry.reading != reading or entry.record.result is None:
+        return None
+    record = entry.record
+    unread = [kind.split()[1:2] for kind in record.flags if kind.split()[0] in ("failed", "not_read")]
+    if not {code for codes in unread for code in codes or [""]} | set(filter(None, record.why[:1])) <= _LASTING_FAULTS:
+        return None
+    key = entry.record.result.removeprefix(f"s3://{services.files.documents_bucket}/") + RESULT_FILE
+    return entry if services.files.look_up(services.files.documents_bucket, key) else None
+
+
+def record_of(services: Services, job: Job) -> FileRecord:
+    outcome, reason = outcome_of("cancelled" if job.deleted_at else job.status, job.error)
+    if outcome == "complete" and job.export_errors:
+        outcome, reason = "needs_review", next(iter(job.export_errors.values()))
+    return FileRecord(
+        name=job.name,
+        outcome=outcome,
+        reason=reason,
+        pages=job.counts,
+        flags=job.flags,
+        job_id=job.id,
+        result=job.result_prefix and f"s3://{services.files.documents_bucket}/{job.result_prefix}",
+    )

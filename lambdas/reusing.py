@@ -1,0 +1,33 @@
+"""Not paying twice: a key's identical file under identical settings gets its earlier, complete result."""
+
+from pathlib import Path
+
+from lambdas.environment import Services
+from lambdas.publishing import revising
+from lambdas.stores.jobs import Job, derived_job_id
+from pagefleet.errors import DocumentError
+from pagefleet.spool import PageSpool
+from pagefleet.stored import load_result
+
+
+def reading_id(job: Job, sha256: str) -> str:
+    return derived_job_id(job.owner, sha256, job.settings.pages or "", job.settings.how_read())
+
+
+def find_earlier(services: Services, job: Job, sha256: str) -> str | None:
+    return services.jobs.earlier_reading(reading_id(job, sha256)) if job.reuse and not job.redo_of else None
+
+
+def load_earlier(services: Services, job: Job, pages: PageSpool, folder: Path) -> bool:
+    """False if that result has since been deleted, replaced or changed."""
+    earlier = services.jobs.get(job.copy_of or "")
+    if earlier is None or earlier.deleted_at or earlier.status != "complete":
+        return False
+    try:
+        with revising(services, earlier) as standing:
+            services.files.download(standing, folder / "earlier")
+        document = load_result(folder / "earlier", pages)
+    except (DocumentError, ValueError):
+        return False
+    is_same = (document.sha256, document.settings.pages) == (job.sha256, job.settings.pages)
+    return is_same and document.status == "complete"

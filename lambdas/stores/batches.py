@@ -1,0 +1,131 @@
+"""Batches: what their owner wants, how far each has got, and a ledger of their files."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal
+
+from pydantic import BaseModel, Field, Json
+
+from lambdas.stores.table import ITEM_VERSION, Item, Table
+from pagefleet.deployment import BY_OWNER_INDEX, WATCHED_INDEX
+from pagefleet.options import Options
+from pagefleet.report.records import FileRecord
+
+_WATCHED = "batches"
+
+
+class Batch(BaseModel):
+    """Small, since dispatch reads it for its budget."""
+
+    id: str
+    owner: str
+    bucket: str
+    prefix: str
+    out: str
+    ledger: str
+    """The id of the batch whose files these are, which for a dry run is another."""
+    run: int = 1
+    mode: Literal["read", "redo", "estimate"]
+    options: Json[Options]
+    has_password: bool = False
+    started_at: float = Field(default_factory=lambda: time.time())
+    wanted: Literal["running", "paused", "cancelled"] = "running"
+    budget_usd: float | None = None
+    spent_usd: float = 0
+    held: bool = False
+    """Dispatch has turned some of its pages away, and they have no message any more."""
+    nearly_done: bool = False
+    finished: bool = False
+
+    @property
+    def source(self) -> str:
+        return f"s3://{self.bucket}/{self.prefix}"
+
+
+class Entry(BaseModel):
+    """A file in the ledger."""
+
+    record: FileRecord
+    run: int
+    reading: str
+    """Tells the file's version and the settings that it was read with."""
+
+
+def _key(batch_id: str, part: str = "batch") -> Item:
+    return {"pk": f"batch#{batch_id}", "sk": part}
+
+
+def _entry_key(ledger: str, name: str) -> Item:
+    # A sort key holds 1,024 bytes, as an S3 key does, so the longest names end in a hash.
+    short = name.encode()[:900].decode(errors="ignore")
+    return _key(f"{ledger}#files", f"/{short}" + ("" if short == name else hashlib.sha256(name.encode()).hexdigest()))
+
+
+class Batches:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def get(self, batch_id: str) -> Batch | None:
+        item = self._table.get(_key(batch_id))
+        return Batch.model_validate(item) if item else None
+
+    def begin(self, batch: Batch) -> bool:
+        """False if this run, or another, has begun meanwhile."""
+        fields = batch.model_dump(round_trip=True) | {"version": ITEM_VERSION, "watched": _WATCHED, "check_at": 0}
+        fields |= {"listed_for": f"{_WATCHED}#{batch.owner}", "listed_at": f"{batch.started_at:020.6f}"}
+        changes = "SET " + ", ".join(f"#{name} = :{name}" for name in fields)
+        return bool(self._table.update(_key(batch.id), changes, "attribute_not_exists(pk) OR #run < :run", **fields))
+
+    def change(self, batch: Batch, **fields: object) -> None:
+        changes = "SET " + ", ".join(f"#{name} = :{name}" for name in fields)
+        self._table.update(_key(batch.id), changes, "#run = :run", run=batch.run, **fields)
+
+    def mark_finished(self, batch: Batch) -> None:
+        changes = "SET #finished = :yes REMOVE #watched, #check_at"
+        self._table.update(_key(batch.id), changes, "#run = :run", run=batch.run, yes=True)
+
+    def add_spend(self, batch_id: str, usd: float) -> None:
+        self._table.update(_key(batch_id), "ADD #spent_usd :usd", "attribute_exists(pk)", usd=usd)
+
+    def unfinished(self) -> Iterator[str]:
+        return map(_id_in, self._table.query("watched = :watched", {":watched": _WATCHED}, IndexName=WATCHED_INDEX))
+
+    def newest_first(self, owner: str, limit: int) -> list[Batch]:
+        values = {":owner": f"{_WATCHED}#{owner}"}
+        items = self._table.query("listed_for = :owner", values, IndexName=BY_OWNER_INDEX, ScanIndexForward=False)
+        return [batch for item in islice(items, limit) if (batch := self.get(_id_in(item)))]
+
+    def progress(self, batch: Batch) -> dict[str, object]:
+        """Empty for a run that has had no step."""
+        item = self._table.get(_key(batch.id, "progress"))
+        return dict(json.loads(item["progress"])) if item and item["run"] == batch.run else {}
+
+    def save_progress(self, batch: Batch, progress: BaseModel) -> None:
+        values = {"version": ITEM_VERSION, "run": batch.run, "progress": progress.model_dump_json()}
+        self._table.update(
+            _key(batch.id, "progress"), "SET #version = :version, #run = :run, #progress = :progress", None, **values
+        )
+
+    def entry(self, batch: Batch, name: str) -> Entry | None:
+        item = self._table.get(_entry_key(batch.ledger, name))
+        return Entry.model_validate_json(item["entry"]) if item else None
+
+    def save_entry(self, batch: Batch, entry: Entry) -> None:
+        values = {"version": ITEM_VERSION, "entry": entry.model_dump_json(exclude_defaults=True)}
+        self._table.update(
+            _entry_key(batch.ledger, entry.record.name), "SET #version = :version, #entry = :entry", None, **values
+        )
+
+    def entries(self, batch: Batch, after_name: str | None, limit: int) -> list[Entry]:
+        start = _entry_key(batch.ledger, after_name or "")
+        values = {":ledger": start["pk"], ":start": start["sk"] + ("" if after_name is None else "\x00")}
+        options = {"ConsistentRead": True, "PaginationConfig": {"PageSize": limit}}
+        items = self._table.query("pk = :ledger AND sk >= :start", values, **options)
+        return [Entry.model_validate_json(item["entry"]) for item in islice(items, limit)]
+
+
+def _id_in(item: Item) -> str:
+    return str(item["pk"]).removeprefix("batch#")

@@ -1,0 +1,94 @@
+"""`pagefleet report`: a batch's report, for a folder of results or for any jobs at a deployment."""
+
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from pagefleet.cli.result_folders import find_results, open_result
+from pagefleet.client import ApiClient
+from pagefleet.errors import UsageError
+from pagefleet.exports import RESULT_FILE
+from pagefleet.report import PASSES, REPORT_FILES, Report
+from pagefleet.report.records import FileRecord, Totals, flags_of, outcome_of
+
+
+@dataclass(frozen=True)
+class Choice:
+    prefix: str
+    since: datetime | None
+    until: datetime | None
+    """Days by UTC, both included."""
+
+    def is_before(self, when: datetime) -> bool:
+        return self.since is not None and when < self.since.replace(tzinfo=UTC)
+
+    def takes(self, name: str, when: datetime) -> bool:
+        is_after = self.until is not None and when >= self.until.replace(tzinfo=UTC) + timedelta(days=1)
+        return name.startswith(self.prefix) and not (self.is_before(when) or is_after)
+
+
+def report_on_folder(results: Path, choice: Choice, out: Path) -> Totals:
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
+        spool.writelines(record.model_dump_json() + "\n" for record in _stored(results, choice))
+        return _write(str(results), spool, out)
+
+
+async def report_on_jobs(client: ApiClient, choice: Choice, out: Path) -> Totals:
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
+        async for record in _jobs(client, choice):
+            spool.write(record.model_dump_json() + "\n")
+        return _write(f"Jobs named {choice.prefix}*", spool, out)
+
+
+def _stored(results: Path, choice: Choice) -> Iterator[FileRecord]:
+    for folder in find_results([results]):
+        when, place = datetime.fromtimestamp((folder / RESULT_FILE).stat().st_mtime, UTC), folder.resolve().as_uri()
+        try:
+            with open_result(folder) as (document, _):
+                outcome, reason = outcome_of(document.status, document.error)
+                pages, flags = document.summary.pages, flags_of(document.pages)
+                record = FileRecord(name=document.name, outcome=outcome, reason=reason, pages=pages, flags=flags)
+        except UsageError as error:
+            record = FileRecord(name=ascii(folder.name)[1:-1], outcome="failed", reason=error.reason)
+        if choice.takes(record.name, when):
+            yield record.model_copy(update={"result": place})
+
+
+async def _jobs(client: ApiClient, choice: Choice) -> AsyncIterator[FileRecord]:
+    async for job in client.jobs():
+        if choice.is_before(job.created_at):
+            return
+        if choice.takes(job.name, job.created_at):
+            outcome, reason = outcome_of(job.status, job.error)
+            pages = job.pages.by_status
+            yield FileRecord(name=job.name, outcome=outcome, reason=reason, pages=pages, flags=job.flags, job_id=job.id)
+
+
+def _write(title: str, spool: TextIO, out: Path) -> Totals:
+    report = Report(title=title.encode(errors="replace").decode())
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            files = {
+                name: stack.enter_context((out / name).open("w", encoding="utf-8", newline="")) for name in REPORT_FILES
+            }
+            for texts in _parts(report, spool):
+                for name, text in texts.items():
+                    files[name].write(text)
+    except OSError as error:
+        raise UsageError("write_failed", f"The report cannot be written to {out}: {error.strerror}.") from None
+    return report.totals
+
+
+def _parts(report: Report, spool: TextIO) -> Iterator[dict[str, str]]:
+    yield report.beginning()
+    for one_pass in PASSES:
+        spool.seek(0)
+        while records := [FileRecord.model_validate_json(line) for line in islice(spool, 1000)]:
+            yield report.add(one_pass, records)
+    yield report.ending()

@@ -1,0 +1,146 @@
+"""A born-digital page's own text, if it can be trusted. In any doubt the page is left to a model."""
+
+import ctypes
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import pypdfium2 as pdfium
+from PIL import Image, ImageDraw, ImageStat
+
+from pagefleet.layout import lines_to_blocks
+from pagefleet.layout.lines import Line, enclose
+from pagefleet.results import Box, PageResult
+
+MODEL = "text_layer"
+_SCALE, _CHECK_SCALE = 200 / 72, 0.3  # The second is of the first.
+_LARGEST_PAGE = 1700  # In points.
+_FEWEST_LETTERS, _FEWEST_OF_A_FONT = 40, 25
+_MOST_PICTURE_SHARE, _MOST_OTHER_INK, _MOST_INKLESS_LINES = 0.03, 0.15, 0.02
+_VOWELS = set("aeiouyаеиоуыэюяіαεηιουω")
+_COMMON = _VOWELS | set("nrstlнтрслντσρ")
+_CHECKED_SCRIPTS = ("LATIN", "CYRILLIC", "GREEK")
+
+
+@dataclass
+class _Word:
+    text: str
+    box: Box
+    font: bytes
+
+
+def page_from_text_layer(page_file: bytes, number: int) -> PageResult | None:
+    if not page_file.startswith(b"%PDF-"):
+        return None
+    with closing(pdfium.PdfDocument(page_file)) as pdf:
+        pdf.init_forms()
+        page = pdf[0]
+        if max(page.get_size()) > _LARGEST_PAGE or not _is_born_digital(page):
+            return None
+        width, height = (round(side * _SCALE) for side in page.get_size())
+        words = _words(page, pdfium.PdfPosConv(page, (0, 0, width, height, 0)))
+        if words is None or not _reads_as_language(words):
+            return None
+        lines = list(_lines(words))
+        if not _is_all_the_ink(page.render(scale=_SCALE * _CHECK_SCALE).to_pil().convert("L"), lines):
+            return None
+    blocks = lines_to_blocks(lines, height)
+    for block in blocks:
+        block.confidence = None
+        for line in block.lines:
+            line.confidence = None
+    text = "\n\n".join(block.text for block in blocks)
+    shape = {"width": width, "height": height, "diagnostics": {"text_layer": True}}
+    return PageResult.model_validate(
+        {"page": number, "status": "ok", "text": text, "blocks": blocks, "model": MODEL} | shape
+    )
+
+
+def _is_born_digital(page: pdfium.PdfPage) -> bool:
+    """No picture that could hold text, and no text that is only there to be searched."""
+    pictures, (width, height) = 0.0, page.get_size()
+    for part in page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE, pdfium.raw.FPDF_PAGEOBJ_TEXT]):
+        if part.type == pdfium.raw.FPDF_PAGEOBJ_IMAGE:
+            left, bottom, right, top = part.get_bounds()
+            pictures += (right - left) * (top - bottom)
+        elif pdfium.raw.FPDFTextObj_GetTextRenderMode(part) == pdfium.raw.FPDF_TEXTRENDERMODE_INVISIBLE:
+            return False
+    return bool(pictures <= _MOST_PICTURE_SHARE * width * height)
+
+
+def _words(page: pdfium.PdfPage, places: pdfium.PdfPosConv) -> list[_Word] | None:
+    """None if a character has no meaning, or the text does not run across the page."""
+    text, words, is_new, name = page.get_textpage(), list[_Word](), True, bytes(64)
+    buffer = ctypes.create_string_buffer(name)
+    for index in range(text.count_chars()):
+        character = chr(pdfium.raw.FPDFText_GetUnicode(text, index))
+        character = "-" if pdfium.raw.FPDFText_IsHyphen(text, index) == 1 else character
+        if character.isspace():
+            is_new = True
+            continue
+        if unicodedata.category(character)[0] == "C" or character == "\ufffd" or page.get_rotation():
+            return None
+        if (
+            pdfium.raw.FPDFText_HasUnicodeMapError(text, index)
+            or 0.05 < pdfium.raw.FPDFText_GetCharAngle(text, index) < 6.2
+        ):
+            return None
+        left, bottom, right, top = text.get_charbox(index, loose=True)
+        box: Box = (*places.to_bitmap(left, top), *places.to_bitmap(right, bottom))
+        if is_new or box[0] < words[-1].box[0]:
+            pdfium.raw.FPDFText_GetFontInfo(text, index, buffer, len(name), None)
+            words.append(_Word(character, box, buffer.value))
+        else:
+            words[-1].text, words[-1].box = words[-1].text + character, enclose([words[-1].box, box])
+        is_new = False
+    return words
+
+
+def _reads_as_language(words: list[_Word]) -> bool:
+    """A wrong table of characters gives the wrong letters, one font at a time. Only three scripts can be judged so."""
+    by_font = defaultdict[bytes, list[str]](list)
+    for word in words:
+        by_font[word.font] += re.findall(r"[^\W\d_]+", word.text)
+    letters = "".join(word for some in by_font.values() for word in some)
+    if len(letters) < _FEWEST_LETTERS or not all(
+        unicodedata.name(one, "").startswith(_CHECKED_SCRIPTS) for one in letters
+    ):
+        return False
+    return all(_is_language(some) for some in by_font.values() if sum(map(len, some)) >= _FEWEST_OF_A_FONT)
+
+
+def _is_language(words: list[str]) -> bool:
+    plain = [unicodedata.normalize("NFD", letter)[0] for letter in "".join(words).lower()]
+    jumbled = sum(not (word.islower() or word.isupper() or word.istitle()) for word in words)
+    accented = sum("\xc0" <= letter <= "\xff" for word in words for letter in word)
+    vowels, common = (sum(letter in among for letter in plain) / len(plain) for among in (_VOWELS, _COMMON))
+    return 0.28 <= vowels <= 0.6 and common >= 0.55 and jumbled <= 1 + 0.08 * len(words) and accented < 0.3 * len(plain)
+
+
+def _lines(words: list[_Word]) -> Iterator[Line]:
+    runs = [[words[0]]]
+    for word in words[1:]:
+        before = runs[-1][-1].box
+        height = before[3] - before[1]
+        if not (before[1] < (word.box[1] + word.box[3]) / 2 < before[3] and -height < word.box[0] - before[2] < height):
+            runs.append([])
+        runs[-1].append(word)
+    for run in runs:
+        boxes = [word.box for word in run]
+        yield Line(" ".join(word.text for word in run), 1.0, *enclose(boxes), enclose(boxes), boxes)
+
+
+def _is_all_the_ink(image: Image.Image, lines: list[Line]) -> bool:
+    """Each line is to be seen, and little else is: no stamp, filled field or lettering drawn as shapes."""
+    ink = image.point(lambda shade: 255 * (shade < 200))
+    rest, inkless = ink.copy(), 0
+    for x0, y0, x1, y1 in ([round(edge * _CHECK_SCALE) for edge in line.bbox] for line in lines):
+        box = (x0 - 1, y0 - 1, x1 + 1, y1 + 1)
+        shades = ink.crop(box).getcolors() or []
+        inkless += len(shades) < 2 and x1 - x0 > 3 * (y1 - y0)
+        ImageDraw.Draw(rest).rectangle(box, 0)
+    total, other = (ImageStat.Stat(one).sum[0] for one in (ink, rest))
+    return inkless <= _MOST_INKLESS_LINES * len(lines) and other <= _MOST_OTHER_INK * total

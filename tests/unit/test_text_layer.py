@@ -1,0 +1,49 @@
+import codecs
+
+import pytest
+
+from pagefleet.documents.text_layer import page_from_text_layer
+from tests.support.commands import pagefleet, result_in
+from tests.support.files import CORPUS, full_page, pdf, typed
+
+TEXT = (
+    "The appellant gave notice within the period that the statute allows, and the respondent received it in good time. "
+    "Nothing in the record suggests that either party was misled about the claim."
+)
+DRAWN = b"".join(b" %d %d 5 8 re f" % (70 + 8 * x, 300 + 14 * y) for x in range(50) for y in range(4))
+
+
+def test_a_born_digital_page_is_taken_as_it_is_and_says_so(tmp_path):
+    (tmp_path / "a.pdf").write_bytes(typed(TEXT))
+    assert pagefleet("ocr", "a.pdf", "--text-layer", "auto", cwd=tmp_path).returncode == 0
+    (page,) = result_in(tmp_path / "results/a.pdf")["pages"]
+    assert (page["text"], page["model"], page["diagnostics"]) == (TEXT, "text_layer", {"text_layer": True})
+    assert page["blocks"][0]["bbox"][0] == pytest.approx(70 / 72 * 200, abs=3)
+    assert pagefleet("report", "results", cwd=tmp_path).returncode == 0
+    assert '"a.pdf","complete",1,0' in (tmp_path / "report/files.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        typed(TEXT, onto=pdf(full_page())),
+        typed(TEXT, before=b"3 Tr "),
+        typed(TEXT, before=b"1 g "),
+        typed(codecs.encode(TEXT, "rot13")),
+        typed("".join(chr(ord(letter) + 3) if letter.isalpha() else letter for letter in TEXT)),
+        typed(TEXT, before=DRAWN + b" "),
+        typed("Page 3"),
+    ],
+    ids=["a scan with a stamp", "an old layer", "white", "garbled", "shifted", "lettering as shapes", "too little"],
+)
+def test_any_other_page_is_left_to_a_model(content):
+    assert page_from_text_layer(content, 1) is None
+
+
+@pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus")
+@pytest.mark.parametrize(
+    ("name", "is_sound"),
+    [("accuracy/en_paper_table", True), ("formats/garbage_text_layer", False), ("formats/existing_ocr_layer", False)],
+)
+def test_real_files(name, is_sound):
+    assert (page_from_text_layer((CORPUS / f"{name}.pdf").read_bytes(), 1) is not None) == is_sound
