@@ -11,7 +11,7 @@ SERVED := --extra surya --extra chandra --extra olmocr --override requirements/o
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive
 .PHONY: test test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
-.PHONY: test-doctr bench-exports openapi lint install lock node
+.PHONY: test-doctr bench-exports bench-cost bench-batches openapi lint install lock node
 .NOTPARALLEL:
 
 demo: .venv/stack-installed node
@@ -62,6 +62,12 @@ bench-embedded: install
 
 bench-exports: install
 	$(BIN)/python -m benchmarks.exports $(ARGS)
+
+bench-cost: install
+	$(BIN)/python -m benchmarks.cost $(ARGS)
+
+bench-batches: install
+	$(BIN)/python -m benchmarks.large_batches $(ARGS)
 
 bench-documents: install
 	$(BIN)/python -m benchmarks.long_documents $(ARGS)

@@ -19,9 +19,11 @@ MODEL = "text_layer"
 _SCALE, _CHECK_SCALE = 200 / 72, 0.3  # The second is of the first.
 _LARGEST_PAGE = 1700  # In points.
 _FEWEST_LETTERS, _FEWEST_OF_A_FONT = 40, 25
+_MOST_SLANT = 0.3  # In radians. An upright font that is sheared into italics counts as turned.
 _MOST_PICTURE_SHARE, _MOST_OTHER_INK, _MOST_INKLESS_LINES = 0.03, 0.15, 0.02
 _VOWELS = set("aeiouyаеиоуыэюяіαεηιουω")
 _COMMON = _VOWELS | set("nrstlнтрслντσρ")
+_ADDRESS = re.compile(r"https?://|www\.")
 _CHECKED_SCRIPTS = ("LATIN", "CYRILLIC", "GREEK")
 
 
@@ -85,7 +87,7 @@ def _words(page: pdfium.PdfPage, places: pdfium.PdfPosConv) -> list[_Word] | Non
             return None
         if (
             pdfium.raw.FPDFText_HasUnicodeMapError(text, index)
-            or 0.05 < pdfium.raw.FPDFText_GetCharAngle(text, index) < 6.2
+            or _MOST_SLANT < pdfium.raw.FPDFText_GetCharAngle(text, index) < 6.2
         ):
             return None
         left, bottom, right, top = text.get_charbox(index, loose=True)
@@ -102,7 +104,7 @@ def _words(page: pdfium.PdfPage, places: pdfium.PdfPosConv) -> list[_Word] | Non
 def _reads_as_language(words: list[_Word]) -> bool:
     """A wrong table of characters gives the wrong letters, one font at a time. Only three scripts can be judged so."""
     by_font = defaultdict[bytes, list[str]](list)
-    for word in words:
+    for word in (word for word in words if not _ADDRESS.search(word.text)):
         by_font[word.font] += re.findall(r"[^\W\d_]+", word.text)
     letters = "".join(word for some in by_font.values() for word in some)
     if len(letters) < _FEWEST_LETTERS or not all(

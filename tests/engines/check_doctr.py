@@ -13,7 +13,8 @@ def finds_what_is_dark(network):
     """In place of training. docTR's own scaling, padding, box fitting and line building all still run."""
 
     def forward(pages, **_):
-        dark = (pages.mean(dim=1, keepdim=True) < 0).float()
+        shades = pages.mean(dim=1, keepdim=True)
+        dark = ((shades < 0) & (shades > -2.5)).float()  # Its padding is black, and the print here is grey.
         likely = torch.nn.functional.max_pool2d(dark, (1, 5), 1, (0, 2)).permute(0, 2, 3, 1).cpu().numpy()
         return {
             "preds": [dict(zip(network.class_names, found, strict=True)) for found in network.postprocessor(likely)]
@@ -29,7 +30,7 @@ def test_words_come_back_at_their_places_and_columns_stay_apart(untrained_doctr,
     image, font, middles = Image.new("L", size, 255), ImageFont.load_default(30), []
     for left, top in ((left, top) for left in (60, 560) for top in range(300, 580, 70)):
         for x in range(left, left + 330, 112):
-            ImageDraw.Draw(image).text((x, top), "Helped", 0, font, stroke_width=1)
+            ImageDraw.Draw(image).text((x, top), "Helped", 60, font, stroke_width=1)
             middles.append((x + font.getlength("Helped") / 2, top + 21))
     reading = doctr.read_page(untrained_doctr, encode(image))
     assert reading.diagnostics["device"] == ("cuda" if torch.cuda.is_available() else "cpu")

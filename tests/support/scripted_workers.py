@@ -55,6 +55,9 @@ class Workers:
     ended_busy: int = 0
     read: list = field(default_factory=list)
 
+    def seconds_for_a_page(self):
+        return self.page_seconds
+
     def start(self, _url, _worker_id, environment):
         config = WorkerConfig.model_validate_json(environment["PAGEFLEET_WORKER"])
         worker = ScriptedWorker(config, environment["PAGEFLEET_IMAGE"], time.time(), self.boot_seconds, self.crash)
@@ -77,7 +80,7 @@ class Workers:
                     script.pages.remove(held)
                     self._end(endpoint, worker, held, http)
             room = 0 if worker.retiring else script.config.model.fleet.pages_per_worker - len(script.pages)
-            script.pages += [Held(job, self.page_seconds) for job in endpoint.jobs.take(worker.id, room, 0)]
+            script.pages += [Held(job, self.seconds_for_a_page()) for job in endpoint.jobs.take(worker.id, room, 0)]
             self._begin(script, http)
 
     def _begin(self, script, http):

@@ -43,7 +43,12 @@ def test_any_other_page_is_left_to_a_model(content):
 @pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus")
 @pytest.mark.parametrize(
     ("name", "is_sound"),
-    [("accuracy/en_paper_table", True), ("formats/garbage_text_layer", False), ("formats/existing_ocr_layer", False)],
+    [
+        ("bench/pdfs/test-graphical-text", False),
+        ("bench/pdfs/headers_footers/ffaac214730d2b8c2ec842e3618ccb9c4259_pg1", True),
+        ("formats/garbage_text_layer", False),
+        ("formats/existing_ocr_layer", False),
+    ],
 )
 def test_real_files(name, is_sound):
     assert (page_from_text_layer((CORPUS / f"{name}.pdf").read_bytes(), 1) is not None) == is_sound

@@ -54,7 +54,7 @@ class Client:
     """One service as one role sees it."""
 
     def __init__(self, stack, role, name):
-        self._stack, self._role, self._name, self._service = stack, role, name, getattr(stack, name)
+        self._stack, self._role, self.name, self._service = stack, role, name, getattr(stack, name)
         self.exceptions = Dynamodb.exceptions
 
     def get_paginator(self, operation):
@@ -85,13 +85,13 @@ class Client:
         return call
 
     def _check(self, operation, parameters):
-        if self._name == "s3":
+        if self.name == "s3":
             place = "/".join(parameters[part] for part in ("Bucket", "Key") if part in parameters)
             action = _S3_ACTIONS[operation.partition("_")[0]]
             needs = [Need(f"s3:{action}", f"arn:aws:s3:::{place}", parameters.get("Prefix"))]
         else:
-            needs = needs_of(self._name, operation.title().replace("_", ""), parameters)
-        call = Call(self._name, operation, self._role, needs)
+            needs = needs_of(self.name, operation.title().replace("_", ""), parameters)
+        call = Call(self.name, operation, self._role, needs)
         if lacking := self._stack.policies.lacking(call):
             self._stack.errors.append(f"{self._role} may not {lacking}")
         return call
@@ -100,8 +100,8 @@ class Client:
 class InOrder(Executor):
     """In place of threads, so that a seed always gives the same run."""
 
-    def __init__(self, _threads):
-        pass
+    def __init__(self, threads):
+        self.threads = threads
 
     def submit(self, function, *arguments):
         future = Future()
@@ -195,7 +195,7 @@ def open_memory_world(config, faults=None, workers=None, objects_folder=None):
         stack = MemoryStack(config, workers, faults or Faults(), objects_folder)
         for function in stack.functions.values():
             cleanup.enter_context(closing(function))
-        runpod = httpx.Client(transport=httpx.MockTransport(stack.answer_as_runpod))
+        runpod = httpx.Client(transport=httpx.MockTransport(lambda request: stack.answer_as_runpod(request)))
         cleanup.enter_context(patch.object(Connection, "_http", runpod))
         cleanup.enter_context(patch.object(logger, "exception", stack.note_exception))
         cleanup.enter_context(patch.object(logger.registered_handler, "stream", stack.log))
@@ -204,6 +204,9 @@ def open_memory_world(config, faults=None, workers=None, objects_folder=None):
         for name, module in list(sys.modules.items()):
             if name.startswith("lambdas.") and getattr(module, "ThreadPoolExecutor", None) is ThreadPoolExecutor:
                 cleanup.enter_context(patch.object(module, "ThreadPoolExecutor", InOrder))
-        hosts = {stack.api_url: _through(stack.gateway.answer), URL: httpx.MockTransport(stack.s3.answer)}
+        hosts = {
+            stack.api_url: _through(stack.gateway.answer),
+            URL: httpx.MockTransport(lambda one: stack.s3.answer(one)),
+        }
         yield World(stack, workers, clock, httpx.Client(mounts=hosts, transport=httpx.BaseTransport()))
         assert stack.errors == [], stack.errors[:3]

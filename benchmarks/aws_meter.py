@@ -1,0 +1,142 @@
+"""What AWS would bill for a run on the stack in memory. docs/cost.md gives the method."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+from tests.support.memory.stack import Client, InOrder, MemoryFunction
+
+# us-east-1, on demand, for a million of each. No free tier.
+USD_A_MILLION = {
+    "S3 writes and listings": 5.0,
+    "S3 reads": 0.4,
+    "SQS requests": 0.4,
+    "DynamoDB write units": 0.625,
+    "DynamoDB read units": 0.125,
+    "Lambda requests": 0.2,
+    "Lambda GB-seconds": 13.33,
+    "Log kilobytes": 0.5,
+}
+# Assumed, since nothing here crosses a network.
+_CALL_SECONDS = {"dynamodb": 0.005, "sqs": 0.01, "s3": 0.03, "runpod": 0.1}
+_MB_A_CORE = 1769
+_LOG_BYTES_AN_INVOCATION = 300
+Item = dict[str, Any]
+
+
+def priced(units: Counter[str]) -> dict[str, float]:
+    return {name: units[name] * usd / 1e6 for name, usd in USD_A_MILLION.items()}
+
+
+def _size(item: Item | None) -> int:
+    return sum(len(name) + len(str(*value.values()).encode()) for name, value in (item or {}).items())
+
+
+class Meter:
+    def __init__(self, stack: Any, other_cpu_seconds: Callable[[], float]) -> None:
+        self.units, self.most_calls = Counter[str](), Counter[str]()
+        self.calls = self.bytes_to_workers = 0
+        self._stack, self._other_cpu_seconds = stack, other_cpu_seconds
+        self._waited = self._stand_ins_seconds = 0.0
+        (table,) = stack.template.of_type("AWS::DynamoDB::Table").values()
+        self._indexes = table["GlobalSecondaryIndexes"]
+
+    def invoke(self, invoke: Callable[..., Any], function: Any, event: Item) -> Any:
+        def cpu_seconds() -> float:
+            opener = self._other_cpu_seconds() if name in ("split", "assemble") else 0
+            return time.process_time() + opener - self._stand_ins_seconds
+
+        name = function.module.__name__.removeprefix("lambdas.")
+        began, calls, self._waited = cpu_seconds(), self.calls, 0
+        try:
+            return invoke(function, event)
+        finally:
+            megabytes = self._stack.template.of_type("AWS::Lambda::Function")[function.name]["MemorySize"]
+            seconds = (cpu_seconds() - began) * max(1, _MB_A_CORE / megabytes) + self._waited
+            self.units["Lambda requests"] += 1
+            self.units["SQS requests"] += 2 * ("Records" in event)  # The mapping receives, and deletes.
+            self._add("Lambda GB-seconds", seconds * megabytes / 1024)
+            logged = len(self._stack.log.getvalue()) + _LOG_BYTES_AN_INVOCATION
+            self._add("Log kilobytes", logged / 1000)
+            self._stack.log.seek(0)
+            self._stack.log.truncate()
+            self.most_calls[name] = max(self.most_calls[name], self.calls - calls)
+
+    def call(self, service: str, operation: str, make_call: Callable[..., Any], *arguments: Any, **given: Any) -> Any:
+        began, answer = time.process_time(), None
+        try:
+            return (answer := make_call(*arguments, **given))
+        finally:
+            if self._stack.faults.running:
+                self.calls += 1
+                self._waited += _CALL_SECONDS.get(service, 0)
+                self._count(service, operation, given, answer)
+            self._stand_ins_seconds += time.process_time() - began
+
+    def _count(self, service: str, operation: str, given: Item, answer: Any) -> None:
+        if service == "sqs":
+            self.units["SQS requests"] += 1
+        elif service == "s3" and not operation.startswith("delete"):
+            self.units["S3 reads" if operation.startswith(("get", "head")) else "S3 writes and listings"] += 1
+        elif operation in ("get_item", "query"):
+            size = sum(map(_size, answer.get("Items", [answer.get("Item")])))
+            self._add(
+                "DynamoDB read units", max(1, math.ceil(size / 4096)) * (1 if given.get("ConsistentRead") else 0.5)
+            )
+        elif service == "dynamodb":
+            # Each item is billed whether or not its condition holds, and twice in a transaction.
+            changes = [one["Update"] for one in given.get("TransactItems", [])]
+            for change in changes or [given]:
+                key = change.get("Key") or change["Item"]
+                size = _size(self._stack.dynamodb.items.get((key["pk"]["S"], key["sk"]["S"])))
+                self.units["DynamoDB write units"] += max(1, math.ceil(size / 1024)) * (2 if changes else 1)
+
+    def store(self, store: Callable[..., None], key: tuple[str, str], new: Item | None) -> None:
+        """An index is written when an item enters or leaves it, twice when its key moves, and when its copy changes."""
+        old = self._stack.dynamodb.items.get(key)
+        for index in self._indexes:
+            places = [[(item or {}).get(part["AttributeName"]) for part in index["KeySchema"]] for item in (old, new)]
+            copies_all = index["Projection"]["ProjectionType"] == "ALL"
+            writes = sum(map(all, places)) if places[0] != places[1] else all(places[0]) and copies_all
+            self.units["DynamoDB write units"] += writes * (math.ceil(_size(new or old) / 1024) if copies_all else 1)
+        store(key, new)
+
+    def in_threads(self, pool: Any, function: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:
+        before = self._waited
+        answers = [function(item) for item in items]
+        self._waited = before + (self._waited - before) / max(1, min(pool.threads, len(answers)))
+        return iter(answers)
+
+    def by_url(self, handle: Callable[[Any], Any], request: Any) -> Any:
+        answer = handle(request)
+        if request.method == "GET":
+            self.units["S3 reads"] += 1
+            self.bytes_to_workers += len(answer.content)
+        else:
+            self.units.update(["S3 writes and listings", "SQS requests"])  # And its event.
+        return answer
+
+    def _add(self, name: str, amount: float) -> None:
+        self.units[name] += amount  # type: ignore[assignment]
+
+
+@contextmanager
+def metering(world: Any, other_cpu_seconds: Callable[[], float] = lambda: 0) -> Iterator[Meter]:
+    stack, invoke, operation_of = world.stack, MemoryFunction.invoke, Client.__getattr__
+    meter = Meter(stack, other_cpu_seconds)
+    with ExitStack() as patches:
+        for owner, name, metered in (
+            (MemoryFunction, "invoke", lambda function, event, *_: meter.invoke(invoke, function, event)),
+            (Client, "__getattr__", lambda one, name: partial(meter.call, one.name, name, operation_of(one, name))),
+            (InOrder, "map", lambda pool, function, items: meter.in_threads(pool, function, items)),
+            (stack, "answer_as_runpod", partial(meter.call, "runpod", "", stack.answer_as_runpod)),
+            (stack.dynamodb, "_store", partial(meter.store, stack.dynamodb._store)),
+            (stack.s3, "answer", partial(meter.by_url, stack.s3.answer)),
+        ):
+            patches.enter_context(patch.object(owner, name, metered))
+        yield meter

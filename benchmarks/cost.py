@@ -1,0 +1,149 @@
+"""The AWS bill of a batch, of a trickle and of an idle stack, on AWS in memory. See docs/cost.md."""
+
+import argparse
+import io
+import random
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pikepdf
+import psutil
+from PIL import Image
+
+from benchmarks.aws_meter import USD_A_MILLION, metering, priced
+from pagefleet.config import parse_config
+from tests.support.files import CORPUS
+from tests.support.memory.stack import open_memory_world
+from tests.support.prose import prose
+from tests.support.scripted_workers import Workers
+
+PAGES = 10
+_DAY, _MONTH = 86_400, 30 * 86_400
+_USD_AN_ALARM_METRIC, _USD_A_SECRET = 0.10, 0.40
+# Each mapping keeps five long polls of 20 s open.
+_POLLS_A_SECOND = 5 / 20
+
+
+def ruling(scans: list[bytes], number: int) -> bytes:
+    """Ten real scans, each with a byte of its own so that nothing is shared or reused."""
+    with pikepdf.new() as pdf, io.BytesIO() as file:
+        for page_number in range(PAGES):
+            jpeg = scans[(number + page_number) % len(scans)]
+            image = Image.open(io.BytesIO(jpeg))
+            space = pikepdf.Name.DeviceGray if image.mode == "L" else pikepdf.Name.DeviceRGB
+            shape = {"Width": image.width, "Height": image.height, "BitsPerComponent": 8, "ColorSpace": space}
+            data = jpeg + f"{number} {page_number}".encode()
+            stream = pdf.make_stream(data, Subtype=pikepdf.Name.Image, Filter=pikepdf.Name.DCTDecode, **shape)
+            page = pdf.add_blank_page()
+            page.Resources = pikepdf.Dictionary(XObject=pikepdf.Dictionary(Scan=stream))
+            page.Contents = pdf.make_stream(b"612 0 0 792 0 0 cm /Scan Do")
+        pdf.save(file)
+        return file.getvalue()
+
+
+class UnevenWorkers(Workers):
+    """Pages take 10 to 30 s, so that results come one by one and not in rounds."""
+
+    def __init__(self) -> None:
+        paragraphs, self._chance = [prose(400, number) for number in range(6)], random.Random(1)
+        blocks = [{"label": "Text", "bbox": [0, 0, 9, 9], "text": one, "html": f"<p>{one}</p>"} for one in paragraphs]
+        super().__init__(boot_seconds=200, more={"text": "\n\n".join(paragraphs), "blocks": blocks})
+
+    def seconds_for_a_page(self) -> float:
+        return self._chance.uniform(10, 30)
+
+
+def _children_cpu_seconds() -> float:
+    seconds = sum(psutil.Process().cpu_times()[2:4])
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            seconds += sum(child.cpu_times()[:2])
+    return seconds
+
+
+def _world(gather_seconds: int = 0) -> Any:
+    models = {"ocr": {"engine": "surya", "fleet": {"gather_seconds": gather_seconds}}}
+    return open_memory_world(
+        parse_config({"models": models, "allowed_sources": ["s3://scans/"]}), None, UnevenWorkers()
+    )
+
+
+def backlog(scans: list[bytes], files: int) -> dict[str, float]:
+    with _world() as world:
+        for number in range(files):
+            world.stack.s3.put_object("scans", f"rulings/2024/{number:06}.pdf", ruling(scans, number))
+        uploaded = sum(one.size for one in world.stack.s3.buckets["scans"].values())
+        with metering(world, _children_cpu_seconds) as meter:
+            batch = world.api("POST", "/v1/batches", json={"source": "s3://scans/"})["id"]
+            while (view := world.api("GET", f"/v1/batches/{batch}"))["status"] == "running":
+                world.run(30, step=1)
+        assert (view["files"], len(world.workers.read)) == ({"complete": files}, PAGES * files)
+        return _figures(meter.units, files, meter.bytes_to_workers / uploaded, world.worker_seconds)
+
+
+def trickle(scans: list[bytes], files: int, gather_seconds: int) -> dict[str, float]:
+    """Files come to the inbox evenly, at 500 a day."""
+    with _world(gather_seconds) as world, metering(world, _children_cpu_seconds) as meter:
+        uploaded = 0
+        for number in range(files):
+            uploaded += len(content := ruling(scans, number))
+            world.stack.s3.put_object(world.stack.bucket, f"inbox/{number}.pdf", content)
+            meter.units["SQS requests"] += 1
+            world.run(_DAY / 500, step=2)
+        assert world.run(gather_seconds + 3600, lambda: len(world.workers.read) == PAGES * files, step=2)
+        world.run(120, step=2)
+        return _figures(meter.units, files, meter.bytes_to_workers / uploaded, world.worker_seconds)
+
+
+def _figures(units: Counter[str], files: int, bytes_ratio: float, worker_seconds: float) -> dict[str, float]:
+    scaled = {name: 1000 * units[name] / (PAGES * files) for name in USD_A_MILLION}
+    return scaled | {
+        "AWS, dollars": sum(priced(Counter(scaled)).values()),
+        "Worker seconds": 1000 * worker_seconds / (PAGES * files),
+        "Bytes to workers, for each byte uploaded": bytes_ratio,
+    }
+
+
+def idle_month() -> dict[str, float]:
+    with _world() as world:
+        world.run(600, step=60)
+        with metering(world) as meter:
+            world.run(6 * 3600, step=60)
+        template = world.stack.template
+        alarms = template.of_type("AWS::CloudWatch::Alarm").values()
+        metrics = sum(sum("MetricStat" in one for one in alarm.get("Metrics", [])) or 1 for alarm in alarms)
+        polls = len(world.stack.pollers) * _POLLS_A_SECOND * _MONTH
+    return {
+        f"Alarms, on {metrics} metrics": metrics * _USD_AN_ALARM_METRIC,
+        "The mappings' polls of empty queues": polls * USD_A_MILLION["SQS requests"] / 1e6,
+        "The sweep": sum(priced(meter.units).values()) * _MONTH / (6 * 3600),
+        "The secret": _USD_A_SECRET,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scans", type=Path, default=CORPUS / "accuracy", help="A folder with JPEG scans.")
+    parser.add_argument("--files", type=int, default=500)
+    arguments = parser.parse_args()
+    if not (scans := [path.read_bytes() for path in sorted(arguments.scans.glob("*.jpg"))]):
+        parser.error(f"There is no .jpg file in {arguments.scans}. Name a folder with --scans.")
+    columns = {
+        "A batch": backlog(scans, arguments.files),
+        "A trickle": trickle(scans, 42, 0),
+        "A trickle, gathered for an hour": trickle(scans, 42, 3600),
+    }
+    print(f"| For 1,000 pages | {' | '.join(columns)} |\n|---|---|---|---|")
+    for name in columns["A batch"]:
+        cells = (f"{one[name]:,.{0 if one[name] > 10 else 3}f}" for one in columns.values())
+        print(f"| {name} | {' | '.join(cells)} |")
+    idle = idle_month()
+    print("\n| An idle month | Dollars |\n|---|---|")
+    for name, usd in (idle | {"Total": sum(idle.values())}).items():
+        print(f"| {name} | {usd:.2f} |")
+
+
+if __name__ == "__main__":
+    main()

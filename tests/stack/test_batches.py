@@ -1,0 +1,33 @@
+"""A batch from the command line, through moto and a real worker."""
+
+import csv
+
+import httpx
+
+from tests.support.commands import pagefleet
+from tests.support.files import encode, pdf, sheet
+
+
+def test_a_prefix_is_estimated_read_reported_and_not_read_twice(stack, api, bucket, tmp_path):
+    def run(*arguments):
+        environment = {"PAGEFLEET_API": stack.api_url, "PAGEFLEET_API_KEY": stack.api_key}
+        return pagefleet(*arguments, cwd=tmp_path, env=environment)
+
+    bucket.put("scans/court/2024/año 1.pdf", pdf(sheet("The appeal is upheld"), sheet("Costs are reserved")))
+    bucket.put("scans/court/b.png", encode(sheet("The claim is dismissed")))
+    bucket.put("scans/court/notes.pdf", b"not a scan")
+    start = ["batch", "start", f"s3://{bucket.name}/scans/court/", "--out", f"s3://{bucket.name}/results/court"]
+    estimate = run(*start, "--dry-run").stdout
+    assert "Pages to read: 3, give or take 0" in estimate
+    assert "notes.pdf: unsupported_format" in estimate
+
+    first = run(*start, "--budget", 5, "--wait")
+    assert (first.returncode, "3 of 3 files" in first.stderr) == (1, True), first.stderr
+    assert bucket.result("court/2024/año 1.pdf")["pages"][1]["text"] == "Costs are reserved"
+    link = api.get(f"/v1/batches/{first.stdout.strip()}").json()["report"]["report.json"]
+    assert httpx.get(link).json()["totals"]["files"] == {"complete": 2, "failed": 1}
+    assert "3 unchanged; 0 pages" in run(*start, "--wait").stderr
+
+    assert run("report", "--prefix", "2024/").returncode == 0
+    rows = list(csv.reader((tmp_path / "report/files.csv").read_text("utf-8-sig").splitlines()))
+    assert [row[:2] for row in rows[1:]] == [["2024/año 1.pdf", "complete"]]
