@@ -17,7 +17,7 @@ from lambdas.metrics import emit
 from lambdas.scaling.pausing import is_stalled, review_pause, seconds_without_a_result
 from lambdas.scaling.state import FleetState, WorkerReport
 from lambdas.scaling.steering import Steering
-from lambdas.spending import UNLIMITED, Purse
+from lambdas.spending import UNLIMITED, Purse, round_seconds
 from lambdas.stopping import withdraw_job
 from lambdas.stores.leases import LeaseHeldError
 from lambdas.stores.queues import BATCH, RETRY_DELAY_SECONDS, ModelMessage
@@ -32,6 +32,7 @@ _LONGEST_BACKOFF_SECONDS = 60
 _PURGE_EVERY_SECONDS = 30
 # So that a stream of short documents cannot starve a long one either.
 _BACKLOG_FIRST_EVERY = 4
+_BOOTS_OF_WORK = 5
 _GATHERING = Reason(code="gathering", message="Unhurried pages wait for others, up to gather_seconds, to share a boot.")
 _OVER_BUDGET = Reason(code="daily_budget", message="daily_budget_usd is reached. Pages wait until midnight UTC.")
 
@@ -134,13 +135,23 @@ class Pass:
             state.held = _OVER_BUDGET
         state.held_at = now if state.held else state.held_at
 
+    def _most_workers(self, in_hand: int) -> int:
+        """Gathered pages get only the workers that are worth their boots, for as long as that was to take."""
+        fleet, seen, now = self._fleet, self._state.sighting, time.time()
+        since, patience = self._state.busy_since or now, min(fleet.gather_seconds, _BOOTS_OF_WORK * seen.boot_seconds)
+        is_hurried = self._outcomes.hurried_at > min(since, self._outcomes.reported_at)
+        if not patience or is_hurried or now - since > seen.boot_seconds + patience:
+            return fleet.max_workers
+        seconds = (self._in_flight + self._waiting + in_hand) / fleet.pages_per_worker * round_seconds(fleet, seen)
+        return min(fleet.max_workers, max(1, seen.started, math.ceil(seconds / patience)))
+
     def _is_paused(self) -> bool:
         return self._state.pause is not None and time.time() < self._state.pause.until
 
     def _steer(self, in_hand: int = 0) -> int:
         """Returns the room at RunPod, in pages."""
         on_trial = self._state.pause is not None
-        fleet = self._fleet.model_copy(update={"max_workers": 1}) if on_trial else self._fleet
+        fleet = self._fleet.model_copy(update={"max_workers": 1 if on_trial else self._most_workers(in_hand)})
         controls, models = Controls(self._services, self._model), len(self._services.config.models)
         steering = Steering(
             fleet, self._state, controls, models, self._in_flight_before, time.time, self._outcomes.reported_at

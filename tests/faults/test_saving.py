@@ -46,6 +46,17 @@ def test_unhurried_pages_share_one_boot_and_a_hurried_one_does_not_wait():
         assert world.finish(world.send(1), within=120) == ["complete"]
 
 
+@pytest.mark.parametrize(("pages", "is_hurried", "boots"), [(24, False, 1), (24, True, 3), (400, False, 2)])
+def test_gathered_pages_wake_only_the_workers_that_are_worth_a_boot(pages, is_hurried, boots):
+    with world_with({"gather_seconds": 1800}, Workers(200, 12)) as world:
+        if is_hurried:
+            world.send(pages)
+        else:
+            world.stack.s3.put_object(world.stack.bucket, "inbox/a", file_of(pages).content)
+        assert world.run(3000, lambda: len(world.workers.read) == pages, step=10)
+        assert len(world.workers.started) == boots
+
+
 @pytest.fixture
 def world():
     with open_memory_world(CONFIG, None, Workers(0, 0)) as world:

@@ -25,7 +25,7 @@ def test_a_prefix_is_estimated_read_reported_and_not_read_twice(stack, api, buck
     assert (first.returncode, "3 of 3 files" in first.stderr) == (1, True), first.stderr
     assert bucket.result("court/2024/año 1.pdf")["pages"][1]["text"] == "Costs are reserved"
     link = api.get(f"/v1/batches/{first.stdout.strip()}").json()["report"]["report.json"]
-    assert httpx.get(link).json()["totals"]["files"] == {"complete": 2, "failed": 1}
+    assert httpx.get(link).json()["totals"]["files"] == {"complete": 2, "needs_review": 0, "failed": 1, "skipped": 0}
     assert "3 unchanged; 0 pages" in run(*start, "--wait").stderr
 
     assert run("report", "--prefix", "2024/").returncode == 0
