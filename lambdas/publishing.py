@@ -29,11 +29,10 @@ def check_prefix_fits(prefix: str | None) -> None:
 def publish(services: Services, job: Job, folder: Path, names: list[str]) -> str:
     """Returns the prefix that the folder's files were written under."""
     files, prefix = services.files, _shared_prefix(job)
-    # Cancelling a batch must not replace what an earlier run had read.
-    if _shares_a_prefix(job) and not (job.batch_id and job.ending == CANCELLED):
+    if _shares_a_prefix(job):
         with _one_upload_at_a_time(services, job):
             standing = files.look_up(files.documents_bucket, prefix + RESULT_FILE)
-            if not _has_newer_upload(files, job, standing):
+            if not (_has_newer_upload(files, job, standing) or _gives_way_to(standing, job)):
                 # document.json goes first and comes last, so that it never stands beside another upload's files.
                 files.delete_result(prefix + RESULT_FILE)
                 _remove_all_but(files, prefix, names)
@@ -81,6 +80,19 @@ def result_was_replaced(files: Files, job: Job) -> bool:
     if job.result_prefix is None or job.result_prefix != job.shared_prefix:
         return False
     return not _is_own(files.look_up(files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}"), job)
+
+
+def job_that_wrote(file: Stored | None) -> str | None:
+    """None for a file that is no result under a shared prefix."""
+    return file.metadata.get(_STAMP, "").rpartition("#")[2] or None if file else None
+
+
+def _gives_way_to(standing: Stored | None, job: Job) -> bool:
+    """A batch's run that is cancelled, or cannot read the same file again, must not replace an earlier run's result."""
+    if not (job.batch_id and job.file and standing) or _is_own(standing, job):
+        return False
+    is_same_file = standing.metadata.get(_STAMP, "").startswith(job.file.modified)
+    return job.ending == CANCELLED or (is_same_file and bool(job.error or job.ending))
 
 
 def _one_upload_at_a_time(services: Services, job: Job) -> AbstractContextManager[object]:

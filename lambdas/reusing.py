@@ -30,4 +30,4 @@ def load_earlier(services: Services, job: Job, pages: PageSpool, folder: Path) -
     except (DocumentError, ValueError):
         return False
     is_same = (document.sha256, document.settings.pages) == (job.sha256, job.settings.pages)
-    return is_same and document.status == "complete"
+    return is_same and document.status == "complete" and document.revision == 1

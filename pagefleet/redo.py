@@ -13,6 +13,7 @@ from pagefleet.spool import PageSpool
 _BEYOND_ANY_MODEL = {"corrupt_file", "too_large"}
 # The least share of the other reading's text that one needs. Models differ in what they spell out.
 _SHARE_OF_THE_SAME_MODEL, _SHARE_OF_ANOTHER_MODEL = 0.9, 0.8
+_GAIN_THAT_CLEARS = {"cut_off": 1, "ink_not_read": 1.05}
 
 
 def pages_to_redo(named: str | None, flagged: str, page_count: int | None) -> str:
@@ -78,6 +79,10 @@ def better(earlier: PageResult | None, new: PageResult, used: Settings) -> PageR
 
 
 def _compare(earlier: PageResult, new: PageResult) -> tuple[tuple[PageResult, PageResult], str]:
+    if earlier.status == new.status == "failed":
+        return (earlier, new), "it failed too"
+    if _cannot_show_it_is_whole(new, earlier):
+        return (earlier, new), "it has no boxes to check, and no more text than a reading that lacks some"
     least = _SHARE_OF_THE_SAME_MODEL if earlier.model == new.model else _SHARE_OF_ANOTHER_MODEL
     for one, other in ((earlier, new), (new, earlier)):
         # What was sound does not give way to a flagged reading, however long.
@@ -93,6 +98,11 @@ def _compare(earlier: PageResult, new: PageResult) -> tuple[tuple[PageResult, Pa
         if measure(earlier) != measure(new):
             return ((earlier, new) if measure(earlier) > measure(new) else (new, earlier)), why
     return (new, earlier), "the later reading is as good"
+
+
+def _cannot_show_it_is_whole(new: PageResult, earlier: PageResult) -> bool:
+    needed = max((_GAIN_THAT_CLEARS.get(reason.code, 0) for reason in earlier.reasons), default=0)
+    return bool(needed) and new.diagnostics.get("boxes") is False and _letters(new) <= needed * _letters(earlier)
 
 
 def _letters(page: PageResult) -> int:

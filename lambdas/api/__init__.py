@@ -139,17 +139,27 @@ def get_batch(batch_id: str) -> Response[str]:
     return _show_batch(batch_id, 200)
 
 
-@app.post("/v1/batches/<batch_id>/<action>")
-def change_batch(batch_id: str, action: str) -> Response[str]:
-    batch = _own_batch(batch_id)
-    if action == "redo":
-        redo_batch(services(), batch, _body(BatchRedo))
-    elif action == "resume":
-        steer(services(), batch, "running", _body(BatchResume).budget_usd)
-    elif action in ("pause", "cancel"):
-        steer(services(), batch, "paused" if action == "pause" else "cancelled")
-    else:
-        raise PagefleetError("not_found", "A batch has pause, resume, cancel and redo.")
+@app.post("/v1/batches/<batch_id>/pause")
+def pause_batch(batch_id: str) -> Response[str]:
+    steer(services(), _own_batch(batch_id), "paused")
+    return _show_batch(batch_id, 202)
+
+
+@app.post("/v1/batches/<batch_id>/resume")
+def resume_batch(batch_id: str) -> Response[str]:
+    steer(services(), _own_batch(batch_id), "running", _body(BatchResume).budget_usd)
+    return _show_batch(batch_id, 202)
+
+
+@app.post("/v1/batches/<batch_id>/cancel")
+def cancel_batch(batch_id: str) -> Response[str]:
+    steer(services(), _own_batch(batch_id), "cancelled")
+    return _show_batch(batch_id, 202)
+
+
+@app.post("/v1/batches/<batch_id>/redo")
+def post_batch_redo(batch_id: str) -> Response[str]:
+    redo_batch(services(), _own_batch(batch_id), _body(BatchRedo))
     return _show_batch(batch_id, 202)
 
 

@@ -12,7 +12,7 @@ from lambdas.stores.batches import Batch
 from lambdas.stores.files import password_key
 from lambdas.stores.jobs import derived_job_id
 from pagefleet.batches import BatchRedo, BatchRequest, BatchStatus, BatchView
-from pagefleet.deployment import BATCH_RESULTS, INBOX, JOB_RESULTS
+from pagefleet.deployment import BATCH_RESULTS, INBOX, INBOX_RESULTS, JOB_RESULTS
 from pagefleet.errors import PagefleetError
 from pagefleet.options import Options
 from pagefleet.report import REPORT_FILES
@@ -29,10 +29,10 @@ def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
     ledger = derived_job_id(owner, "batch", bucket, prefix, out or "")
     earlier = None if request.dry_run else services.batches.get(ledger)
     if earlier and not earlier.finished:
-        if earlier.options != _without_password(request.options) or earlier.wanted == "cancelled":
-            raise PagefleetError(
-                "not_finished", "This batch is under way with other options. Cancel it, or let it end."
-            )
+        is_the_same = earlier.mode == "read" and earlier.options == _without_password(request.options)
+        if not is_the_same or earlier.wanted == "cancelled":
+            message = "This batch is being redone, cancelled, or read with other options. Let it end, or cancel it."
+            raise PagefleetError("not_finished", message)
         steer(services, earlier, "running", request.budget_usd)
         return ledger
     fields = {"id": uuid.uuid4().hex if request.dry_run else ledger, "owner": owner, "bucket": bucket, "prefix": prefix}
@@ -88,8 +88,9 @@ def _out_prefix(services: Services, out: str | None, source_bucket: str, source_
         return None
     bucket, prefix = _place("out", out)
     prefix, ours = prefix.rstrip("/") + "/", services.files.documents_bucket
-    if bucket != ours or prefix.startswith(("/", INBOX, JOB_RESULTS, BATCH_RESULTS)) or ".." in prefix.split("/"):
-        message = f"`out` must be a folder of s3://{ours}/, outside {INBOX}, {JOB_RESULTS} and {BATCH_RESULTS}."
+    taken = INBOX, INBOX_RESULTS, JOB_RESULTS, BATCH_RESULTS
+    if bucket != ours or prefix.startswith(("/", *taken)) or ".." in prefix.split("/"):
+        message = f"`out` must be a folder of s3://{ours}/, outside {', '.join(taken)}."
         raise PagefleetError("invalid_request", message)
     if source_bucket == ours and f"{source_prefix}/".startswith(prefix):
         raise PagefleetError("invalid_request", "`out` may lie inside the source, but may not be it or hold it.")
@@ -100,7 +101,7 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
     progress = Progress.model_validate(services.batches.progress(batch))
     status, (pages_rate, files_rate) = _status(batch, progress), progress.rates()
     settled = sum(progress.files.values())
-    total = settled + len(progress.active) if progress.is_fed and not progress.cancelled else None
+    total = settled + len(progress.active) if progress.is_fed else None
     total = progress.files_total if total is None and progress.is_counted else total
     is_moving = status == "running" and total is not None and files_rate > 0
     has_report = batch.finished and batch.mode != "estimate"

@@ -53,7 +53,7 @@ def _advance(services: Services, batch: Batch, progress: Progress) -> None:
     feeder = Feeder(services, batch, progress)
     feeder.take_in_finished()
     try:
-        if not (progress.cancelled or progress.error):
+        if not (progress.error or (progress.cancelled and batch.mode == "estimate")):
             if batch.mode != "redo":
                 count_some(services, batch, progress)
             if batch.mode == "estimate":
@@ -62,7 +62,7 @@ def _advance(services: Services, batch: Batch, progress: Progress) -> None:
             feeder.feed()
     except PagefleetError as error:  # The prefix cannot be listed, or a deploy has taken the model away.
         progress.error = error.reason
-    progress.is_fed |= progress.cancelled or progress.error is not None
+    progress.is_fed |= progress.error is not None
     if batch.mode == "estimate":
         progress.is_over = True
     elif progress.is_fed and not progress.active:

@@ -5,7 +5,6 @@ import statistics
 import time
 from collections import Counter
 
-from lambdas.batches.ledger import reading_of, standing_entry
 from lambdas.batches.listing import name_of, name_refusal
 from lambdas.batches.progress import Progress, Sampled
 from lambdas.environment import Services
@@ -39,8 +38,6 @@ def _pages_to_read(services: Services, batch: Batch, key: str) -> int:
     if (file := services.files.look_up(batch.bucket, key)) is None:
         raise DocumentError("source_unreadable", "The stack may not read this file, or it has been deleted.")
     settings = services.config.settings_for(batch.options)
-    if standing_entry(services, batch, name_of(batch, key), reading_of(file, settings)):
-        return 0
     password = services.files.password_of(batch.id) if batch.has_password else None
     with scratch_folder() as folder:
         services.files.download(file, folder / "source")
@@ -49,17 +46,20 @@ def _pages_to_read(services: Services, batch: Batch, key: str) -> int:
 
 
 def _scaled_up(services: Services, batch: Batch, progress: Progress, sample: list[Sampled]) -> Estimate:
-    counts, candidates = [one.pages or 0 for one in sample], progress.files_total - sum(progress.refused.values())
+    counts = [one.pages or 0 for one in sample]
+    candidates = progress.files_total - progress.unchanged - sum(progress.refused.values())
     weight = candidates / max(1, len(sample))
     pages = round(weight * sum(counts))
     spread = statistics.stdev(counts) if len(counts) > 1 else 0
-    error = 2 * spread * math.sqrt(weight * (candidates - len(sample)))
+    # A sample whose files are all alike still says little of the rest.
+    error = max(2 * spread * math.sqrt(weight * (candidates - len(sample))), weight * (candidates > len(sample)))
     found = Counter(one.refusal for one in sample if one.refusal)
     refused = Counter(progress.refused) + Counter({code: round(weight * count) for code, count in found.items()})
 
     model = services.config.settings_for(batch.options).model
     fleet, seen = services.config.models[model].fleet, services.fleets.get(model).state.sighting
     rounds, one_round = math.ceil(pages / fleet.pages_per_worker), round_seconds(fleet, seen)
+    bytes_to_read = progress.bytes_total * candidates / max(1, progress.files_total)
     workers = min(fleet.max_workers, rounds)
     origin = "as its workers last reported" if seen.is_measured else "by the fleet's seconds_per_page"
     return Estimate(
@@ -72,13 +72,14 @@ def _scaled_up(services: Services, batch: Batch, progress: Progress, sample: lis
         refused_files=progress.refused_files,
         seconds=round(seen.boot_seconds + rounds / workers * one_round) if workers else 0,
         gpu_usd=round((rounds * one_round + workers * seen.boot_seconds) * fleet.usd_per_second, 2),
-        aws_usd=round(pages * _AWS_USD_A_PAGE + bool(pages) * progress.bytes_total * _EGRESS_USD_A_BYTE, 2),
+        aws_usd=round(pages * _AWS_USD_A_PAGE + bytes_to_read * _EGRESS_USD_A_BYTE, 2),
         assumptions=[
             f"A page takes {one_round / fleet.pages_per_worker:.2f} s of a {model} worker, {origin}.",
             f"{workers} workers at ${3600 * fleet.usd_per_second:.2f} an hour each boot once.",
             f"A boot takes {seen.boot_seconds:.0f} s.",
             f"AWS costs ${1000 * _AWS_USD_A_PAGE:.2f} a thousand pages, and ${1e9 * _EGRESS_USD_A_BYTE:.2f} a GB.",
-            "Files that were read before count no pages. Fallbacks, duplicates and text layers are not foreseen.",
+            f"{progress.unchanged:,} files were read before, and count no pages.",
+            "Fallbacks, duplicates and text layers are not foreseen.",
             "A few very long files that the sample missed can put the pages beyond the stated error.",
         ],
     )

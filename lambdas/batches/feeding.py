@@ -2,14 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import TypeVar
 
-from lambdas.batches.ledger import reading_of, record_of, standing_entry
-from lambdas.batches.listing import list_some, name_of, why_skipped
+from lambdas.batches.ledger import reading_of, record_of, standing_entry, with_failed_redo
+from lambdas.batches.listing import in_threads, list_some, name_of, why_skipped
 from lambdas.batches.progress import Progress
 from lambdas.environment import Services
 from lambdas.redo_starting import start_redo
@@ -23,22 +21,15 @@ from pagefleet.deployment import BACKLOG
 from pagefleet.errors import PagefleetError
 from pagefleet.jobs import RedoRequest
 from pagefleet.report.records import FileRecord
-from pagefleet.results import Settings
-
-T = TypeVar("T")
-R = TypeVar("R")
+from pagefleet.results import Reason, Settings
 
 # The window holds so many files for each of the fleet's slots, which is some minutes' work if each has one page.
 _FILES_A_SLOT, _LEAST_WINDOW, _MOST_WINDOW = 8, 200, 5000
 _MOST_BYTES_A_STEP = 2 * 2**30
 _LISTINGS_A_STEP = 5
 _WORKING_SECONDS = 120
-_THREADS = 16
-
-
-def _each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    with ThreadPoolExecutor(_THREADS) as threads:
-        return list(threads.map(function, items))
+_NOT_REACHED = Reason(code="cancelled", message="The batch was cancelled before it came to this file.")
+_JOB_GONE = Reason(code="not_found", message="Its job has been deleted.")
 
 
 class Feeder:
@@ -58,9 +49,9 @@ class Feeder:
 
     def take_in_finished(self) -> None:
         progress, jobs = self._progress, self._services.jobs
-        found = [job for job in _each(jobs.get, progress.active) if job]
+        found = [job for job in in_threads(jobs.get, progress.active) if job]
         progress.active, progress.pages_of_active, finished = [], 0, []
-        for job, redo in zip(found, _each(jobs.running_redo, found), strict=True):
+        for job, redo in zip(found, in_threads(jobs.running_redo, found), strict=True):
             if moving := [one for one in (job, redo) if one and one.is_running]:
                 self._moving += moving
                 progress.active.append(job.id)
@@ -68,13 +59,14 @@ class Feeder:
             else:
                 finished.append(job)
                 progress.pages_of_finished += job.pages_redone if self._batch.mode == "redo" else job.pages_done
-        self._count(_each(self._settle, finished))
+        self._count(in_threads(self._settle, finished))
 
     def _settle(self, job: Job) -> Entry:
         assert job.file
         earlier = self._services.batches.entry(self._batch, job.name) if self._batch.mode == "redo" else None
         reading = earlier.reading if earlier else job.fingerprint or ""
-        return self._save(Entry(record=record_of(self._services, job), run=self._batch.run, reading=reading))
+        entry = Entry(record=record_of(self._services, job), run=self._batch.run, reading=reading)
+        return self._save(with_failed_redo(entry, job.redo_error) if earlier and job.redo_error else entry)
 
     def _save(self, entry: Entry) -> Entry:
         self._services.batches.save_entry(self._batch, entry)
@@ -84,8 +76,9 @@ class Feeder:
         self._progress.files = dict(Counter(self._progress.files) + Counter(one.record.outcome for one in entries))
 
     def feed(self) -> None:
+        """Once cancelled it starts nothing, but goes on to the end so that the report names every file."""
         batch, progress, most_bytes = self._batch, self._progress, _MOST_BYTES_A_STEP
-        if progress.is_fed or batch.wanted != "running" or batch.held:
+        if progress.is_fed or ((batch.wanted != "running" or batch.held) and not progress.cancelled):
             return
         fleet = self._services.config.models[self._settings.model].fleet
         window = min(_MOST_WINDOW, max(_LEAST_WINDOW, _FILES_A_SLOT * fleet.max_workers * fleet.pages_per_worker))
@@ -93,7 +86,7 @@ class Feeder:
         unread = sum((job.pages_total or _FILES_A_SLOT) - job.pages_done for job in self._moving)
         window = window if unread < _FILES_A_SLOT * window else 0
         for _ in range(_LISTINGS_A_STEP):
-            room = window - len(progress.active)
+            room = 1 if progress.cancelled else window - len(progress.active)
             if progress.is_fed or room < 1 or most_bytes <= 0 or time.monotonic() > self._stop_at:
                 return
             most_bytes -= self._feed_redos(room) if batch.mode == "redo" else self._feed_files(room, most_bytes)
@@ -102,12 +95,12 @@ class Feeder:
         """Returns the bytes of the files that it started."""
         progress = self._progress
         files, following = list_some(self._services, self._batch, progress.fed_to or "")
-        entries = _each(self._without_reading, files)
+        entries = in_threads(self._without_reading, files)
         fresh = [index for index, entry in enumerate(entries) if entry is None]
         sizes = list(accumulate((files[index].size for index in fresh), initial=0))
         taken = [index for place, index in enumerate(fresh[:room]) if sizes[place] < most_bytes]
         end = fresh[len(taken)] if len(taken) < len(fresh) else len(files)
-        progress.active += _each(self._start, [files[index] for index in taken])
+        progress.active += in_threads(self._start, [files[index] for index in taken])
         self._keep([entry for entry in entries[:end] if entry])
         progress.fed_to = following if end == len(files) else files[end - 1].key
         progress.is_fed = progress.fed_to is None
@@ -115,13 +108,15 @@ class Feeder:
 
     def _without_reading(self, file: Stored) -> Entry | None:
         name = name_of(self._batch, file.key)
-        if reason := why_skipped(self._services, self._batch, file):
-            return Entry(record=FileRecord(name=name, outcome="skipped", reason=reason), run=0, reading="")
-        return standing_entry(self._services, self._batch, name, reading_of(file, self._settings))
+        if not (reason := why_skipped(self._services, self._batch, file)):
+            standing = standing_entry(self._services, self._batch, name, reading_of(file, self._settings))
+            if standing or not self._progress.cancelled:
+                return standing
+        return Entry(record=FileRecord(name=name, outcome="skipped", reason=reason or _NOT_REACHED), run=0, reading="")
 
     def _keep(self, entries: list[Entry]) -> None:
         self._progress.unchanged += sum(entry.record.outcome != "skipped" for entry in entries)
-        self._count(_each(self._save, [entry.model_copy(update={"run": self._batch.run}) for entry in entries]))
+        self._count(in_threads(self._save, [entry.model_copy(update={"run": self._batch.run}) for entry in entries]))
 
     def _start(self, file: Stored) -> str:
         batch, name = self._batch, name_of(self._batch, file.key)
@@ -150,25 +145,27 @@ class Feeder:
         batch, progress = self._batch, self._progress
         listed = self._services.batches.entries(batch, progress.fed_to, 1000)
         current = [entry for entry in listed if entry.run >= batch.run - 1]
-        flagged = [entry for entry in current if entry.record.flags][:room]
+        flagged = [entry for entry in current if entry.record.flags and not progress.cancelled][:room]
         current = current[: current.index(flagged[-1]) + 1] if len(flagged) == room else current
-        started = dict(zip((entry.record.name for entry in flagged), _each(self._start_redo, flagged), strict=True))
-        progress.active += filter(None, started.values())
-        self._keep([entry for entry in current if not started.get(entry.record.name)])
+        starts = in_threads(self._start_redo, flagged)
+        progress.active += [one for one in starts if isinstance(one, str)]
+        tried = {entry.record.name for entry in flagged}
+        refused = [one for one in starts if isinstance(one, Entry)]
+        self._keep(refused + [entry for entry in current if entry.record.name not in tried])
         progress.is_fed = not listed
         progress.fed_to = (current if len(flagged) == room else listed)[-1].record.name if listed else None
         return 0
 
-    def _start_redo(self, entry: Entry) -> str | None:
-        """None for a file whose job or result is gone, or that is being redone already."""
+    def _start_redo(self, entry: Entry) -> str | Entry:
+        """The job's id, or the entry with why it cannot be redone."""
         batch, job = self._batch, self._services.jobs.get(entry.record.job_id or "")
         if job is None or job.deleted_at:
-            return None
+            return with_failed_redo(entry, _JOB_GONE)
         request = RedoRequest(options=batch.options.model_copy(update={"password": self._password}))
         try:
             start_redo(self._services, job, request, f"{batch.id} {batch.run}", batch.id)
-        except PagefleetError:
-            return None
+        except PagefleetError as error:
+            return with_failed_redo(entry, error.reason)
         return job.id
 
     def cancel(self) -> None:
@@ -176,7 +173,7 @@ class Feeder:
             self._services.jobs.mark_ending(job.id, CANCELLED)
             self._services.queues.ask_assemble(job.id)
 
-        _each(stop, [job for job in self._moving if job.ending is None])
+        in_threads(stop, [job for job in self._moving if job.ending is None])
 
     def release_held_pages(self) -> None:
         """Queues again as many as the budget has room for."""

@@ -1,15 +1,17 @@
 """What a batch's ledger says of a file."""
 
 from lambdas.environment import Services
+from lambdas.publishing import job_that_wrote
 from lambdas.stores.batches import Batch, Entry
 from lambdas.stores.files import Stored
 from lambdas.stores.jobs import Job, derived_job_id
 from pagefleet.exports import RESULT_FILE
 from pagefleet.report.records import FileRecord, outcome_of
-from pagefleet.results import Settings
+from pagefleet.results import Reason, Settings
 
+_REDO_FAILED = "redo_failed"
 # Reading the same bytes again would end the same way.
-_LASTING_FAULTS = {"corrupt_file", "empty_file", "unsupported_format"}
+_LASTING_FAULTS = {"corrupt_file", "empty_file", "unsupported_format", _REDO_FAILED}
 
 
 def reading_of(file: Stored, settings: Settings) -> str:
@@ -17,7 +19,7 @@ def reading_of(file: Stored, settings: Settings) -> str:
 
 
 def standing_entry(services: Services, batch: Batch, name: str, reading: str) -> Entry | None:
-    """The file's entry, unless it is new, changed or unfinished, or its result is gone."""
+    """The file's entry, unless it is new, changed or unfinished, or its result is gone or replaced."""
     entry = services.batches.entry(batch, name) if batch.options.reuse is not False else None
     if entry is None or entry.reading != reading or entry.record.result is None:
         return None
@@ -25,8 +27,13 @@ def standing_entry(services: Services, batch: Batch, name: str, reading: str) ->
     unread = [kind.split()[1:2] for kind in record.flags if kind.split()[0] in ("failed", "not_read")]
     if not {code for codes in unread for code in codes or [""]} | set(filter(None, record.why[:1])) <= _LASTING_FAULTS:
         return None
-    key = entry.record.result.removeprefix(f"s3://{services.files.documents_bucket}/") + RESULT_FILE
-    return entry if services.files.look_up(services.files.documents_bucket, key) else None
+    result = services.files.look_up(services.files.documents_bucket, f"{batch.out}{name}/{RESULT_FILE}")
+    return entry if job_that_wrote(result) == record.job_id else None
+
+
+def with_failed_redo(entry: Entry, cause: Reason) -> Entry:
+    reason = Reason(code=_REDO_FAILED, message=f"{cause.code}: {cause.message}")
+    return entry.model_copy(update={"record": entry.record.model_copy(update={"reason": reason})})
 
 
 def record_of(services: Services, job: Job) -> FileRecord:

@@ -1,10 +1,15 @@
 """A batch's files, a thousand keys at a time."""
 
+import time
 from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
+from lambdas.batches.ledger import reading_of, standing_entry
 from lambdas.batches.progress import Progress, Sampled
 from lambdas.environment import Services
-from lambdas.publishing import check_prefix_fits
+from lambdas.publishing import check_prefix_fits, job_that_wrote
 from lambdas.sources import OUR_PREFIXES, may_read
 from lambdas.stores.batches import Batch
 from lambdas.stores.files import Stored
@@ -18,11 +23,20 @@ from pagefleet.exports import RESULT_FILE, SINGLE_FILES, is_table
 from pagefleet.report import REPORT_FILES
 from pagefleet.results import Reason
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 SAMPLE_SIZE = 200
-_COUNTING_CALLS = 20
+_COUNTING_CALLS, _COUNTING_SECONDS = 20, 60
+_THREADS = 16
 _MOST_NAMED_BYTES = 60_000
 _LAST_CHARACTER = "\U0010ffff"
 _ARCHIVED = Reason(code="archived", message="It is in a Glacier class. Unless it has been restored, it cannot be read.")
+
+
+def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    with ThreadPoolExecutor(_THREADS) as threads:
+        return list(threads.map(function, items))
 
 
 def list_some(services: Services, batch: Batch, after_key: str) -> tuple[list[Stored], str | None]:
@@ -31,17 +45,19 @@ def list_some(services: Services, batch: Batch, after_key: str) -> tuple[list[St
     ours = (batch.out, *OUR_PREFIXES) if batch.bucket == services.files.documents_bucket else ()
     last = files[-1].key if files else after_key
     following = next((prefix + _LAST_CHARACTER for prefix in ours if last.startswith(prefix)), last)
-    theirs = [file for file in files if not (file.key.startswith(ours) or _is_a_result(services, file))]
+    are_ours = in_threads(lambda file: file.key.startswith(ours) or _is_a_result(services, file), files)
+    theirs = [file for file, is_ours in zip(files, are_ours, strict=True) if not is_ours]
     return theirs, following if has_more else None
 
 
 def _is_a_result(services: Services, file: Stored) -> bool:
-    """Of another batch, or copied here. A scan may well be called document.pdf, but then it has no result beside it."""
+    """Of another batch, or copied here. A scan may well be called document.pdf, but no result of ours is beside it."""
     parts = file.key.split("/")
     if "/".join(parts[-2:]) in [BATCH_REPORT + name for name in REPORT_FILES]:
         return True
     depth = 1 if parts[-1] in SINGLE_FILES else 2 if is_table("/".join(parts[-2:])) else 0
-    return depth > 0 and services.files.look_up(file.bucket, "/".join([*parts[:-depth], RESULT_FILE])) is not None
+    beside = services.files.look_up(file.bucket, "/".join([*parts[:-depth], RESULT_FILE])) if depth else None
+    return job_that_wrote(beside) is not None
 
 
 def name_of(batch: Batch, key: str) -> str:
@@ -58,6 +74,7 @@ def why_skipped(services: Services, batch: Batch, file: Stored) -> Reason | None
 
 
 def count_some(services: Services, batch: Batch, progress: Progress) -> None:
+    stop_at = time.monotonic() + _COUNTING_SECONDS
     for _ in range(0 if progress.is_counted else _COUNTING_CALLS):
         files, following = list_some(services, batch, progress.counted_to)
         progress.files_total += len(files)
@@ -65,14 +82,21 @@ def count_some(services: Services, batch: Batch, progress: Progress) -> None:
         if batch.mode == "estimate":
             _sample(services, batch, progress, files)
         progress.counted_to, progress.is_counted = following or "", following is None
-        if progress.is_counted:
+        if progress.is_counted or time.monotonic() > stop_at:
             return
 
 
 def _sample(services: Services, batch: Batch, progress: Progress, files: list[Stored]) -> None:
     """The keys with the least hashes are a fair sample, however the listing is cut into steps."""
-    for file in files:
-        if reason := _seen_in_the_listing(services, batch, file):
+    settings, has_run = services.config.settings_for(batch.options), services.batches.get(batch.ledger) is not None
+
+    def is_read(file: Stored) -> bool:
+        return has_run and bool(standing_entry(services, batch, name_of(batch, file.key), reading_of(file, settings)))
+
+    for file, is_unchanged in zip(files, in_threads(is_read, files), strict=True):
+        if is_unchanged:
+            progress.unchanged += 1
+        elif reason := _seen_in_the_listing(services, batch, file):
             progress.refused = dict(Counter(progress.refused) + Counter([reason.code]))
             name_refusal(progress, name_of(batch, file.key), reason)
         else:

@@ -23,7 +23,7 @@ def report_some(services: Services, batch: Batch, progress: Progress) -> None:
             additions[name] += text
 
     if progress.report is None:
-        stopped = ", cancelled before its end" if progress.cancelled and progress.fed_to else ""
+        stopped = ", cancelled" if progress.cancelled else ""
         progress.report = Report(title=f"{batch.source}{stopped}")
         append(progress.report.beginning())
     for _ in range(_READS_A_STEP):

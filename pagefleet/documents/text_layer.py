@@ -20,7 +20,7 @@ _SCALE, _CHECK_SCALE = 200 / 72, 0.3  # The second is of the first.
 _LARGEST_PAGE = 1700  # In points.
 _FEWEST_LETTERS, _FEWEST_OF_A_FONT = 40, 25
 _MOST_SLANT = 0.3  # In radians. An upright font that is sheared into italics counts as turned.
-_MOST_PICTURE_SHARE, _MOST_OTHER_INK, _MOST_INKLESS_LINES = 0.03, 0.15, 0.02
+_MOST_OTHER_INK, _MOST_INKLESS_LINES = 0.15, 0.02
 _VOWELS = set("aeiouyаеиоуыэюяіαεηιουω")
 _COMMON = _VOWELS | set("nrstlнтрслντσρ")
 _ADDRESS = re.compile(r"https?://|www\.")
@@ -62,15 +62,18 @@ def page_from_text_layer(page_file: bytes, number: int) -> PageResult | None:
 
 
 def _is_born_digital(page: pdfium.PdfPage) -> bool:
-    """No picture that could hold text, and no text that is only there to be searched."""
-    pictures, (width, height) = 0.0, page.get_size()
-    for part in page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE, pdfium.raw.FPDF_PAGEOBJ_TEXT]):
-        if part.type == pdfium.raw.FPDF_PAGEOBJ_IMAGE:
-            left, bottom, right, top = part.get_bounds()
-            pictures += (right - left) * (top - bottom)
-        elif pdfium.raw.FPDFTextObj_GetTextRenderMode(part) == pdfium.raw.FPDF_TEXTRENDERMODE_INVISIBLE:
+    """No picture, stamp or field, which could hold text, and no text that is only there to be searched."""
+    for index in range(pdfium.raw.FPDFPage_GetAnnotCount(page)):
+        annotation = pdfium.raw.FPDFPage_GetAnnot(page, index)
+        kind = pdfium.raw.FPDFAnnot_GetSubtype(annotation)
+        pdfium.raw.FPDFPage_CloseAnnot(annotation)
+        if kind != pdfium.raw.FPDF_ANNOT_LINK:
             return False
-    return bool(pictures <= _MOST_PICTURE_SHARE * width * height)
+    return not any(
+        part.type == pdfium.raw.FPDF_PAGEOBJ_IMAGE
+        or pdfium.raw.FPDFTextObj_GetTextRenderMode(part) == pdfium.raw.FPDF_TEXTRENDERMODE_INVISIBLE
+        for part in page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE, pdfium.raw.FPDF_PAGEOBJ_TEXT])
+    )
 
 
 def _words(page: pdfium.PdfPage, places: pdfium.PdfPosConv) -> list[_Word] | None:
@@ -136,7 +139,7 @@ def _lines(words: list[_Word]) -> Iterator[Line]:
 
 
 def _is_all_the_ink(image: Image.Image, lines: list[Line]) -> bool:
-    """Each line is to be seen, and little else is: no stamp, filled field or lettering drawn as shapes."""
+    """Each line is to be seen, and little else is beyond some rules: lettering may be drawn as shapes."""
     ink = image.point(lambda shade: 255 * (shade < 200))
     rest, inkless = ink.copy(), 0
     for x0, y0, x1, y1 in ([round(edge * _CHECK_SCALE) for edge in line.bbox] for line in lines):

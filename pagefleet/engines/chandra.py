@@ -62,7 +62,7 @@ def _parse_div(width: int, height: int, markup: str) -> Block | None:
         return None
     label = _RENAMED.get(named[1], named[1].replace("-", "")) if named else "Text"
     html = re.sub(r"<[A-Za-z][^<>]*>", lambda tag: _BOX.sub("", tag[0]), div[2])
-    if label not in PICTURE_LABELS:
+    if label not in (*PICTURE_LABELS, "BlankPage"):
         return Block(label=label, bbox=bbox, text=html_to_text(html), html=html)
     # chandra describes a picture in words of its own, which are not the page's text.
     alt = re.search(r"""<img\b[^<>]*\salt=(["'])(.*?)\1""", html, re.DOTALL)

@@ -47,6 +47,7 @@ def _parse_page(reply: str, _width: int, _height: int) -> ParsedPage:
     is_cut_in_front_matter = not front and re.fullmatch(r"\s*---(\n\w*(:.*)?)*-{0,2}", reply.rstrip("\n-"))
     start = front.end() if front and "primary_language" in front[1] else len(reply) if is_cut_in_front_matter else 0
     page = ParsedPage(list(markdown_blocks(reply, start)), recognised=fields is not None)
+    page.malformed = reply.rfind("<table") > reply.rfind("</table>")
     if fields:
         page.diagnostics = {"front_matter": fields}
         if not fields["is_rotation_valid"]:

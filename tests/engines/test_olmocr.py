@@ -8,6 +8,7 @@ from PIL import Image
 
 from pagefleet.engines.olmocr import dialect
 from pagefleet.engines.served.loops import find_loop
+from pagefleet.engines.served.page import Outcome
 from tests.engines.conftest import LINES
 from tests.served.conftest import attempts, codes
 from tests.support.files import difference
@@ -55,6 +56,9 @@ def test_front_matter_is_taken_as_olmocrs_own_parser_takes_it(reply):
         ("| A | B |\n|---|---|\n| 1 | 2 |", "Table", "A\tB\n1\t2"),
         ("\\[\na_1 * b_2\n- c_3 * d < e\n\\]", "Equation", "a_1 * b_2 - c_3 * d < e"),
         ("Costs of $5 or $6, <name> and [1](a)", "Text", "Costs of $5 or $6, <name> and [1](a)"),
+        *[(text, "Text", text) for text in ("1998.", "1. 2. 2019 hearing", "Size 2*3*4 cm", "> 5 mg")],
+        ("- 250.00\n- Costs", "ListGroup", "- 250.00\nCosts"),
+        ("| A |\n|---|\n| 1 | 2 |", "Text", "| A |\n|---|\n| 1 | 2 |"),
         ("[1]: Smith", "Text", "[1]: Smith"),
         ("<script>x</script>", "Text", "<script>x</script>"),
         ("![A seal](page_1_2_3_4.png)", "Picture", ""),
@@ -62,6 +66,20 @@ def test_front_matter_is_taken_as_olmocrs_own_parser_takes_it(reply):
 )
 def test_markdown_becomes_blocks_with_no_box_and_no_word_lost(body, label, text):
     assert [(block.label, block.text, block.bbox) for block in blocks(body)] == [(label, text, None)]
+
+
+def test_a_table_that_is_left_open_is_malformed():
+    assert [dialect().parse_page(f"{GOOD}<table><tr><td>1{end}", 1, 1).malformed for end in ("", "</table>")] == [
+        True,
+        False,
+    ]
+
+
+def test_a_whole_retry_with_less_than_a_cut_reply_had_is_not_trusted():
+    words = [f"{first}{second}" for first in "abcdefgh" for second in "abcdefgh"]
+    cut, most, all_ = (Outcome(blocks(" ".join(words[:count]))) for count in (60, 40, 64))
+    cut.fault = "cap"
+    assert (most.lost_the_words_of(cut), all_.lost_the_words_of(cut)) == (True, False)
 
 
 def test_a_reply_cut_inside_its_front_matter_has_no_text():

@@ -178,6 +178,65 @@ def test_a_cancelled_batch_has_its_report_and_keeps_an_earlier_runs_results(worl
     assert promise.check_document(world.stack, f"{out}000.tif/", file_of(2, 0))["status"] == "complete"
 
 
+def test_a_cancelled_run_names_the_files_that_it_never_came_to(world, monkeypatch):
+    monkeypatch.setattr(feeding, "_MOST_WINDOW", 2)
+    put(world, rulings(6))
+    world.workers.more = CUT
+    batch = start(world)
+    world.settle()
+    world.api("POST", f"/v1/batches/{batch}/cancel")
+    assert [file["reason"]["code"] for file in report_of(world, settled(world, batch))["files"]] == ["cancelled"] * 6
+    settled(world, start(world))
+    world.api("POST", f"/v1/batches/{batch}/redo")
+    assert world.request("POST", "/v1/batches", json={"source": "s3://scans/court/"}).json()["code"] == "not_finished"
+    world.api("POST", f"/v1/batches/{batch}/cancel")
+    assert settled(world, batch)["files"] == {"needs_review": 6}
+
+
+def test_a_source_that_cannot_be_fetched_again_keeps_its_result_and_says_so(world):
+    put(world, rulings(1))
+    world.workers.more = CUT
+    view = settled(world, batch := start(world))
+    key = view["out"].partition(f"{world.stack.bucket}/")[2] + "000.tif/document.json"
+    result = world.stack.s3.buckets[world.stack.bucket][key]
+    world.stack.s3.buckets["scans"]["court/000.tif"].kind = "GLACIER"
+    world.api("POST", f"/v1/batches/{batch}/redo")
+    (file,) = report_of(world, settled(world, batch))["files"]
+    assert (file["reason"]["code"], file["reason"]["message"].split(":")[0]) == ("redo_failed", "source_unreadable")
+    assert settled(world, start(world, options={"formats": ["hocr"]}))["files"] == {"failed": 1}
+    assert world.stack.s3.buckets[world.stack.bucket][key] is result
+
+
+def test_a_scan_beside_someone_elses_document_json_is_read(world):
+    put(world, {"1/document.pdf": file_of(1).content, "1/document.json": b'{"court": "x"}'})
+    assert settled(world, start(world))["files"] == {"complete": 1, "failed": 1}
+
+
+def test_a_result_that_another_batch_has_replaced_is_not_unchanged(world):
+    put(world, {"a/1": file_of(1, 1).content, "b/1": file_of(3, 2).content})
+    for folder in "aba":
+        view = settled(world, start(world, source=f"s3://scans/court/{folder}/", out=f"s3://{world.stack.bucket}/t"))
+    assert view["files_unchanged"] == 0
+    promise.check_document(world.stack, "t/1/", file_of(1, 1))
+
+
+def test_a_dry_run_samples_only_the_files_that_would_be_read(world, monkeypatch):
+    monkeypatch.setattr("lambdas.batches.listing.SAMPLE_SIZE", 2)
+    put(world, rulings(12, pages=1))
+    settled(world, start(world))
+    put(world, {"new.tif": file_of(9, 77).content})
+    estimate = settled(world, start(world, dry_run=True))["estimate"]
+    assert (estimate["pages"], estimate["pages_error"]) == (9, 0)
+
+
+def test_workers_that_cannot_boot_pass_a_budget_only_until_the_pause():
+    with open_memory_world(CONFIG, None, Workers(200, 12, crash=True)) as world:
+        put(world, rulings(3, pages=20))
+        start(world, budget_usd=0.3)
+        world.run(6000, step=20)
+        assert 0.3 < billed(world) < 1
+
+
 @pytest.fixture
 def small_steps(monkeypatch):
     for module, name, value in [

@@ -69,6 +69,13 @@ def read(world, content, headers=None, **options):
     return job
 
 
+def test_a_result_that_a_redo_has_changed_is_not_reused(world):
+    job = read(world, file_of(2).content)
+    world.api("POST", f"/v1/jobs/{job}/redo", json={"options": {"pages": "1", "max_tokens": 99}})
+    world.finish(job)
+    assert world.document(read(world, file_of(2).content))["reused_from"] is None
+
+
 def test_an_identical_file_is_served_from_its_complete_result(world):
     file = file_of(2)
     first, second = read(world, file.content), read(world, file.content, formats="hocr")

@@ -55,7 +55,7 @@ def stack(running_stack):
 
 class Api(httpx.Client):
     def send_file(self, content, name="scan.png", **options):
-        response = self.post("/v1/jobs", params={"filename": name, **options}, content=content)
+        response = self.post("/v1/jobs", params={"filename": name, "reuse": "false", **options}, content=content)
         assert response.status_code == 201, response.text
         return response.json()
 

@@ -16,14 +16,14 @@ def test_a_prefix_is_estimated_read_reported_and_not_read_twice(stack, api, buck
     bucket.put("scans/court/2024/año 1.pdf", pdf(sheet("The appeal is upheld"), sheet("Costs are reserved")))
     bucket.put("scans/court/b.png", encode(sheet("The claim is dismissed")))
     bucket.put("scans/court/notes.pdf", b"not a scan")
-    start = ["batch", "start", f"s3://{bucket.name}/scans/court/", "--out", f"s3://{bucket.name}/results/court"]
+    start = ["batch", "start", f"s3://{bucket.name}/scans/court/", "--out", f"s3://{bucket.name}/texts"]
     estimate = run(*start, "--dry-run").stdout
     assert "Pages to read: 3, give or take 0" in estimate
     assert "notes.pdf: unsupported_format" in estimate
 
     first = run(*start, "--budget", 5, "--wait")
     assert (first.returncode, "3 of 3 files" in first.stderr) == (1, True), first.stderr
-    assert bucket.result("court/2024/año 1.pdf")["pages"][1]["text"] == "Costs are reserved"
+    assert "Costs are reserved" in bucket.get("texts/2024/año 1.pdf/document.txt")
     link = api.get(f"/v1/batches/{first.stdout.strip()}").json()["report"]["report.json"]
     assert httpx.get(link).json()["totals"]["files"] == {"complete": 2, "needs_review": 0, "failed": 1, "skipped": 0}
     assert "3 unchanged; 0 pages" in run(*start, "--wait").stderr

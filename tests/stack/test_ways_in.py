@@ -16,7 +16,7 @@ BLANK = encode(sheet())
 
 
 def upload(api, content, name, **options):
-    job = api.post("/v1/jobs", json={"filename": name, "options": options}).json()
+    job = api.post("/v1/jobs", json={"filename": name, "options": {"reuse": False, **options}}).json()
     assert job["status"] == "awaiting_upload"
     httpx.post(job["upload"]["url"], data=job["upload"]["fields"], files={"file": content}).raise_for_status()
     return job
@@ -24,7 +24,7 @@ def upload(api, content, name, **options):
 
 def from_source(api, bucket, content, name):
     bucket.put(f"scans/{name}", content)
-    return api.post("/v1/jobs", json={"source": f"s3://{bucket.name}/scans/{name}"}).json()
+    return api.post("/v1/jobs", json={"source": f"s3://{bucket.name}/scans/{name}", "options": {"reuse": False}}).json()
 
 
 def without_run_facts(document):

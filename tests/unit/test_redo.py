@@ -44,6 +44,16 @@ def test_a_sound_reading_that_has_lost_most_of_the_text_does_not_win():
     assert better(reading("truncated", 1000), reading("ok", 100)).status == "truncated"
 
 
+@pytest.mark.parametrize(("status", "code"), [("truncated", "cut_off"), ("suspect", "ink_not_read")])
+def test_a_reading_without_boxes_clears_a_flag_for_missing_text_only_with_more_text(status, code):
+    for letters, kept in [(100, status), (120, "ok")]:
+        assert better(reading(status, 100, code), reading("ok", letters, diagnostics={"boxes": False})).status == kept
+
+
+def test_of_two_failures_the_first_stands():
+    assert better(reading("failed", 0, "empty_reply"), reading("failed", 0)).reasons[0].code == "empty_reply"
+
+
 def test_only_the_doubted_part_of_a_reading_does_not_count():
     invented = block("b" * 900, bbox=(0, 500, 9, 509))
     doubt = Reason(code="text_over_no_ink", message="Invented?", places=[invented.bbox])

@@ -1,5 +1,7 @@
 import codecs
+import io
 
+import pikepdf
 import pytest
 
 from pagefleet.documents.text_layer import page_from_text_layer
@@ -40,12 +42,23 @@ def test_any_other_page_is_left_to_a_model(content):
     assert page_from_text_layer(content, 1) is None
 
 
+@pytest.mark.parametrize(("kind", "is_sound"), [("Link", True), ("Stamp", False), ("Image", False)])
+def test_however_small_a_picture_or_an_annotation_may_hold_text(kind, is_sound):
+    with pikepdf.open(io.BytesIO(typed(TEXT))) as pdf, io.BytesIO() as file:
+        if kind == "Image":
+            pdf.pages[0].contents_add(b" q 9 0 0 9 9 9 cm BI /W 1 /H 1 /CS /G /BPC 8 ID a EI Q")
+        else:
+            pdf.pages[0].Annots = [pikepdf.Dictionary(Subtype=pikepdf.Name(f"/{kind}"), Rect=[9, 9, 20, 20])]
+        pdf.save(file)
+        assert (page_from_text_layer(file.getvalue(), 1) is not None) == is_sound
+
+
 @pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus")
 @pytest.mark.parametrize(
     ("name", "is_sound"),
     [
         ("bench/pdfs/test-graphical-text", False),
-        ("bench/pdfs/headers_footers/ffaac214730d2b8c2ec842e3618ccb9c4259_pg1", True),
+        ("bench/pdfs/mathfuncs_colswitch", True),
         ("formats/garbage_text_layer", False),
         ("formats/existing_ocr_layer", False),
     ],

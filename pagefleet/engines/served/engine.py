@@ -112,8 +112,8 @@ async def open_served(
     if model.server is None:
         raise UsageError(
             "server_required",
-            f"The {model.engine} engine reads through a model server. Give its address (--server, or the model's "
-            "`server`), or send the files to a deployment (--api).",
+            f"The {model.engine} engine reads through a model server. Give its address (the model's `server`, or "
+            "--server if it is no fallback), or send the files to a deployment (--api).",
         )
     served = ENGINES[model.engine].served
     assert served

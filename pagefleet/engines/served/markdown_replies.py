@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from html import escape
+from html import escape, unescape
 from itertools import accumulate, pairwise
 
 from markdown_it import MarkdownIt
@@ -16,6 +16,7 @@ _FORMULA = re.compile(r"\\\((.+?)\\\)|\\\[(.+?)\\\]|\$\$(.+?)\$\$", re.DOTALL)
 _DISPLAYED = re.compile(r"^(\\\[.+?\\\]|\$\$.+?\$\$)", re.DOTALL | re.MULTILINE)
 _KNOWN_TAGS = "table|thead|tbody|tfoot|caption|tr|td|th|br|b|i|u|em|strong|sub|sup|p|ul|ol|li"
 _NO_TAG = re.compile(rf"<(?!/?({_KNOWN_TAGS})(\s+[\w-]+=[^<>]*)?\s*/?>)", re.IGNORECASE)
+_HAS_WORDS_OF_ITS_OWN = re.compile(rf"</?({_KNOWN_TAGS})\b|!\[|^(```|~~~)", re.IGNORECASE)
 _LABELS = {
     "heading_open": "SectionHeader",
     "bullet_list_open": "ListGroup",
@@ -35,17 +36,27 @@ def markdown_blocks(reply: str, start: int) -> Iterator[tuple[Block, slice]]:
     tops = [index for index, token in enumerate(tokens) if token.level == 0 and token.nesting >= 0]
     for first, end in pairwise([*tops, len(tokens)]):
         top, bottom = tokens[first].map or (0, 0)
-        block = _block(tokens[first:end])
+        block, source = _block(tokens[first:end]), reply[line_starts[top] : line_starts[bottom]].strip()
+        if not (_HAS_WORDS_OF_ITS_OWN.search(source) or _spelling(block.text) == _spelling(unescape(source))):
+            html = "<p>" + escape(source, quote=False).replace("\n", "<br>") + "</p>"
+            block = Block(label="Text", bbox=None, text=html_to_text(html), html=html)
         if block.text or block.label == "Picture":
             yield block, slice(line_starts[top], line_starts[bottom])
+
+
+def _spelling(text: str) -> tuple[list[str], list[str]]:
+    """Print can look like Markdown, as "1998." and "2*3*4" do. A block stays as written if this changes."""
+    return re.findall(r"[^\W_]", text), re.findall(r"\d+", text)
 
 
 def _block(tokens: Sequence[Token]) -> Block:
     inline = [child for token in tokens for child in token.children or ()]
     descriptions = [child.content for child in inline if child.type == "image"]
     for index, token in enumerate(tokens):
-        # A clause's number is part of the page's text.
-        if token.type == "list_item_open" and token.info and tokens[index + 1].type == "paragraph_open":
+        if token.type != "list_item_open" or tokens[index + 1].type != "paragraph_open":
+            continue
+        # A clause's number is part of the page's text, and so is what may be an amount's sign.
+        if token.info or (token.markup in "+-" and tokens[index + 2].content[:1].isdigit()):
             number = Token("text", "", 0, content=f"{token.info}{token.markup} ")
             tokens[index + 2].children = [number, *(tokens[index + 2].children or ())]
     for token in [*tokens, *inline]:
@@ -80,7 +91,8 @@ def _formula_rule(state: StateInline, silent: bool) -> bool:
     return True
 
 
-# Links and indented code would swallow or reshape text that only looks like them.
-_PARSER = MarkdownIt("commonmark", {"breaks": True}).enable("table").disable(["link", "autolink", "reference", "code"])
+# Links, quotations and indented code would swallow or reshape text that only looks like them.
+_PARSER = MarkdownIt("commonmark", {"breaks": True}).enable("table")
+_PARSER.disable(["link", "autolink", "reference", "blockquote", "code"])
 _PARSER.inline.ruler.before("escape", "formula", _formula_rule)
 _PARSER.add_render_rule("formula", lambda _, tokens, index, *__: tokens[index].content)

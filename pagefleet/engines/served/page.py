@@ -17,6 +17,7 @@ from pagefleet.results import Block, Box, Reason
 
 _BLOCKS_AT_ONCE = 4
 _PAUSE_AFTER_ERROR = 1
+_TRIES_AT_A_FULL_WINDOW = 2
 _FEWEST_WORDS_TO_MISS = 20
 _CUT_ENDINGS = ("cap", "window", "restarted")
 
@@ -54,7 +55,9 @@ class Outcome:
         """A fallback that ends well but has little of what a cut-off reply had read is not the whole page."""
         if self.fault or not other.cut or len(other.words) < _FEWEST_WORDS_TO_MISS:
             return False
-        return 3 * len(self.words) < len(other.words)
+        # With boxes, the ink check finds what a reading has left out.
+        least = 1 / 3 if any(block.bbox for block in self.blocks + other.blocks) else 0.9
+        return len(self.words) < least * len(other.words)
 
 
 @dataclass
@@ -95,6 +98,8 @@ class PageRun:
                 self.outcomes.append(outcome)
             # With no room left for a reply, no request was made, and none would be.
             if outcome.fault not in self.dialect.retried or tries == len(samplings) or answer.last_attempt is None:
+                break
+            if outcome.fault == "window" and tries >= _TRIES_AT_A_FULL_WINDOW:
                 break
             if outcome.fault == "error":
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
