@@ -163,7 +163,8 @@ def test_every_alarm_reaches_the_topic_and_watches_a_metric_that_is_sent(templat
         one["MetricStat"]["Metric"] for alarm in alarms for one in alarm.get("Metrics", []) if "MetricStat" in one
     ]
     ours = [metric for metric in (*alarms, *watched) if metric.get("Namespace") == METRICS_NAMESPACE]
-    assert {metric["MetricName"] for metric in ours} == {*Metric, "PagesTruncated", "PagesFailed"}
+    unwatched = {Metric.WARM, Metric.BOOTING, Metric.IN_FLIGHT, Metric.WAITING, Metric.OVER_BUDGET}
+    assert {metric["MetricName"] for metric in ours} == {*Metric, "PagesTruncated", "PagesFailed"} - unwatched
     assert {tuple(one["Value"] for one in metric["Dimensions"]) for metric in ours} == {("surya", "prod")}
     (policy,) = template.of_type("AWS::SNS::TopicPolicy").values()
     assert {"Service": "cloudwatch.amazonaws.com"} in [

@@ -1,13 +1,16 @@
 """What every engine must do, through its maker's real package. A new one is tested by being in the registry."""
 
 import itertools
+from importlib import import_module
 
 import pytest
+from PIL import Image
 
 from pagefleet import PageResult
 from pagefleet.engines.registry import ENGINES, EngineSpec
 from pagefleet.errors import UsageError
 from pagefleet.exports import FILE_NAMES
+from pagefleet.markup import html_to_text
 from tests.engines.conftest import LINES, PAGE
 from tests.served.conftest import attempts, codes
 from tests.support.files import encode, full_page, sheet
@@ -91,6 +94,28 @@ async def test_a_fault_is_retried_and_one_that_stays_is_named(read, server, engi
     assert (page.flagged, codes(page)[0]) == (True, code)
     assert len(attempts(page, "kind")) == len(server.seen) - 2 <= 8
     assert bool(page.text) == (fault not in ("500", "400", "empty"))
+
+
+def by_chandra(reply):
+    from chandra.output import parse_layout
+
+    return " ".join(html_to_text(block.content) for block in parse_layout(reply, Image.new("L", (800, 600))))
+
+
+def by_olmocr(reply):
+    from olmocr.prompts import PageResponse
+    from olmocr.train.front_matter import FrontMatterParser
+
+    return FrontMatterParser(PageResponse)._extract_front_matter_and_text(reply)[1]
+
+
+@pytest.mark.parametrize(("engine", "parse"), [("chandra", by_chandra), ("olmocr", by_olmocr)])
+@pytest.mark.parametrize("end", ["", " and the same again" * 9, " \n" * 9], ids=["cut", "loop", "spaces"])
+def test_a_broken_reply_has_the_words_that_its_makers_parser_finds(engine, parse, end):
+    dialect = import_module(f"pagefleet.engines.{engine}").dialect()
+    reply = REPLIES[engine](*LONG)[:400] + end
+    ours = " ".join(block.text for block, _ in dialect.parse_page(reply, 800, 600).blocks)
+    assert ours.split() == parse(reply).split() != []
 
 
 @SERVED

@@ -31,7 +31,11 @@ def running_stack(running_server, tmp_path_factory):
     config = {
         "default_model": "paddle",
         "limits": {"max_bytes": 3_000_000},
-        "inbox": {"prefixes": {"team/": {"key": "team", "options": {"model": "surya", "max_tokens": 777}}}},
+        # The tests send the same few pages, and each is to be read.
+        "inbox": {
+            "options": {"reuse": False},
+            "prefixes": {"team/": {"key": "team", "options": {"model": "surya", "max_tokens": 777}}},
+        },
         "models": {
             "paddle": {"engine": "paddle", "fleet": {"max_workers": 1}},
             "surya": {

@@ -29,7 +29,10 @@ def from_source(api, bucket, content, name):
 
 def without_run_facts(document):
     pages = [{**page, "diagnostics": None} for page in document["pages"]]
-    return {**document, "pages": pages, "job_id": None, "summary": {**document["summary"], "seconds": None}}
+    # At a deployment, the revision is each worker's own, and stands in its pages' diagnostics.
+    settings = {**document["settings"], "model_revision": None}
+    summary = {**document["summary"], "seconds": None}
+    return {**document, "pages": pages, "job_id": None, "summary": summary, "settings": settings}
 
 
 def test_the_cloud_and_this_machine_give_the_same_files(stack, tmp_path):
