@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,6 +40,9 @@ class JobQueue:
         self._timeout_ms, self._clock = timeout_ms, clock
         self._changed = threading.Condition()
         self._jobs: dict[str, Job] = {}
+        # Apart, and in the order of their deletion, so that no tick walks through them.
+        self._ended: OrderedDict[str, Job] = OrderedDict()
+        self._ended_counts: Counter[str] = Counter()
         self._to_stop: dict[str, list[str]] = defaultdict(list)
         self._gone_workers: set[str] = set()
 
@@ -54,11 +57,12 @@ class JobQueue:
 
     def status(self, job_id: str) -> dict[str, Any] | None:
         with self._changed:
-            return self._jobs[job_id].describe() if job_id in self._jobs else None
+            job = self._jobs.get(job_id) or self._ended.get(job_id)
+            return job.describe() if job else None
 
     def counts(self) -> Counter[str]:
         with self._changed:
-            return Counter(job.status for job in self._jobs.values())
+            return Counter(job.status for job in self._jobs.values()) + self._ended_counts
 
     def busy_workers(self) -> set[str | None]:
         with self._changed:
@@ -72,6 +76,8 @@ class JobQueue:
         """As when RunPod's queue fails."""
         with self._changed:
             self._jobs.pop(job_id, None)
+            if job := self._ended.pop(job_id, None):
+                self._ended_counts[job.status] -= 1
 
     def purge(self) -> int:
         with self._changed:
@@ -120,9 +126,12 @@ class JobQueue:
         with self._changed:
             for job in list(self._jobs.values()):
                 if now > job.deleted_at:
-                    self._interrupt(self._jobs.pop(job.id), "CANCELLED", {})
+                    self._interrupt(job, "CANCELLED", {})
+                    self.lose(job.id)
                 elif job.started is not None and job.ended is None and now - job.started > job.execution_seconds:
                     self._interrupt(job, "FAILED", {"error": "executionTimeout exceeded"})
+            while (oldest := next(iter(self._ended.values()), None)) and now > oldest.deleted_at:
+                self.lose(oldest.id)
 
     def _with_status(self, status: str) -> list[Job]:
         return [job for job in self._jobs.values() if job.status == status]
@@ -135,4 +144,6 @@ class JobQueue:
     def _end(self, job: Job, status: str, result: dict[str, Any]) -> None:
         job.status, job.result, job.ended = status, result, self._clock()
         job.deleted_at = job.ended + _KEPT_SECONDS
+        self._ended[job.id] = self._jobs.pop(job.id)
+        self._ended_counts[status] += 1
         self._changed.notify_all()
