@@ -7,12 +7,12 @@ from lambdas.api.fleets import hindrance
 from lambdas.batches.progress import Progress
 from lambdas.batches.reporting import report_key
 from lambdas.environment import Services
-from lambdas.sources import may_read
+from lambdas.sources import OUR_PREFIXES, may_read
 from lambdas.stores.batches import Batch
 from lambdas.stores.files import password_key
 from lambdas.stores.jobs import derived_job_id
 from pagefleet.batches import BatchRedo, BatchRequest, BatchStatus, BatchView
-from pagefleet.deployment import BATCH_RESULTS, INBOX, INBOX_RESULTS, JOB_RESULTS
+from pagefleet.deployment import BATCH_RESULTS, INBOX
 from pagefleet.errors import PagefleetError
 from pagefleet.options import Options
 from pagefleet.report import REPORT_FILES
@@ -88,7 +88,7 @@ def _out_prefix(services: Services, out: str | None, source_bucket: str, source_
         return None
     bucket, prefix = _place("out", out)
     prefix, ours = prefix.rstrip("/") + "/", services.files.documents_bucket
-    taken = INBOX, INBOX_RESULTS, JOB_RESULTS, BATCH_RESULTS
+    taken = INBOX, *OUR_PREFIXES
     if bucket != ours or prefix.startswith(("/", *taken)) or ".." in prefix.split("/"):
         message = f"`out` must be a folder of s3://{ours}/, outside {', '.join(taken)}."
         raise PagefleetError("invalid_request", message)

@@ -62,7 +62,6 @@ class Feeder:
         self._count(in_threads(self._settle, finished))
 
     def _settle(self, job: Job) -> Entry:
-        assert job.file
         earlier = self._services.batches.entry(self._batch, job.name) if self._batch.mode == "redo" else None
         reading = earlier.reading if earlier else job.fingerprint or ""
         entry = Entry(record=record_of(self._services, job), run=self._batch.run, reading=reading)

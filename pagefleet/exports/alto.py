@@ -1,18 +1,9 @@
 """ALTO 4."""
 
 from collections.abc import Iterator
-from html import escape
 from pathlib import Path
 
-from pagefleet.exports.material import (
-    Material,
-    blocks_of,
-    has_unplaced_text,
-    lines_of,
-    unplaced_note,
-    words_of,
-    xml_safe,
-)
+from pagefleet.exports.material import Material, blocks_of, lines_of, unplaced_note, words_of, write_xml, xml_text
 from pagefleet.results import Block, Box, PageResult, Reason, TextLine
 
 _LABELS = ("SectionHeader", "PageHeader", "PageFooter", "Table", "ListGroup", "Caption", "Footnote", "Equation")
@@ -31,19 +22,15 @@ _HEAD = """<?xml version="1.0" encoding="UTF-8"?>
 
 
 def write_alto(material: Material, path: Path) -> Reason | None:
-    tags, unplaced = "".join(f'<LayoutTag ID="{label}" LABEL="{label}"/>' for label in _LABELS), []
-    with path.open("w", encoding="utf-8") as file:
-        file.write(_HEAD.format(name=_text(material.document.name), tags=tags))
-        for page in material.pages:
-            file.writelines(_page(page))
-            unplaced += [page.page] * has_unplaced_text(page)
-        file.write("</Layout>\n</alto>\n")
+    tags = "".join(f'<LayoutTag ID="{label}" LABEL="{label}"/>' for label in _LABELS)
+    head = _HEAD.format(name=xml_text(material.document.name), tags=tags)
+    unplaced = write_xml(material, path, head, _page, "</Layout>\n</alto>\n")
     return unplaced_note(unplaced, "its lines and words have no position")
 
 
 def _page(page: PageResult) -> Iterator[str]:
     size = f' WIDTH="{page.width}" HEIGHT="{page.height}"' if page.width and page.height else ""
-    detail = _text(" ".join([page.status, *(reason.code for reason in page.reasons)]))
+    detail = xml_text(" ".join([page.status, *(reason.code for reason in page.reasons)]))
     yield f'<Page ID="page_{page.page}" PHYSICAL_IMG_NR="{page.page}"{size} '
     yield f'QUALITY="{_QUALITIES.get(page.status, "Damaged")}" QUALITY_DETAIL="{detail}">\n'
     yield f'<PrintSpace HPOS="0" VPOS="0"{size}>\n'
@@ -54,7 +41,7 @@ def _page(page: PageResult) -> Iterator[str]:
 
 def _block(block: Block, name: str) -> Iterator[str]:
     if not block.text:
-        yield f'<Illustration ID="{name}"{_place(block.bbox)} TYPE="{_text(block.label)}"/>\n'
+        yield f'<Illustration ID="{name}"{_place(block.bbox)} TYPE="{xml_text(block.label)}"/>\n'
         return
     tag = f' TAGREFS="{block.label}"' if block.label in _LABELS else ""
     yield f'<TextBlock ID="{name}"{_place(block.bbox)}{tag}>\n'
@@ -68,12 +55,8 @@ def _block(block: Block, name: str) -> Iterator[str]:
 
 def _string(text: str, box: Box | None, line: TextLine | None) -> str:
     sure = f' WC="{line.confidence}"' if line and line.confidence is not None else ""
-    return f'<String CONTENT="{_text(text)}"{_place(box)}{sure}/>'
+    return f'<String CONTENT="{xml_text(text)}"{_place(box)}{sure}/>'
 
 
 def _place(box: Box | None) -> str:
     return f' HPOS="{box[0]}" VPOS="{box[1]}" WIDTH="{box[2] - box[0]}" HEIGHT="{box[3] - box[1]}"' if box else ""
-
-
-def _text(text: str) -> str:
-    return escape(xml_safe(text))

@@ -1,18 +1,9 @@
 """hOCR 1.2, as XHTML."""
 
 from collections.abc import Iterator
-from html import escape
 from pathlib import Path
 
-from pagefleet.exports.material import (
-    Material,
-    blocks_of,
-    has_unplaced_text,
-    lines_of,
-    unplaced_note,
-    words_of,
-    xml_safe,
-)
+from pagefleet.exports.material import Material, blocks_of, lines_of, unplaced_note, words_of, write_xml, xml_text
 from pagefleet.results import PICTURE_LABELS, Block, Box, PageResult, Reason
 
 _CLASSES = {
@@ -38,19 +29,15 @@ _HEAD = """<?xml version="1.0" encoding="UTF-8"?>
 
 
 def write_hocr(material: Material, path: Path) -> Reason | None:
-    document, unplaced = material.document, []
-    with path.open("w", encoding="utf-8") as file:
-        file.write(_HEAD.format(name=_text(document.name), capabilities=_CAPABILITIES, pages=len(document.pages)))
-        for page in material.pages:
-            file.writelines(_page(page))
-            unplaced += [page.page] * has_unplaced_text(page)
-        file.write("</body>\n</html>\n")
+    document = material.document
+    head = _HEAD.format(name=xml_text(document.name), capabilities=_CAPABILITIES, pages=len(document.pages))
+    unplaced = write_xml(material, path, head, _page, "</body>\n</html>\n")
     return unplaced_note(unplaced, "it stands in paragraphs that have no box")
 
 
 def _page(page: PageResult) -> Iterator[str]:
     title = f"{_bbox((0, 0, page.width or 0, page.height or 0))}; ppageno {page.page - 1}"
-    reasons = _text(" ".join(reason.code for reason in page.reasons))
+    reasons = xml_text(" ".join(reason.code for reason in page.reasons))
     yield f'<div class="ocr_page" id="page_{page.page}" title="{title}" '
     yield f'data-status="{page.status}" data-reasons="{reasons}" data-rotation="{page.rotation}">\n'
     for block in blocks_of(page):
@@ -60,7 +47,7 @@ def _page(page: PageResult) -> Iterator[str]:
 
 def _block(block: Block) -> Iterator[str]:
     if block.bbox is None:
-        yield f'<p class="ocr_par">{_text(block.text)}</p>\n'
+        yield f'<p class="ocr_par">{xml_text(block.text)}</p>\n'
         return
     yield f'<div class="{_CLASSES.get(block.label, "ocr_carea")}" title="{_bbox(block.bbox)}">'
     if lines := lines_of(block):
@@ -68,7 +55,7 @@ def _block(block: Block) -> Iterator[str]:
         for line in lines:
             sure = "" if line.confidence is None else f"; x_wconf {round(100 * line.confidence)}"
             words = (
-                f'<span class="ocrx_word" title="{_bbox(word.bbox)}{sure}">{_text(word.text)}</span>'
+                f'<span class="ocrx_word" title="{_bbox(word.bbox)}{sure}">{xml_text(word.text)}</span>'
                 for word in words_of(line)
             )
             yield f'<span class="ocr_line" title="{_bbox(line.bbox)}">{" ".join(words)}</span>\n'
@@ -78,7 +65,3 @@ def _block(block: Block) -> Iterator[str]:
 
 def _bbox(box: Box) -> str:
     return "bbox {} {} {} {}".format(*box)
-
-
-def _text(text: str) -> str:
-    return escape(xml_safe(text))

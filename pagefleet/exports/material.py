@@ -1,9 +1,11 @@
 """What exports are made from."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from html import escape
+from pathlib import Path
 
 from pagefleet.documents.guarded import GuardedDocument
 from pagefleet.letters import is_right_to_left
@@ -63,3 +65,21 @@ def unplaced_note(numbers: list[int], consequence: str) -> Reason | None:
 
 def xml_safe(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", text)
+
+
+def xml_text(text: str) -> str:
+    return escape(xml_safe(text))
+
+
+def write_xml(
+    material: Material, path: Path, head: str, markup: Callable[[PageResult], Iterable[str]], tail: str
+) -> list[int]:
+    """Returns the pages that have text with no place."""
+    unplaced = []
+    with path.open("w", encoding="utf-8") as file:
+        file.write(head)
+        for page in material.pages:
+            file.writelines(markup(page))
+            unplaced += [page.page] * has_unplaced_text(page)
+        file.write(tail)
+    return unplaced
