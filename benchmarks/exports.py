@@ -10,7 +10,6 @@ import pikepdf
 
 from benchmarks.embedded_engine import run
 from pagefleet.assembly import DocumentFacts, assemble
-from pagefleet.cli.result_folders import write_result
 from pagefleet.config import Limits, load_config
 from pagefleet.documents import file_sha256, open_document
 from pagefleet.documents.guarded import open_guarded
@@ -18,6 +17,7 @@ from pagefleet.engines.paddle import read_page
 from pagefleet.exports import FILE_NAMES
 from pagefleet.options import Options
 from pagefleet.results import PageResult, Reason
+from pagefleet.run.result_folders import write_result
 from pagefleet.spool import temporary_spool
 from pagefleet.verdict import judge
 from tests.support.browser import CHROMIUM, browser_page

@@ -12,8 +12,8 @@ from pagefleet.assembly import CANCELLED
 from pagefleet.deployment import INBOX_RESULTS, JOB_RESULTS, TIMEOUT_SECONDS
 from pagefleet.errors import DocumentError
 from pagefleet.exports import RESULT_FILE, SINGLE_FILES, TABLES, content_type, is_table
+from pagefleet.jobs import RESULT_REPLACED
 
-RESULT_REPLACED = "result_replaced", "This job's result was deleted, or replaced by a newer upload's."
 # S3 allows 1,024 bytes in a key; the rest is kept for the results' own names.
 _LONGEST_NAME_BYTES = 960
 _STAMP, _REVISED_BY = "pagefleet-upload", "pagefleet-redo"

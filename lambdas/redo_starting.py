@@ -4,11 +4,11 @@ import hashlib
 import uuid
 
 from lambdas.environment import Services
-from lambdas.publishing import RESULT_REPLACED, result_was_replaced
+from lambdas.publishing import result_was_replaced
 from lambdas.stores.files import password_key
 from lambdas.stores.jobs import Job, derived_job_id
 from pagefleet.errors import PagefleetError
-from pagefleet.jobs import ExportRequest, RedoRequest
+from pagefleet.jobs import RESULT_REPLACED, ExportRequest, RedoRequest
 from pagefleet.page_ranges import format_ranges
 from pagefleet.redo import options_for_redo, pages_to_redo
 from pagefleet.report.records import pages_in

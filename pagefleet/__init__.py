@@ -3,6 +3,42 @@
 The names in `__all__` are the public Python interface. Every other module is internal.
 """
 
-from pagefleet.results import Block, DocumentResult, PageResult, Reason, TextLine
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["Block", "DocumentResult", "PageResult", "Reason", "TextLine"]
+from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
+from pagefleet.results import Block, DocumentResult, PageResult, Reason, Settings, Summary, TextLine
+
+if TYPE_CHECKING:
+    from pagefleet.client import Client
+    from pagefleet.jobs import JobView
+    from pagefleet.run.one_file import read
+else:
+    # On first use: the Lambdas and every child process import this package, and have no use for these.
+    _MODULES = {"Client": "client", "JobView": "jobs", "read": "run.one_file"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'pagefleet' has no attribute {name!r}")
+        return getattr(import_module(f"pagefleet.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_MODULES})
+
+
+__all__ = [
+    "ApiError",
+    "Block",
+    "Client",
+    "DocumentResult",
+    "JobView",
+    "PageResult",
+    "PagefleetError",
+    "Reason",
+    "Settings",
+    "Summary",
+    "TextLine",
+    "UsageError",
+    "WaitTimeoutError",
+    "read",
+]

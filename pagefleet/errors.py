@@ -25,6 +25,14 @@ class UsageError(PagefleetError):
     """A setting, an option or the installation is wrong. No document is at fault."""
 
 
+class ApiError(PagefleetError):
+    """The deployment refused a request, or could not be reached."""
+
+
+class WaitTimeoutError(PagefleetError):
+    """A job was not done in the time that it was given. It goes on."""
+
+
 class DocumentError(PagefleetError):
     """The file cannot be read, and trying again will not help."""
 

@@ -9,6 +9,8 @@ import stamina
 # httpx logs each request's URL and stamina each retried call's arguments, and a presigned URL is a credential.
 stamina.instrumentation.set_on_retry_hooks([])
 logging.getLogger("httpx").setLevel(logging.WARNING)
+# Callers bound their own concurrency. vLLM closes an idle connection after 5 s.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=3)
 
 
 def is_loopback(host: str) -> bool:
@@ -19,13 +21,16 @@ def is_loopback(host: str) -> bool:
 
 
 def async_client(url: str | None, timeout: httpx.Timeout) -> httpx.AsyncClient:
-    """`url` is the server that the client is for. No proxy is used to reach one on this machine."""
-    return httpx.AsyncClient(
-        timeout=timeout,
-        # Callers bound their own concurrency. vLLM closes an idle connection after 5 s.
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=3),
-        trust_env=url is None or not is_loopback(httpx.URL(url).host),
-    )
+    """`url` is the server that the client is for."""
+    return httpx.AsyncClient(timeout=timeout, limits=_LIMITS, trust_env=url is None or _may_use_a_proxy(url))
+
+
+def sync_client(url: str, timeout: httpx.Timeout) -> httpx.Client:
+    return httpx.Client(timeout=timeout, limits=_LIMITS, trust_env=_may_use_a_proxy(url))
+
+
+def _may_use_a_proxy(url: str) -> bool:
+    return not is_loopback(httpx.URL(url).host)
 
 
 def is_temporary(error: BaseException) -> bool:

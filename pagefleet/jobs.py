@@ -12,6 +12,9 @@ from pagefleet.validation import StrictModel
 
 JobStatus = Literal["awaiting_upload", "queued", "running"] | DocumentStatus
 UNFINISHED = ("awaiting_upload", "queued", "running")
+ID_PATTERN = "[0-9a-f]{32}"
+"""Of a job or a batch."""
+RESULT_REPLACED = "result_replaced", "This job's result was deleted, or replaced by a newer upload's."
 
 
 class JobRequest(StrictModel):
@@ -64,6 +67,10 @@ class JobView(OpenModel):
     upload: Upload | None = None
     files: dict[str, str] | None = Field(None, description="Short-lived URLs by file name.")
 
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
 
 class JobList(OpenModel):
     jobs: list[JobView]
@@ -83,3 +90,12 @@ class ModelView(OpenModel):
 class ModelList(OpenModel):
     object: Literal["list"] = "list"
     data: list[ModelView]
+
+
+class Problem(OpenModel):
+    """An error, as `application/problem+json`."""
+
+    title: str
+    status: int
+    code: str
+    detail: str

@@ -1,6 +1,7 @@
 """What one request may ask for, by the command line, HTTPS or an inbox rule."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self, TypedDict, cast
 
 from pydantic import Field, field_validator
 
@@ -10,6 +11,20 @@ from pagefleet.validation import StrictModel, suggest
 
 Tokens = Annotated[int, Field(ge=0, le=10_000_000)]
 Continuations = Annotated[int, Field(ge=0, le=1000)]
+
+
+class OptionArguments(TypedDict, total=False):
+    """`Options`, as the keyword arguments of the Python interface."""
+
+    model: str | None
+    formats: Sequence[str] | None
+    pages: str | None
+    password: str | None
+    max_tokens: int | None
+    max_continuations: int | None
+    context_tokens: int | None
+    text_layer: Literal["never", "auto"] | None
+    reuse: bool | None
 
 
 class Options(StrictModel):
@@ -26,10 +41,19 @@ class Options(StrictModel):
     reuse: bool | None = None
     """False reads the file even if this key has had it read in the same way."""
 
+    @classmethod
+    def of(cls, arguments: Mapping[str, object]) -> Self:
+        return cls.parse(dict(arguments), code="invalid_options", origin="Wrong option")
+
+    def arguments(self) -> OptionArguments:
+        return cast(OptionArguments, self.model_dump(exclude_none=True))
+
     @field_validator("formats", mode="before")
     @classmethod
     def _split_formats(cls, formats: Any) -> Any:
-        return [name.strip().lower() for name in formats.split(",")] if isinstance(formats, str) else formats
+        if isinstance(formats, str):
+            return [name.strip().lower() for name in formats.split(",")]
+        return list(formats) if isinstance(formats, Sequence) else formats
 
     @field_validator("formats")
     @classmethod

@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+from pydantic import ValidationError
+
 from pagefleet.results import SCHEMA_VERSION, DocumentResult, PageResult
 from pagefleet.spool import PageSpool
+from pagefleet.validation import describe
 
 _PIECE = 2**20
 _SPACE = re.compile(r"\s*")
@@ -34,6 +37,10 @@ def load_result(path: Path, pages: PageSpool | None = None) -> DocumentResult:
     if document.schema_version > SCHEMA_VERSION:
         raise ValueError(f"its format, version {document.schema_version}, is newer than this pagefleet")
     return document
+
+
+def why_not_a_result(error: ValueError) -> str:
+    return (describe(error) if isinstance(error, ValidationError) else str(error))[:200]
 
 
 class _JsonStream:

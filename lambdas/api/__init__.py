@@ -15,7 +15,7 @@ from lambdas.api.openapi import openapi_text
 from lambdas.api.problems import problem
 from lambdas.api.views import file_name, job_view, models_view
 from lambdas.environment import logger, services
-from lambdas.publishing import RESULT_REPLACED, result_was_replaced
+from lambdas.publishing import result_was_replaced
 from lambdas.redo_starting import start_redo
 from lambdas.stores.batches import Batch
 from lambdas.stores.jobs import Job
@@ -24,18 +24,17 @@ from pagefleet.batches import BatchList, BatchRedo, BatchRequest, BatchResume
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import FILE_NAMES
 from pagefleet.fleets import FleetList
-from pagefleet.jobs import ExportRequest, JobList, RedoRequest
+from pagefleet.jobs import ID_PATTERN, RESULT_REPLACED, ExportRequest, JobList, RedoRequest
 from pagefleet.validation import StrictModel
 
 app = APIGatewayHttpResolver()
-_JOB_ID = "[0-9a-f]{32}"
 _BATCHES_LISTED = 50
 T = TypeVar("T", bound=StrictModel)
 
 
 class ListQuery(StrictModel):
     limit: int = Field(20, ge=1, le=100)
-    cursor: str | None = Field(None, pattern=f"^({_JOB_ID})?$")
+    cursor: str | None = Field(None, pattern=f"^({ID_PATTERN})?$")
 
 
 class ResultQuery(StrictModel):
@@ -169,7 +168,7 @@ def _show_batch(batch_id: str, status: int) -> Response[str]:
 
 def _own_batch(batch_id: str) -> Batch:
     owner = _caller()
-    batch = services().batches.get(batch_id) if re.fullmatch(_JOB_ID, batch_id) else None
+    batch = services().batches.get(batch_id) if re.fullmatch(ID_PATTERN, batch_id) else None
     if batch is None or batch.owner != owner:
         raise PagefleetError("not_found", "This key has no such batch.")
     return batch
@@ -229,7 +228,7 @@ def _caller() -> str:
 
 def _own_job(job_id: str, *, even_deleted: bool = False) -> Job:
     owner = _caller()
-    job = services().jobs.get(job_id) if re.fullmatch(_JOB_ID, job_id) else None
+    job = services().jobs.get(job_id) if re.fullmatch(ID_PATTERN, job_id) else None
     # Another key's job gets the same answer as none, so that ids cannot be tried out.
     if job is None or job.owner != owner or job.redo_of or (job.deleted_at and not even_deleted):
         raise PagefleetError("not_found", "This key has no such job.")

@@ -7,11 +7,10 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from lambdas.api.problems import Problem
 from pagefleet.batches import BatchList, BatchRedo, BatchRequest, BatchResume, BatchView
 from pagefleet.exports import FILE_NAMES
 from pagefleet.fleets import FleetList, FleetView
-from pagefleet.jobs import ExportRequest, JobList, JobRequest, JobView, ModelList, RedoRequest
+from pagefleet.jobs import ExportRequest, JobList, JobRequest, JobView, ModelList, Problem, RedoRequest
 from pagefleet.options import Options
 
 Json = dict[str, Any]

@@ -4,9 +4,9 @@ import json
 from http import HTTPStatus
 
 from aws_lambda_powertools.event_handler import Response
-from pydantic import BaseModel
 
 from pagefleet.errors import PagefleetError
+from pagefleet.jobs import Problem
 
 _STATUSES = {
     "unauthorized": HTTPStatus.UNAUTHORIZED,
@@ -21,13 +21,6 @@ _STATUSES = {
     "unsupported_body": HTTPStatus.UNSUPPORTED_MEDIA_TYPE,
     "internal_error": HTTPStatus.INTERNAL_SERVER_ERROR,
 }
-
-
-class Problem(BaseModel):
-    title: str
-    status: int
-    code: str
-    detail: str
 
 
 def problem(error: PagefleetError) -> Response[str]:

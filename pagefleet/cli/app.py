@@ -11,22 +11,21 @@ from typing import Annotated
 
 import typer
 
-from pagefleet.cli import batch, flags, fleets, stored_results
+from pagefleet.cli import batch, flags, fleets, jobs, stored_results
 from pagefleet.cli import ocr as ocr_command
-from pagefleet.cli.addresses import with_client
 from pagefleet.cli.doctor import Doctor
+from pagefleet.cli.exits import JOBS_GO_ON, PAGES_ARE_KEPT, SOME_FAILED, WRONG_USAGE, if_interrupted
 from pagefleet.cli.explain import explain_result
-from pagefleet.cli.models import list_models
+from pagefleet.cli.models import as_table, list_models
+from pagefleet.cli.printing import print_json, print_lines, say
 from pagefleet.cli.report import Choice, report_on_folder, report_on_jobs
-from pagefleet.cli.terminal import print_lines, printable
+from pagefleet.cli.terminal import Terminal
+from pagefleet.client.operator import Operator
 from pagefleet.config import load_config
 from pagefleet.errors import PagefleetError, UsageError
 
-WRONG_USAGE = 2
-
-_DAY = 86_400
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(jobs.app, name="jobs")
 app.add_typer(batch.app, name="batch")
 
 
@@ -60,13 +59,14 @@ def ocr(
     config: flags.Config = None,
     text_layer: flags.TextLayer = None,
     force: flags.Force = False,
-    timeout: flags.Timeout = _DAY,
+    timeout: flags.Timeout = flags.DAY,
+    as_json: flags.Json = False,
 ) -> None:
     """Read scans and write their text. Exit status: 0 complete, 3 some need review, 1 some failed."""
     options, api = flags.options(locals()), _api_in_effect(api, local, server, config)
-    raise typer.Exit(
-        asyncio.run(ocr_command.run(ocr_command.Request(paths, out, options, server, api, config, force, timeout)))
-    )
+    request = ocr_command.Request(paths, out, options, server, api, config, timeout)
+    with if_interrupted(PAGES_ARE_KEPT if api is None else JOBS_GO_ON):
+        raise typer.Exit(asyncio.run(ocr_command.run(request, Terminal(as_json))))
 
 
 @app.command()
@@ -74,7 +74,7 @@ def redo(
     results: flags.Results,
     model: flags.Model = None,
     formats: flags.Formats = None,
-    pages: Annotated[str | None, typer.Option(metavar="RANGES", help="By default, the flagged ones.")] = None,
+    pages: flags.RedoPages = None,
     password: flags.Password = None,
     max_tokens: flags.MaxTokens = None,
     max_continuations: flags.MaxContinuations = None,
@@ -84,12 +84,14 @@ def redo(
     api: flags.Api = None,
     local: flags.Local = False,
     config: flags.Config = None,
-    timeout: flags.Timeout = _DAY,
+    timeout: flags.Timeout = flags.DAY,
+    as_json: flags.Json = False,
 ) -> None:
     """Read the flagged pages of results again, and keep the better reading of each."""
     options, api = flags.options(locals()), _api_in_effect(api, local, server, config)
     request = stored_results.Request(results, options, source, config, server, api, timeout)
-    raise typer.Exit(asyncio.run(stored_results.redo(request)))
+    with if_interrupted("Each result is whole, as it was or as it was redone." if api is None else JOBS_GO_ON):
+        raise typer.Exit(asyncio.run(stored_results.redo(request, Terminal(as_json))))
 
 
 @app.command()
@@ -99,9 +101,11 @@ def export(
     password: flags.Password = None,
     source: flags.Source = None,
     config: flags.Config = None,
+    as_json: flags.Json = False,
 ) -> None:
     """Write more formats for results, without reading a page again."""
-    raise typer.Exit(stored_results.export(stored_results.Request(results, flags.options(locals()), source, config)))
+    request = stored_results.Request(results, flags.options(locals()), source, config)
+    raise typer.Exit(stored_results.export(request, Terminal(as_json)))
 
 
 def _api_in_effect(api: str | None, local: bool, server: str | None, config: Path | None) -> str | None:
@@ -131,26 +135,31 @@ def report(
     since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The first day, by UTC.")] = None,
     until: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The last day.")] = None,
     api: flags.Api = None,
+    as_json: flags.Json = False,
 ) -> None:
     """Account for every file, and list the flagged pages worst first, as JSON, CSV and a page."""
     choice = Choice(prefix, since, until)
     if results:
         totals = report_on_folder(results, choice, out)
     else:
-        totals = with_client(api, lambda client: report_on_jobs(client, choice, out))
-    print_lines(f"{totals.listed:,} files. The report is in {out}")
+        with Operator(api) as client:
+            totals = report_on_jobs(client, choice, out)
+    print_json(totals) if as_json else print_lines(f"{totals.listed:,} files. The report is in {out}")
 
 
 @app.command()
-def models(config: flags.Config = None) -> None:
+def models(config: flags.Config = None, as_json: flags.Json = False) -> None:
     """List the engines and models, with their window, their weights' licence, and whether each can run here."""
-    print_lines(*list_models(load_config(config)))
+    listed = list_models(load_config(config))
+    print_json(*listed) if as_json else print_lines(*as_table(listed))
 
 
 @app.command()
-def status(api: flags.Api = None) -> None:
+def status(api: flags.Api = None, as_json: flags.Json = False) -> None:
     """Show each model's pages and workers, and what limits it now."""
-    print_lines(*with_client(api, fleets.status))
+    with Operator(api) as client:
+        for fleet in client.fleets():
+            print_json(fleet) if as_json else print_lines(*fleets.describe(fleet))
 
 
 @app.command()
@@ -159,7 +168,8 @@ def resume(
     api: flags.Api = None,
 ) -> None:
     """End a model's pause, once its cause is fixed."""
-    print_lines(*with_client(api, lambda client: fleets.resume(client, model)))
+    with Operator(api) as client:
+        print_lines(*fleets.resume(client, model))
 
 
 @app.command()
@@ -169,8 +179,8 @@ def doctor(
     timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for a worker.")] = 1800,
 ) -> None:
     """Send a known page through a deployment, and check each link. It may start a GPU. Exit status 1: one failed."""
-    works = with_client(api, lambda client: Doctor(client, model, timeout, print_lines).examine())
-    raise typer.Exit(0 if works else 1)
+    with Operator(api) as client, if_interrupted(JOBS_GO_ON):
+        raise typer.Exit(0 if Doctor(client, model, timeout, print_lines).examine() else SOME_FAILED)
 
 
 def main() -> None:
@@ -179,7 +189,10 @@ def main() -> None:
     logging.getLogger().addHandler(logging.NullHandler())
     logging.getLogger("pagefleet").addHandler(logging.StreamHandler())
     try:
-        app()
+        app(prog_name="pagefleet")
     except PagefleetError as error:
-        print(f"pagefleet: {printable(error.message)}", file=sys.stderr)
+        say(f"pagefleet: {error}")
         sys.exit(WRONG_USAGE)
+    except OSError as error:
+        say(f"pagefleet: {error}")
+        sys.exit(SOME_FAILED)

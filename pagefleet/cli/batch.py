@@ -1,6 +1,5 @@
 """`pagefleet batch`: reading a whole S3 prefix at a deployment."""
 
-import asyncio
 import time
 from collections.abc import Iterator
 from datetime import timedelta
@@ -8,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from pagefleet.batches import BatchList, BatchRedo, BatchRequest, BatchResume, BatchView, Estimate
+from pagefleet.batches import BatchRedo, BatchRequest, BatchResume, BatchView, Estimate
 from pagefleet.cli import flags
-from pagefleet.cli.addresses import with_client
-from pagefleet.cli.terminal import SOME_FAILED, SOME_NEED_REVIEW, Report, print_lines
-from pagefleet.client import ApiClient
+from pagefleet.cli.exits import exit_status, if_interrupted
+from pagefleet.cli.printing import print_json, print_lines, say, words
+from pagefleet.client.operator import Operator
 from pagefleet.validation import StrictModel
 
 app = typer.Typer(no_args_is_help=True, help="Read a whole S3 prefix, with an estimate, a budget and a report.")
@@ -20,8 +19,7 @@ Id = Annotated[str, typer.Argument(metavar="ID")]
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="Stop before the GPUs have cost this much.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Watch it to its end, and exit with its status.")]
 Timeout = Annotated[int, typer.Option(min=1, metavar="SECONDS", help="How long to watch. The batch goes on.")]
-_MONTH = 30 * 86_400
-_EXIT_STATUS = {"complete": 0, "estimated": 0, "needs_review": SOME_NEED_REVIEW}
+_MONTH = 30 * flags.DAY
 
 
 @app.command()
@@ -41,44 +39,52 @@ def start(
     text_layer: flags.TextLayer = None,
     force: flags.Force = False,
     api: flags.Api = None,
+    as_json: flags.Json = False,
     timeout: Timeout = _MONTH,
 ) -> None:
     """Start a batch. Starting it again reads only what is new, changed or unfinished."""
     given = {"source": source, "out": out, "options": flags.options(locals()), "budget_usd": budget, "dry_run": dry_run}
-    _act(api, "", _parsed(BatchRequest, given), timeout if wait or dry_run else None)
+    _act(api, as_json, "", _parsed(BatchRequest, given), timeout if wait or dry_run else None)
 
 
 @app.command()
-def watch(batch: Id, api: flags.Api = None, timeout: Timeout = _MONTH) -> None:
+def watch(batch: Id, api: flags.Api = None, as_json: flags.Json = False, timeout: Timeout = _MONTH) -> None:
     """Show its pages, rate, time left and money spent, until it ends or stops."""
-    raise typer.Exit(with_client(api, lambda client: _watch(client, batch, timeout)))
+    with Operator(api) as client:
+        raise typer.Exit(_watch(client, batch, timeout, as_json))
 
 
 @app.command("list")
-def list_batches(api: flags.Api = None) -> None:
+def list_batches(api: flags.Api = None, as_json: flags.Json = False) -> None:
     """Show this key's latest batches."""
-    listed: BatchList = with_client(api, ApiClient.batches)
-    print_lines(*(f"{one.id}  {one.source}  {_summary(one)}" for one in listed.batches))
+    with Operator(api) as client:
+        for batch in client.batches():
+            print_json(batch) if as_json else print_lines(f"{batch.id}  {batch.source}  {_summary(batch)}")
 
 
 @app.command()
-def pause(batch: Id, api: flags.Api = None) -> None:
+def pause(batch: Id, api: flags.Api = None, as_json: flags.Json = False) -> None:
     """Send no more pages. Those that are being read are finished."""
-    _act(api, f"{batch}/pause", None, None)
+    _act(api, as_json, f"{batch}/pause", None, None)
 
 
 @app.command()
 def resume(
-    batch: Id, budget: Budget = None, wait: Wait = False, api: flags.Api = None, timeout: Timeout = _MONTH
+    batch: Id,
+    budget: Budget = None,
+    wait: Wait = False,
+    api: flags.Api = None,
+    as_json: flags.Json = False,
+    timeout: Timeout = _MONTH,
 ) -> None:
     """Go on after a pause, or with a higher budget."""
-    _act(api, f"{batch}/resume", _parsed(BatchResume, {"budget_usd": budget}), timeout if wait else None)
+    _act(api, as_json, f"{batch}/resume", _parsed(BatchResume, {"budget_usd": budget}), timeout if wait else None)
 
 
 @app.command()
-def cancel(batch: Id, api: flags.Api = None) -> None:
+def cancel(batch: Id, api: flags.Api = None, as_json: flags.Json = False) -> None:
     """End it, and write the report of what was read."""
-    _act(api, f"{batch}/cancel", None, None)
+    _act(api, as_json, f"{batch}/cancel", None, None)
 
 
 @app.command()
@@ -92,53 +98,54 @@ def redo(
     max_continuations: flags.MaxContinuations = None,
     context_tokens: flags.ContextTokens = None,
     api: flags.Api = None,
+    as_json: flags.Json = False,
     timeout: Timeout = _MONTH,
 ) -> None:
     """Read just the flagged pages again, and write the report anew."""
     request = _parsed(BatchRedo, {"options": flags.options(locals()), "budget_usd": budget})
-    _act(api, f"{batch}/redo", request, timeout if wait else None)
+    _act(api, as_json, f"{batch}/redo", request, timeout if wait else None)
 
 
 def _parsed(kind: type[StrictModel], given: object) -> StrictModel:
     return kind.parse(given, code="invalid_options", origin="Wrong option")
 
 
-def _act(api: str | None, path: str, request: StrictModel | None, watch_seconds: int | None) -> None:
-    async def act(client: ApiClient) -> int:
-        batch = await client.post_batch(path, request)
-        print_lines(batch.id)
-        if watch_seconds is None:
-            Report().say(f"{_summary(batch)}. To watch it: pagefleet batch watch {batch.id}")
-            return 0
-        return await _watch(client, batch.id, watch_seconds)
-
-    raise typer.Exit(with_client(api, act))
+def _act(api: str | None, as_json: bool, path: str, request: StrictModel | None, watch_seconds: int | None) -> None:
+    with Operator(api) as client:
+        batch = client.post_batch(path, request)
+        if not as_json:
+            print_lines(batch.id)
+        if watch_seconds is not None:
+            raise typer.Exit(_watch(client, batch.id, watch_seconds, as_json))
+    print_json(batch) if as_json else say(f"{_summary(batch)}. To watch it: pagefleet batch watch {batch.id}")
 
 
-async def _watch(client: ApiClient, batch_id: str, seconds: int) -> int:
-    say, started, said = Report().say, time.monotonic(), ""
-    while True:
-        batch, waited = await client.batch(batch_id), time.monotonic() - started
-        if batch.estimate:
-            print_lines(*_estimate_lines(batch.estimate))
-        elif (line := _summary(batch)) != said:
-            say(said := line)
-        if batch.status != "running" or waited > seconds:
-            break
-        await asyncio.sleep(min(1 + waited / 20, 30))
+def _watch(client: Operator, batch_id: str, seconds: int, as_json: bool) -> int:
+    started, said = time.monotonic(), ""
+    with if_interrupted(f"The batch goes on. To end it: pagefleet batch cancel {batch_id}"):
+        while True:
+            batch, waited = client.batch(batch_id), time.monotonic() - started
+            if not batch.estimate and (line := _summary(batch)) != said:
+                say(said := line)
+            if batch.status != "running" or waited > seconds:
+                break
+            time.sleep(min(1 + waited / 20, 30))
+    if as_json:
+        print_json(batch)
+    elif batch.estimate:
+        print_lines(*_estimate_lines(batch.estimate))
     if batch.report:
         say(f"The results are in {batch.out}, and the report is in its folder _report/.")
     if batch.status == "over_budget":
         say(f"To go on: pagefleet batch resume {batch.id} --budget USD")
-    return _EXIT_STATUS.get(batch.status, SOME_FAILED)
+    return exit_status([batch.status])
 
 
 def _summary(batch: BatchView) -> str:
-    outcomes = ", ".join(f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in batch.files.items())
+    outcomes = ", ".join(f"{count:,} {words(outcome)}" for outcome, count in batch.files.items())
     total = "?" if batch.files_total is None else f"{batch.files_total:,}"
     parts = [
-        f"{batch.status.replace('_', ' ')}: {sum(batch.files.values()):,} of {total} files"
-        + (outcomes and f" ({outcomes})"),
+        f"{words(batch.status)}: {sum(batch.files.values()):,} of {total} files" + (outcomes and f" ({outcomes})"),
         batch.files_unchanged and f"{batch.files_unchanged:,} unchanged",
         f"{batch.pages_done:,} pages",
         batch.status == "running" and batch.pages_per_second and f"{batch.pages_per_second:g} a second",

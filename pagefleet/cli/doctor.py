@@ -1,7 +1,5 @@
 """`pagefleet doctor`: send a known page through a deployment, and say of each link whether it works."""
 
-import asyncio
-import tempfile
 import time
 import unicodedata
 from collections import Counter
@@ -9,13 +7,10 @@ from collections.abc import Callable
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from pagefleet.client import ApiClient
+from pagefleet.client.operator import Operator
 from pagefleet.errors import PagefleetError
-from pagefleet.exports import RESULT_FILE
 from pagefleet.jobs import UNFINISHED, JobView, ModelView
-from pagefleet.options import Options
-from pagefleet.results import DocumentResult, PageResult
-from pagefleet.validation import suggest
+from pagefleet.results import PageResult
 
 KNOWN_PAGE = Path(__file__).with_name("known_page.png")
 KNOWN_TEXT = "La città è già pronta, perché la società può ripartire. La décision arrive mañana: Grüße aus Köln."
@@ -29,13 +24,13 @@ class BrokenLinkError(Exception):
 
 
 class Doctor:
-    def __init__(self, client: ApiClient, model: str | None, timeout: int, say: Callable[[str], None]) -> None:
+    def __init__(self, client: Operator, model: str | None, timeout: int, say: Callable[[str], None]) -> None:
         self._client, self._name, self._timeout, self._say = client, model, timeout, say
         self._model: ModelView
         self._job: JobView
         self._page: PageResult
 
-    async def examine(self) -> bool:
+    def examine(self) -> bool:
         """Each link up to the download needs the one before it. The rest are judged each by itself."""
         chain = {"key": self._key, "upload": self._upload, "queue": self._queue, "boot": self._boot}
         chain["download"] = self._download
@@ -46,48 +41,40 @@ class Doctor:
                 self._say(f"--    {link:<9}Not tried.")
                 continue
             try:
-                self._say(f"ok    {link:<9}{await check()}")
+                self._say(f"ok    {link:<9}{check()}")
             except (BrokenLinkError, PagefleetError) as error:
                 broken.append(link)
                 self._say(f"FAIL  {link:<9}{error}")
         return not broken
 
-    async def _key(self) -> str:
-        models = {model.id: model for model in (await self._client.models()).data}
-        name = self._name or next(model.id for model in models.values() if model.default)
-        if name not in models:
-            raise BrokenLinkError(f"The key works, but there is no model {name!r}; {suggest(name, list(models))}")
-        self._model = models[name]
-        return f"The API takes the key. Trying {name}."
+    def _key(self) -> str:
+        self._model = self._client.model(self._name)
+        return f"The API takes the key. Trying {self._model.id}."
 
-    async def _upload(self) -> str:
-        self._job = await self._client.create_job("pagefleet-doctor.png", Options(reuse=False, model=self._model.id))
-        assert self._job.upload
-        await self._client.upload(self._job.upload, KNOWN_PAGE)
+    def _upload(self) -> str:
+        self._job = self._client.submit(KNOWN_PAGE, name="pagefleet-doctor.png", reuse=False, model=self._model.id)
         return f"S3 took the page, for job {self._job.id}."
 
-    async def _queue(self) -> str:
+    def _queue(self) -> str:
         seconds = min(_QUEUE_SECONDS, self._timeout)
-        if await self._wait_while(("awaiting_upload", "queued"), seconds):
+        if self._wait_while(("awaiting_upload", "queued"), seconds):
             return "The page was split out and queued."
         raise BrokenLinkError(
             f"The job is still {self._job.status} after {seconds} s. "
             "See the split function's log, and whether its queue has a backlog or dead letters."
         )
 
-    async def _boot(self) -> str:
+    def _boot(self) -> str:
         started = time.monotonic()
-        if await self._wait_while(UNFINISHED, self._timeout):
+        if self._wait_while(UNFINISHED, self._timeout):
             return f"The job was done {time.monotonic() - started:.0f} s later."
         why = (
             self._job.waiting.message if self._job.waiting else "The page was read, so see the assemble function's log."
         )
         raise BrokenLinkError(f"No result yet. {why} `pagefleet status` shows the fleet.")
 
-    async def _download(self) -> str:
-        with tempfile.NamedTemporaryFile() as copy:
-            await self._client.download_to((self._job.files or {})[RESULT_FILE], Path(copy.name))
-            document = DocumentResult.model_validate_json(copy.read())
+    def _download(self) -> str:
+        document = self._client.result(self._job)
         if not document.pages:
             raise BrokenLinkError(f"The document has no page: {document.error and document.error.message}")
         self._page = document.pages[0]
@@ -97,26 +84,24 @@ class Doctor:
             f"It was read by {self._page.diagnostics['worker_id']}, from {self._page.diagnostics.get('worker_image')}."
         )
 
-    async def _window(self) -> str:
+    def _window(self) -> str:
         served, configured = self._page.diagnostics.get("served_context_tokens"), self._job.settings.ctx
         if configured is None:
             return f"{self._model.engine} has no window."
         if served is None:
             raise BrokenLinkError("The worker reported no window, since it did not get as far as its server.")
         for _ in range(_PUBLISH_TRIES):  # A worker's report is noted just after its page.
-            published = next(
-                one for one in (await self._client.models()).data if one.id == self._model.id
-            ).max_model_len
+            published = self._client.model(self._model.id).max_model_len
             if published == served:
                 differs = "" if served == configured else f" The server's own wins over ctx = {configured}."
                 return f"{served} tokens are served and published.{differs}"
-            await asyncio.sleep(1)
+            time.sleep(1)
         raise BrokenLinkError(
             f"{served} tokens are served, but {published} are published. The worker is from before the last deploy, "
             "or its image is of another version: try again when RunPod has replaced it."
         )
 
-    async def _accents(self) -> str:
+    def _accents(self) -> str:
         if not self._page.text:
             raise BrokenLinkError("There is no text to check.")
         if lost := _accented(KNOWN_TEXT) - _accented(self._page.text):
@@ -127,7 +112,7 @@ class Doctor:
             return "All came back, but only by repair. Give the server transformers<5.18."
         return "All came back."
 
-    async def _result(self) -> str:
+    def _result(self) -> str:
         if self._page.status != "ok":
             raise BrokenLinkError(f"The page is {self._page.status}. {self._reasons()}")
         text = " ".join(self._page.text.split())
@@ -135,17 +120,17 @@ class Doctor:
             raise BrokenLinkError(f"The page was read as {text[:200]!r}. Check that the server runs the right model.")
         return "The text is the page's."
 
-    async def _wait_while(self, statuses: tuple[str, ...], seconds: int) -> bool:
+    def _wait_while(self, statuses: tuple[str, ...], seconds: int) -> bool:
         """A paused model will not read the page soon, so that ends the wait."""
         started, told = time.monotonic(), set[str]()
-        while (job := await self._client.job(self._job.id)).status in statuses:
+        while (job := self._client.job(self._job.id)).status in statuses:
             self._job, waited = job, time.monotonic() - started
             if waited > seconds or (job.waiting and job.waiting.code == "paused"):
                 return False
             if job.waiting and waited > 10 and job.waiting.message not in told:
                 told.add(job.waiting.message)
                 self._say(f"...   {'':<9}{job.waiting.message}")
-            await asyncio.sleep(min(0.5 + waited / 20, 5))
+            time.sleep(min(0.5 + waited / 20, 5))
         self._job = job
         return True
 

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pagefleet.cli.result_folders import open_result
+from pagefleet.cli.printing import words
 from pagefleet.errors import UsageError
 from pagefleet.explanation import how_it_was_read
 from pagefleet.page_ranges import format_ranges
+from pagefleet.run.result_folders import open_result
 
 
 def explain_result(path: Path, number: int | None) -> Iterator[str]:
     with open_result(path) as (document, pages):
-        yield f"{document.name}: {document.status.replace('_', ' ')}."
+        yield f"{document.name}: {words(document.status)}."
         if document.error:
             yield f"{document.error.code}: {document.error.message}"
         if number is not None and pages.numbers and number not in pages:

@@ -3,20 +3,16 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from pagefleet.client import ApiClient
+from pagefleet.client.operator import Operator
 from pagefleet.fleets import FleetView, ServerLoad
 
 
-async def status(client: ApiClient) -> list[str]:
-    return [line for fleet in (await client.fleets()).fleets for line in _describe(fleet)]
+def resume(client: Operator, model: str | None) -> list[str]:
+    names = [model] if model else [one.model for one in client.fleets() if one.limit.code == "paused"]
+    return [f"{client.resume_fleet(name).model} is resumed." for name in names] or ["No model is paused."]
 
 
-async def resume(client: ApiClient, model: str | None) -> list[str]:
-    names = [model] if model else [one.model for one in (await client.fleets()).fleets if one.limit.code == "paused"]
-    return [f"{(await client.resume(name)).model} is resumed." for name in names] or ["No model is paused."]
-
-
-def _describe(fleet: FleetView) -> Iterator[str]:
+def describe(fleet: FleetView) -> Iterator[str]:
     seen = f" (seen {_ago(fleet.workers_seen_at)})" if fleet.workers_seen_at else ""
     yield fleet.model
     yield f"  Pages       {fleet.backlog} waiting, {fleet.in_flight} in flight"

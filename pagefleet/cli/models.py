@@ -1,21 +1,37 @@
 """`pagefleet models`: what can be read with."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from pagefleet.config import Config, ModelConfig
 from pagefleet.engines.registry import ENGINES
 from pagefleet.http import without_credentials
 
 
-def list_models(config: Config) -> Iterator[str]:
+@dataclass(frozen=True)
+class ListedModel:
+    name: str
+    default: bool
+    engine: str
+    ctx: int | None
+    fallback: str | None
+    licence: str
+    runs_here: str
+
+
+def list_models(config: Config) -> Iterator[ListedModel]:
     config = config.with_engine_models()
-    rows = [("MODEL", "ENGINE", "WINDOW", "FALLBACK", "LICENCE OF THE WEIGHTS", "RUNS HERE")]
     for name in sorted(config.models, key=lambda name: name != config.default_model):
-        model = config.model_named(name)
-        spec = ENGINES[model.engine]
-        licence = "see its weights' own" if model.weights else spec.licence
-        title = f"{name} (default)" if name == config.default_model else name
-        rows.append((title, spec.name, str(model.ctx or "-"), model.fallback or "-", licence, _runs_here(model)))
+        model, is_default = config.model_named(name), name == config.default_model
+        licence = "see its weights' own" if model.weights else ENGINES[model.engine].licence
+        yield ListedModel(name, is_default, model.engine, model.ctx, model.fallback, licence, _runs_here(model))
+
+
+def as_table(models: Iterator[ListedModel]) -> Iterator[str]:
+    rows = [("MODEL", "ENGINE", "WINDOW", "FALLBACK", "LICENCE OF THE WEIGHTS", "RUNS HERE")]
+    for one in models:
+        title = f"{one.name} (default)" if one.default else one.name
+        rows.append((title, one.engine, str(one.ctx or "-"), one.fallback or "-", one.licence, one.runs_here))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

@@ -1,7 +1,7 @@
 """`pagefleet report`: a batch's report, for a folder of results or for any jobs at a deployment."""
 
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,12 +9,13 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from pagefleet.cli.result_folders import find_results, open_result
-from pagefleet.client import ApiClient
+from pagefleet.client import Client
+from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import UsageError
 from pagefleet.exports import RESULT_FILE
 from pagefleet.report import PASSES, REPORT_FILES, Report
 from pagefleet.report.records import FileRecord, Totals, flags_of, outcome_of
+from pagefleet.run.result_folders import find_results, open_result
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,11 @@ class Choice:
 
 
 def report_on_folder(results: Path, choice: Choice, out: Path) -> Totals:
-    with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
-        spool.writelines(record.model_dump_json() + "\n" for record in _stored(results, choice))
-        return _write(str(results), spool, out)
+    return _write(str(results), _stored(results, choice), out)
 
 
-async def report_on_jobs(client: ApiClient, choice: Choice, out: Path) -> Totals:
-    with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
-        async for record in _jobs(client, choice):
-            spool.write(record.model_dump_json() + "\n")
-        return _write(f"Jobs named {choice.prefix}*", spool, out)
+def report_on_jobs(client: Client, choice: Choice, out: Path) -> Totals:
+    return _write(f"Jobs named {choice.prefix}*", _jobs(client, choice), out)
 
 
 def _stored(results: Path, choice: Choice) -> Iterator[FileRecord]:
@@ -59,8 +55,8 @@ def _stored(results: Path, choice: Choice) -> Iterator[FileRecord]:
             yield record.model_copy(update={"result": place})
 
 
-async def _jobs(client: ApiClient, choice: Choice) -> AsyncIterator[FileRecord]:
-    async for job in client.jobs():
+def _jobs(client: Client, choice: Choice) -> Iterator[FileRecord]:
+    for job in client.jobs():
         if choice.is_before(job.created_at):
             return
         if choice.takes(job.name, job.created_at):
@@ -69,11 +65,13 @@ async def _jobs(client: ApiClient, choice: Choice) -> AsyncIterator[FileRecord]:
             yield FileRecord(name=job.name, outcome=outcome, reason=reason, pages=pages, flags=job.flags, job_id=job.id)
 
 
-def _write(title: str, spool: TextIO, out: Path) -> Totals:
-    report = Report(title=title.encode(errors="replace").decode())
+def _write(title: str, records: Iterator[FileRecord], out: Path) -> Totals:
+    report = Report(title=readable_name(title))
     try:
-        out.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
+            spool = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))
+            spool.writelines(record.model_dump_json() + "\n" for record in records)
+            out.mkdir(parents=True, exist_ok=True)
             files = {
                 name: stack.enter_context((out / name).open("w", encoding="utf-8", newline="")) for name in REPORT_FILES
             }

@@ -8,11 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from pagefleet.assembly import DocumentFacts
-from pagefleet.cli.addresses import address, deployment
-from pagefleet.cli.local import open_local
-from pagefleet.cli.remote import open_remote
-from pagefleet.cli.result_folders import find_results, locked, open_result, write_result
-from pagefleet.cli.terminal import Report
+from pagefleet.cli.terminal import Terminal
 from pagefleet.config import Limits, load_config
 from pagefleet.documents import file_sha256
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
@@ -21,6 +17,9 @@ from pagefleet.options import Options
 from pagefleet.page_ranges import format_ranges
 from pagefleet.redo import merge, options_for_redo, pages_to_redo
 from pagefleet.results import DocumentResult
+from pagefleet.run.local import open_local
+from pagefleet.run.remote import open_remote
+from pagefleet.run.result_folders import find_results, locked, open_result, write_result
 from pagefleet.spool import PageSpool, temporary_spool
 
 
@@ -35,50 +34,54 @@ class Request:
     timeout: int = 0
 
 
-def export(request: Request) -> int:
-    report, limits = Report(), load_config(request.config).limits
+def export(request: Request, terminal: Terminal) -> int:
+    limits = load_config(request.config).limits
     for folder in find_results(request.paths):
-        with report.refusals(folder), locked(folder), open_result(folder) as (document, pages):
+        with terminal.refusals(folder), locked(folder), open_result(folder) as (document, pages):
             if document.error:
                 raise UsageError("nothing_to_export", f"It failed, and has no text. {document.error.message}")
             document.files = [name for name in document.files if (folder / name).exists()]
             wanted = request.options.formats or document.settings.formats
             write_result(folder, document, pages, partial(_open_source, document, request, limits), wanted)
-            report.file_done(document, folder)
-    return report.close(None)
+            terminal.file_done(document, folder)
+    return terminal.close(None)
 
 
-async def redo(request: Request) -> int:
-    report, limits = Report(), load_config(request.config).limits
+async def redo(request: Request, terminal: Terminal) -> int:
+    limits = load_config(request.config).limits
     for folder in find_results(request.paths):
-        with report.refusals(folder), locked(folder), open_result(folder) as (earlier, pages):
+        with terminal.refusals(folder), locked(folder), open_result(folder) as (earlier, pages):
             if not earlier.pages:
                 raise UsageError("nothing_to_redo", "The file was never opened. Mend that, and run pagefleet ocr.")
             if request.options.pages is None and not earlier.summary.flagged_pages:
                 if formats := request.options.formats:
                     write_result(folder, earlier, pages, partial(_open_source, earlier, request, limits), formats)
-                report.file_done(earlier, folder, reused=True)
+                terminal.file_done(earlier, folder, reused=True)
                 continue
-            document = await (_redo_there if request.api else _redo_here)(earlier, pages, request, report)
+            document = await (_redo_there if request.api else _redo_here)(earlier, pages, request, terminal)
             write_result(folder, document, pages, partial(_open_source, document, request, limits))
-            report.file_done(document, folder)
-    return report.close(None)
+            terminal.file_done(document, folder)
+    return terminal.close(None)
 
 
-async def _redo_here(earlier: DocumentResult, pages: PageSpool, request: Request, report: Report) -> DocumentResult:
+async def _redo_here(earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal) -> DocumentResult:
     numbers = pages_to_redo(request.options.pages, format_ranges(earlier.summary.flagged_pages), earlier.page_count)
     options, path = options_for_redo(request.options, earlier.settings), _source_path(earlier, request.source)
-    server = None if request.server is None else address("--server", request.server)
-    async with open_local(load_config(request.config), options, server, report, with_fallbacks=False) as place:
+    async with open_local(
+        load_config(request.config), options, request.server, terminal, with_fallbacks=False
+    ) as place:
         place.settings.pages = numbers
         with temporary_spool() as readings:
             await place.read(path, DocumentFacts(earlier.job_id, earlier.name, None, place.settings), readings)
             return merge(earlier, pages, readings, place.settings)
 
 
-async def _redo_there(earlier: DocumentResult, pages: PageSpool, request: Request, report: Report) -> DocumentResult:
+async def _redo_there(
+    earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal
+) -> DocumentResult:
     shown = request.options.model_copy(update={"model": request.options.model or earlier.settings.model})
-    async with open_remote(*deployment(request.api), shown, request.timeout, report) as place:
+    assert request.api
+    async with open_remote(request.api, shown, request.timeout, terminal) as place:
         document = await place.redo(earlier.job_id, request.options, pages)
     document.source = earlier.source
     return document

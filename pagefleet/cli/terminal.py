@@ -1,5 +1,6 @@
-"""Progress and the closing summary, on standard error."""
+"""A run's progress and its closing summary."""
 
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,27 +9,18 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from pagefleet.cli.exits import WRONG_FOR_ALL, exit_status
+from pagefleet.cli.printing import print_json, printable, words
+from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import PagefleetError
 from pagefleet.page_ranges import format_ranges
 from pagefleet.results import DocumentResult
-
-SOME_FAILED = 1
-SOME_NEED_REVIEW = 3
-_WRONG_FOR_ALL = {"invalid_options", "invalid_config", "unauthorized", "api_error", "server_unavailable"}
+from pagefleet.run.observer import Observer
 
 
-def printable(text: str) -> str:
-    """A file's name or a server's message must not be able to steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-
-
-def print_lines(*lines: str) -> None:
-    for line in lines:
-        print(printable(line), flush=True)
-
-
-class Report:
-    def __init__(self) -> None:
+class Terminal(Observer):
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         columns = (
             BarColumn(),
@@ -36,8 +28,15 @@ class Report:
             TextColumn("pages, {task.description}"),
             TimeElapsedColumn(),
         )
-        self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
+        self._bar = Progress(
+            *columns,
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self._console.is_terminal,
+        )
         self._task = self._bar.add_task("", total=0)
+        self._counting = threading.Lock()
         self._files = 0
         self._exports_failed = False
         self._documents = Counter[str]()
@@ -55,7 +54,8 @@ class Report:
             yield
 
     def pages_found(self, count: int) -> None:
-        self._bar.update(self._task, total=(self._bar.tasks[0].total or 0) + count)
+        with self._counting:
+            self._bar.update(self._task, total=(self._bar.tasks[0].total or 0) + count)
 
     def pages_read(self, count: int) -> None:
         self._bar.advance(self._task, count)
@@ -64,8 +64,12 @@ class Report:
         self._documents[document.status] += 1
         self._pages.update(document.summary.pages)
         self._show_files()
-        status = "already done" if reused else _words(document.status)
+        status = "already done" if reused else words(document.status)
         self.say(f"{status:<12}  {document.name} -> {folder}")
+        if self._as_json:
+            print_json(
+                {"folder": readable_name(folder), "already_done": reused, **document.model_dump(exclude={"pages"})}
+            )
         self._exports_failed |= bool(document.export_errors)
         if document.status != "complete" or document.export_errors or document.export_notes:
             self._problems.append(_problems(document))
@@ -76,10 +80,13 @@ class Report:
         try:
             yield
         except (PagefleetError, OSError) as error:
-            if isinstance(error, PagefleetError) and error.code in _WRONG_FOR_ALL:
+            if isinstance(error, PagefleetError) and error.code in WRONG_FOR_ALL:
                 raise
             self._documents["failed"] += 1
             code = error.code if isinstance(error, PagefleetError) else "write_failed"
+            if self._as_json:
+                why = {"code": code, "message": readable_name(str(error))}
+                print_json({"folder": readable_name(folder), "status": "failed", "error": why})
             self._problems.append([f"{folder}: left as it was", f"  {code}: {error}"])
 
     def close(self, out: Path | None) -> int:
@@ -92,16 +99,14 @@ class Report:
         for lines in sorted(self._problems):
             for line in lines:
                 self.say(line)
-        if self._documents["failed"] or self._documents["cancelled"] or self._exports_failed:
-            return SOME_FAILED
-        return SOME_NEED_REVIEW if self._documents["needs_review"] else 0
+        return exit_status([*self._documents, *(["failed"] if self._exports_failed else [])])
 
     def _show_files(self) -> None:
         self._bar.update(self._task, description=f"{self._documents.total()}/{self._files} files")
 
 
 def _problems(document: DocumentResult) -> list[str]:
-    lines = [f"{document.name}: {_words(document.status)}"]
+    lines = [f"{document.name}: {words(document.status)}"]
     if document.error:
         lines.append(f"  {document.error.code}: {document.error.message}")
     lines += [f"  no {name} file ({why.code}): {why.message}" for name, why in document.export_errors.items()]
@@ -115,15 +120,11 @@ def _problems(document: DocumentResult) -> list[str]:
                 alike[page.status, reason.code, reason.message].append(page.page)
     for (status, code, message), numbers in alike.items():
         pages = f"page{'s' if len(numbers) > 1 else ''} {format_ranges(numbers)}"
-        lines.append(f"  {pages} {_words(status)} ({code}): {message}")
+        lines.append(f"  {pages} {words(status)} ({code}): {message}")
     return lines
 
 
 def _tally(counts: Counter[str], noun: str) -> str:
     total = counts.total()
-    parts = ", ".join(f"{count} {_words(status)}" for status, count in counts.most_common())
+    parts = ", ".join(f"{count} {words(status)}" for status, count in counts.most_common())
     return f"{total} {noun}{'' if total == 1 else 's'}" + (f" ({parts})" if parts else "")
-
-
-def _words(status: str) -> str:
-    return status.replace("_", " ")

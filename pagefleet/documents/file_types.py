@@ -1,6 +1,7 @@
 """A file's type, decided by its content and never by its name."""
 
 import base64
+import os
 import re
 
 from pagefleet.errors import DocumentError
@@ -96,6 +97,11 @@ def pdf_start(head: bytes) -> int:
     """How much junk stands before a PDF's header."""
     header = _LATE_PDF_HEADER.search(head) or re.search(rb"%PDF-\d\.\d[\r\n]", head[:1024])
     return header.start() if header else 0
+
+
+def readable_name(name: str | os.PathLike[str]) -> str:
+    """A file's name need not be valid UTF-8, and JSON must be."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def is_junk(name: str) -> bool:

@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pagefleet.assembly import DocumentFacts
-from pagefleet.cli.result_folders import locked
 from pagefleet.exports import JOURNAL_FILE, RESULT_FILE
 from pagefleet.results import DocumentResult, PageResult, Settings
+from pagefleet.run.result_folders import locked
 from pagefleet.spool import PageSpool
 from pagefleet.stored import load_result
 
@@ -38,7 +38,7 @@ def is_done(earlier: DocumentResult, settings: Settings, folder: Path) -> bool:
 
 
 @contextmanager
-def open_progress(folder: Path, facts: DocumentFacts, *, afresh: bool, from_result: bool) -> Iterator[PageSpool]:
+def open_journal(folder: Path, facts: DocumentFacts, *, afresh: bool, from_result: bool) -> Iterator[PageSpool]:
     """Holds the pages that were read before. Whatever is added outlives a run that is interrupted or killed."""
     header = {"version": _JOURNAL_VERSION, "sha256": facts.sha256, "settings": facts.settings.how_read()}
     first_line, path = json.dumps(header).encode() + b"\n", folder / JOURNAL_FILE

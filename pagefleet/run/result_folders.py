@@ -10,18 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from pagefleet.cli.inputs import InputFile
 from pagefleet.documents import file_sha256
 from pagefleet.errors import UsageError
 from pagefleet.exports import FILE_NAMES, RESULT_FILE, SINGLE_FILES, TABLES, is_table
 from pagefleet.exports.material import SourceOpener
 from pagefleet.exports.writing import write_exports
 from pagefleet.results import DocumentResult
+from pagefleet.run.inputs import InputFile
 from pagefleet.spool import PageSpool, temporary_spool
-from pagefleet.stored import load_result
-from pagefleet.validation import describe
+from pagefleet.stored import load_result, why_not_a_result
 
 DRAFT = ".draft"
 
@@ -81,8 +78,7 @@ def open_result(path: Path) -> Iterator[tuple[DocumentResult, PageSpool]]:
         except OSError as error:
             raise UsageError("no_such_file", f"Cannot read {path}: {error.strerror}.") from None
         except ValueError as error:
-            why = describe(error) if isinstance(error, ValidationError) else str(error)
-            raise UsageError("not_a_result", f"{path} is not a {RESULT_FILE}: {why[:200]}") from None
+            raise UsageError("not_a_result", f"{path} is not a {RESULT_FILE}: {why_not_a_result(error)}") from None
         yield document, pages
 
 

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pagefleet.assembly import DocumentFacts, assemble
-from pagefleet.cli.progress import is_settled
-from pagefleet.cli.terminal import Report
-from pagefleet.config import Config, Limits
+from pagefleet.config import Config, Limits, check_http_url
 from pagefleet.documents import pages_to_read
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.engines.base import ServerTerms
@@ -23,6 +21,8 @@ from pagefleet.pool.sizing import pool_size
 from pagefleet.reader import PageReader, open_reader
 from pagefleet.redo import better, pages_for_fallback
 from pagefleet.results import DocumentResult, PageResult, Settings, failed_page
+from pagefleet.run.observer import Observer
+from pagefleet.run.resuming import is_settled
 from pagefleet.spool import PageSpool
 
 _SERVER_WAIT_SECONDS = 30
@@ -34,7 +34,7 @@ class LocalPlace:
     """The model, and then its fallbacks."""
     limits: Limits
     password: str | None
-    report: Report
+    observer: Observer
     files_at_once: int
     can_reuse: bool = True
 
@@ -61,8 +61,8 @@ class LocalPlace:
             pages.keep_only(set(numbers))
             done = {page.page for page in pages.outlines if is_settled(page)}
             if done:
-                self.report.say(f"{facts.name}: {len(done)} of {len(numbers)} pages are already read")
-            self.report.pages_found(len(numbers) - len(done))
+                self.observer.say(f"{facts.name}: {len(done)} of {len(numbers)} pages are already read")
+            self.observer.pages_found(len(numbers) - len(done))
             copying = asyncio.Lock()
             try:
                 async with asyncio.TaskGroup() as group:
@@ -79,7 +79,7 @@ class LocalPlace:
                     if self.settings.text_layer == "auto" and (
                         own := await asyncio.to_thread(document.text_layer, number)
                     ):
-                        self.report.pages_read(1)
+                        self.observer.pages_read(1)
                         return own
                     page_file = await asyncio.to_thread(document.page_file, number)
             except PageError as error:
@@ -89,7 +89,7 @@ class LocalPlace:
                 for reader, settings in self.readers[1:]:
                     if pages_for_fallback([page]):
                         page = better(page, await _read(reader, settings, page_file, number), settings)
-        self.report.pages_read(1)
+        self.observer.pages_read(1)
         return page
 
 
@@ -102,9 +102,13 @@ async def _read(reader: PageReader, settings: Settings, page_file: bytes, number
 
 @asynccontextmanager
 async def open_local(
-    config: Config, options: Options, server: str | None, report: Report, *, with_fallbacks: bool = True
+    config: Config, options: Options, server: str | None, observer: Observer, *, with_fallbacks: bool = True
 ) -> AsyncIterator[LocalPlace]:
     config = config.with_engine_models()
+    try:
+        server = None if server is None else check_http_url(server)
+    except ValueError as error:
+        raise UsageError("invalid_options", f"The server {error}.") from None
     if server and options.model is None and not ENGINES[config.models[config.default_model].engine].served:
         options = options.model_copy(update={"model": "surya"})
     chain = [config.settings_for(options)]
@@ -117,7 +121,7 @@ async def open_local(
         models[0] = models[0].model_copy(update={"server": server})
     through = f" through {without_credentials(models[0].server)}" if models[0].server else ""
     then = "".join(f", then {one.model} for flagged pages" for one in chain[1:])
-    report.say(f"Reading on this machine with {chain[0].model}{through}{then}")
+    observer.say(f"Reading on this machine with {chain[0].model}{through}{then}")
     held, megabytes = models[0].fleet.pages_held, sum(spec.process_megabytes for spec in specs)
     size = pool_size(held, megabytes, on_gpu=not all(spec.served for spec in specs))
     terms = ServerTerms(time.time() + _SERVER_WAIT_SECONDS, _SERVER_WAIT_SECONDS)
@@ -127,4 +131,4 @@ async def open_local(
             for name, value in reader.identity.items():
                 setattr(settings, name, value)
         at_once = held if any(spec.served for spec in specs) else size + 1
-        yield LocalPlace(list(zip(readers, chain, strict=True)), config.limits, options.password, report, at_once)
+        yield LocalPlace(list(zip(readers, chain, strict=True)), config.limits, options.password, observer, at_once)

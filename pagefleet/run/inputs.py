@@ -1,4 +1,4 @@
-"""The files that the paths on a command line stand for."""
+"""The files that some paths stand for."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pagefleet.documents.file_types import is_junk
+from pagefleet.documents.file_types import is_junk, readable_name
 from pagefleet.errors import UsageError
 from pagefleet.exports import JOURNAL_FILE, RESULT_FILE, SINGLE_FILES, TABLES
 
@@ -19,20 +19,19 @@ class InputFile:
 
     @property
     def name(self) -> str:
-        # A file's name need not be valid UTF-8, and JSON must be.
-        return os.fsencode(self.relative).decode(errors="replace")
+        return readable_name(self.relative)
 
     @property
     def source(self) -> str:
         return (self.path.parent.resolve() / self.path.name).as_uri()
 
 
-def find_inputs(paths: list[Path], out: Path) -> list[InputFile]:
+def find_inputs(paths: list[Path], out: Path | None) -> list[InputFile]:
     found: dict[str, InputFile] = {}
     for path in paths:
         try:
             if path.is_dir():
-                files = list(_walk(path, out.resolve()))
+                files = list(_walk(path, out and out.resolve()))
             elif path.is_file():
                 files = [InputFile(path, Path(path.name))]
             else:
@@ -47,7 +46,7 @@ def find_inputs(paths: list[Path], out: Path) -> list[InputFile]:
     return list(found.values())
 
 
-def _walk(root: Path, out: Path) -> Iterator[InputFile]:
+def _walk(root: Path, out: Path | None) -> Iterator[InputFile]:
     def stop(error: OSError) -> None:
         raise error
 

@@ -1,0 +1,188 @@
+"""`pagefleet.Client`: jobs at a deployment."""
+
+import hashlib
+import os
+import re
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Self, Unpack
+from urllib.parse import quote
+
+from pagefleet.client.transport import REQUEST_SECONDS, OutageError, Transport
+from pagefleet.documents.file_types import readable_name
+from pagefleet.errors import ApiError, UsageError, WaitTimeoutError
+from pagefleet.exports import RESULT_FILE, SINGLE_FILES, is_table
+from pagefleet.jobs import ID_PATTERN, RESULT_REPLACED, JobList, JobRequest, JobView, RedoRequest
+from pagefleet.options import OptionArguments, Options
+from pagefleet.results import DocumentResult
+from pagefleet.spool import PageSpool, temporary_spool
+from pagefleet.stored import load_result, why_not_a_result
+
+_POLLS_A_SECOND = 10
+_LONGEST_OUTAGE_SECONDS = 300
+
+
+class Client:
+    """`url` and `key` default to PAGEFLEET_API and PAGEFLEET_API_KEY. Threads may share one client.
+
+    A method that takes a job takes its id too. A request that is refused, or that still fails after six tries,
+    raises ApiError. A file that cannot be read raises nothing: its job ends as `failed`.
+    """
+
+    def __init__(self, url: str | None = None, key: str | None = None) -> None:
+        self._transport = Transport(url, key)
+        self._next_poll, self._polling = 0.0, threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def submit(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[OptionArguments],
+    ) -> JobView:
+        """Upload a file, or name one as s3://bucket/key. A call that repeats an `idempotency_key` gets the same job."""
+        is_in_s3 = isinstance(source, str) and source.startswith("s3://")
+        path, asked = Path(source), Options.of(options)
+        if is_in_s3:
+            way_in = {"source": source, "filename": name}
+        else:
+            _check_readable(path)
+            way_in = {"filename": readable_name(path.name if name is None else name)}
+        request = JobRequest.parse({**way_in, "options": asked}, code="invalid_options", origin="Wrong argument")
+        job = self._transport.call(JobView, "POST", "/v1/jobs", request, _as_header(idempotency_key))
+        if job.upload:
+            self._transport.upload(job.upload, path)
+        return job.model_copy(update={"upload": None})
+
+    def job(self, job: JobView | str) -> JobView:
+        return self._transport.call(JobView, "GET", _path_of(job))
+
+    def jobs(self) -> Iterator[JobView]:
+        """This key's jobs, newest first and without their `files`. They are fetched as they are needed."""
+        cursor: str | None = ""
+        while cursor is not None:
+            page = self._transport.call(JobList, "GET", f"/v1/jobs?limit=100&cursor={quote(cursor)}")
+            cursor = page.next_cursor
+            yield from page.jobs
+
+    def wait(
+        self, job: JobView | str, *, timeout: float = 3600, on_poll: Callable[[JobView], object] | None = None
+    ) -> JobView:
+        """The job, once it has finished. After `timeout` seconds this raises WaitTimeoutError, and the job goes on."""
+        if not timeout >= 0:
+            raise UsageError("invalid_options", "`timeout` must be a number of seconds, from 0.")
+        started = answered = time.monotonic()
+        deadline, seen = started + timeout, job if isinstance(job, JobView) else None
+        while True:
+            try:
+                seconds = min(max(deadline - time.monotonic(), 2), REQUEST_SECONDS)
+                seen, answered = self._transport.get_once(JobView, _path_of(job), seconds), time.monotonic()
+            except OutageError:
+                # With only an id to go by, the address may simply be wrong.
+                if time.monotonic() > min(deadline, answered + (_LONGEST_OUTAGE_SECONDS if seen else 10)):
+                    raise
+            else:
+                if on_poll:
+                    on_poll(seen)
+                if seen.finished:
+                    return seen
+                if answered >= deadline:
+                    why = f" {seen.waiting.message}" if seen.waiting else ""
+                    message = f"The job {seen.id} is still {seen.status} after {timeout:g} s.{why} It goes on."
+                    raise WaitTimeoutError("wait_timed_out", message)
+            self._pause(min(0.5 + (time.monotonic() - started) / 20, 10), deadline)
+
+    def result(self, job: JobView | str) -> DocumentResult:
+        """A finished job's `document.json`, all of it in memory."""
+        with temporary_spool() as pages:
+            return self._load(self.job(job), pages).model_copy(update={"pages": list(pages)})
+
+    def download(self, job: JobView | str, folder: str | os.PathLike[str]) -> list[Path]:
+        """Save a finished job's files in a folder, `document.json` last, and return their paths."""
+        now, folder = self.job(job), Path(folder)
+        names = [name for name in self._load(now, None).files if name in SINGLE_FILES or is_table(name)]
+        for name in names:
+            # A job lists only its first tables, and a URL lasts minutes.
+            url = self._transport.redirect(f"{_path_of(now)}/result?file={quote(name)}")
+            draft = (folder / name).with_suffix(".part")
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self._transport.download(url, draft)
+                draft.replace(folder / name)
+            finally:
+                draft.unlink(missing_ok=True)
+        return [folder / name for name in names]
+
+    def cancel(self, job: JobView | str) -> JobView:
+        """It soon ends as `cancelled`, with the pages that were read."""
+        return self._transport.call(JobView, "POST", f"{_path_of(job)}/cancel")
+
+    def redo(
+        self, job: JobView | str, *, idempotency_key: str | None = None, **options: Unpack[OptionArguments]
+    ) -> JobView:
+        """Read a finished job's flagged pages, or `pages`, again. After `wait`, `redo_error` says if that failed."""
+        request = RedoRequest(options=Options.of(options))
+        return self._transport.call(JobView, "POST", f"{_path_of(job)}/redo", request, _as_header(idempotency_key))
+
+    def delete(self, job: JobView | str) -> None:
+        """Erase the job, its upload and its results."""
+        self._transport.delete(_path_of(job))
+
+    def _load(self, job: JobView, pages: PageSpool | None) -> DocumentResult:
+        if not job.finished:
+            raise ApiError("not_finished", f"The job is {job.status}. Wait for it first.")
+        if RESULT_FILE not in (job.files or {}):
+            raise ApiError(*((job.error.code, job.error.message) if job.error else RESULT_REPLACED))
+        with tempfile.NamedTemporaryFile() as copy:
+            self._transport.download((job.files or {})[RESULT_FILE], Path(copy.name))
+            try:
+                return load_result(Path(copy.name), pages)
+            except ValueError as error:
+                message = f"The job's {RESULT_FILE} cannot be opened: {why_not_a_result(error)}"
+                raise ApiError("not_a_result", message) from None
+
+    def _pause(self, seconds: float, deadline: float) -> None:
+        """However many threads wait, together they stay well under the API's throttle."""
+        time.sleep(max(0, min(seconds, deadline - time.monotonic())))
+        with self._polling:
+            turn = self._next_poll = max(time.monotonic(), self._next_poll + 1 / _POLLS_A_SECOND)
+        time.sleep(max(0, min(turn, deadline) - time.monotonic()))
+
+
+def _path_of(job: JobView | str) -> str:
+    job_id = job.id if isinstance(job, JobView) else job.strip()
+    if not re.fullmatch(ID_PATTERN, job_id):
+        raise UsageError("invalid_options", f"{job_id[:80]!r} is no job's id, which has 32 letters and digits.")
+    return f"/v1/jobs/{job_id}"
+
+
+def _as_header(idempotency_key: str | None) -> str:
+    """A header holds only printable ASCII, and a key may be any text, such as a file's name."""
+    if not idempotency_key:
+        return uuid.uuid4().hex
+    is_plain = re.fullmatch(r"[!-~]{1,200}", idempotency_key)
+    return idempotency_key if is_plain else hashlib.sha256(os.fsencode(idempotency_key)).hexdigest()
+
+
+def _check_readable(path: Path) -> None:
+    """Before a job is made for it."""
+    if not path.is_file():
+        raise UsageError("no_such_file", f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        raise UsageError("unreadable_file", f"{path} cannot be opened ({error.strerror}).") from None

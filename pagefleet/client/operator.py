@@ -1,0 +1,47 @@
+"""What the command line asks of a deployment beyond the public client: its models, fleets and batches."""
+
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from pagefleet.batches import BatchList, BatchView
+from pagefleet.client import Client
+from pagefleet.errors import UsageError
+from pagefleet.fleets import FleetList, FleetView
+from pagefleet.jobs import JobView, ModelList, ModelView
+from pagefleet.results import DocumentResult
+from pagefleet.spool import PageSpool
+from pagefleet.validation import suggest
+
+
+class Operator(Client):
+    @property
+    def url(self) -> str:
+        return self._transport.shown_url
+
+    def spooled_result(self, job: JobView, pages: PageSpool) -> DocumentResult:
+        return self._load(job, pages)
+
+    def model(self, name: str | None) -> ModelView:
+        """With no name, the default one."""
+        models = {model.id: model for model in self._transport.call(ModelList, "GET", "/v1/models").data}
+        name = name or next(model.id for model in models.values() if model.default)
+        if name not in models:
+            raise UsageError("unknown_model", f"The deployment has no model {name!r}; {suggest(name, list(models))}")
+        return models[name]
+
+    def fleets(self) -> list[FleetView]:
+        return self._transport.call(FleetList, "GET", "/v1/fleets").fleets
+
+    def resume_fleet(self, model: str) -> FleetView:
+        return self._transport.call(FleetView, "POST", f"/v1/fleets/{quote(model, safe='')}/resume")
+
+    def post_batch(self, path: str, request: BaseModel | None) -> BatchView:
+        """`path` is empty to start one, and else its id and an action."""
+        return self._transport.call(BatchView, "POST", f"/v1/batches/{quote(path)}".rstrip("/"), request)
+
+    def batch(self, batch_id: str) -> BatchView:
+        return self._transport.call(BatchView, "GET", f"/v1/batches/{quote(batch_id, safe='')}")
+
+    def batches(self) -> list[BatchView]:
+        return self._transport.call(BatchList, "GET", "/v1/batches").batches

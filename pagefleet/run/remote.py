@@ -1,0 +1,99 @@
+"""Sending files to a deployment and waiting for their results."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from pagefleet.assembly import DocumentFacts
+from pagefleet.client.operator import Operator
+from pagefleet.config import Limits
+from pagefleet.documents.guarded import GuardedDocument, open_guarded
+from pagefleet.errors import ApiError, WaitTimeoutError
+from pagefleet.jobs import JobView
+from pagefleet.options import Options
+from pagefleet.results import DocumentResult, Settings
+from pagefleet.run.observer import Observer
+from pagefleet.spool import PageSpool
+
+T = TypeVar("T")
+_UPLOADS_AT_ONCE = 4
+
+
+@dataclass
+class RemotePlace:
+    client: Operator
+    options: Options
+    settings: Settings
+    timeout: int
+    observer: Observer
+    # Enough one-page files to fill a fleet, which grows with the pages that wait.
+    files_at_once: int = 256
+    can_reuse: bool = False
+
+    def __post_init__(self) -> None:
+        self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+
+    def open_source(self, path: Path) -> AbstractContextManager[GuardedDocument]:
+        return open_guarded(path, Limits(), self.options.password)
+
+    async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
+        async with self._uploads:
+            job = await _in_background(lambda: self.client.submit(path, name=facts.name, **self.options.arguments()))
+        facts.job_id, facts.settings = job.id, job.settings
+        document = await _in_background(lambda: self.client.spooled_result(self._wait_for(job), pages))
+        document.source = facts.source
+        return document
+
+    async def redo(self, job_id: str, options: Options, pages: PageSpool) -> DocumentResult:
+        try:
+            job = await _in_background(lambda: self._wait_for(self.client.redo(job_id, **options.arguments())))
+        except ApiError as error:
+            advice = " If it was read on this machine, add --local." if error.code == "not_found" else ""
+            raise ApiError(error.code, error.message + advice) from None
+        if job.redo_error:
+            raise ApiError(job.redo_error.code, job.redo_error.message)
+        return await _in_background(lambda: self.client.spooled_result(job, pages))
+
+    def _wait_for(self, job: JobView) -> JobView:
+        found = done = 0
+
+        def count(now: JobView) -> None:
+            nonlocal found, done
+            if now.revision == job.revision:  # After a redo, its counts are the whole document's again.
+                self.observer.pages_found((now.pages.total or 0) - found)
+                self.observer.pages_read(now.pages.done - done)
+                found, done = now.pages.total or 0, now.pages.done
+
+        try:
+            return self.client.wait(job, timeout=self.timeout, on_poll=count)
+        except WaitTimeoutError as error:
+            raise ApiError(error.code, f"{error} Fetch it later: pagefleet jobs download {job.id}") from None
+
+
+async def _in_background(work: Callable[[], T]) -> T:
+    """Unlike `asyncio.to_thread`, this lets Ctrl-C end the program in the middle of an upload or a wait."""
+    outcome = Future[T]()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except Exception as error:  # noqa: BLE001 - it is raised where the result is awaited
+                outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
+
+
+@asynccontextmanager
+async def open_remote(url: str, options: Options, seconds: int, observer: Observer) -> AsyncIterator[RemotePlace]:
+    with Operator(url) as client:
+        model = await _in_background(lambda: client.model(options.model))
+        observer.say(f"Reading at {client.url} with {model.id}")
+        settings = Settings(model=model.id, engine=model.engine, formats=["json"], pages=options.pages)
+        yield RemotePlace(client, options, settings, seconds, observer)
