@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from pagefleet.errors import UsageError
-from pagefleet.tasks import BOOT_LIMIT_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
+from pagefleet.tasks import BOOT_LIMIT_VARIABLE, IMAGE_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
 from pagefleet.validation import describe
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def read_settings(environment: Mapping[str, str]) -> WorkerSettings:
     identity: dict[str, object] = {
         "worker_engine": config.model.engine,
         "worker_id": environment.get("RUNPOD_POD_ID"),
-        "worker_image": environment.get("PAGEFLEET_IMAGE"),
+        "worker_image": environment.get(IMAGE_VARIABLE),
         "worker_config": config.model.config_id,
         "model_revision": baked.revision if baked and not config.model.server else None,
     }

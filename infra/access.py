@@ -66,7 +66,7 @@ ACCESS = {
         counts=[PAGE_QUEUES],
     ),
     "split": Access(
-        items={"GetItem": ["job", "reading"], "PutItem": ["job"], "UpdateItem": ["job", "lease", "fleet"]},
+        items={"GetItem": ["job", "reusable"], "PutItem": ["job"], "UpdateItem": ["job", "lease", "fleet"]},
         documents={GET: [INBOX]},
         work={GET: [UPLOADS, PASSWORDS], PUT: [PAGES, READINGS], DELETE: [UPLOADS, PASSWORDS]},
         sees_missing_work=True,
@@ -95,11 +95,11 @@ ACCESS = {
     ),
     "assemble": Access(
         items={
-            "GetItem": ["job", "batch", "fleet", "reading"],
+            "GetItem": ["job", "batch", "fleet", "reusable"],
             "Query": ["job", "batch"],
             "PutItem": ["job"],
-            "UpdateItem": ["job", "lease", "batch", "reading"],
-            "DeleteItem": ["job", "reading"],
+            "UpdateItem": ["job", "lease", "batch", "reusable"],
+            "DeleteItem": ["job", "reusable"],
         },
         indexes=[IN_FLIGHT_INDEX],
         documents={

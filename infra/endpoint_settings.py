@@ -1,7 +1,14 @@
 """What a model's RunPod endpoint is set up with."""
 
 from pagefleet.config import Config
-from pagefleet.tasks import BOOT_LIMIT_SECONDS, BOOT_LIMIT_VARIABLE, WORKER_CONFIG_VARIABLE, Deadlines, WorkerConfig
+from pagefleet.tasks import (
+    BOOT_LIMIT_SECONDS,
+    BOOT_LIMIT_VARIABLE,
+    IMAGE_VARIABLE,
+    WORKER_CONFIG_VARIABLE,
+    Deadlines,
+    WorkerConfig,
+)
 
 _LEAST_CUDA = "13.0"  # What the pinned vLLM's torch is built for.
 _DISK_GB = 20
@@ -33,6 +40,6 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
         "env": {
             WORKER_CONFIG_VARIABLE: WorkerConfig.of(config, name).model_dump_json(exclude_defaults=True),
             BOOT_LIMIT_VARIABLE: str(BOOT_LIMIT_SECONDS),
-            "PAGEFLEET_IMAGE": image,
+            IMAGE_VARIABLE: image,
         },
     }

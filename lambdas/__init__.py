@@ -1,1 +1,1 @@
-"""The AWS Lambda functions: one module each, and the stores that they share."""
+"""The AWS Lambda functions, their steps and their stores. docs/architecture.md says which module does what."""

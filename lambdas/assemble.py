@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,17 +15,18 @@ from lambdas.fallbacks import take_in_fallbacks
 from lambdas.publishing import publish
 from lambdas.readings import InvalidReadingError, load_reading
 from lambdas.redoing import finish_redo
-from lambdas.reusing import load_earlier, reading_id
+from lambdas.reusing import load_earlier, reuse_id
 from lambdas.stores.files import password_key
-from lambdas.stores.jobs import Job
+from lambdas.stores.job import Job
 from lambdas.stores.pages import Page
 from lambdas.stores.queues import BatchMessage, JobMessage
+from lambdas.threads import in_threads
 from pagefleet.assembly import CANCELLED, assemble
 from pagefleet.page_ranges import select_pages
 from pagefleet.results import PageResult, Reason, failed_page
 from pagefleet.spool import temporary_spool
 
-_FETCHES_AT_ONCE = 16
+_PAGES_HELD = 32
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
@@ -91,7 +91,7 @@ def _finish(services: Services, job: Job, deadly: bool) -> None:
         document.reused_from = job.copy_of if is_copy else None
         prefix = publish(services, job, folder, export(services, job, document, pages, folder))
     if document.status == "complete" and job.sha256:
-        services.jobs.note_reading(reading_id(job, job.sha256), job.id)
+        services.reusable.note(reuse_id(job, job.sha256), job.id)
     services.jobs.mark_finished(document, prefix)
     _forget_password(services, job)  # Not before: another try would need it. If we die here, our message comes again.
     for fallback in fallbacks:
@@ -109,9 +109,8 @@ def _results(services: Services, job: Job) -> Iterator[PageResult]:
     known = {page.number: page for page in services.pages.of_job(job.id)}
     numbers = select_pages(job.settings.pages, job.page_count or 0)
     pages = [known.get(number) or Page(job_id=job.id, number=number, model=job.settings.model) for number in numbers]
-    with ThreadPoolExecutor(_FETCHES_AT_ONCE) as threads:
-        for start in range(0, len(pages), 2 * _FETCHES_AT_ONCE):
-            yield from threads.map(partial(_result_of, services, job), pages[start : start + 2 * _FETCHES_AT_ONCE])
+    for start in range(0, len(pages), _PAGES_HELD):
+        yield from in_threads(partial(_result_of, services, job), pages[start : start + _PAGES_HELD])
 
 
 def _result_of(services: Services, job: Job, page: Page) -> PageResult:

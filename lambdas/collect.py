@@ -13,7 +13,7 @@ from lambdas.environment import Services, services
 from lambdas.page_endings import retry_after_failure, take_reading
 from lambdas.readings import InvalidReadingError, load_reading
 from lambdas.scaling.state import WorkerReport
-from lambdas.stores.files import parse_reading_key, reading_key
+from lambdas.stores.files import parse_reading_key, text_layer_key
 from lambdas.stores.queues import RETRY_DELAY_SECONDS
 from pagefleet.results import PageResult
 
@@ -80,7 +80,7 @@ def collect(services: Services, event: str, news: dict[str, News]) -> None:
     job_id, number = parse_reading_key(key)
     job = services.jobs.get(job_id)
     page = services.pages.get(job_id, number) if job and not job.deleted_at else None
-    if key == reading_key(job_id, number, submission=0) and job and not job.deleted_at:
+    if key == text_layer_key(job_id, number) and job and not job.deleted_at:
         return  # From the page's own text layer, which split counts itself.
     if page is None:
         services.files.delete_work(key)  # A late result of a deleted job.

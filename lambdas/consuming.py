@@ -9,7 +9,7 @@ from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, pro
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 
 from lambdas.environment import Services, logger
-from lambdas.stores.jobs import Job
+from lambdas.stores.job import Job
 from lambdas.stores.leases import LeaseHeldError
 from pagefleet.deployment import TIMEOUT_SECONDS
 

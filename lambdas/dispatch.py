@@ -14,13 +14,14 @@ from lambdas.consuming import consume
 from lambdas.environment import Services, logger, services
 from lambdas.handover import hand_over
 from lambdas.metrics import emit
+from lambdas.scaling.gathering import most_workers, still_gathers
 from lambdas.scaling.pausing import is_stalled, review_pause, seconds_without_a_result
 from lambdas.scaling.state import FleetState, WorkerReport
 from lambdas.scaling.steering import Steering
-from lambdas.spending import UNLIMITED, Purse, round_seconds
+from lambdas.spending import UNLIMITED, Purse
 from lambdas.stopping import withdraw_job
 from lambdas.stores.leases import LeaseHeldError
-from lambdas.stores.queues import BATCH, RETRY_DELAY_SECONDS, ModelMessage
+from lambdas.stores.queues import MESSAGES_AT_ONCE, RETRY_DELAY_SECONDS, ModelMessage
 from pagefleet.deployment import BACKLOG, NORMAL, TIMEOUT_SECONDS, Metric
 from pagefleet.results import Reason
 from pagefleet.runpod_api import ListedWorker, RunpodError
@@ -32,7 +33,6 @@ _LONGEST_BACKOFF_SECONDS = 60
 _PURGE_EVERY_SECONDS = 30
 # So that a stream of short documents cannot starve a long one either.
 _BACKLOG_FIRST_EVERY = 4
-_BOOTS_OF_WORK = 5
 _GATHERING = Reason(code="gathering", message="Unhurried pages wait for others, up to gather_seconds, to share a boot.")
 _OVER_BUDGET = Reason(code="daily_budget", message="daily_budget_usd is reached. Pages wait until midnight UTC.")
 
@@ -123,27 +123,11 @@ class Pass:
     def _decide_hold(self) -> None:
         state, now = self._state, time.time()
         self._most_today = self._purse.pages_allowed_today()
-        is_cold = not (self._in_flight or state.sighting.started)
-        is_few = self._waiting < self._fleet.max_workers * self._fleet.pages_per_worker
-        # SQS's count lags, so a fleet that gathers starts its clock only once pages show.
-        may_gather = self._fleet.gather_seconds > 0 and is_cold and is_few
-        state.gathering_since = (state.gathering_since or now) if may_gather and self._waiting else None
-        is_hurried = self._outcomes.hurried_at > self._outcomes.reported_at
-        is_due = now - (state.gathering_since or now) >= self._fleet.gather_seconds
-        state.held = _GATHERING if may_gather and not (is_hurried or is_due) else None
+        gathers = still_gathers(self._fleet, state, self._outcomes, self._in_flight, self._waiting, now)
+        state.held = _GATHERING if gathers else None
         if self._most_today == 0:
             state.held = _OVER_BUDGET
         state.held_at = now if state.held else state.held_at
-
-    def _most_workers(self, in_hand: int) -> int:
-        """Gathered pages get only the workers that are worth their boots, for as long as that was to take."""
-        fleet, seen, now = self._fleet, self._state.sighting, time.time()
-        since, patience = self._state.busy_since or now, min(fleet.gather_seconds, _BOOTS_OF_WORK * seen.boot_seconds)
-        is_hurried = self._outcomes.hurried_at > min(since, self._outcomes.reported_at)
-        if not patience or is_hurried or now - since > seen.boot_seconds + patience:
-            return fleet.max_workers
-        seconds = (self._in_flight + self._waiting + in_hand) / fleet.pages_per_worker * round_seconds(fleet, seen)
-        return min(fleet.max_workers, max(1, seen.started, math.ceil(seconds / patience)))
 
     def _is_paused(self) -> bool:
         return self._state.pause is not None and time.time() < self._state.pause.until
@@ -151,7 +135,9 @@ class Pass:
     def _steer(self, in_hand: int = 0) -> int:
         """Returns the room at RunPod, in pages."""
         on_trial = self._state.pause is not None
-        fleet = self._fleet.model_copy(update={"max_workers": 1 if on_trial else self._most_workers(in_hand)})
+        pages = self._in_flight + self._waiting + in_hand
+        workers = 1 if on_trial else most_workers(self._fleet, self._state, self._outcomes, pages, time.time())
+        fleet = self._fleet.model_copy(update={"max_workers": workers})
         controls, models = Controls(self._services, self._model), len(self._services.config.models)
         steering = Steering(
             fleet, self._state, controls, models, self._in_flight_before, time.time, self._outcomes.reported_at
@@ -167,7 +153,7 @@ class Pass:
         suspects = {name.partition("/")[0] for name in self._outcomes.failing if self._state.pause}
         backlog_first = self._state.passes % _BACKLOG_FIRST_EVERY == 0 and not suspects
         lanes = [BACKLOG, NORMAL] if backlog_first else [NORMAL, BACKLOG]
-        with ThreadPoolExecutor(BATCH) as threads:
+        with ThreadPoolExecutor(MESSAGES_AT_ONCE) as threads:
             for lane in lanes:
                 while (room := self._steer()) > 0 and (
                     taken := self._services.queues.take_pages(self._model, lane, room)

@@ -17,7 +17,7 @@ from pagefleet.runpod_api import Endpoint, Management, RunpodError, patiently
 logger = Logger(service="pagefleet")
 
 _DELEGATION_NAME = "pagefleet"
-Settings = dict[str, Any]
+EndpointSettings = dict[str, Any]
 
 
 def handler(event: dict[str, Any], _context: object) -> None:
@@ -28,7 +28,7 @@ def handler(event: dict[str, Any], _context: object) -> None:
     try:
         key = read_key(SecretsProvider(boto3_session=boto3.Session()), os.environ["PAGEFLEET_RUNPOD_SECRET"])
         runpod = Management(os.environ["PAGEFLEET_RUNPOD_MANAGEMENT_URL"], lambda: key)
-        settings = json.loads(event["ResourceProperties"]["Settings"])
+        settings = json.loads(event["ResourceProperties"]["EndpointSettings"])
         if event["RequestType"] == "Delete":
             remove(runpod, mark, settings)
         else:
@@ -52,7 +52,7 @@ def _send(url: str, answer: dict[str, Any]) -> None:
 
 
 @patiently
-def ensure(runpod: Management, mark: str, settings: Settings) -> str:
+def ensure(runpod: Management, mark: str, settings: EndpointSettings) -> str:
     """Each try looks first, so one whose answer was lost makes no second endpoint."""
     _delegate(runpod, settings["image"])
     settings = settings | {
@@ -72,7 +72,7 @@ def ensure(runpod: Management, mark: str, settings: Settings) -> str:
 
 
 @patiently
-def remove(runpod: Management, mark: str, settings: Settings) -> None:
+def remove(runpod: Management, mark: str, settings: EndpointSettings) -> None:
     endpoints = runpod.endpoints()
     ours = _marked(endpoints, mark)
     for endpoint in ours:
@@ -100,7 +100,7 @@ def _marked(endpoints: list[Endpoint], mark: str) -> list[Endpoint]:
     return sorted(ours, key=lambda endpoint: (endpoint.created_at, endpoint.id))
 
 
-def _changes(endpoint: Endpoint, settings: Settings) -> Settings:
+def _changes(endpoint: Endpoint, settings: EndpointSettings) -> EndpointSettings:
     """Only what differs, because a write to the image or the environment replaces every worker."""
     live = endpoint.model_dump()
     workers = dict(settings["workers"])

@@ -22,6 +22,7 @@ from lambdas.stores.jobs import Jobs
 from lambdas.stores.leases import Leases
 from lambdas.stores.pages import Pages
 from lambdas.stores.queues import Queues
+from lambdas.stores.reusable import Reusable
 from lambdas.stores.runpod import Runpod, read_key
 from lambdas.stores.spend import Spend
 from lambdas.stores.table import Table
@@ -52,6 +53,7 @@ class Services:
     pages: Pages
     batches: Batches
     spend: Spend
+    reusable: Reusable
     leases: Leases
     fleets: Fleets
     api_keys: ApiKeys
@@ -86,6 +88,7 @@ def services() -> Services:
         pages=Pages(table),
         batches=Batches(table),
         spend=Spend(table),
+        reusable=Reusable(table),
         leases=Leases(table),
         fleets=Fleets(table),
         api_keys=ApiKeys(table),

@@ -1,20 +1,19 @@
 """Erasing a deleted job: its upload, and everything that was made from it."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from lambdas.environment import Services, logger
 from lambdas.publishing import unpublish
-from lambdas.reusing import reading_id
+from lambdas.reusing import reuse_id
 from lambdas.stores.files import password_key, upload_key
-from lambdas.stores.jobs import Job
+from lambdas.stores.job import Job
+from lambdas.threads import in_threads
 from pagefleet.config import LONGEST_PAGE_SECONDS
 from pagefleet.deployment import PAGES, READINGS, TIMEOUT_SECONDS, TURNS
 from pagefleet.tasks import Deadlines
 
 # By then every URL that was given out for the job has expired, and no function still works on it.
 LATE_WRITES_SECONDS = Deadlines(LONGEST_PAGE_SECONDS).urls + TIMEOUT_SECONDS["split"]
-_DELETES_AT_ONCE = 16
 
 
 def erase(services: Services, job: Job) -> None:
@@ -24,16 +23,15 @@ def erase(services: Services, job: Job) -> None:
     if job.redo_id:
         services.jobs.mark_deleted(job.redo_id)
     if job.sha256 and not job.redo_of:
-        services.jobs.forget_reading(reading_id(job, job.sha256), job.id)
+        services.reusable.forget(reuse_id(job, job.sha256), job.id)
     unpublish(services, job)
     if job.from_inbox and job.file:
         files.delete_version(job.file)
     keys = [key for kind in (PAGES, READINGS, TURNS) for key in files.list_work(f"{kind}{job.id}/")]
     # A page at RunPod is left for now, since its item is how its job there is found and cancelled.
     pages = [page for page in services.pages.of_job(job.id) if is_last or page.state != "submitted"]
-    with ThreadPoolExecutor(_DELETES_AT_ONCE) as threads:
-        list(threads.map(files.delete_work, [upload_key(job.id), password_key(job.id), *keys]))
-        list(threads.map(services.pages.forget, pages))
+    in_threads(files.delete_work, [upload_key(job.id), password_key(job.id), *keys])
+    in_threads(services.pages.forget, pages)
     if is_last:
         services.jobs.forget(job.id)
         logger.info("Erased a job", job_id=job.id)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from lambdas.environment import Services
-from lambdas.stores.jobs import Job
+from lambdas.stores.job import Job
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.errors import DocumentError
 from pagefleet.exports.writing import write_exports
@@ -15,7 +15,7 @@ from pagefleet.results import DocumentResult
 from pagefleet.spool import PageSpool
 
 # After this many tries that never ended, the heavy exports are given up so that the text is not.
-_MOST_DEATHS = 2
+_DEATHS_BEFORE_TEXT_ONLY = 2
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def export(services: Services, job: Job, document: DocumentResult, pages: PageSp
     # Fetched beforehand, so that passing trouble with S3 brings another try and not a failed export.
     if job.file and job.exports_need_its_file and not document.error:
         try:
-            if job.assemble_tries >= _MOST_DEATHS:
+            if job.assemble_tries >= _DEATHS_BEFORE_TEXT_ONLY:
                 message = "Making it ran out of time or memory. Use `pagefleet export` on a larger machine."
                 raise DocumentError("export_failed", message)
             services.files.download(job.file, source)

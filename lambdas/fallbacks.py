@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from lambdas.environment import Services
-from lambdas.stores.jobs import Job, derived_job_id
+from lambdas.ids import derived_id
+from lambdas.stores.job import Job
 from pagefleet.assembly import CANCELLED
 from pagefleet.page_ranges import format_ranges
 from pagefleet.redo import pages_for_fallback, take_in
@@ -18,7 +19,7 @@ def take_in_fallbacks(
     taken: list[Job] = []
     settings = job.settings.fallback
     while settings and (numbers := pages_for_fallback(pages.outlines)):
-        fallback = services.jobs.get(derived_job_id(job.id, "fallback", settings.model))
+        fallback = services.jobs.get(derived_id(job.id, "fallback", settings.model))
         if fallback is None and any(one.ending == CANCELLED for one in (job, *taken)):
             break
         fallback = fallback or _create(services, job, settings, numbers)
@@ -40,7 +41,7 @@ def _create(services: Services, job: Job, settings: Settings, numbers: list[int]
     return services.jobs.create(
         Job(
             **job.model_dump(include={"owner", "name", "file", "sha256", "has_password", "batch_id", "unhurried"}),
-            id=derived_job_id(job.id, "fallback", settings.model),
+            id=derived_id(job.id, "fallback", settings.model),
             status="queued",
             settings=settings.model_copy(update={"pages": format_ranges(numbers), "fallback": None}),
             redo_of=job.id,

@@ -8,7 +8,7 @@ from lambdas.environment import Services
 from lambdas.page_endings import retry_after_trouble
 from lambdas.spending import Purse
 from lambdas.stores.files import turn_key
-from lambdas.stores.jobs import Job
+from lambdas.stores.job import Job
 from lambdas.stores.pages import Page
 from lambdas.stores.queues import PageMessage
 from pagefleet.deployment import BACKLOG, NORMAL

@@ -3,8 +3,9 @@
 from urllib.parse import unquote_plus
 
 from lambdas.environment import Services, logger
+from lambdas.ids import derived_id
 from lambdas.stores.files import Stored, upload_key
-from lambdas.stores.jobs import Job, derived_job_id
+from lambdas.stores.job import Job
 from pagefleet.deployment import INBOX, INBOX_RESULTS, UPLOADS
 from pagefleet.documents.file_types import is_junk
 
@@ -32,7 +33,7 @@ def note_upload(services: Services, job_id: str) -> bool:
 
 
 def inbox_job_id(file: Stored) -> str:
-    return derived_job_id(file.uri, file.etag, file.modified)
+    return derived_id(file.uri, file.etag, file.modified)
 
 
 def _start_inbox_file(services: Services, file: Stored) -> str:

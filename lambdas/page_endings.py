@@ -5,7 +5,6 @@ import time
 from lambdas.environment import Services, logger
 from lambdas.metrics import emit, page_metrics
 from lambdas.stores.files import turn_key
-from lambdas.stores.jobs import Job
 from lambdas.stores.pages import Page, Retries
 from pagefleet.deployment import BACKLOG, NORMAL
 from pagefleet.results import PageResult, Reason, failed_page
@@ -98,12 +97,6 @@ def retry_after_trouble(services: Services, page: Page, cause: str) -> None:
 
 def may_wait(services: Services, page: Page) -> bool:
     return time.time() - page.first_submitted_at < services.config.max_wait
-
-
-def lane_of(services: Services, job: Job, pages_before: int) -> str:
-    """What the whole fleet reads in one go is a short document, and goes ahead of long ones and of batches."""
-    fleet = services.config.models[job.settings.model].fleet
-    return NORMAL if pages_before < fleet.max_workers * fleet.pages_per_worker and not job.batch_id else BACKLOG
 
 
 def _requeue(services: Services, page: Page, retries: Retries) -> None:

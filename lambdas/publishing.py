@@ -1,13 +1,14 @@
 """Where a job's results go in the documents bucket, writing them there, and taking them away."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from lambdas.environment import Services
+from lambdas.ids import derived_id
 from lambdas.stores.files import Files, Stored
-from lambdas.stores.jobs import Job, derived_job_id
+from lambdas.stores.job import Job
+from lambdas.threads import in_threads
 from pagefleet.assembly import CANCELLED
 from pagefleet.deployment import INBOX_RESULTS, JOB_RESULTS, TIMEOUT_SECONDS
 from pagefleet.errors import DocumentError
@@ -96,7 +97,7 @@ def _gives_way_to(standing: Stored | None, job: Job) -> bool:
 
 
 def _one_upload_at_a_time(services: Services, job: Job) -> AbstractContextManager[object]:
-    return services.leases.hold(f"results#{derived_job_id(_shared_prefix(job))}", TIMEOUT_SECONDS["assemble"])
+    return services.leases.hold(f"results#{derived_id(_shared_prefix(job))}", TIMEOUT_SECONDS["assemble"])
 
 
 def _remove_own_files(files: Files, job: Job, whole_result: Stored | None) -> None:
@@ -161,6 +162,5 @@ def _write(files: Files, prefix: str, folder: Path, names: list[str], marks: dic
         with (folder / name).open("rb") as content:
             files.put_result(prefix + name, content, content_type(name), Metadata=marks, **options)
 
-    with ThreadPoolExecutor(_UPLOADS_AT_ONCE) as threads:
-        list(threads.map(put, (name for name in names if name != RESULT_FILE)))
+    in_threads(put, (name for name in names if name != RESULT_FILE), _UPLOADS_AT_ONCE)
     put(RESULT_FILE, **condition)

@@ -4,9 +4,10 @@ import hashlib
 import uuid
 
 from lambdas.environment import Services
+from lambdas.ids import derived_id
 from lambdas.publishing import result_was_replaced
 from lambdas.stores.files import password_key
-from lambdas.stores.jobs import Job, derived_job_id
+from lambdas.stores.job import Job
 from pagefleet.errors import PagefleetError
 from pagefleet.jobs import RESULT_REPLACED, ExportRequest, RedoRequest
 from pagefleet.page_ranges import format_ranges
@@ -23,7 +24,7 @@ def start_redo(
     idempotency_key: str | None,
     batch_id: str | None = None,
 ) -> None:
-    redo_id = derived_job_id(job.id, "redo", idempotency_key) if idempotency_key else uuid.uuid4().hex
+    redo_id = derived_id(job.id, "redo", idempotency_key) if idempotency_key else uuid.uuid4().hex
     asked = request.model_dump_json(exclude={"password": True, "options": {"password"}})
     fingerprint = hashlib.sha256(asked.encode()).hexdigest()
     if job.redo_id != redo_id:

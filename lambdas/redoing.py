@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from lambdas.environment import Services, logger
 from lambdas.exporting import export, scratch_folder
 from lambdas.publishing import remove_outdated, revise, revising, was_revised_by
-from lambdas.stores.jobs import Job
+from lambdas.stores.job import Job
 from pagefleet.errors import DocumentError
 from pagefleet.redo import merge
 from pagefleet.results import DocumentResult, PageResult, Reason

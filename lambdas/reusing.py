@@ -3,19 +3,20 @@
 from pathlib import Path
 
 from lambdas.environment import Services
+from lambdas.ids import derived_id
 from lambdas.publishing import revising
-from lambdas.stores.jobs import Job, derived_job_id
+from lambdas.stores.job import Job
 from pagefleet.errors import DocumentError
 from pagefleet.spool import PageSpool
 from pagefleet.stored import load_result
 
 
-def reading_id(job: Job, sha256: str) -> str:
-    return derived_job_id(job.owner, sha256, job.settings.pages or "", job.settings.how_read())
+def reuse_id(job: Job, sha256: str) -> str:
+    return derived_id(job.owner, sha256, job.settings.pages or "", job.settings.how_read())
 
 
 def find_earlier(services: Services, job: Job, sha256: str) -> str | None:
-    return services.jobs.earlier_reading(reading_id(job, sha256)) if job.reuse and not job.redo_of else None
+    return services.reusable.find(reuse_id(job, sha256)) if job.reuse and not job.redo_of else None
 
 
 def load_earlier(services: Services, job: Job, pages: PageSpool, folder: Path) -> bool:

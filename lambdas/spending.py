@@ -18,7 +18,7 @@ _TAIL_SECONDS = 60
 
 def round_seconds(fleet: FleetConfig, seen: Sighting) -> float:
     """How long one worker takes over as many pages as it has slots."""
-    return seen.page_seconds if seen.is_measured else fleet.seconds_per_page * fleet.pages_per_worker
+    return seen.round_seconds if seen.is_measured else fleet.seconds_per_page * fleet.pages_per_worker
 
 
 def pages_within(usd: float, fleet: FleetConfig, seen: Sighting) -> int:

@@ -11,12 +11,13 @@ from typing import Any
 from lambdas.consuming import consume, created_object, work_on_job
 from lambdas.environment import Services, logger, services
 from lambdas.ingest import ingest
-from lambdas.page_endings import fail_page, lane_of, take_reading
+from lambdas.lanes import lane_of
+from lambdas.page_endings import fail_page, take_reading
 from lambdas.publishing import check_prefix_fits
 from lambdas.reusing import find_earlier
-from lambdas.stores.files import page_key, password_key, reading_key
-from lambdas.stores.jobs import Job
-from lambdas.stores.queues import BATCH, JobMessage
+from lambdas.stores.files import page_key, password_key, text_layer_key
+from lambdas.stores.job import Job
+from lambdas.stores.queues import MESSAGES_AT_ONCE, JobMessage
 from pagefleet.assembly import DocumentFacts
 from pagefleet.documents import check_size, file_sha256, pages_to_read
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
@@ -108,9 +109,9 @@ def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -
 def _fan_out(services: Services, job: Job, document: GuardedDocument, numbers: list[int], stop_at: float) -> bool:
     model = job.settings.model
     may_gather = services.config.models[model].fleet.gather_seconds > 0
-    with ThreadPoolExecutor(BATCH) as uploads:
-        for start in range(job.pages_split, len(numbers), BATCH):
-            end = min(start + BATCH, len(numbers))
+    with ThreadPoolExecutor(MESSAGES_AT_ONCE) as uploads:
+        for start in range(job.pages_split, len(numbers), MESSAGES_AT_ONCE):
+            end = min(start + MESSAGES_AT_ONCE, len(numbers))
             if stored := _store_pages(services, job, document, numbers[start:end], uploads):
                 services.queues.queue_pages(model, lane_of(services, job, start), job.id, stored)
             is_late, is_done = time.time() > stop_at, end == len(numbers)
@@ -140,7 +141,7 @@ def _store_pages(
     storing: list[Future[int]] = []
     for number in numbers:
         if job.settings.text_layer == "auto" and (result := document.text_layer(number)):
-            key = reading_key(job.id, number, submission=0)
+            key = text_layer_key(job.id, number)
             services.files.put_work(key, StoredPage(job_id=job.id, result=result).model_dump_json().encode())
             take_reading(services, services.pages.create(job, number), key, result)
             continue
@@ -150,6 +151,6 @@ def _store_pages(
             fail_page(services, services.pages.create(job, number), error.reason)
             continue
         storing.append(uploads.submit(store, number, page_file))
-        if len(page_file) > _MOST_BYTES_HELD // BATCH:
+        if len(page_file) > _MOST_BYTES_HELD // MESSAGES_AT_ONCE:
             storing[-1].result()
     return [stored.result() for stored in storing]

@@ -56,6 +56,11 @@ class FleetConfig(StrictModel):
         return self.usd_per_hour / 3600 if self.usd_per_hour else max(listed)
 
     @property
+    def slots(self) -> int:
+        """Of the whole fleet."""
+        return self.max_workers * self.pages_per_worker
+
+    @property
     def pages_held(self) -> int:
         """A quarter more than the server's slots, so that fetching and rendering leave no slot idle."""
         return math.ceil(1.25 * self.pages_per_worker)
@@ -238,10 +243,7 @@ class Config(StrictModel):
         """A deploy may give a model another engine in mid-job. What the request itself asked for still holds."""
         if self.models[settings.model].engine == settings.engine:
             return settings
-        asked = {name: getattr(settings, name) for name, origin in settings.origins.items() if origin == "request"}
-        return self.settings_for(
-            Options(model=settings.model, formats=settings.formats, context_tokens=settings.context_tokens, **asked)
-        )
+        return self.settings_for(Options(model=settings.model, formats=settings.formats, **settings.asked_budgets()))
 
 
 def parse_config(data: object, origin: str = "configuration") -> Config:

@@ -22,6 +22,7 @@ TURNS = "turns/"
 PASSWORDS = "passwords/"
 REPORTS = "reports/"
 
+ITEM_VERSION = 1
 BY_OWNER_INDEX = "by_owner"
 IN_FLIGHT_INDEX = "in_flight"
 WATCHED_INDEX = "watched"
@@ -39,8 +40,6 @@ TIMEOUT_SECONDS = {
     "sweep": 55,
     "endpoints": 240,
 }
-
-UPLOAD_WAIT_SECONDS = 86_400
 
 # How often a message is delivered before it becomes a dead letter.
 MOST_DELIVERIES = 10

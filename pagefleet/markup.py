@@ -116,3 +116,7 @@ def top_level_divs(html: str) -> Iterator[tuple[slice, bool]]:
                 yield slice(start, tag.end()), True
                 start = tag.end()
     yield slice(start, len(html)), False
+
+
+def ends_inside_a_table(markup: str) -> bool:
+    return markup.rfind("<table") > markup.rfind("</table>")

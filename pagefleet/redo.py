@@ -7,7 +7,7 @@ from pagefleet.assembly import CANCELLED, DocumentFacts, assemble
 from pagefleet.errors import DocumentError, UsageError
 from pagefleet.options import Options
 from pagefleet.page_ranges import format_ranges, select_pages
-from pagefleet.results import MARGIN_LABELS, WORST_FIRST, DocumentResult, PageResult, Settings
+from pagefleet.results import MARGIN_LABELS, DocumentResult, PageResult, Settings, soundness
 from pagefleet.spool import PageSpool
 
 _BEYOND_ANY_MODEL = {"corrupt_file", "too_large"}
@@ -28,8 +28,7 @@ def options_for_redo(given: Options, earlier: Settings) -> Options:
     """What the first request asked for holds unless it is given anew. Its budgets were for its own model."""
     kept: dict[str, object] = {"model": earlier.model}
     if given.model in (None, earlier.model):
-        kept |= {name: getattr(earlier, name) for name, origin in earlier.origins.items() if origin == "request"}
-        kept["context_tokens"] = earlier.context_tokens
+        kept |= earlier.asked_budgets()
     formats = earlier.formats + (given.formats or [])
     return Options.model_validate(kept | given.model_dump(exclude_none=True) | {"formats": formats})
 
@@ -89,7 +88,7 @@ def _compare(earlier: PageResult, new: PageResult) -> tuple[tuple[PageResult, Pa
         if _letters(other) < least * _letters(one) and (one is earlier or one.flagged <= other.flagged):
             return (one, other), "it has less text"
     measures: dict[str, Callable[[PageResult], float]] = {
-        "its status is worse": lambda page: min(WORST_FIRST.index(page.status), WORST_FIRST.index("ok")),
+        "its status is worse": soundness,
         "it has more doubts": lambda page: -len(page.reasons) if page.status == "suspect" else 0,
         "it was read with less confidence": lambda page: _confidence(page) if earlier.model == new.model else 0,
         "it has less text": lambda page: _letters(page) if page.flagged else 0,

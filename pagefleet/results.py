@@ -43,6 +43,11 @@ class Settings(OpenModel):
     fallback: "Settings | None" = Field(None, description="How the flagged pages are read once more.")
     origins: dict[str, str] = Field({}, description="Who set each budget: request, model, general or engine.")
 
+    def asked_budgets(self) -> dict[str, Any]:
+        """Those that the request itself set."""
+        asked = {name: getattr(self, name) for name, origin in self.origins.items() if origin == "request"}
+        return asked | {"context_tokens": self.context_tokens}
+
     def how_read(self) -> str:
         """All that decides a page's text."""
         fallback = self.fallback.how_read() if self.fallback else ""
@@ -84,6 +89,11 @@ class PageResult(OpenModel):
     @property
     def flagged(self) -> bool:
         return self.status not in ("ok", "blank")
+
+
+def soundness(page: PageResult) -> int:
+    """Higher is better. A blank page is as sound as one that is ok."""
+    return min(WORST_FIRST.index(page.status), WORST_FIRST.index("ok"))
 
 
 class Summary(OpenModel):

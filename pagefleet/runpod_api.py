@@ -10,7 +10,7 @@ import httpx
 import stamina
 from pydantic import BaseModel, Field, ValidationError
 
-from pagefleet.http import is_loopback
+from pagefleet.http import sync_client
 from pagefleet.results import OpenModel
 
 JOBS_URL = "https://api.runpod.ai/v2"
@@ -64,7 +64,7 @@ class Connection:
 
     @cached_property
     def _http(self) -> httpx.Client:
-        return httpx.Client(timeout=httpx.Timeout(10, connect=3), trust_env=not is_loopback(httpx.URL(self._url).host))
+        return sync_client(self._url, httpx.Timeout(10, connect=3))
 
     def send(self, method: str, path: str, body: object = None) -> bytes:
         """One request. RunPod has no idempotency, so only the caller knows whether a second is safe."""

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from pagefleet.config import Config, ModelConfig
 from pagefleet.results import OpenModel, PageResult, PageStatus, Settings
 
-WORKER_CONFIG_VARIABLE = "PAGEFLEET_WORKER"
+WORKER_CONFIG_VARIABLE, IMAGE_VARIABLE = "PAGEFLEET_WORKER", "PAGEFLEET_IMAGE"
 # RunPod's own limit on a cold start is 7 minutes, and vLLM has been reported to need 12.
 BOOT_LIMIT_VARIABLE, BOOT_LIMIT_SECONDS = "RUNPOD_INIT_TIMEOUT", 900
 # A worker's URLs are signed with these, so what it has written once cannot be changed after it was checked.
@@ -17,7 +17,7 @@ PUT_HEADERS = {"content-type": "application/json", "if-none-match": "*"}
 FLEET_TROUBLE = "fleet_trouble"
 # The same, from a worker that a deploy has yet to replace. It says nothing against the fleet either.
 OTHER_ENGINE = f"{FLEET_TROUBLE}: this worker runs another engine"
-# Any of the pages that the server held may have killed it.
+# Any of the pages that the server held may have killed it, so the sweep takes this as it takes a worker's death.
 SERVER_DIED = "server_died"
 
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 
-from pagefleet.engines.base import Reading, at_places
+from pagefleet.engines.base import Reading
+from pagefleet.engines.sheet import at_places
 from pagefleet.letters import letter_width
 from pagefleet.paper.line_places import with_lines
 from pagefleet.results import PICTURE_LABELS, PageResult, PageStatus, Reason
 
-# Of the letters that the lines of print have room for. Such a model leaves out headers and footers.
+# Of the letters that the lines of print have room for. A model without boxes leaves out headers and footers.
 _LEAST_SHARE_READ, _FEWEST_LETTERS_TO_MISS = 0.4, 150
 
 

@@ -22,13 +22,13 @@ def bake(config: WorkerConfig, folder: Path) -> Baked:
     return baked
 
 
-def download_weights(name: str, revision: str | None, folder: Path, files: list[str] | None = None) -> str:
+def download_weights(name: str, revision: str | None, folder: Path) -> str:
     """Returns the commit, which a branch or a tag is turned into first, so that all files are of one."""
     import huggingface_hub as hub
 
     try:
         commit = hub.model_info(name, revision=revision, timeout=60).sha
-        hub.snapshot_download(name, revision=commit, local_dir=folder, allow_patterns=files)
+        hub.snapshot_download(name, revision=commit, local_dir=folder)
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise UsageError(

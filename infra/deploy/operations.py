@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pagefleet.api_keys import LISTED_FOR, item_key, key_id, new_key
-from pagefleet.deployment import BY_OWNER_INDEX
+from pagefleet.deployment import BY_OWNER_INDEX, ITEM_VERSION
 from pagefleet.errors import UsageError
 
 
@@ -23,7 +23,7 @@ class Keys:
 
     def create(self, name: str) -> str:
         key, item = new_key(name)
-        self._dynamodb.put_item(TableName=self._table, Item=_typed(item) | {"version": {"N": "1"}})
+        self._dynamodb.put_item(TableName=self._table, Item=_typed(item) | {"version": {"N": str(ITEM_VERSION)}})
         return key
 
     def all(self) -> Iterator[Key]:

@@ -18,7 +18,7 @@ from lambdas.environment import logger, services
 from lambdas.publishing import result_was_replaced
 from lambdas.redo_starting import start_redo
 from lambdas.stores.batches import Batch
-from lambdas.stores.jobs import Job
+from lambdas.stores.job import Job
 from pagefleet.assembly import CANCELLED
 from pagefleet.batches import BatchList, BatchRedo, BatchRequest, BatchResume
 from pagefleet.errors import PagefleetError
@@ -207,7 +207,7 @@ def no_such_route(_: NotFoundError) -> Response[str]:
         _caller()
     except PagefleetError as error:
         return problem(error)
-    return problem(PagefleetError("not_found", "There is no such route. The API is at /v1/jobs and /v1/models."))
+    return problem(PagefleetError("not_found", "There is no such route. /v1/openapi.json lists them."))
 
 
 @app.exception_handler(Exception)  # type: ignore[untyped-decorator]

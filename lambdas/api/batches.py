@@ -7,10 +7,10 @@ from lambdas.api.fleets import hindrance
 from lambdas.batches.progress import Progress
 from lambdas.batches.reporting import report_key
 from lambdas.environment import Services
+from lambdas.ids import derived_id
 from lambdas.sources import OUR_PREFIXES, may_read
 from lambdas.stores.batches import Batch
 from lambdas.stores.files import password_key
-from lambdas.stores.jobs import derived_job_id
 from pagefleet.batches import BatchRedo, BatchRequest, BatchStatus, BatchView
 from pagefleet.deployment import BATCH_RESULTS, INBOX
 from pagefleet.errors import PagefleetError
@@ -26,7 +26,7 @@ def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
         raise PagefleetError("source_not_allowed", "This key may not read that source. See allowed_sources.")
     services.config.settings_for(request.options)
     out = _out_prefix(services, request.out, bucket, prefix)
-    ledger = derived_job_id(owner, "batch", bucket, prefix, out or "")
+    ledger = derived_id(owner, "batch", bucket, prefix, out or "")
     earlier = None if request.dry_run else services.batches.get(ledger)
     if earlier and not earlier.finished:
         is_the_same = earlier.mode == "read" and earlier.options == _without_password(request.options)

@@ -10,9 +10,10 @@ from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
 from pydantic_core import from_json
 
 from lambdas.environment import Services
+from lambdas.ids import derived_id
 from lambdas.sources import may_read
 from lambdas.stores.files import Stored, password_key, upload_key
-from lambdas.stores.jobs import Job, derived_job_id
+from lambdas.stores.job import Job
 from pagefleet.errors import PagefleetError
 from pagefleet.jobs import JobRequest
 from pagefleet.options import Options
@@ -34,7 +35,7 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
     request, content = _parse(query, body, headers.get("content-type", "").lower())
     settings = services.config.settings_for(request.options)
     idempotency_key = headers.get("idempotency-key")
-    job_id = derived_job_id(owner, idempotency_key) if idempotency_key else uuid.uuid4().hex
+    job_id = derived_id(owner, idempotency_key) if idempotency_key else uuid.uuid4().hex
     # The password stays out, since this hash outlives it.
     asked = request.model_dump_json(exclude={"options": {"password"}}).encode()
     fingerprint = hashlib.sha256(asked + (b"" if content is None else b"\n" + content)).hexdigest()

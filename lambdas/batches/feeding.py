@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from lambdas.batches.ledger import reading_of, record_of, standing_entry, with_failed_redo
-from lambdas.batches.listing import in_threads, list_some, name_of, why_skipped
+from lambdas.batches.ledger import edition_of, record_of, standing_entry, with_failed_redo
+from lambdas.batches.listing import list_some, name_of, why_skipped
 from lambdas.batches.progress import Progress
 from lambdas.environment import Services
+from lambdas.ids import derived_id
 from lambdas.redo_starting import start_redo
 from lambdas.spending import Purse
 from lambdas.stores.batches import Batch, Entry
 from lambdas.stores.files import Stored, password_key
-from lambdas.stores.jobs import Job, derived_job_id
-from lambdas.stores.queues import BATCH
+from lambdas.stores.job import Job
+from lambdas.stores.queues import MESSAGES_AT_ONCE
+from lambdas.threads import in_threads
 from pagefleet.assembly import CANCELLED
 from pagefleet.deployment import BACKLOG
 from pagefleet.errors import PagefleetError
@@ -63,8 +65,8 @@ class Feeder:
 
     def _settle(self, job: Job) -> Entry:
         earlier = self._services.batches.entry(self._batch, job.name) if self._batch.mode == "redo" else None
-        reading = earlier.reading if earlier else job.fingerprint or ""
-        entry = Entry(record=record_of(self._services, job), run=self._batch.run, reading=reading)
+        edition = earlier.edition if earlier else job.edition or ""
+        entry = Entry(record=record_of(self._services, job), run=self._batch.run, edition=edition)
         return self._save(with_failed_redo(entry, job.redo_error) if earlier and job.redo_error else entry)
 
     def _save(self, entry: Entry) -> Entry:
@@ -80,7 +82,7 @@ class Feeder:
         if progress.is_fed or ((batch.wanted != "running" or batch.held) and not progress.cancelled):
             return
         fleet = self._services.config.models[self._settings.model].fleet
-        window = min(_MOST_WINDOW, max(_LEAST_WINDOW, _FILES_A_SLOT * fleet.max_workers * fleet.pages_per_worker))
+        window = min(_MOST_WINDOW, max(_LEAST_WINDOW, _FILES_A_SLOT * fleet.slots))
         # Long files fill the fleet with few, and those that are not yet split may be long.
         unread = sum((job.pages_total or _FILES_A_SLOT) - job.pages_done for job in self._moving)
         window = window if unread < _FILES_A_SLOT * window else 0
@@ -108,10 +110,10 @@ class Feeder:
     def _without_reading(self, file: Stored) -> Entry | None:
         name = name_of(self._batch, file.key)
         if not (reason := why_skipped(self._services, self._batch, file)):
-            standing = standing_entry(self._services, self._batch, name, reading_of(file, self._settings))
+            standing = standing_entry(self._services, self._batch, name, edition_of(file, self._settings))
             if standing or not self._progress.cancelled:
                 return standing
-        return Entry(record=FileRecord(name=name, outcome="skipped", reason=reason or _NOT_REACHED), run=0, reading="")
+        return Entry(record=FileRecord(name=name, outcome="skipped", reason=reason or _NOT_REACHED), run=0, edition="")
 
     def _keep(self, entries: list[Entry]) -> None:
         self._progress.unchanged += sum(entry.record.outcome != "skipped" for entry in entries)
@@ -120,7 +122,7 @@ class Feeder:
     def _start(self, file: Stored) -> str:
         batch, name = self._batch, name_of(self._batch, file.key)
         job = Job(
-            id=derived_job_id(batch.id, str(batch.run), file.key, file.etag),
+            id=derived_id(batch.id, str(batch.run), file.key, file.etag),
             owner=batch.owner,
             name=name,
             status="queued",
@@ -128,10 +130,10 @@ class Feeder:
             has_password=batch.has_password,
             file=file,
             source=file.uri,
-            fingerprint=reading_of(file, self._settings),
+            edition=edition_of(file, self._settings),
             reuse=batch.options.reuse is not False,
             batch_id=batch.id,
-            shared_prefix=f"{batch.out}{name}/",
+            shared_prefix=batch.result_prefix(name),
             unhurried=True,
         )
         if self._password:
@@ -193,8 +195,10 @@ class Feeder:
             numbers = [page.number for page in services.pages.of_job(job.id) if page.state == "queued"]
             released = numbers[: max(0, rooms[job.settings.model])]
             rooms[job.settings.model] -= len(numbers)
-            for start in range(0, len(released), BATCH):
-                services.queues.queue_pages(job.settings.model, BACKLOG, job.id, released[start : start + BATCH])
+            for start in range(0, len(released), MESSAGES_AT_ONCE):
+                services.queues.queue_pages(
+                    job.settings.model, BACKLOG, job.id, released[start : start + MESSAGES_AT_ONCE]
+                )
         if any(room < 0 for room in rooms.values()):
             services.batches.change(batch, held=True)
         for model in models:

@@ -1,10 +1,11 @@
 """What a batch's ledger says of a file."""
 
 from lambdas.environment import Services
+from lambdas.ids import derived_id
 from lambdas.publishing import job_that_wrote
 from lambdas.stores.batches import Batch, Entry
 from lambdas.stores.files import Stored
-from lambdas.stores.jobs import Job, derived_job_id
+from lambdas.stores.job import Job
 from pagefleet.exports import RESULT_FILE
 from pagefleet.report.records import FileRecord, outcome_of
 from pagefleet.results import Reason, Settings
@@ -14,20 +15,20 @@ _REDO_FAILED = "redo_failed"
 _LASTING_FAULTS = {"corrupt_file", "empty_file", "unsupported_format", _REDO_FAILED}
 
 
-def reading_of(file: Stored, settings: Settings) -> str:
-    return derived_job_id(file.etag, str(file.size), settings.pages or "", settings.how_read(), *settings.formats)
+def edition_of(file: Stored, settings: Settings) -> str:
+    return derived_id(file.etag, str(file.size), settings.pages or "", settings.how_read(), *settings.formats)
 
 
-def standing_entry(services: Services, batch: Batch, name: str, reading: str) -> Entry | None:
+def standing_entry(services: Services, batch: Batch, name: str, edition: str) -> Entry | None:
     """The file's entry, unless it is new, changed or unfinished, or its result is gone or replaced."""
     entry = services.batches.entry(batch, name) if batch.options.reuse is not False else None
-    if entry is None or entry.reading != reading or entry.record.result is None:
+    if entry is None or entry.edition != edition or entry.record.result is None:
         return None
     record = entry.record
     unread = [kind.split()[1:2] for kind in record.flags if kind.split()[0] in ("failed", "not_read")]
     if not {code for codes in unread for code in codes or [""]} | set(filter(None, record.why[:1])) <= _LASTING_FAULTS:
         return None
-    result = services.files.look_up(services.files.documents_bucket, f"{batch.out}{name}/{RESULT_FILE}")
+    result = services.files.look_up(services.files.documents_bucket, batch.result_prefix(name) + RESULT_FILE)
     return entry if job_that_wrote(result) == record.job_id else None
 
 

@@ -2,18 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
-from lambdas.batches.ledger import reading_of, standing_entry
+from lambdas.batches.ledger import edition_of, standing_entry
 from lambdas.batches.progress import Progress, Sampled
 from lambdas.environment import Services
+from lambdas.ids import derived_id
 from lambdas.publishing import check_prefix_fits, job_that_wrote
 from lambdas.sources import OUR_PREFIXES, may_read
 from lambdas.stores.batches import Batch
 from lambdas.stores.files import Stored
-from lambdas.stores.jobs import derived_job_id
+from lambdas.threads import in_threads
 from pagefleet.batches import Refusal
 from pagefleet.deployment import BATCH_REPORT
 from pagefleet.documents import check_size
@@ -23,20 +21,11 @@ from pagefleet.exports import RESULT_FILE, SINGLE_FILES, is_table
 from pagefleet.report import REPORT_FILES
 from pagefleet.results import Reason
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 SAMPLE_SIZE = 200
 _COUNTING_CALLS, _COUNTING_SECONDS = 20, 60
-_THREADS = 16
 _MOST_NAMED_BYTES = 60_000
 _LAST_CHARACTER = "\U0010ffff"
 _ARCHIVED = Reason(code="archived", message="It is in a Glacier class. Unless it has been restored, it cannot be read.")
-
-
-def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    with ThreadPoolExecutor(_THREADS) as threads:
-        return list(threads.map(function, items))
 
 
 def list_some(services: Services, batch: Batch, after_key: str) -> tuple[list[Stored], str | None]:
@@ -91,7 +80,7 @@ def _sample(services: Services, batch: Batch, progress: Progress, files: list[St
     settings, has_run = services.config.settings_for(batch.options), services.batches.get(batch.ledger) is not None
 
     def is_read(file: Stored) -> bool:
-        return has_run and bool(standing_entry(services, batch, name_of(batch, file.key), reading_of(file, settings)))
+        return has_run and bool(standing_entry(services, batch, name_of(batch, file.key), edition_of(file, settings)))
 
     for file, is_unchanged in zip(files, in_threads(is_read, files), strict=True):
         if is_unchanged:
@@ -101,7 +90,7 @@ def _sample(services: Services, batch: Batch, progress: Progress, files: list[St
             name_refusal(progress, name_of(batch, file.key), reason)
         else:
             progress.sample.append(Sampled(key=file.key))
-    progress.sample = sorted(progress.sample, key=lambda one: derived_job_id(one.key))[:SAMPLE_SIZE]
+    progress.sample = sorted(progress.sample, key=lambda one: derived_id(one.key))[:SAMPLE_SIZE]
 
 
 def name_refusal(progress: Progress, name: str, reason: Reason) -> None:
@@ -115,7 +104,7 @@ def _seen_in_the_listing(services: Services, batch: Batch, file: Stored) -> Reas
         return skipped
     try:
         check_size(file.size, services.config.limits)
-        check_prefix_fits(f"{batch.out}{name_of(batch, file.key)}/")
+        check_prefix_fits(batch.result_prefix(name_of(batch, file.key)))
     except DocumentError as error:
         return error.reason
     return _ARCHIVED if file.is_archived else None

@@ -39,7 +39,7 @@ class Progress(BaseModel):
     unchanged: int = 0
     pages_of_finished: int = 0
     pages_of_active: int = 0
-    readings: list[tuple[float, int, int]] = []
+    rate_samples: list[tuple[float, int, int]] = []
     """The time, the pages done and the files read, over the last quarter of an hour."""
     budget_that_ran_out: float | None = None
     cancelled: bool = False
@@ -62,12 +62,12 @@ class Progress(BaseModel):
         return self.pages_of_finished + self.pages_of_active
 
     def note_rate(self, now: float) -> None:
-        recent = [reading for reading in self.readings if reading[0] > now - _RATE_OVER_SECONDS]
-        self.readings = [*recent[-30:], (now, self.pages_done, sum(self.files.values()) - self.unchanged)]
+        recent = [one for one in self.rate_samples if one[0] > now - _RATE_OVER_SECONDS]
+        self.rate_samples = [*recent[-30:], (now, self.pages_done, sum(self.files.values()) - self.unchanged)]
 
     def rates(self) -> tuple[float, float]:
         """Pages, and files, a second."""
-        if len(self.readings) < 2 or (seconds := self.readings[-1][0] - self.readings[0][0]) < 1:
+        if len(self.rate_samples) < 2 or (seconds := self.rate_samples[-1][0] - self.rate_samples[0][0]) < 1:
             return 0, 0
-        (_, pages_then, files_then), (_, pages, files) = self.readings[0], self.readings[-1]
+        (_, pages_then, files_then), (_, pages, files) = self.rate_samples[0], self.rate_samples[-1]
         return max(0, pages - pages_then) / seconds, (files - files_then) / seconds

@@ -17,7 +17,7 @@ class Counts:
     started: int
     """Warm or booting, as far as we asked for them."""
     boot_seconds: float
-    page_seconds: float
+    round_seconds: float
     stays_saturated: bool
 
 
@@ -52,9 +52,9 @@ def _useful_boots(fleet: FleetConfig, counts: Counts) -> tuple[int, Reason]:
     if not counts.warm:
         boots = workers_for(pages, fleet)
         return boots, Reason(code="demand", message=f"{pages} pages / {slots} a worker call for {boots}.")
-    taken = math.floor(counts.warm * slots * (1 + counts.boot_seconds / counts.page_seconds))
+    taken = math.floor(counts.warm * slots * (1 + counts.boot_seconds / counts.round_seconds))
     sums = (
-        f"{counts.warm} warm x {slots} slots x (1 + {counts.boot_seconds:.0f} s a boot / {counts.page_seconds:.1f} s "
+        f"{counts.warm} warm x {slots} slots x (1 + {counts.boot_seconds:.0f} s a boot / {counts.round_seconds:.1f} s "
         f"a page) = {taken} pages are taken before a new worker is ready, of {pages} unfinished."
     )
     if pages > taken:

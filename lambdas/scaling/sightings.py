@@ -36,12 +36,12 @@ def sight(
     seen.is_releasing = any(worker.is_stale for worker in listed)
     boots = [report.boot_seconds for report in reports if report.boot_seconds]
     seen.boot_seconds = statistics.median(boots) if boots else before.boot_seconds
-    seen.page_seconds = _page_seconds(fleet, before.page_seconds, reports)
-    seen.is_measured = before.is_measured or seen.page_seconds != before.page_seconds
+    seen.round_seconds = _round_seconds(fleet, before.round_seconds, reports)
+    seen.is_measured = before.is_measured or seen.round_seconds != before.round_seconds
     return seen
 
 
-def _page_seconds(fleet: FleetConfig, estimate: float, reports: Sequence[WorkerReport]) -> float:
+def _round_seconds(fleet: FleetConfig, estimate: float, reports: Sequence[WorkerReport]) -> float:
     """The first pages back are the short ones, so the mean waits for a worker's worth of them."""
     pages = sum(report.pages for report in reports)
     if pages < fleet.pages_held:

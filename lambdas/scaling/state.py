@@ -36,7 +36,7 @@ class Sighting(BaseModel):
     last_result_at: float = 0
     # Until workers have reported: a cold start of vLLM, and a page of surya's among 32.
     boot_seconds: float = 200
-    page_seconds: float = 19
+    round_seconds: float = 19
     is_measured: bool = False
 
     @property

@@ -75,7 +75,7 @@ class Steering:
         # Workers that RunPod added beyond the ceiling must not raise it, or it would add more.
         started = min(seen.started, state.ceiling)
         saturated = bool(state.saturation and state.saturation.stays)
-        counts = rules.Counts(unfinished, seen.warm, started, seen.boot_seconds, seen.page_seconds, saturated)
+        counts = rules.Counts(unfinished, seen.warm, started, seen.boot_seconds, seen.round_seconds, saturated)
         return rules.plan(self.fleet, counts)
 
     def _is_fresh(self) -> bool:

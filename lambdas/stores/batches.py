@@ -9,8 +9,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, Json
 
-from lambdas.stores.table import ITEM_VERSION, Item, Table
-from pagefleet.deployment import BY_OWNER_INDEX, WATCHED_INDEX
+from lambdas.stores.table import Item, Table, id_in, set_each
+from pagefleet.deployment import BY_OWNER_INDEX, ITEM_VERSION, WATCHED_INDEX
 from pagefleet.options import Options
 from pagefleet.report.records import FileRecord
 
@@ -44,13 +44,16 @@ class Batch(BaseModel):
     def source(self) -> str:
         return f"s3://{self.bucket}/{self.prefix}"
 
+    def result_prefix(self, name: str) -> str:
+        return f"{self.out}{name}/"
+
 
 class Entry(BaseModel):
     """A file in the ledger."""
 
     record: FileRecord
     run: int
-    reading: str
+    edition: str
     """Tells the file's version and the settings that it was read with."""
 
 
@@ -72,16 +75,14 @@ class Batches:
         item = self._table.get(_key(batch_id))
         return Batch.model_validate(item) if item else None
 
-    def begin(self, batch: Batch) -> bool:
-        """False if this run, or another, has begun meanwhile."""
+    def begin(self, batch: Batch) -> None:
+        """Unless this run, or another, has begun meanwhile."""
         fields = batch.model_dump(round_trip=True) | {"version": ITEM_VERSION, "watched": _WATCHED, "check_at": 0}
         fields |= {"listed_for": f"{_WATCHED}#{batch.owner}", "listed_at": f"{batch.started_at:020.6f}"}
-        changes = "SET " + ", ".join(f"#{name} = :{name}" for name in fields)
-        return bool(self._table.update(_key(batch.id), changes, "attribute_not_exists(pk) OR #run < :run", **fields))
+        self._table.update(_key(batch.id), set_each(fields), "attribute_not_exists(pk) OR #run < :run", **fields)
 
     def change(self, batch: Batch, **fields: object) -> None:
-        changes = "SET " + ", ".join(f"#{name} = :{name}" for name in fields)
-        self._table.update(_key(batch.id), changes, "#run = :run", run=batch.run, **fields)
+        self._table.update(_key(batch.id), set_each(fields), "#run = :run", run=batch.run, **fields)
 
     def mark_finished(self, batch: Batch) -> None:
         changes = "SET #finished = :yes REMOVE #watched, #check_at"
@@ -91,12 +92,12 @@ class Batches:
         self._table.update(_key(batch_id), "ADD #spent_usd :usd", "attribute_exists(pk)", usd=usd)
 
     def unfinished(self) -> Iterator[str]:
-        return map(_id_in, self._table.query("watched = :watched", {":watched": _WATCHED}, IndexName=WATCHED_INDEX))
+        return map(id_in, self._table.query("watched = :watched", {":watched": _WATCHED}, IndexName=WATCHED_INDEX))
 
     def newest_first(self, owner: str, limit: int) -> list[Batch]:
         values = {":owner": f"{_WATCHED}#{owner}"}
         items = self._table.query("listed_for = :owner", values, IndexName=BY_OWNER_INDEX, ScanIndexForward=False)
-        return [batch for item in islice(items, limit) if (batch := self.get(_id_in(item)))]
+        return [batch for item in islice(items, limit) if (batch := self.get(id_in(item)))]
 
     def progress(self, batch: Batch) -> dict[str, object]:
         """Empty for a run that has had no step."""
@@ -125,7 +126,3 @@ class Batches:
         options = {"ConsistentRead": True, "PaginationConfig": {"PageSize": limit}}
         items = self._table.query("pk = :ledger AND sk >= :start", values, **options)
         return [Entry.model_validate_json(item["entry"]) for item in islice(items, limit)]
-
-
-def _id_in(item: Item) -> str:
-    return str(item["pk"]).removeprefix("batch#")

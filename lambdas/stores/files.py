@@ -66,6 +66,11 @@ def reading_key(job_id: str, number: int, submission: int) -> str:
     return f"{READINGS}{job_id}/{number}/{submission}.json"
 
 
+def text_layer_key(job_id: str, number: int) -> str:
+    """Of a page that no worker read."""
+    return reading_key(job_id, number, submission=0)
+
+
 def turn_key(job_id: str, number: int, submission: int) -> str:
     return f"{TURNS}{job_id}/{number}/{submission}"
 

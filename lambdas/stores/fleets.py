@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from lambdas.scaling.pausing import FAILING_RUN, Outcomes
 from lambdas.scaling.state import FleetState, WorkerReport
-from lambdas.stores.table import ITEM_VERSION, Item, Table
+from lambdas.stores.table import Item, Table
 from pagefleet.config import ModelConfig
+from pagefleet.deployment import ITEM_VERSION
 
 _REPORT_KEPT_SECONDS = 6 * 3600
 

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from lambdas.stores.table import ITEM_VERSION, Table
+from lambdas.stores.table import Table
+from pagefleet.deployment import ITEM_VERSION
 
 _KEY = {"pk": "inbox#", "sk": "round"}
 

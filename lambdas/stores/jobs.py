@@ -1,142 +1,28 @@
 """Jobs: one item a document, which only ever moves forward through its statuses."""
 
-import hashlib
 import json
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, Self, get_args
+from typing import get_args
 
-from pydantic import BaseModel, Field, field_validator
 from pydantic_core import to_json
 
 from lambdas.stores.files import Stored
-from lambdas.stores.table import ITEM_VERSION, Item, Table
+from lambdas.stores.job import COUNT_PREFIX, Job
+from lambdas.stores.table import Item, Table, id_in, set_each
 from pagefleet.assembly import DocumentFacts
 from pagefleet.deployment import BY_OWNER_INDEX, WATCHED_INDEX
-from pagefleet.exports import NEED_THE_SOURCE, is_table
-from pagefleet.jobs import UNFINISHED, JobStatus
+from pagefleet.exports import is_table
+from pagefleet.jobs import UNFINISHED
 from pagefleet.report.records import flags_of
-from pagefleet.results import DocumentResult, PageStatus, Reason, Settings
+from pagefleet.results import DocumentResult, PageStatus, Reason
 
-COUNT_PREFIX = "count_"
 FIRST_CHECK_SECONDS = 120
 MOST_TABLES_LISTED = 200  # An item holds 400 KB, and each name costs a signed URL in every answer.
 _WATCHED = "jobs"
 _IS_UNFINISHED = "#status IN (:awaiting_upload, :queued, :running)"
 _UNFINISHED = {status: status for status in UNFINISHED}
-
-
-class Job(BaseModel):
-    id: str
-    owner: str
-    name: str
-    status: JobStatus
-    created_at: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="microseconds"))
-    settings: Settings
-    has_password: bool = False
-    """The password is in the work bucket, since the table's backups would keep it for weeks."""
-    file: Stored | None = None
-    source: str | None = None
-    from_inbox: bool = False
-    fingerprint: str | None = None
-    batch_id: str | None = None
-    shared_prefix: str | None = None
-    """Where its results go if that is named after its file, so that a later job may take their place."""
-    unhurried: bool = False
-    reuse: bool = True
-    copy_of: str | None = None
-    """An earlier job that read the same file in the same way."""
-
-    sha256: str | None = None
-    page_count: int | None = None
-    pages_total: int | None = None
-    opened_at: int = 0
-    split_tries: int = 0
-    pages_split: int = 0
-    split_done: bool = False
-    counts: dict[str, int] = Field({}, exclude=True)
-    assemble_tries: int = 0
-    error: Reason | None = None
-    ending: Reason | None = None
-    """Why the pages that are still unread will stay so: a cancel, or a fleet that never came."""
-    deleted_at: int | None = None
-    result_prefix: str | None = None
-    files: list[str] = []
-    revision: int = 1
-    flags: dict[str, str] = {}
-    pages_redone: int = 0
-    export_errors: dict[str, Reason] = {}
-
-    # A redo is a job of its own, which nobody sees. It merges its pages into the result, and then erases itself.
-    redo_of: str | None = None
-    exports_to_add: list[str] = []
-    """For a redo that reads no page."""
-    is_fallback: bool = False
-    """For a redo of a job that is not finished. That job takes its pages in, and then erases it."""
-    redo_id: str | None = None
-    redo_error: Reason | None = None
-
-    requeued_at: int | None = None
-    stuck: str | None = None
-    stuck_since: int | None = None
-    """The step that the sweep has had to ask for again, and when it first did."""
-
-    @field_validator("settings", "file", "error", "ending", "flags", "export_errors", "redo_error", mode="before")
-    @classmethod
-    def _from_json(cls, value: Any) -> Any:
-        return json.loads(value) if isinstance(value, str) else value
-
-    @classmethod
-    def from_item(cls, item: Item) -> Self:
-        counts = {name.removeprefix(COUNT_PREFIX): n for name, n in item.items() if name.startswith(COUNT_PREFIX) and n}
-        return cls.model_validate({**item, "counts": counts})
-
-    @property
-    def created(self) -> float:
-        return datetime.fromisoformat(self.created_at).timestamp()
-
-    @property
-    def finished(self) -> bool:
-        return self.status not in UNFINISHED
-
-    @property
-    def stopped(self) -> bool:
-        """No more of its pages are to be read."""
-        return self.finished or any((self.error, self.ending, self.deleted_at))
-
-    @property
-    def pages_done(self) -> int:
-        return sum(self.counts.values())
-
-    @property
-    def ready_to_assemble(self) -> bool:
-        return not self.finished and (self.stopped or bool(self.copy_of) or self.pages_done == self.pages_total)
-
-    @property
-    def is_running(self) -> bool:
-        return not (self.finished or self.deleted_at)
-
-    @property
-    def exports_need_its_file(self) -> bool:
-        return bool(NEED_THE_SOURCE.intersection(self.exports_to_add or self.settings.formats))
-
-    @property
-    def needs_its_file_again(self) -> bool:
-        return self.exports_need_its_file or self.settings.fallback is not None
-
-    @property
-    def position(self) -> str:
-        return f"{self.created_at}#{self.id}"
-
-    def facts(self) -> DocumentFacts:
-        return DocumentFacts(self.id, self.name, self.source, self.settings, self.sha256, self.page_count, self.error)
-
-
-def derived_job_id(*parts: str) -> str:
-    """The same parts give the same id, so that a request or an event that comes twice makes one job."""
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 def job_key(job_id: str) -> Item:
@@ -175,15 +61,13 @@ class Jobs:
             PaginationConfig={"PageSize": limit},
         )
         # The index holds keys alone, so that counting a page does not write to it.
-        jobs = (self.get(_id_in(item)) for item in items)
+        jobs = (self.get(id_in(item)) for item in items)
         return list(islice((job for job in jobs if job and not job.deleted_at), limit))
 
     def due_for_a_check(self, now: float) -> Iterator[str]:
         """Only a job that is unfinished, or not yet erased, is in this index."""
         values = {":watched": _WATCHED, ":now": int(now)}
-        return map(
-            _id_in, self._table.query("watched = :watched AND check_at <= :now", values, IndexName=WATCHED_INDEX)
-        )
+        return map(id_in, self._table.query("watched = :watched AND check_at <= :now", values, IndexName=WATCHED_INDEX))
 
     def check_again(self, job: Job, at: float, **notes: object) -> None:
         """Not if it was deleted since it was read, which set an earlier time."""
@@ -223,19 +107,6 @@ class Jobs:
             now=int(time.time()),
         )
 
-    def earlier_reading(self, reading_id: str) -> str | None:
-        item = self._table.get(_reading_key(reading_id))
-        return item["job_id"] if item else None
-
-    def note_reading(self, reading_id: str, job_id: str) -> None:
-        self._table.update(
-            _reading_key(reading_id), "SET #version = :version, #job_id = :job", version=ITEM_VERSION, job=job_id
-        )
-
-    def forget_reading(self, reading_id: str, job_id: str) -> None:
-        if self.earlier_reading(reading_id) == job_id:
-            self._table.delete(_reading_key(reading_id))
-
     def mark_copy(self, job_id: str, earlier: str | None) -> None:
         """With None, the earlier result was not to be had, and the file is to be read after all."""
         values = {"earlier": earlier, "reuse": earlier is not None}
@@ -273,7 +144,7 @@ class Jobs:
         outcome = _outcome(document) | {"result_prefix": result_prefix}
         outcome["files"] = outcome["files"] if result_prefix else []
         condition = f"{_IS_UNFINISHED} AND attribute_not_exists(#deleted_at)"
-        expression = f"{_set(outcome)} REMOVE #watched, #check_at"
+        expression = f"{set_each(outcome)} REMOVE #watched, #check_at"
         self._table.update(job_key(document.job_id), expression, condition, **outcome, **_UNFINISHED)
 
     def begin_redo(self, job: Job, redo_id: str) -> bool:
@@ -291,7 +162,7 @@ class Jobs:
         if isinstance(result, DocumentResult):
             outcome |= {"settings": result.settings.model_dump_json(), "pages_total": len(result.pages)}
             outcome["pages_redone"] = redo.pages_done
-        self._table.update(job_key(redo.redo_of), _set(outcome), "#redo_id = :redo", redo=redo.id, **outcome)
+        self._table.update(job_key(redo.redo_of), set_each(outcome), "#redo_id = :redo", redo=redo.id, **outcome)
 
     def mark_deleted(self, job_id: str) -> None:
         self._table.update(
@@ -320,20 +191,8 @@ def _outcome(document: DocumentResult) -> Item:
     }
 
 
-def _set(values: Item) -> str:
-    return "SET " + ", ".join(f"#{name} = :{name}" for name in values)
-
-
-def _reading_key(reading_id: str) -> Item:
-    return {"pk": f"reading#{reading_id}", "sk": "reading"}
-
-
 def _first_check() -> int:
     return int(time.time()) + FIRST_CHECK_SECONDS
-
-
-def _id_in(item: Item) -> str:
-    return str(item["pk"]).removeprefix("job#")
 
 
 def _job(item: Item | None) -> Job | None:

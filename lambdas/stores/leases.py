@@ -1,4 +1,4 @@
-"""Leases, so that one function at a time splits a job, assembles it, or dispatches for a model."""
+"""Leases, so that one function at a time does a step of a job or a batch, dispatches, or writes a result."""
 
 import time
 import uuid
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from lambdas.stores.table import ITEM_VERSION, Table
+from lambdas.stores.table import Table
+from pagefleet.deployment import ITEM_VERSION
 
 _KEPT_SECONDS = 86_400
 

@@ -7,7 +7,8 @@ from typing import Literal
 from pydantic import BaseModel, Json
 
 from lambdas.stores.files import reading_key
-from lambdas.stores.jobs import COUNT_PREFIX, Job, job_key
+from lambdas.stores.job import COUNT_PREFIX, Job
+from lambdas.stores.jobs import job_key
 from lambdas.stores.table import Item, Table
 from pagefleet.deployment import IN_FLIGHT_INDEX
 from pagefleet.results import PageStatus, Reason

@@ -12,7 +12,7 @@ from pagefleet.deployment import LANES, page_queue
 if TYPE_CHECKING:
     from mypy_boto3_sqs import SQSClient
 
-BATCH = 10
+MESSAGES_AT_ONCE = 10
 RETRY_DELAY_SECONDS = 5
 _LONGEST_DELAY_SECONDS = 900
 _BUSY_MESSAGES = 20
@@ -72,7 +72,7 @@ class Queues:
     def queue_pages(
         self, model: str, lane: str, job_id: str, numbers: Sequence[int], *, after_a_pause: bool = False
     ) -> None:
-        """At most BATCH pages. The group asks SQS to share fairly between jobs in one queue."""
+        """At most MESSAGES_AT_ONCE pages. The group asks SQS to share fairly between jobs in one queue."""
         entries: list[Any] = [
             {
                 "Id": str(number),
@@ -90,7 +90,9 @@ class Queues:
     def take_pages(self, model: str, lane: str, most: int) -> list[tuple[str, str]]:
         """Each message's body and receipt. Without a wait, SQS may answer empty while pages are queued."""
         reply = self._sqs.receive_message(
-            QueueUrl=self._urls[page_queue(model, lane)], MaxNumberOfMessages=min(most, BATCH), WaitTimeSeconds=1
+            QueueUrl=self._urls[page_queue(model, lane)],
+            MaxNumberOfMessages=min(most, MESSAGES_AT_ONCE),
+            WaitTimeSeconds=1,
         )
         return [(message["Body"], message["ReceiptHandle"]) for message in reply.get("Messages", [])]
 

@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime
 
-from lambdas.stores.table import ITEM_VERSION, Item, Table
+from lambdas.stores.table import Item, Table
+from pagefleet.deployment import ITEM_VERSION
 
 
 def _today() -> Item:

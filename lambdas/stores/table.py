@@ -8,11 +8,12 @@ import stamina
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from botocore.exceptions import ClientError
 
+from pagefleet.deployment import ITEM_VERSION
+
 if TYPE_CHECKING:
     from mypy_boto3_dynamodb import DynamoDBClient
 
 Item = dict[str, Any]
-ITEM_VERSION = 1
 
 
 def _is_conflict(error: BaseException) -> bool:
@@ -101,6 +102,15 @@ class Table:
             ExpressionAttributeValues=_encode(values),
             **options,
         )
+
+
+def set_each(values: Mapping[str, object]) -> str:
+    return "SET " + ", ".join(f"#{name} = :{name}" for name in values)
+
+
+def id_in(item: Item) -> str:
+    """Of an item whose key is `kind#id`."""
+    return str(item["pk"]).partition("#")[2]
 
 
 def _cancellation_codes(error: ClientError) -> list[str]:

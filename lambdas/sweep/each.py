@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
 from lambdas.environment import logger
+from lambdas.threads import in_threads
 
 T = TypeVar("T")
 _AT_ONCE = 10
@@ -24,9 +24,8 @@ def check_each(items: Iterable[T], check: Callable[[T], object], stop_at: float)
         return True
 
     remaining, all_checked = iter(items), True
-    with ThreadPoolExecutor(_AT_ONCE) as threads:
-        while some := list(islice(remaining, _AT_ONCE)):
-            if time.monotonic() > stop_at:
-                return False
-            all_checked &= all(list(threads.map(guarded, some)))
+    while some := list(islice(remaining, _AT_ONCE)):
+        if time.monotonic() > stop_at:
+            return False
+        all_checked &= all(in_threads(guarded, some))
     return all_checked

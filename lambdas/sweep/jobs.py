@@ -6,16 +6,16 @@ from functools import cache
 from lambdas.environment import Services, logger
 from lambdas.erasing import LATE_WRITES_SECONDS
 from lambdas.ingest import note_upload
-from lambdas.page_endings import lane_of
-from lambdas.stores.jobs import FIRST_CHECK_SECONDS, Job
-from lambdas.stores.queues import BATCH
+from lambdas.lanes import lane_of
+from lambdas.stores.job import Job
+from lambdas.stores.jobs import FIRST_CHECK_SECONDS
+from lambdas.stores.queues import MESSAGES_AT_ONCE
 from lambdas.sweep.each import check_each
 from pagefleet.assembly import assemble
-from pagefleet.deployment import UPLOAD_WAIT_SECONDS
 from pagefleet.results import Reason
 
 _LONGEST_INTERVAL = 3600
-_DAY = 86_400
+_DAY = UPLOAD_WAIT_SECONDS = 86_400
 
 
 def check_jobs(services: Services, stop_at: float) -> None:
@@ -92,9 +92,9 @@ class JobChecks:
         if not self._has_no_messages(model) and self._now - (job.requeued_at or job.created) < _DAY:
             return {}
         waiting = [page.number for page in services.pages.of_job(job.id) if page.state == "queued"]
-        for start in range(0, len(waiting), BATCH):
+        for start in range(0, len(waiting), MESSAGES_AT_ONCE):
             lane = lane_of(services, job, start)
-            services.queues.queue_pages(model, lane, job.id, waiting[start : start + BATCH])
+            services.queues.queue_pages(model, lane, job.id, waiting[start : start + MESSAGES_AT_ONCE])
         return {"requeued_at": self._now}
 
     def _give_up(self, job: Job, cause: str) -> dict[str, object]:

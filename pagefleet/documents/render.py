@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import cast
 
 import pypdfium2 as pdfium
-from PIL import Image, ImageOps, ImageStat
+from PIL import ExifTags, Image, ImageOps, ImageStat
 
 from pagefleet.documents.caps import EXPANDS_HUGELY, capped
 from pagefleet.documents.file_types import HEAD_BYTES, identify
@@ -24,7 +24,6 @@ _LEAST_PDF_SIDE, _FULL_PAGE_SIDE = 1200, 2400
 _SMALLEST_PAPER = 400  # The long side of A6, in points.
 _LONGEST_SIDE = 16_000
 _MEGABYTES, _CPU_SECONDS = 3000, 45  # Enough for a colour image at the default limits.max_pixels.
-_ORIENTATION = 274
 _LIGHT = 200
 _JPEG_END = b"\xff\xd9"
 
@@ -146,7 +145,7 @@ def stretch_to_square_pixels(image: Image.Image) -> tuple[float, float]:
     x_dpi, y_dpi = (float(value) for value in image.info.get("dpi") or image.info.get("resolution") or (1, 1))
     if not (x_dpi > 0 and y_dpi > 0 and 1.1 < max(x_dpi, y_dpi) / min(x_dpi, y_dpi) <= 4):
         return 1.0, 1.0
-    if image.getexif().get(_ORIENTATION, 1) in (5, 6, 7, 8):
+    if image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8):
         x_dpi, y_dpi = y_dpi, x_dpi
     return max(1.0, y_dpi / x_dpi), max(1.0, x_dpi / y_dpi)
 

@@ -16,9 +16,10 @@ import numpy as np
 
 from pagefleet.config import ModelConfig
 from pagefleet.documents import file_sha256
-from pagefleet.engines.base import Engine, Reading, ServerTerms, render_sheet
+from pagefleet.engines.base import Engine, Reading, ServerTerms
 from pagefleet.engines.embedded import EmbeddedEngine
 from pagefleet.engines.line_reading import FoundLine, reading_from_lines
+from pagefleet.engines.sheet import render_sheet
 from pagefleet.errors import PageError, UsageError
 from pagefleet.layout.lines import Quad
 from pagefleet.pool import ProcessPool

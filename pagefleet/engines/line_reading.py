@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from pagefleet.engines.base import Reading, Sheet, at_places
+from pagefleet.engines.base import Reading
+from pagefleet.engines.sheet import Sheet, at_places
 from pagefleet.layout import lines_to_blocks
 from pagefleet.layout.lines import Line, Quad, box_around, straighten
 from pagefleet.paper.smudges import find_smudges

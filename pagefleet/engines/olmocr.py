@@ -11,6 +11,7 @@ from pagefleet.engines.makers import part_of
 from pagefleet.engines.served.dialect import USUALLY_RETRIED, Dialect, ParsedPage, Prompt, Sampling, patch_tokens
 from pagefleet.engines.served.engine import open_served
 from pagefleet.engines.served.markdown_replies import markdown_blocks
+from pagefleet.markup import ends_inside_a_table
 from pagefleet.pool import ProcessPool
 
 _LONGEST_SIDE = 1288
@@ -47,7 +48,7 @@ def _parse_page(reply: str, _width: int, _height: int) -> ParsedPage:
     is_cut_in_front_matter = not front and re.fullmatch(r"\s*---(\n\w*(:.*)?)*-{0,2}", reply.rstrip("\n-"))
     start = front.end() if front and "primary_language" in front[1] else len(reply) if is_cut_in_front_matter else 0
     page = ParsedPage(list(markdown_blocks(reply, start)), recognised=fields is not None)
-    page.malformed = reply.rfind("<table") > reply.rfind("</table>")
+    page.malformed = ends_inside_a_table(reply)
     if fields:
         page.diagnostics = {"front_matter": fields}
         if not fields["is_rotation_valid"]:

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from pagefleet.config import ModelConfig
-from pagefleet.engines.base import Engine, Reading, ServerTerms, render_sheet
+from pagefleet.engines.base import Engine, Reading, ServerTerms
 from pagefleet.engines.embedded import EmbeddedEngine
 from pagefleet.engines.line_reading import FoundLine, reading_from_lines
+from pagefleet.engines.sheet import render_sheet
 from pagefleet.layout.lines import box_around
 from pagefleet.paper.ink import Ink
 from pagefleet.pool import ProcessPool

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pagefleet.exports.material import Material, blocks_of, lines_of, unplaced_note, words_of, write_xml, xml_text
+from pagefleet.exports.material import Material, blocks_of, lines_of, unplaced_note, words_of
+from pagefleet.exports.xml_writing import write_xml, xml_text
 from pagefleet.results import PICTURE_LABELS, Block, Box, PageResult, Reason
 
 _CLASSES = {

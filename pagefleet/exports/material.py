@@ -1,11 +1,9 @@
 """What exports are made from."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from html import escape
-from pathlib import Path
 
 from pagefleet.documents.guarded import GuardedDocument
 from pagefleet.letters import is_right_to_left
@@ -14,7 +12,6 @@ from pagefleet.results import Block, DocumentResult, PageResult, Reason, TextLin
 from pagefleet.spool import PageSpool
 
 SourceOpener = Callable[[], AbstractContextManager[GuardedDocument]]
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -61,25 +58,3 @@ def has_unplaced_text(page: PageResult) -> bool:
 def unplaced_note(numbers: list[int], consequence: str) -> Reason | None:
     message = f"The model gave no boxes for text on pages {format_ranges(numbers)}, so {consequence}."
     return Reason(code="text_not_placed", message=message) if numbers else None
-
-
-def xml_safe(text: str) -> str:
-    return _NOT_IN_XML.sub("\ufffd", text)
-
-
-def xml_text(text: str) -> str:
-    return escape(xml_safe(text))
-
-
-def write_xml(
-    material: Material, path: Path, head: str, markup: Callable[[PageResult], Iterable[str]], tail: str
-) -> list[int]:
-    """Returns the pages that have text with no place."""
-    unplaced = []
-    with path.open("w", encoding="utf-8") as file:
-        file.write(head)
-        for page in material.pages:
-            file.writelines(markup(page))
-            unplaced += [page.page] * has_unplaced_text(page)
-        file.write(tail)
-    return unplaced

@@ -5,7 +5,7 @@ import re
 import lxml.html
 from lxml.html import HtmlElement
 
-from pagefleet.exports.material import xml_safe
+from pagefleet.exports.xml_writing import xml_safe
 from pagefleet.markup import html_to_text, with_maths_escaped
 
 _WIDEST = 1000

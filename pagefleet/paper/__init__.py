@@ -1,1 +1,1 @@
-"""What can be told of a page before any engine reads it: where its ink is, which way is up, whether it is blank."""
+"""What a page's ink tells without any model: where the print is, which way is up, whether it is blank or smudged."""

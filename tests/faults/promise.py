@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from lambdas.stores.jobs import Job
+from lambdas.stores.job import Job
 from pagefleet.config import Limits, parse_config
 from pagefleet.documents import open_document
 from tests.support.files import encode, encrypted, pdf

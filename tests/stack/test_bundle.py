@@ -18,7 +18,8 @@ from devstack.aws.custom_resources import send_event
 from devstack.aws.functions import function_environment
 from devstack.loopback import LoopbackServer
 from infra.bundle import assemble_bundle
-from lambdas.stores.jobs import Job, Jobs
+from lambdas.stores.job import Job
+from lambdas.stores.jobs import Jobs
 from pagefleet.deployment import ENDPOINT_TYPE, TIMEOUT_SECONDS
 from pagefleet.results import Settings
 from tests.support.files import CHECKOUT, encode, pdf, sheet

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
-from pagefleet.engines.base import render_sheet
 from pagefleet.engines.paddle import read_page
+from pagefleet.engines.sheet import render_sheet
 from pagefleet.verdict import judge
 from tests.support.files import A4, encode, full_page, grainy, sheet
 

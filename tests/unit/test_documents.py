@@ -10,7 +10,7 @@ from PIL.TiffImagePlugin import IFDRational
 from pagefleet.config import Limits
 from pagefleet.documents import open_document, pages_to_read
 from pagefleet.documents.render import render
-from pagefleet.engines.base import render_sheet
+from pagefleet.engines.sheet import render_sheet
 from pagefleet.errors import DocumentError, PageError, PagefleetError
 from tests.support.files import archive, bad_files, difference, edit_pdf, encode, encrypted, pdf, sheet
 

@@ -8,6 +8,8 @@ import re
 from collections import Counter
 from itertools import accumulate, pairwise
 
+from pagefleet.markup import ends_inside_a_table
+
 # In Markdown a < may be only a sign, and must not hide the text after it.
 _TAG = r"</?[A-Za-z][^<>]{0,300}>?"
 _TAG_OR_WORD = re.compile(_TAG + r"|&#?\w+;|([^\W_]+)")
@@ -48,7 +50,7 @@ def find_loop(reply: str, *, cut: bool = False) -> int | None:
     if (counting := _endless_count(reply, start, _LONGEST_COUNT_AT_A_CUT if cut else _LONGEST_COUNT)) is not None:
         return counting
     copies = _earlier_copies("".join(match[1] for match in words))
-    in_table = reply.rfind("<table") > reply.rfind("</table>")
+    in_table = ends_inside_a_table(reply)
     tests = [_EXACT_IN_A_TABLE] if in_table else [_EXACT_AT_A_CUT if cut else _EXACT, _DRIFTING]
     for length, share in tests:
         if sum(count >= _HONEST_COPIES for count in copies[-length:]) >= share * length:

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from pagefleet.markup import html_to_text, without_unfinished_tag
+from pagefleet.markup import ends_inside_a_table, html_to_text, without_unfinished_tag
 from pagefleet.results import Block
 
 _FORMULA = re.compile(r"\\\((.+?)\\\)|\\\[(.+?)\\\]|\$\$(.+?)\$\$", re.DOTALL)
@@ -29,7 +29,7 @@ _LABELS = {
 def markdown_blocks(reply: str, start: int) -> Iterator[tuple[Block, slice]]:
     """Each block from that position on, with its part of the reply."""
     text = reply[start:].replace("\r", " ")
-    text = without_unfinished_tag(text) if text.rfind("<table") > text.rfind("</table>") else text
+    text = without_unfinished_tag(text) if ends_inside_a_table(text) else text
     line_starts = list(accumulate((len(line) + 1 for line in text.split("\n")), initial=start))
     # A line of a formula may begin as a list or a heading does. The line count must stay, for the spans.
     tokens = _PARSER.parse(_DISPLAYED.sub(lambda formula: formula[0].replace("\n", "\n\u2060"), text))

@@ -6,12 +6,12 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pagefleet.engines.base import Sheet
 from pagefleet.engines.served import reasons
 from pagefleet.engines.served.dialect import USUALLY_RETRIED, BlockMode, Dialect, Prompt, Region, Sampling
 from pagefleet.engines.served.generation import Answer, Generator, Question
 from pagefleet.engines.served.loops import find_layout_loop
 from pagefleet.engines.served.pictures import Drawer, Picture, View
+from pagefleet.engines.sheet import Sheet
 from pagefleet.markup import leaves_an_element_open
 from pagefleet.results import Block, Box, Reason
 

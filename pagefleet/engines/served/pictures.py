@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from pagefleet.documents.render import render, turned
-from pagefleet.engines.base import Sheet, render_sheet
 from pagefleet.engines.served.dialect import Dialect
+from pagefleet.engines.sheet import Sheet, render_sheet
 from pagefleet.pool import ProcessPool
 from pagefleet.results import Box
 

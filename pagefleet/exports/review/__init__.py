@@ -8,9 +8,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from pagefleet.exports.material import Material
-from pagefleet.exports.review.page import page_section, text
+from pagefleet.exports.review.page import page_section
 from pagefleet.exports.review.scans import Scans
-from pagefleet.results import WORST_FIRST, DocumentResult, PageResult, Reason
+from pagefleet.exports.xml_writing import xml_text
+from pagefleet.results import WORST_FIRST, DocumentResult, PageResult, Reason, soundness
 
 
 def write_review(material: Material, path: Path) -> Reason | None:
@@ -23,7 +24,7 @@ def write_review(material: Material, path: Path) -> Reason | None:
         file.write('<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n')
         file.write(f'<meta http-equiv="Content-Security-Policy" content="{policy}; base-uri \'none\'">\n')
         file.write('<meta name="viewport" content="width=device-width, initial-scale=1">\n')
-        file.write(f"<title>{text(document.name)}: review</title><style>{style}</style></head><body>\n")
+        file.write(f"<title>{xml_text(document.name)}: review</title><style>{style}</style></head><body>\n")
         file.writelines(_header(document))
         file.write("<main>\n")
         for page in map(material.pages.__getitem__, order):
@@ -33,7 +34,7 @@ def write_review(material: Material, path: Path) -> Reason | None:
 
 
 def _worst_first(page: PageResult) -> tuple[int, int, int]:
-    return min(WORST_FIRST.index(page.status), WORST_FIRST.index("ok")), -len(page.reasons), page.page
+    return soundness(page), -len(page.reasons), page.page
 
 
 def _digest(source: str) -> str:
@@ -43,7 +44,7 @@ def _digest(source: str) -> str:
 def _header(document: DocumentResult) -> Iterator[str]:
     counts = Counter(page.status for page in document.pages)
     flagged = len(document.summary.flagged_pages)
-    yield f"<header><h1><bdi>{text(document.name)}</bdi></h1>"
+    yield f"<header><h1><bdi>{xml_text(document.name)}</bdi></h1>"
     yield f"<p>{flagged:,} of {counts.total():,} pages flagged, worst first</p>"
     yield '<nav aria-label="Show pages by status">'
     for status in (status for status in WORST_FIRST if status in counts):

@@ -7,7 +7,8 @@ from html import escape
 import nh3
 
 from pagefleet.explanation import how_it_was_read
-from pagefleet.exports.material import blocks_of, xml_safe
+from pagefleet.exports.material import blocks_of
+from pagefleet.exports.xml_writing import xml_safe, xml_text
 from pagefleet.markup import html_to_text, with_maths_escaped
 from pagefleet.results import Block, Box, PageResult, Settings
 
@@ -16,10 +17,6 @@ _TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "li", "ol", "ul"}
 _TAGS |= {"caption", "table", "tbody", "td", "tfoot", "th", "thead", "tr"}
 _ATTRIBUTES = {"*": set[str](), "td": {"colspan", "rowspan"}, "th": {"colspan", "rowspan"}, "ol": {"start"}}
 _DOUBTFUL_CONFIDENCE = 0.9
-
-
-def text(untrusted: str) -> str:
-    return escape(xml_safe(untrusted))
 
 
 def page_section(page: PageResult, settings: Settings, scan: str | None) -> Iterator[str]:
@@ -35,18 +32,18 @@ def page_section(page: PageResult, settings: Settings, scan: str | None) -> Iter
     turned = f", turned {page.rotation}°" if page.rotation else ""
     yield f'<section id="page-{page.page}" data-status="{page.status}" tabindex="-1"><h2>Page {page.page} '
     yield f'<span class="badge {page.status}">{page.status.replace("_", " ")}</span> '
-    yield f"<small>{text(page.model)}{turned}</small></h2>"
+    yield f"<small>{xml_text(page.model)}{turned}</small></h2>"
     for reason in page.reasons:
-        yield f'<p class="reason">{text(reason.message)} <code>{text(reason.code)}</code></p>'
+        yield f'<p class="reason">{xml_text(reason.message)} <code>{xml_text(reason.code)}</code></p>'
     if account := how_it_was_read(page, settings):
-        lines = text("\n".join(account))
+        lines = xml_text("\n".join(account))
         yield f"<details{' open' * page.flagged}><summary>How it was read</summary><pre>{lines}</pre></details>"
     yield '<div class="sides"><figure>'
     yield from _figure(page, blocks, places, scan)
     yield '</figure><div class="text">'
     for index, block in enumerate(blocks):
         doubted = block.bbox is not None and any(_overlap(block.bbox, place) for place in places)
-        yield f'<article data-block="{index}" title="{text(block.label)}" dir="auto" class="{"doubt" * doubted}">'
+        yield f'<article data-block="{index}" title="{xml_text(block.label)}" dir="auto" class="{"doubt" * doubted}">'
         yield f"{_sanitised(block)}</article>"
     yield ("" if blocks else '<p class="none">No text.</p>') + "</div></div></section>\n"
 
@@ -74,10 +71,10 @@ def _overlap(one: Box, other: Box) -> bool:
 
 def _sanitised(block: Block) -> str:
     if not block.text:
-        return f'<p class="none">{text(": ".join(filter(None, (block.label, block.description))))}</p>'
+        return f'<p class="none">{xml_text(": ".join(filter(None, (block.label, block.description))))}</p>'
     html = re.sub(r"<(/?)math\b[^<>]*>", r"<\1code>", with_maths_escaped(block.html))
     html = re.sub(r"<input\b[^<>]*>", lambda field: escape(html_to_text(field[0])) + " ", html)
     clean = nh3.clean(xml_safe(html), tags=_TAGS, attributes=_ATTRIBUTES, link_rel=None)
     # The reviewer must see all that the other files hold.
     is_whole = [*filter(str.isalnum, html_to_text(clean))] == [*filter(str.isalnum, block.text)]
-    return clean if is_whole else f"<p>{text(block.text)}</p>".replace("\n", "<br>")
+    return clean if is_whole else f"<p>{xml_text(block.text)}</p>".replace("\n", "<br>")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pikepdf
 from pikepdf import Dictionary, Name
-from PIL import Image
+from PIL import ExifTags, Image
 
 from pagefleet.documents import Document
 from pagefleet.documents.file_types import HEAD_BYTES, identify
@@ -47,7 +47,7 @@ def _add_page(pdf: pikepdf.Pdf, page_file: bytes) -> int:
     kind = identify(page_file[:HEAD_BYTES])
     entries: dict[str, object]
     with damage_as(PageError, DAMAGED_IMAGE), open_image(io.BytesIO(page_file), kind) as image:
-        stretch, orientation = stretch_to_square_pixels(image), image.getexif().get(274, 1)
+        stretch, orientation = stretch_to_square_pixels(image), image.getexif().get(ExifTags.Base.Orientation, 1)
         dpi = float(max(image.info.get("dpi") or [0]))
         if kind == "JPEG" and image.mode in _SPACES and orientation in _TURNS:
             stored, turn, data, entries = image, _TURNS[orientation], page_file, {"Filter": Name.DCTDecode}
