@@ -12,15 +12,17 @@ import httpx
 from pydantic import ValidationError
 
 from handler.load import ServerLoad
-from handler.turns import Turns
+from handler.turns import NoTurnError, Turns
 from pagefleet.errors import ServerDeadError, ServerError
 from pagefleet.http import describe_failure, retry_temporary
 from pagefleet.reader import PageReader
 from pagefleet.tasks import (
     FLEET_TROUBLE,
+    NO_TURN,
     OTHER_ENGINE,
     PUT_HEADERS,
     SERVER_DIED,
+    Deadlines,
     PageTask,
     Receipt,
     StoredPage,
@@ -54,6 +56,8 @@ class Worker:
             return {"error": f"{OTHER_ENGINE}, {self.config.model.engine} and not {task.settings.engine}"}
         try:
             return (await self._read(task, str(job.get("id")))).model_dump()
+        except NoTurnError:
+            return {"error": NO_TURN}
         except ServerDeadError as error:
             self.retire(error.message)
             return {**_trouble(task, error.message, SERVER_DIED), "refresh_worker": True}
@@ -65,7 +69,7 @@ class Worker:
     async def _read(self, task: PageTask, runpod_job: str) -> Receipt:
         async with asyncio.timeout(_TRANSFER_SECONDS):
             page_file = await self._transfer("GET", task.page_url)
-        async with self._turns.alone() if task.turn_url else self._turns.shared():
+        async with self._turns.take(alone=bool(task.turn_url), within=Deadlines(self.config.model.page_seconds).turn):
             if self._death:  # It came before this page began, so it says nothing against it.
                 raise ServerError("server_dead", self._death)
             if task.turn_url:

@@ -2,7 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+
+
+class NoTurnError(Exception):
+    """The wait for a turn ran out."""
 
 
 class Turns:
@@ -13,7 +17,17 @@ class Turns:
         self._empty.set()
 
     @asynccontextmanager
-    async def shared(self) -> AsyncIterator[None]:
+    async def take(self, *, alone: bool, within: float) -> AsyncIterator[None]:
+        async with AsyncExitStack() as turn:
+            try:
+                async with asyncio.timeout(within):
+                    await turn.enter_async_context(self._alone() if alone else self._shared())
+            except TimeoutError:
+                raise NoTurnError from None
+            yield
+
+    @asynccontextmanager
+    async def _shared(self) -> AsyncIterator[None]:
         async with self._door:
             self._inside += 1
             self._empty.clear()
@@ -25,7 +39,7 @@ class Turns:
                 self._empty.set()
 
     @asynccontextmanager
-    async def alone(self) -> AsyncIterator[None]:
+    async def _alone(self) -> AsyncIterator[None]:
         async with self._door:
             await self._empty.wait()
             yield

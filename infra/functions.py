@@ -22,7 +22,7 @@ _VARIABLE_BYTES = 4096
 _FIXED_VARIABLE_BYTES = 1200
 _VARIABLE_BYTES_A_MODEL = 330
 _SPOOL_MB = 9216
-_OF_THE_DEPLOY = {"region": True, "alarm_email": True, "models": {"__all__": {"image", "registry"}}}
+_OF_THE_DEPLOY = {"region": True, "alarm_email": True, "kms_keys": True, "models": {"__all__": {"image", "registry"}}}
 
 
 class Functions(Construct):
@@ -91,8 +91,9 @@ class Functions(Construct):
         for bucket, rights in ((storage.documents, access.documents), (storage.work, access.work)):
             for action, prefixes in rights.items():
                 yield allow([action], [bucket.arn_for_objects(f"{prefix}*") for prefix in prefixes])
-        if access.documents and (key := storage.documents.encryption_key):
-            yield allow(["kms:Decrypt", *(["kms:GenerateDataKey"] if access.writes_documents else [])], [key.key_arn])
+        keys = [*self._config.kms_keys, *([key.key_arn] if (key := storage.documents.encryption_key) else [])]
+        if keys and (access.documents or access.reads_sources):
+            yield allow(["kms:Decrypt", *(["kms:GenerateDataKey"] if access.writes_documents else [])], keys)
         if access.sees_missing_work:
             yield allow(["s3:ListBucket"], [storage.work.bucket_arn])
         if access.lists:

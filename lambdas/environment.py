@@ -76,11 +76,13 @@ def services() -> Services:
     usual = ClientConfig(retries={"mode": "standard"}, connect_timeout=5, read_timeout=25, max_pool_connections=32)
     # boto3 would otherwise presign with the retired SigV2, and for the global host, which redirects.
     signing = usual.merge(ClientConfig(signature_version="s3v4", s3={"addressing_style": "virtual"}))
+    # So that a call which stalls is made again well within the shortest function's time.
+    quick = usual.merge(ClientConfig(read_timeout=5))
     session = boto3.Session()
     key = partial(
-        read_key, SecretsProvider(boto3_client=session.client("secretsmanager", config=usual)), env.runpod_secret
+        read_key, SecretsProvider(boto3_client=session.client("secretsmanager", config=quick)), env.runpod_secret
     )
-    table = Table(session.client("dynamodb", config=usual), env.table)
+    table = Table(session.client("dynamodb", config=quick), env.table)
     s3 = session.client("s3", config=signing)
     return Services(
         config=env.config,
@@ -95,6 +97,6 @@ def services() -> Services:
         inbox_rounds=InboxRounds(table),
         files=Files(s3, env.documents_bucket, env.work_bucket, env.config.work_days),
         growing=GrowingFiles(s3, env.documents_bucket),
-        queues=Queues(session.client("sqs", config=usual), env.queues),
+        queues=Queues(session.client("sqs", config=quick), env.queues),
         runpod=Runpod(Connection(env.runpod_url, key), Management(env.runpod_management_url, key), env.endpoints or {}),
     )

@@ -162,6 +162,7 @@ class Config(StrictModel):
     lambda_concurrency: int = Field(10, ge=10, le=5000)
     documents_bucket: str | None = Field(None, pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")
     allowed_sources: list[Annotated[str, Field(pattern=r"^s3://[a-z0-9][a-z0-9.-]+(/[^*?$]*)?$")]] = []
+    kms_keys: list[Annotated[str, Field(pattern=r"^arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+$")]] = []
     max_wait: int = Field(3 * 86_400, ge=1, le=30 * 86_400)
     daily_budget_usd: Annotated[float, Field(gt=0, le=1e9)] | None = None
     work_days: int = Field(30, ge=1, le=3650)

@@ -35,7 +35,9 @@ def _may_use_a_proxy(url: str) -> bool:
 
 def is_temporary(error: BaseException) -> bool:
     if isinstance(error, httpx.HTTPStatusError):
-        return error.response.status_code in (408, 429) or error.response.is_server_error
+        # S3 asks for a conditional write to be made again with a 409.
+        passing = (408, 409, 429) if error.request.method == "PUT" else (408, 429)
+        return error.response.status_code in passing or error.response.is_server_error
     return isinstance(error, httpx.TransportError | TimeoutError)
 
 

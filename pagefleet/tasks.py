@@ -17,6 +17,8 @@ PUT_HEADERS = {"content-type": "application/json", "if-none-match": "*"}
 FLEET_TROUBLE = "fleet_trouble"
 # The same, from a worker that a deploy has yet to replace. It says nothing against the fleet either.
 OTHER_ENGINE = f"{FLEET_TROUBLE}: this worker runs another engine"
+# Nor does this: the page waited too long behind others that are read alone.
+NO_TURN = f"{FLEET_TROUBLE}: the page's turn did not come"
 # Any of the pages that the server held may have killed it, so the sweep takes this as it takes a worker's death.
 SERVER_DIED = "server_died"
 
@@ -70,9 +72,14 @@ class Deadlines:
     page: int
 
     @property
+    def turn(self) -> int:
+        """The wait for pages that are read alone. RunPod stops a worker whose job outlasts `execution`."""
+        return self.page + 60
+
+    @property
     def execution(self) -> int:
-        # The page's clock stops while it waits for a process, and does not cover the two transfers.
-        return 2 * self.page + 600
+        # The page's clock stops while it waits for its turn or a process, and does not cover the two transfers.
+        return self.turn + self.page + 540
 
     @property
     def ttl(self) -> int:

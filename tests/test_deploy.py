@@ -191,3 +191,14 @@ def test_a_model_with_unread_pages_cannot_be_removed(cloud):
     sqs.send_message(QueueUrl=url, MessageBody="{}")
     (fault,) = checks.removed_busy_models(account, account.deployed, parse_config({}))
     assert "surya would be removed with 1 pages unread" in fault
+
+
+def test_a_bucket_with_its_own_kms_key_needs_that_key_named(cloud, capsys):
+    key, s3 = "arn:aws:kms:us-east-1:123456789012:key/1234-abcd", cloud.client("s3")
+    s3.create_bucket(Bucket="locked")
+    rule = {"ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": key}}
+    s3.put_bucket_encryption(Bucket="locked", ServerSideEncryptionConfiguration={"Rules": [rule]})
+    config = f'documents_bucket = "locked"{CONFIG}image = "team/worker:7"'
+    assert (cloud.make("deploy", config), "kms_keys" in capsys.readouterr().err) == (2, True)
+    assert cloud.make("deploy", f'kms_keys = ["{key}"]\n{config}') == 0
+    assert (cloud.template.count("kms:Decrypt"), cloud.template.count("kms:GenerateDataKey")) == (3, 1)

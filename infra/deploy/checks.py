@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from botocore.exceptions import ClientError
+
 from infra.deploy.account import Account, DeployedStack
 from pagefleet.config import Config
 from pagefleet.deployment import (
@@ -106,3 +108,16 @@ def movable_images(config: Config) -> Iterator[str]:
     for name, model in config.models.items():
         if model.image and (model.image.endswith(":latest") or not re.search(r"[:@][^/]+$", model.image)):
             yield f"models.{name}.image needs a tag or digest that never moves, or workers would run different code."
+
+
+def unnamed_kms_key(account: Account, config: Config) -> Iterator[str]:
+    if not config.documents_bucket or config.kms_keys:
+        return
+    try:
+        reply = account.client("s3").get_bucket_encryption(Bucket=config.documents_bucket)
+    except ClientError:
+        return  # It is yet to be made, or is refused by name later.
+    for rule in reply["ServerSideEncryptionConfiguration"]["Rules"]:
+        key = rule.get("ApplyServerSideEncryptionByDefault", {}).get("KMSMasterKeyID")
+        if key and not key.endswith("alias/aws/s3"):
+            yield f"{config.documents_bucket} is encrypted with the KMS key {key}. Put that key's ARN in `kms_keys`."

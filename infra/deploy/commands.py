@@ -131,7 +131,7 @@ class Stage:
         return key
 
     def _own_faults(self) -> list[str]:
-        faults = list(checks.movable_images(self.config))
+        faults = [*checks.movable_images(self.config), *checks.unnamed_kms_key(self._account, self.config)]
         if npx() is None:
             faults.append("CDK's command line needs npx, which comes with npm. Install npm.")
         if deployed := self._account.deployed:

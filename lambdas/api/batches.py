@@ -30,9 +30,12 @@ def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
     earlier = None if request.dry_run else services.batches.get(ledger)
     if earlier and not earlier.finished:
         is_the_same = earlier.mode == "read" and earlier.options == _without_password(request.options)
-        if not is_the_same or earlier.wanted == "cancelled":
+        password = request.options.password
+        if not is_the_same or (password and not earlier.has_password) or earlier.wanted == "cancelled":
             message = "This batch is being redone, cancelled, or read with other options. Let it end, or cancel it."
             raise PagefleetError("not_finished", message)
+        if password:
+            services.files.put_work(password_key(ledger), password.encode())
         steer(services, earlier, "running", request.budget_usd)
         return ledger
     fields = {"id": uuid.uuid4().hex if request.dry_run else ledger, "owner": owner, "bucket": bucket, "prefix": prefix}

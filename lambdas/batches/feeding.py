@@ -170,11 +170,17 @@ class Feeder:
         return job.id
 
     def cancel(self) -> None:
-        def stop(job: Job) -> None:
-            self._services.jobs.mark_ending(job.id, CANCELLED)
-            self._services.queues.ask_assemble(job.id)
+        services, stopping = self._services, [job for job in self._moving if job.ending is None]
+        models = {job.settings.model for job in stopping}
+        at_runpod = {page.job_id for model in models for page in services.pages.in_flight(model)}
 
-        in_threads(stop, [job for job in self._moving if job.ending is None])
+        def stop(job: Job) -> None:
+            services.jobs.mark_ending(job.id, CANCELLED)
+            if job.id in at_runpod:
+                services.queues.ask_withdraw(job.settings.model, job.id)
+            services.queues.ask_assemble(job.id)
+
+        in_threads(stop, stopping)
 
     def release_held_pages(self) -> None:
         """Queues again as many as the budget has room for."""

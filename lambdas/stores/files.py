@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _UPLOAD_SECONDS = 3600
 _DOWNLOAD_SECONDS = 900
 _LONGEST_PASSWORD_BYTES = 4096
+_MOST_EMPTY_PAGES = 200
 _GONE = ("404", "NoSuchKey", "NoSuchBucket")
 _DENIED = ("403", "AccessDenied")
 
@@ -109,21 +110,28 @@ class Files:
 
     def list_inbox(self, after_key: str) -> tuple[list[Stored], bool]:
         """Up to a thousand files, and whether there are more."""
-        reply = self._s3.list_objects_v2(Bucket=self.documents_bucket, Prefix=INBOX, StartAfter=after_key or INBOX)
-        files = [_stored(self.documents_bucket, one["Key"], one) for one in reply.get("Contents", [])]
-        return files, reply["IsTruncated"]
+        return self._list_some(self.documents_bucket, INBOX, after_key)
 
     def list_source(self, bucket: str, prefix: str, after_key: str) -> tuple[list[Stored], bool]:
         """As `list_inbox`. Raises DocumentError if the bucket is not there, or not ours to list."""
-        start: dict[str, Any] = {"StartAfter": after_key} if after_key else {}
         try:
-            reply = self._s3.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=1000, **start)
+            return self._list_some(bucket, prefix, after_key)
         except ClientError as error:
             if error_code(error) in (*_GONE, *_DENIED, "AllAccessDisabled"):
                 message = f"s3://{bucket}/{prefix} cannot be listed. Check the bucket's name and its policy."
                 raise DocumentError("source_unreadable", message) from None
             raise
-        return [_stored(bucket, one["Key"], one) for one in reply.get("Contents", [])], reply["IsTruncated"]
+
+    def _list_some(self, bucket: str, prefix: str, after_key: str) -> tuple[list[Stored], bool]:
+        """Over a long run of deleted keys in a versioned bucket, S3 answers with pages that are empty."""
+        start: dict[str, Any] = {"StartAfter": after_key} if after_key else {}
+        for _ in range(_MOST_EMPTY_PAGES):
+            reply = self._s3.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=1000, **start)
+            if reply.get("Contents") or not reply["IsTruncated"]:
+                return [_stored(bucket, one["Key"], one) for one in reply.get("Contents", [])], reply["IsTruncated"]
+            start = {"ContinuationToken": reply["NextContinuationToken"]}
+        message = f"s3://{bucket}/{prefix} has too many deleted keys to be listed. Expire its delete markers."
+        raise DocumentError("source_unreadable", message)
 
     def list_work(self, prefix: str) -> list[str]:
         return self._list(self.work_bucket, prefix)
@@ -173,7 +181,11 @@ class Files:
                 return None
             raise
         with body:
-            return body.read(most_bytes)
+            content = body.read(most_bytes)
+            # botocore notices a download that was cut short only at a read that finds nothing more.
+            while len(content) < most_bytes and (more := body.read(most_bytes - len(content))):
+                content += more
+            return content
 
     def put_result(self, key: str, content: IO[bytes], content_type: str, **options: Any) -> None:
         self._s3.put_object(Bucket=self.documents_bucket, Key=key, Body=content, ContentType=content_type, **options)

@@ -21,7 +21,7 @@ from lambdas.stores.queues import RETRY_DELAY_SECONDS
 from lambdas.stores.runpod import RunpodJob
 from lambdas.sweep.each import check_each
 from pagefleet.runpod_api import RunpodError
-from pagefleet.tasks import FLEET_TROUBLE, OTHER_ENGINE
+from pagefleet.tasks import FLEET_TROUBLE, NO_TURN, OTHER_ENGINE
 
 
 def check_pages(services: Services, stop_at: float) -> None:
@@ -80,6 +80,6 @@ def _retry(services: Services, page: Page, job: RunpodJob | None) -> None:
     elif not services.files.has_work(page_key(page.job_id, page.number)):
         fail_page(services, page, services.files.expired("This page's file").reason)
     else:
-        if not str(job.error).startswith(OTHER_ENGINE):
+        if not str(job.error).startswith((OTHER_ENGINE, NO_TURN)):
             services.fleets.note_failure(page.model, page.name, FLEET_TROUBLE)
         retry_after_trouble(services, page, f"The last worker said: {str(job.error)[len(FLEET_TROUBLE) + 2 : 500]}")

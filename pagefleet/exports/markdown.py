@@ -16,7 +16,7 @@ _ITEM_NUMBER = re.compile(r"(\d{1,9})\\?([.)]) +")
 _NOTE_MARK = re.compile(r"\(?(\d{1,3}(?!\d)|[*†‡]+)[.)]?\s*")
 _SUPERSCRIPT_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 _TAKES_A_POWER = re.compile(r"(\b10|\b[ckd]?m|\bft)$")
-_RAISED_DIGITS = re.compile(r"(?<!\b10)(?<!\bm)(?<!\b[ckd]m)(?<![⁰¹²³⁴⁵⁶⁷⁸⁹])[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+_RAISED_DIGITS = re.compile(r"(?<!\b10)(?<!\bm)(?<!\b[ckd]m)(?<!\bft)(?<![⁰¹²³⁴⁵⁶⁷⁸⁹])[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 # Beside a citation, these would make it a picture, a link or a definition.
 _BESIDE_A_CITATION = re.compile(r"(?=!\[\^p\d)|(?<=\d\])(?=[(:])")
 _EMPHASIS = {"b": "**", "strong": "**", "i": "*", "em": "*", "del": "~~"}

@@ -95,3 +95,8 @@ def test_nothing_escapes_into_markup(html):
 
 def test_a_power_is_no_citation():
     assert "[^" not in markdown(block("<p>50 m² and 10<sup>2</sup></p>"), block("<p>2 A note.</p>", "Footnote"))
+
+
+@pytest.mark.parametrize("unit", ["m", "km", "ft"])
+def test_a_power_of_a_unit_is_no_citation(unit):
+    assert "[^" not in markdown(block(f"<p>A plot of 40 {unit}²</p>"), block("<p>2 A note.</p>", "Footnote"))

@@ -261,3 +261,23 @@ def test_a_death_anywhere_in_a_step_counts_no_file_twice():
         if not faults.deaths:
             break
     assert 30 < write < 390
+
+
+def test_a_cancel_takes_the_pages_back_from_runpod_before_any_sweep(world):
+    put(world, rulings(4))
+    batch = start(world)
+    world.settle()
+    assert world.fleet()["in_flight"] == 8
+    world.api("POST", f"/v1/batches/{batch}/cancel")
+    world.settle()
+    assert world.fleet()["in_flight"] == 0
+
+
+def test_a_password_given_to_a_batch_under_way_is_used_or_refused(world):
+    put(world, {"locked.pdf": file_of(1, locked=True).content})
+    batch = start(world, options={"password": "mistyped"})
+    assert start(world, options={"password": promise.PASSWORD}) == batch
+    assert settled(world, batch)["status"] == "complete"
+    start(world)
+    again = {"source": "s3://scans/court/", "options": {"password": promise.PASSWORD}}
+    assert world.request("POST", "/v1/batches", json=again).json()["code"] == "not_finished"

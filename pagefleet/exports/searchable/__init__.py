@@ -23,12 +23,15 @@ def write_searchable(material: Material, path: Path) -> Reason | None:
             unplaced += [page.page] * has_unplaced_text(page)
         words.flush()
         lost = source.make_searchable(Path(words.name), path)
-    if lost:
-        message = f"Pages {format_ranges(lost)} are damaged, so the PDF has no new text for them."
-        return Reason(code="pages_damaged", message=message)
-    unlocked = Reason(code="not_encrypted", message="The PDF opens without a password, whether or not the scan does.")
-    note = unplaced_note(unplaced, "it can be found on its page, but not where its words are")
-    return note or (unlocked if source.has_password else None)
+    damaged = f"Pages {format_ranges(lost)} are damaged, so the PDF has no new text for them."
+    unlocked = "The PDF opens without a password, whether or not the scan does."
+    possible = (
+        Reason(code="pages_damaged", message=damaged) if lost else None,
+        unplaced_note(unplaced, "it can be found on its page, but not where its words are"),
+        Reason(code="not_encrypted", message=unlocked) if source.has_password else None,
+    )
+    notes = list(filter(None, possible))
+    return Reason(code=notes[0].code, message=" ".join(note.message for note in notes)) if notes else None
 
 
 def _layer(page: PageResult) -> dict[str, object]:
