@@ -9,7 +9,7 @@ CONFIG ?= infra/pagefleet.toml
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 SERVED := --extra surya --extra chandra --extra olmocr --override requirements/overrides.txt --excludes requirements/excludes.txt
 
-.PHONY: demo dev deploy diff destroy key keys revoke redrive
+.PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
 .PHONY: test test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
 .PHONY: test-doctr bench-exports bench-cost bench-batches openapi lint install lock node
 .NOTPARALLEL:
@@ -22,7 +22,7 @@ dev: .venv/stack-installed node
 	@exec $(BIN)/python -m devstack $(ARGS)
 
 # For example: make deploy CONFIG=staging.toml
-deploy diff destroy key keys revoke redrive: .venv/stack-installed node
+deploy diff destroy key keys revoke redrive webhook-secret: .venv/stack-installed node
 	@$(BIN)/python -m infra $@ --config "$(CONFIG)" $(ARGS)
 
 test: lint

@@ -16,6 +16,7 @@ USD_A_MILLION = {
     "S3 writes and listings": 5.0,
     "S3 reads": 0.4,
     "SQS requests": 0.4,
+    "EventBridge events": 1.0,
     "DynamoDB write units": 0.625,
     "DynamoDB read units": 0.125,
     "Lambda requests": 0.2,
@@ -23,7 +24,7 @@ USD_A_MILLION = {
     "Log kilobytes": 0.5,
 }
 # Assumed, since nothing here crosses a network.
-_CALL_SECONDS = {"dynamodb": 0.005, "sqs": 0.01, "s3": 0.03, "runpod": 0.1}
+_CALL_SECONDS = {"dynamodb": 0.005, "sqs": 0.01, "events": 0.02, "s3": 0.03, "runpod": 0.1}
 _MB_A_CORE = 1769
 _LOG_BYTES_AN_INVOCATION = 300
 Item = dict[str, Any]
@@ -81,6 +82,8 @@ class Meter:
     def _count(self, service: str, operation: str, given: Item, answer: Any) -> None:
         if service == "sqs":
             self.units["SQS requests"] += 1
+        elif service == "events":
+            self.units["EventBridge events"] += 1
         elif service == "s3" and not operation.startswith("delete"):
             self.units["S3 reads" if operation.startswith(("get", "head")) else "S3 writes and listings"] += 1
         elif operation in ("get_item", "query"):

@@ -16,7 +16,7 @@ from typing import IO, Any
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
-from pagefleet.http import is_loopback
+from pagefleet.addresses import is_loopback
 
 CHECKOUT = Path(__file__).parent.parent
 # Nothing else is passed on: a proxy, a profile or a real key in the user's shell must not reach a child.

@@ -13,6 +13,7 @@ from moto.moto_api._internal.models import moto_api_backend
 from devstack.aws.api_gateway import ApiGateway, check_may_invoke
 from devstack.aws.credentials import aws_client, aws_environment
 from devstack.aws.custom_resources import send_event
+from devstack.aws.function_url import FunctionUrl
 from devstack.aws.functions import Function
 from devstack.aws.gate import Gate
 from devstack.aws.policies import Policies
@@ -25,10 +26,10 @@ from devstack.synthesis import template_for
 from devstack.template import Properties, Template, name_in
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.table import Table
+from pagefleet.addresses import is_loopback
 from pagefleet.config import DEFAULT_KEY_NAME, Config, parse_config
 from pagefleet.deployment import ENDPOINT_TYPE, runpod_secret_name
 from pagefleet.errors import UsageError
-from pagefleet.http import is_loopback
 from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 
 # Each worker already uses every core, so a second one would only take memory.
@@ -47,6 +48,7 @@ class Stack:
     table: Table
     aws_url: str
     api_url: str
+    mistral_url: str
     api_key: str
     logs: Path
 
@@ -56,7 +58,7 @@ class Stack:
 
     def environment(self) -> dict[str, str]:
         ours = {"PAGEFLEET_API": self.api_url, "PAGEFLEET_API_KEY": self.api_key, "PAGEFLEET_BUCKET": self.bucket}
-        ours["PAGEFLEET_TABLE"] = self.template.output("Table")
+        ours |= {"PAGEFLEET_TABLE": self.template.output("Table"), "PAGEFLEET_MISTRAL_URL": self.mistral_url}
         return ours | aws_environment(self.aws_url)
 
 
@@ -112,21 +114,36 @@ def build_stack(
         table = Table(aws_client("dynamodb", aws_url), template.output("Table"))
         gateway = ApiGateway(template, functions)
         api_url = cleanup.enter_context(closing(LoopbackServer(gateway.answer))).url
+        mistral_url = cleanup.enter_context(closing(LoopbackServer(FunctionUrl(template, functions).answer))).url
         pollers, schedules = list(_pollers(template, functions, aws_url)), schedules_of(template, functions)
         api_key = ApiKeys(table).create(DEFAULT_KEY_NAME)
         yield Stack(
-            template, gate, gateway, runpod, functions, pollers, schedules, table, aws_url, api_url, api_key, logs
+            template,
+            gate,
+            gateway,
+            runpod,
+            functions,
+            pollers,
+            schedules,
+            table,
+            aws_url,
+            api_url,
+            mistral_url,
+            api_key,
+            logs,
         )
 
 
 def for_loopback(config: Config) -> Config:
-    """The documents bucket gets a name, so that it can be allowed as a source."""
-    for name, model in config.models.items():
-        if model.server and not is_loopback(urlsplit(model.server).hostname or ""):
-            raise UsageError("invalid_config", f"models.{name}.server: the local stack talks only to loopback.")
+    """The documents bucket gets a name, so that it can be allowed as a source, and Mistral's API is on."""
+    urls = {f"models.{name}.server": model.server for name, model in config.models.items()}
+    urls |= {f"webhooks.{name}.url": webhook.url for name, webhook in config.webhooks.items()}
+    for place, url in urls.items():
+        if url and not is_loopback(urlsplit(url).hostname or ""):
+            raise UsageError("invalid_config", f"{place}: the local stack talks only to loopback.")
     bucket = config.documents_bucket or "pagefleet-documents"
     changes = {"documents_bucket": bucket, "allowed_sources": [*config.allowed_sources, f"s3://{bucket}/"]}
-    return parse_config(config.model_dump(exclude_unset=True, exclude={"region"}) | changes)
+    return parse_config({"mistral": {}} | config.model_dump(exclude_unset=True, exclude={"region"}) | changes)
 
 
 def _create_endpoints(template: Template, start: Callable[[str], Function]) -> None:

@@ -29,8 +29,10 @@ _OTHER_KNOWN_TYPES = {
     "AWS::IAM::Policy",
     "AWS::Lambda::EventSourceMapping",
     "AWS::Lambda::Permission",
+    "AWS::Lambda::Url",
     "AWS::S3::BucketPolicy",
     "AWS::SQS::QueuePolicy",
+    "AWS::SecretsManager::Secret",
     ENDPOINT_TYPE,
     # These only watch, and nothing here evaluates them.
     "AWS::CloudWatch::Alarm",

@@ -17,8 +17,12 @@ from pagefleet.errors import PagefleetError, UsageError
 
 def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> int:
     parser = argparse.ArgumentParser(prog="python -m infra", description=__doc__)
-    parser.add_argument("command", choices=["deploy", "diff", "destroy", "key", "keys", "revoke", "redrive"])
-    parser.add_argument("which", nargs="?", help="to revoke: a key's id, or a name for all of its keys")
+    parser.add_argument(
+        "command", choices=["deploy", "diff", "destroy", "key", "keys", "revoke", "redrive", "webhook-secret"]
+    )
+    parser.add_argument(
+        "which", nargs="?", help="to revoke: a key's id, or a name for all of its keys; or a webhook's name"
+    )
     parser.add_argument("--config", type=Path, default=Path(__file__).with_name("pagefleet.toml"))
     parser.add_argument("--name", default=DEFAULT_KEY_NAME, help="the new key's; keys of one name share their jobs")
     parser.add_argument(
@@ -28,8 +32,8 @@ def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> 
     )
     parser.add_argument("--yes", action="store_true", help="destroy without asking")
     arguments = parser.parse_intermixed_args(argv)
-    if (arguments.command == "revoke") != bool(arguments.which):
-        parser.error("revoke, and no other command, takes a key's id or name")
+    if (arguments.command in ("revoke", "webhook-secret")) != bool(arguments.which):
+        parser.error("revoke takes a key's id or name, webhook-secret a webhook's name, and no other command any")
     if not re.fullmatch(NAME_PATTERN, arguments.name):
         parser.error("--name takes up to 40 letters, digits, dots, dashes and underscores")
     try:
@@ -42,6 +46,7 @@ def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> 
             "keys": lambda: stage.list_keys(arguments.table),
             "revoke": lambda: stage.revoke_key(arguments.which, arguments.table),
             "redrive": stage.redrive,
+            "webhook-secret": lambda: stage.show_webhook_secret(arguments.which),
         }
         commands[arguments.command]()
     except (PagefleetError, BotoCoreError, ClientError) as error:

@@ -9,6 +9,7 @@ from pagefleet.deployment import (
     INBOX,
     INBOX_RESULTS,
     JOB_RESULTS,
+    MISTRAL_FILES,
     PAGES,
     PASSWORDS,
     READINGS,
@@ -44,6 +45,8 @@ class Access:
     """The prefixes of the documents bucket that it may list."""
     takes_pages: bool = False
     calls_runpod: bool = False
+    puts_events: bool = False
+    signs_webhooks: bool = False
 
     @property
     def writes_documents(self) -> bool:
@@ -116,7 +119,8 @@ ACCESS = {
         reads_sources=True,
         lists_sources=True,
         lists=[f"*/{TABLES}page-"],
-        sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
+        sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble", "webhooks"],
+        puts_events=True,
     ),
     "sweep": Access(
         items={
@@ -131,5 +135,11 @@ ACCESS = {
         sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
         counts=[PAGE_QUEUES, "split", "assemble"],
         calls_runpod=True,
+    ),
+    "webhooks": Access(items={}, signs_webhooks=True),
+    "mistral": Access(
+        items={"GetItem": ["job", "key", "fleet", "call"], "PutItem": ["job"], "UpdateItem": ["job", "lease", "call"]},
+        documents={GET: [JOB_RESULTS]},
+        work={GET: [UPLOADS, MISTRAL_FILES], PUT: [UPLOADS, MISTRAL_FILES], DELETE: [MISTRAL_FILES]},
     ),
 }

@@ -35,6 +35,7 @@ def build_app(
         "Dashboard": pipeline.dashboard.dashboard_name,
         "Queues": stack.to_json_string(queues),
     }
+    outputs |= {"MistralUrl": pipeline.mistral_url} if pipeline.mistral_url else {}
     for name, value in outputs.items():
         CfnOutput(stack, name, value=value)
     return app, stack

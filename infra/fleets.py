@@ -26,7 +26,9 @@ class Fleets(Construct):
             "PAGEFLEET_RUNPOD_MANAGEMENT_URL": MANAGEMENT_URL,
             "PAGEFLEET_RUNPOD_SECRET": runpod_secret_name(config.stage),
         }
-        provider = Function(self, "endpoints", code, environment, [secret_statement(self, config.stage)]).function
+        provider = Function(
+            self, "endpoints", code, environment, [secret_statement(self, runpod_secret_name(config.stage))]
+        ).function
         self.endpoint_ids = {}
         for model in config.models:
             image = config.models[model].image or images.get(model)

@@ -13,7 +13,7 @@ from infra.queues import Queues
 from infra.runtime import Function, allow, secret_statement
 from infra.storage import Storage
 from pagefleet.config import Config
-from pagefleet.deployment import runpod_secret_name
+from pagefleet.deployment import EVENT_SOURCE, runpod_secret_name, webhook_secret_name
 from pagefleet.errors import UsageError
 from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 
@@ -21,6 +21,7 @@ from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 _VARIABLE_BYTES = 4096
 _FIXED_VARIABLE_BYTES = 1200
 _VARIABLE_BYTES_A_MODEL = 330
+_VARIABLE_BYTES_A_QUEUE = 150
 _SPOOL_MB = 9216
 _OF_THE_DEPLOY = {"region": True, "alarm_email": True, "kms_keys": True, "models": {"__all__": {"image", "registry"}}}
 
@@ -40,6 +41,7 @@ class Functions(Construct):
         self._config, self._storage, self._queues, self._fleets = config, storage, queues, fleets
         # Room for a signed file and two layers of its unwrapping.
         split_disk_mb = min(3 * config.limits.max_bytes // 2**20, _SPOOL_MB)
+        is_wanted = {"webhooks": bool(config.webhooks), "mistral": config.mistral is not None}
         self.named = {
             name: Function(
                 self,
@@ -50,6 +52,7 @@ class Functions(Construct):
                 extra_disk_mb={"split": split_disk_mb, "assemble": _SPOOL_MB}.get(name, 0),
             ).function
             for name, access in ACCESS.items()
+            if is_wanted.get(name, True)
         }
 
     def _environment(self, name: str, access: Access) -> dict[str, str]:
@@ -70,7 +73,8 @@ class Functions(Construct):
         return environment
 
     def _queue_names(self, names: list[str]) -> list[str]:
-        return [queue for name in names for queue in (self._queues.pages if name == PAGE_QUEUES else [name])]
+        wanted = (queue for name in names for queue in (self._queues.pages if name == PAGE_QUEUES else [name]))
+        return [queue for queue in wanted if queue != "webhooks" or self._config.webhooks]
 
     def _statements(self, access: Access) -> Iterator[iam.PolicyStatement]:
         storage = self._storage
@@ -84,7 +88,15 @@ class Functions(Construct):
         yield from self._file_statements(access)
         yield from self._queue_statements(access)
         if access.calls_runpod:
-            yield secret_statement(self, self._config.stage)
+            yield secret_statement(self, runpod_secret_name(self._config.stage))
+        for webhook in self._config.webhooks if access.signs_webhooks else ():
+            yield secret_statement(self, webhook_secret_name(self._config.stage, webhook))
+        if access.puts_events:
+            yield iam.PolicyStatement(
+                actions=["events:PutEvents"],
+                resources=[Stack.of(self).format_arn(service="events", resource="event-bus", resource_name="default")],
+                conditions={"StringEquals": {"events:source": EVENT_SOURCE}},
+            )
 
     def _file_statements(self, access: Access) -> Iterator[iam.PolicyStatement]:
         storage = self._storage
@@ -126,10 +138,11 @@ class Functions(Construct):
 def _as_variable(config: Config) -> str:
     text = config.model_dump_json(exclude_unset=True, exclude=_OF_THE_DEPLOY)  # type: ignore[arg-type]
     room = _VARIABLE_BYTES - _FIXED_VARIABLE_BYTES - sum(_VARIABLE_BYTES_A_MODEL + 3 * len(n) for n in config.models)
+    room -= _VARIABLE_BYTES_A_QUEUE if config.webhooks else 0
     if (size := len(text.encode())) > room:
         raise UsageError(
             "invalid_config",
             f"The configuration takes {size} bytes and a Lambda's environment has room for {room}. "
-            "Use fewer models, inbox prefixes or allowed sources, or a second stage.",
+            "Use fewer models, inbox prefixes, webhooks or allowed sources, or a second stage.",
         )
     return text

@@ -11,6 +11,7 @@ from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_secretsmanager as secretsmanager
 from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from aws_cdk.aws_lambda_event_sources import SqsEventSource
 from constructs import Construct
@@ -19,9 +20,10 @@ from infra.bundle import build_bundle
 from infra.fleets import Fleets
 from infra.functions import Functions
 from infra.monitoring import Monitoring
-from infra.queues import CONSUMERS, Queues
+from infra.queues import Queues
 from infra.storage import Storage
 from pagefleet.config import Config
+from pagefleet.deployment import LEAST_CONCURRENCY, webhook_secret_name
 
 # A whole function's time may go to one file, so these take one message at a time.
 _ONE_AT_A_TIME = ("split", "assemble")
@@ -51,13 +53,15 @@ class Pipeline(Construct):
         queues = Queues(self, "Queues", config, storage)
         fleets = Fleets(self, "Fleets", config, bundle, images or {})
         functions = Functions(self, "Functions", config, bundle, storage, queues, fleets).named
-        for consumer in CONSUMERS:
+        # One share more for the API and the sweep. Reserved concurrency would fail a new account's deploy.
+        shared = config.lambda_concurrency - (config.mistral.waiting_calls if config.mistral else 0)
+        share = max(LEAST_CONCURRENCY, shared // (len(queues.consumed) + 1))
+        for consumer in queues.consumed:
             source = SqsEventSource(
                 queues.named[consumer],
                 batch_size=1 if consumer in _ONE_AT_A_TIME else 10,
                 report_batch_item_failures=True,
-                # One share more for the API and the sweep. Reserved concurrency would fail a new account's deploy.
-                max_concurrency=config.lambda_concurrency // (len(CONSUMERS) + 1),
+                max_concurrency=share,
             )
             functions[consumer].add_event_source(source)
         events.Rule(
@@ -68,8 +72,27 @@ class Pipeline(Construct):
         )
         monitoring = Monitoring(self, "Monitoring", config, queues)
         self.api_url = self._api(functions["api"], config.requests_per_second).api_endpoint
+        # It is open to anyone, and the function checks a bearer key on every route.
+        no_iam = lambda_.FunctionUrlAuthType.NONE
+        self.mistral_url = functions["mistral"].add_function_url(auth_type=no_iam).url if config.mistral else None
+        for webhook in config.webhooks:
+            self._webhook_secret(config.stage, webhook)
         self.documents_bucket, self.table, self.queues = storage.documents, storage.table, queues
         self.alarm_topic, self.dashboard = monitoring.topic, monitoring.dashboard
+
+    def _webhook_secret(self, stage: str, webhook: str) -> None:
+        secret = secretsmanager.Secret(
+            self,
+            f"Webhook {webhook}",
+            secret_name=webhook_secret_name(stage, webhook),
+            # So many letters and digits are the base64 of 48 bytes.
+            generate_secret_string=secretsmanager.SecretStringGenerator(password_length=64, exclude_punctuation=True),
+        )
+        Validations.of(secret).acknowledge(
+            Acknowledgment(
+                id="AwsSolutions-SMG4", reason="Its receiver must learn a new one, so it is changed by hand."
+            )
+        )
 
     def _api(self, function: lambda_.Function, rate: int) -> apigateway.HttpApi:
         api = apigateway.HttpApi(self, "Api", default_integration=HttpLambdaIntegration("Function", function))

@@ -9,9 +9,17 @@ from constructs import Construct
 
 from infra.storage import Storage
 from pagefleet.config import Config
-from pagefleet.deployment import INBOX, LANES, MOST_DELIVERIES, READINGS, TIMEOUT_SECONDS, UPLOADS, page_queue
+from pagefleet.deployment import (
+    CONSUMERS,
+    INBOX,
+    LANES,
+    MOST_DELIVERIES,
+    READINGS,
+    TIMEOUT_SECONDS,
+    UPLOADS,
+    page_queue,
+)
 
-CONSUMERS = ("split", "dispatch", "collect", "assemble")
 _LONGEST_RETENTION = Duration.days(14)
 
 
@@ -19,7 +27,8 @@ class Queues(Construct):
     def __init__(self, scope: Construct, name: str, config: Config, storage: Storage) -> None:
         super().__init__(scope, name)
         # A function that dies must have let go of its lease before its message comes again.
-        self.named = {name: self._queue(name, 2 * TIMEOUT_SECONDS[name]) for name in CONSUMERS}
+        self.consumed = [*CONSUMERS, *(["webhooks"] if config.webhooks else [])]
+        self.named = {name: self._queue(name, 2 * TIMEOUT_SECONDS[name]) for name in self.consumed}
         # No mapping reads these: it could not take only what the fleet can hold.
         self.pages = [page_queue(model, lane) for model in config.models for lane in LANES]
         self.named |= {name: self._queue(name, 2 * TIMEOUT_SECONDS["dispatch"]) for name in self.pages}

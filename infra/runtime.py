@@ -9,7 +9,7 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from infra.bundle import LAMBDA_PYTHON
-from pagefleet.deployment import TIMEOUT_SECONDS, runpod_secret_name
+from pagefleet.deployment import TIMEOUT_SECONDS
 
 # A new account allows at most 3,008 MB.
 _MEMORY_MB = {"split": 3008, "assemble": 3008}
@@ -62,12 +62,12 @@ def allow(actions: list[str], resources: list[str]) -> iam.PolicyStatement:
     return iam.PolicyStatement(actions=actions, resources=resources)
 
 
-def secret_statement(scope: Construct, stage: str) -> iam.PolicyStatement:
+def secret_statement(scope: Construct, name: str) -> iam.PolicyStatement:
     # Secrets Manager ends a secret's ARN with six random characters.
     secret = Stack.of(scope).format_arn(
         service="secretsmanager",
         resource="secret",
-        resource_name=f"{runpod_secret_name(stage)}-??????",
+        resource_name=f"{name}-??????",
         arn_format=ArnFormat.COLON_RESOURCE_NAME,
     )
     return allow(["secretsmanager:GetSecretValue"], [secret])

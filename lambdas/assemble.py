@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from lambdas import batches
+from lambdas.announcing import announce_batch, announce_job
 from lambdas.consuming import consume, work_on_job
 from lambdas.environment import Services, logger, services
 from lambdas.erasing import erase
@@ -36,29 +37,33 @@ def handler(event: dict[str, Any], _context: object) -> Any:
 def _handle(services: Services, body: str) -> None:
     """A batch's steps come here too: a function of their own would not fit a new account's concurrency."""
     if "batch_id" in (message := json.loads(body)):
-        batches.step(services, BatchMessage.model_validate(message).batch_id)
-    else:
-        finish(services, JobMessage.model_validate(message).job_id)
+        batch_id = BatchMessage.model_validate(message).batch_id
+        batches.step(services, batch_id)
+        announce_batch(services, batch_id)
+    elif job := services.jobs.get(JobMessage.model_validate(message).job_id):
+        finish(services, job)
+        announce_job(services, job.id)
+        if job.redo_of:
+            announce_job(services, job.redo_of)
 
 
-def finish(services: Services, job_id: str) -> None:
-    job = services.jobs.get(job_id)
-    if job and job.finished:
+def finish(services: Services, job: Job) -> None:
+    if job.finished:
         _forget_password(services, job)
-    if job is None or not (job.deleted_at or job.ready_to_assemble):
+    if not (job.deleted_at or job.ready_to_assemble):
         return
     if job.is_fallback and job.redo_of and not job.deleted_at:
         owner = services.jobs.get(job.redo_of)
         if owner and owner.is_running:
-            finish(services, owner.id)
+            finish(services, owner)
             return
         services.jobs.mark_deleted(job.id)
-    worked = work_on_job(services, "assemble", job_id, partial(_finish, services))
+    worked = work_on_job(services, "assemble", job.id, partial(_finish, services))
     if worked and job.batch_id and (batch := services.batches.get(job.batch_id)) and batch.nearly_done:
         services.queues.ask_batch(batch.id)
     # A delete that came meanwhile was turned away by our lease.
-    if worked and not job.deleted_at and (now := services.jobs.get(job_id)) and now.deleted_at:
-        work_on_job(services, "assemble", job_id, partial(_finish, services))
+    if worked and not job.deleted_at and (now := services.jobs.get(job.id)) and now.deleted_at:
+        work_on_job(services, "assemble", job.id, partial(_finish, services))
 
 
 def _finish(services: Services, job: Job, deadly: bool) -> None:

@@ -1,7 +1,7 @@
 """What the functions that a queue feeds have in common."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -15,19 +15,32 @@ from pagefleet.deployment import TIMEOUT_SECONDS
 
 # A file that kills a function raises nothing. Only a count of tries that never ended can show it.
 _MOST_DEATHS = 4
+_RETRY_SECONDS = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
 
 
-def consume(services: Services, queue: str, event: dict[str, Any], handle: Callable[[str], None]) -> Any:
-    """Handle each message's body. Only the failed ones come again, and sooner than the queue would send them."""
+class TryAgainError(Exception):
+    """The message is to come again, and the cause is already logged."""
+
+
+def consume(
+    services: Services,
+    queue: str,
+    event: dict[str, Any],
+    handle: Callable[[str], None],
+    retry_seconds: Sequence[int] = _RETRY_SECONDS,
+) -> Any:
+    """Handle each message's body. Only the failed ones come again, after each of `retry_seconds` in turn."""
 
     def handle_record(record: SQSRecord) -> None:
         try:
             handle(record.body)
         except Exception as error:
-            if not isinstance(error, LeaseHeldError):
+            if not isinstance(error, LeaseHeldError | TryAgainError):
                 logger.exception("A message failed and will come again", queue=queue, message_id=record.message_id)
             deliveries = int(record.attributes.approximate_receive_count)
-            services.queues.retry_in(queue, record.receipt_handle, 2 ** min(deliveries + 1, 10))
+            services.queues.retry_in(
+                queue, record.receipt_handle, retry_seconds[min(deliveries, len(retry_seconds)) - 1]
+            )
             raise
 
     return process_partial_response(

@@ -28,7 +28,7 @@ def handler(event: dict[str, Any], _context: object) -> None:
     try:
         key = read_key(SecretsProvider(boto3_session=boto3.Session()), os.environ["PAGEFLEET_RUNPOD_SECRET"])
         runpod = Management(os.environ["PAGEFLEET_RUNPOD_MANAGEMENT_URL"], lambda: key)
-        settings = json.loads(event["ResourceProperties"]["EndpointSettings"])
+        settings = json.loads(event["ResourceProperties"]["Settings"])
         if event["RequestType"] == "Delete":
             remove(runpod, mark, settings)
         else:

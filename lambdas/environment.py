@@ -14,6 +14,8 @@ from pydantic import BaseModel, BeforeValidator, Json
 
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.batches import Batches
+from lambdas.stores.calls import Calls
+from lambdas.stores.events import Events
 from lambdas.stores.files import Files
 from lambdas.stores.fleets import Fleets
 from lambdas.stores.growing import GrowingFiles
@@ -61,6 +63,9 @@ class Services:
     files: Files
     growing: GrowingFiles
     queues: Queues
+    events: Events
+    secrets: SecretsProvider
+    calls: Calls
     runpod: Runpod
 
 
@@ -79,9 +84,8 @@ def services() -> Services:
     # So that a call which stalls is made again well within the shortest function's time.
     quick = usual.merge(ClientConfig(read_timeout=5))
     session = boto3.Session()
-    key = partial(
-        read_key, SecretsProvider(boto3_client=session.client("secretsmanager", config=quick)), env.runpod_secret
-    )
+    secrets = SecretsProvider(boto3_client=session.client("secretsmanager", config=quick))
+    key = partial(read_key, secrets, env.runpod_secret)
     table = Table(session.client("dynamodb", config=quick), env.table)
     s3 = session.client("s3", config=signing)
     return Services(
@@ -98,5 +102,8 @@ def services() -> Services:
         files=Files(s3, env.documents_bucket, env.work_bucket, env.config.work_days),
         growing=GrowingFiles(s3, env.documents_bucket),
         queues=Queues(session.client("sqs", config=quick), env.queues),
+        events=Events(session.client("events", config=quick)),
+        secrets=secrets,
+        calls=Calls(table),
         runpod=Runpod(Connection(env.runpod_url, key), Management(env.runpod_management_url, key), env.endpoints or {}),
     )

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from lambdas.environment import Services
 from lambdas.page_endings import retry_after_trouble
 from lambdas.spending import Purse
-from lambdas.stores.files import turn_key
+from lambdas.stores.files import page_key, turn_key
 from lambdas.stores.job import Job
 from lambdas.stores.pages import Page
 from lambdas.stores.queues import PageMessage
@@ -64,7 +64,7 @@ def _submit(services: Services, job: Job, page: Page) -> bool | RunpodError:
         job_id=job.id,
         page=page.number,
         settings=services.config.for_current_engine(job.settings),
-        page_url=services.files.page_url(job.id, page.number, deadlines.urls),
+        page_url=services.files.work_url(page_key(job.id, page.number), deadlines.urls),
         result_url=services.files.write_once_url(page.latest_reading_key, deadlines.urls),
         turn_url=services.files.write_once_url(turn, deadlines.urls) if page.alone else None,
     )

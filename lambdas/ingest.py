@@ -32,6 +32,14 @@ def note_upload(services: Services, job_id: str) -> bool:
     return file is not None
 
 
+def take_content(services: Services, job: Job, content: bytes) -> None:
+    """For a file that came in a request. Its event starts the job, as any upload's does."""
+    services.files.put_work(upload_key(job.id), content)
+    if stored := services.files.look_up(services.files.work_bucket, upload_key(job.id)):
+        services.jobs.mark_uploaded(job.id, stored)  # So that the answer is true already.
+        job.status = "queued"
+
+
 def inbox_job_id(file: Stored) -> str:
     return derived_id(file.uri, file.etag, file.modified)
 

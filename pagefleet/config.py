@@ -6,13 +6,16 @@ import re
 import tomllib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from pagefleet.addresses import check_http_url, is_loopback
+from pagefleet.deployment import CONSUMERS, LEAST_CONCURRENCY, TIMEOUT_SECONDS
 from pagefleet.engines.registry import ENGINES
 from pagefleet.errors import UsageError
+from pagefleet.events import EventType
 from pagefleet.exports import DEFAULT_FORMATS, FILE_NAMES
 from pagefleet.options import Continuations, Options, Tokens
 from pagefleet.results import Settings
@@ -24,14 +27,6 @@ LONGEST_PAGE_SECONDS = 3600
 _USD_PER_SECOND = {"AMPERE_16": 0.00016, "AMPERE_24": 0.00019, "ADA_24": 0.00031, "AMPERE_48": 0.00034}
 _USD_PER_SECOND |= {"ADA_48_PRO": 0.00053, "AMPERE_80": 0.00076, "ADA_80_PRO": 0.00116, "HOPPER_141": 0.00155}
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}$"
-
-
-def check_http_url(url: str) -> str:
-    parts = urlsplit(url)
-    # Reading `port` raises ValueError for one that is no number.
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must be an address that starts with http:// or https://")
-    return url.rstrip("/")
 
 
 Positive = Annotated[int, Field(ge=1)]
@@ -150,12 +145,37 @@ class InboxConfig(InboxRule):
         return owner, Options(**options)
 
 
+class WebhookConfig(StrictModel):
+    url: str = Field(max_length=500)
+    events: list[EventType] = Field(list(get_args(EventType)), min_length=1)
+    key: Name | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        parts = urlsplit(check_http_url(url))
+        if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
+            raise ValueError("must start with https://, since events name your files")
+        if parts.username or parts.password:
+            raise ValueError("a password here would be deployed in plain text; check the signature instead")
+        if " " in url or not url.isprintable():
+            raise ValueError("must hold no space")
+        return url
+
+
+class MistralConfig(StrictModel):
+    waiting_calls: Positive = 2
+    wait_seconds: int = Field(TIMEOUT_SECONDS["mistral"] - 60, ge=1, le=TIMEOUT_SECONDS["mistral"] - 60)
+
+
 class Config(StrictModel):
     default_model: Name
     ctx: Positive | None = None
     models: dict[Name, ModelConfig]
     limits: Limits = Limits()
     inbox: InboxConfig = InboxConfig()
+    webhooks: dict[Name, WebhookConfig] = {}
+    mistral: MistralConfig | None = None
     stage: str = Field("prod", pattern=r"^[a-z][a-z0-9-]{0,19}$")
     region: str | None = Field(None, pattern=r"^[a-z]{2,4}(-[a-z]+)+-[0-9]+$")
     alarm_email: str | None = Field(None, pattern=r"^[^@\s]+@[^@\s]+\.[^@\s]+$")
@@ -197,6 +217,15 @@ class Config(StrictModel):
                 if following in chain:
                     raise ValueError(f"the fallbacks go round in a circle: {' -> '.join([*chain, following])}")
                 chain.append(following)
+        return self
+
+    @model_validator(mode="after")
+    def _check_the_pipeline_keeps_its_lambdas(self) -> Self:
+        most = self.lambda_concurrency - len(CONSUMERS) * LEAST_CONCURRENCY
+        if self.mistral and self.mistral.waiting_calls > most:
+            raise ValueError(
+                f"more than {most} mistral.waiting_calls would starve the pipeline; raise lambda_concurrency"
+            )
         return self
 
     def source_prefixes(self) -> list[tuple[str, str]]:

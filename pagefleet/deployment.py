@@ -21,6 +21,7 @@ READINGS = "readings/"
 TURNS = "turns/"
 PASSWORDS = "passwords/"
 REPORTS = "reports/"
+MISTRAL_FILES = "files/"
 
 ITEM_VERSION = 1
 BY_OWNER_INDEX = "by_owner"
@@ -39,16 +40,23 @@ TIMEOUT_SECONDS = {
     "assemble": 900,
     "sweep": 55,
     "endpoints": 240,
+    "webhooks": 180,
+    "mistral": 900,
 }
+# The pipeline's functions that a queue feeds, and the fewest of each that Lambda can be told to run at once.
+CONSUMERS = ("split", "dispatch", "collect", "assemble")
+LEAST_CONCURRENCY = 2
 
 # How often a message is delivered before it becomes a dead letter.
 MOST_DELIVERIES = 10
+
+WEBHOOK_SECRET_PREFIX = "whsec_"
 
 ENDPOINT_TYPE = "Custom::RunpodEndpoint"
 # In a RunPod endpoint's environment: which resource of which stack owns it.
 ENDPOINT_MARK_VARIABLE = "PAGEFLEET_ENDPOINT"
 
-METRICS_NAMESPACE = "pagefleet"
+METRICS_NAMESPACE = EVENT_SOURCE = "pagefleet"
 
 
 class Metric(StrEnum):
@@ -83,6 +91,10 @@ def endpoint_mark(stack_id: str, logical_id: str) -> str:
 
 def runpod_secret_name(stage: str) -> str:
     return f"pagefleet/{stage}/runpod-api-key"
+
+
+def webhook_secret_name(stage: str, webhook: str) -> str:
+    return f"pagefleet/{stage}/webhooks/{webhook}"
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,17 @@
 """HTTP clients with the settings that every caller needs."""
 
-import ipaddress
 import logging
 
 import httpx
 import stamina
+
+from pagefleet.addresses import is_loopback
 
 # httpx logs each request's URL and stamina each retried call's arguments, and a presigned URL is a credential.
 stamina.instrumentation.set_on_retry_hooks([])
 logging.getLogger("httpx").setLevel(logging.WARNING)
 # Callers bound their own concurrency. vLLM closes an idle connection after 5 s.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=3)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def async_client(url: str | None, timeout: httpx.Timeout) -> httpx.AsyncClient:

@@ -10,7 +10,7 @@ from werkzeug.wrappers import Request, Response
 
 from devstack.template import ACCOUNT, REGION, name_in
 
-_SERVICES = {"AmazonSQS": "sqs", "DynamoDB_20120810": "dynamodb", "secretsmanager": "secretsmanager"}
+_SERVICES = {"AmazonSQS": "sqs", "DynamoDB_20120810": "dynamodb", "AWSEvents": "events"}
 _S3_ACTIONS = {
     "GET": "GetObject",
     "HEAD": "GetObject",
@@ -31,7 +31,7 @@ class Need:
     action: str
     resource: str
     leading_key: str | None = None
-    """Of a table's item, or the prefix of a listing."""
+    """Of a table's item; or the prefix of a listing, or the source of an event."""
 
 
 @dataclass
@@ -93,6 +93,9 @@ def needs_of(service: str, operation: str, parameters: dict[str, Any]) -> list[N
         return [Need(f"sqs:{operation.removesuffix('Batch')}", f"{arn}:{name_in(parameters.get('QueueUrl', ''))}")]
     if service == "secretsmanager":
         return [Need(f"secretsmanager:{operation}", f"{arn}:secret:{parameters.get('SecretId')}-AbCdEf")]
+    if operation == "PutEvents":
+        buses = ((entry.get("EventBusName", "default"), entry["Source"]) for entry in parameters["Entries"])
+        return [Need("events:PutEvents", f"{arn}:event-bus/{bus}", source) for bus, source in buses]
     if operation == "TransactWriteItems":
         parts = [part for item in parameters["TransactItems"] for part in item.items()]
         return [need for kind, part in parts for need in needs_of(service, _IN_TRANSACTION[kind], part)]

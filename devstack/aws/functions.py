@@ -14,6 +14,7 @@ from devstack.loopback import end_child, start_child
 from devstack.template import ACCOUNT, REGION, Properties, name_in
 
 _MOST_INSTANCES = 3
+_MOST_WAITING_INSTANCES = 12
 
 
 class InvocationError(Exception):
@@ -30,7 +31,9 @@ class Function:
         self._environment = function_environment(name, properties, aws_url)
         self._folder = folder
         self._log = (folder / f"{properties['Handler'].rpartition('.')[0]}.log").open("ab")
-        self._places = threading.Semaphore(_MOST_INSTANCES)
+        # Mistral's function must have an instance left to turn a call away with.
+        waits = properties["Handler"] == "lambdas.mistral.handler"
+        self._places = threading.Semaphore(_MOST_WAITING_INSTANCES if waits else _MOST_INSTANCES)
         self._lock = threading.Lock()
         self._instances: list[subprocess.Popen[bytes]] = []
         self._idle: list[subprocess.Popen[bytes]] = []

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 from typing import Any, Self
 
 from devstack.aws.calls import Call, Need
@@ -35,22 +36,27 @@ class Policies:
 
 
 def _allows(statement: Properties, need: Need) -> bool:
+    if not _matches(statement["Action"], need.action) and statement["Effect"] == "Allow":
+        return False
     match statement:
         case {
             "Effect": "Allow",
             "Condition": {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": keys}}
-            | {"StringLike": {"s3:prefix": keys}},
+            | {"StringLike": {"s3:prefix": keys}}
+            | {"StringEquals": {"events:source": keys}},
         } if len(statement["Condition"]) == 1:
             holds = need.leading_key is not None and _matches(keys, need.leading_key)
         case {"Effect": "Allow"} if "Condition" not in statement:
             holds = True
         case _:
             raise NotImplementedError(f"The local stack cannot evaluate {statement}")
-    return holds and _matches(statement["Action"], need.action) and _matches(statement["Resource"], need.resource)
+    return holds and _matches(statement["Resource"], need.resource)
 
 
 def _matches(patterns: Any, value: str) -> bool:
-    return any(
-        re.fullmatch(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), value, re.DOTALL)
-        for pattern in ([patterns] if isinstance(patterns, str) else patterns)
-    )
+    return bool(_compiled(*([patterns] if isinstance(patterns, str) else patterns)).fullmatch(value))
+
+
+@cache
+def _compiled(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, patterns)).replace(r"\*", ".*").replace(r"\?", "."), re.DOTALL)

@@ -1,4 +1,4 @@
-"""The template's buckets, queues, table and rules, made in moto."""
+"""The template's buckets, queues, table, secrets and rules, made in moto."""
 
 import json
 
@@ -13,6 +13,10 @@ def create_resources(template: Template, url: str) -> None:
     for name, table in template.of_type("AWS::DynamoDB::Table").items():
         parts = ("AttributeDefinitions", "KeySchema", "BillingMode", "GlobalSecondaryIndexes")
         dynamodb.create_table(TableName=name, **{part: table[part] for part in parts})
+    secrets = aws_client("secretsmanager", url)
+    for secret in template.of_type("AWS::SecretsManager::Secret").values():
+        value = secrets.get_random_password(**secret["GenerateSecretString"])["RandomPassword"]
+        secrets.create_secret(Name=secret["Name"], SecretString=value)
     events = aws_client("events", url)
     for name, rule in template.of_type("AWS::Events::Rule").items():
         if "EventPattern" in rule:

@@ -17,7 +17,7 @@ from infra.deploy.operations import Keys, redrive
 from infra.deploy.programs import KEY_VARIABLE, DeployError, cdk, docker_is_running, npx
 from pagefleet.api_keys import key_id
 from pagefleet.config import Config
-from pagefleet.deployment import runpod_secret_name
+from pagefleet.deployment import WEBHOOK_SECRET_PREFIX, runpod_secret_name, webhook_secret_name
 from pagefleet.errors import UsageError
 from pagefleet.runpod_api import MANAGEMENT_URL, Management
 
@@ -106,6 +106,15 @@ class Stage:
         for key in self._keys(table).revoke(which):
             print(f"Revoked {key.id} ({key.name}). Its jobs stay, for any other key of that name.")
 
+    def show_webhook_secret(self, name: str) -> None:
+        secrets = self._account.client("secretsmanager")
+        try:
+            stored = secrets.get_secret_value(SecretId=webhook_secret_name(self.config.stage, name))["SecretString"]
+        except secrets.exceptions.ResourceNotFoundException:
+            raise UsageError("unknown_webhook", f"No [webhooks.{name}] has been deployed to this stage.") from None
+        for secret in stored.split():
+            print(WEBHOOK_SECRET_PREFIX + secret.removeprefix(WEBHOOK_SECRET_PREFIX))
+
     def redrive(self) -> None:
         for name, url in self._deployed().queues.items():
             print(f"{name}: {redrive(self._account.client('sqs'), url)} dead letters sent back")
@@ -173,6 +182,10 @@ class Stage:
             f"  export PAGEFLEET_API_KEY=$(make -s key CONFIG={shlex.quote(str(self.config_path))})\n"
             "  .venv/bin/pagefleet doctor"
         )
+        if "MistralUrl" in outputs:
+            print(f"\nMistral's OCR API is at {outputs['MistralUrl'].rstrip('/')}")
+        for webhook in self.config.webhooks:
+            print(f"\nThe receiver of {webhook} needs its secret: make -s webhook-secret ARGS={webhook}")
         if self.config.alarm_email:
             print(f"\nAlarms reach {self.config.alarm_email} once the email from AWS is confirmed.")
 

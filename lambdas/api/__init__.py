@@ -6,19 +6,20 @@ from urllib.parse import parse_qsl
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.event_handler.exceptions import NotFoundError
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from lambdas.api.batches import batch_view, redo_batch, start_batch, steer
-from lambdas.api.creating import create_job, json_fields, request_body
+from lambdas.api.creating import create_job
 from lambdas.api.fleets import fleet_view
 from lambdas.api.openapi import openapi_text
-from lambdas.api.problems import problem
 from lambdas.api.views import file_name, job_view, models_view
-from lambdas.environment import logger, services
+from lambdas.environment import services
+from lambdas.problems import problem
 from lambdas.publishing import result_was_replaced
 from lambdas.redo_starting import start_redo
 from lambdas.stores.batches import Batch
 from lambdas.stores.job import Job
+from lambdas.web import caller, json_fields, json_reply, request_body
 from pagefleet.assembly import CANCELLED
 from pagefleet.batches import BatchList, BatchRedo, BatchRequest, BatchResume
 from pagefleet.errors import PagefleetError
@@ -50,7 +51,7 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
 def post_job() -> Response[str]:
     owner, event = _caller(), app.current_event
     job = create_job(services(), owner, _query(), request_body(event), event.headers)
-    return _json(job_view(services(), job), 201, {"Location": f"/v1/jobs/{job.id}"})
+    return json_reply(job_view(services(), job), 201, {"Location": f"/v1/jobs/{job.id}"})
 
 
 @app.get("/v1/jobs")
@@ -60,12 +61,12 @@ def list_jobs() -> Response[str]:
     before = _own_job(query.cursor, even_deleted=True).position if query.cursor else None
     jobs = services().jobs.newest_first(owner, before, query.limit + 1)
     views = [job_view(services(), job, with_urls=False) for job in jobs[: query.limit]]
-    return _json(JobList(jobs=views, next_cursor=views[-1].id if len(jobs) > query.limit else None))
+    return json_reply(JobList(jobs=views, next_cursor=views[-1].id if len(jobs) > query.limit else None))
 
 
 @app.get("/v1/jobs/<job_id>")
 def get_job(job_id: str) -> Response[str]:
-    return _json(job_view(services(), _own_job(job_id)))
+    return json_reply(job_view(services(), _own_job(job_id)))
 
 
 @app.post("/v1/jobs/<job_id>/cancel")
@@ -74,7 +75,7 @@ def cancel_job(job_id: str) -> Response[str]:
     if not (job := services().jobs.running_redo(job) or job).finished:
         services().jobs.mark_ending(job.id, CANCELLED)
         _stop(job)
-    return _json(job_view(services(), _own_job(job_id)))
+    return json_reply(job_view(services(), _own_job(job_id)))
 
 
 @app.delete("/v1/jobs/<job_id>")
@@ -99,7 +100,7 @@ def export_job(job_id: str) -> Response[str]:
 def _revise(job_id: str, kind: type[RedoRequest] | type[ExportRequest]) -> Response[str]:
     job, request = _own_job(job_id), _body(RedoRequest) if kind is RedoRequest else _body(ExportRequest)
     start_redo(services(), job, request, app.current_event.headers.get("idempotency-key"))
-    return _json(job_view(services(), _own_job(job_id)), 202)
+    return json_reply(job_view(services(), _own_job(job_id)), 202)
 
 
 def _stop(job: Job) -> None:
@@ -130,7 +131,7 @@ def post_batch() -> Response[str]:
 @app.get("/v1/batches")
 def list_batches() -> Response[str]:
     batches = services().batches.newest_first(_caller(), _BATCHES_LISTED)
-    return _json(BatchList(batches=[batch_view(services(), batch) for batch in batches]))
+    return json_reply(BatchList(batches=[batch_view(services(), batch) for batch in batches]))
 
 
 @app.get("/v1/batches/<batch_id>")
@@ -163,7 +164,7 @@ def post_batch_redo(batch_id: str) -> Response[str]:
 
 
 def _show_batch(batch_id: str, status: int) -> Response[str]:
-    return _json(batch_view(services(), _own_batch(batch_id)), status)
+    return json_reply(batch_view(services(), _own_batch(batch_id)), status)
 
 
 def _own_batch(batch_id: str) -> Batch:
@@ -177,13 +178,13 @@ def _own_batch(batch_id: str) -> Batch:
 @app.get("/v1/models")
 def list_models() -> Response[str]:
     _caller()
-    return _json(models_view(services()))
+    return json_reply(models_view(services()))
 
 
 @app.get("/v1/fleets")
 def list_fleets() -> Response[str]:
     _caller()
-    return _json(FleetList(fleets=[fleet_view(services(), name) for name in services().config.models]))
+    return json_reply(FleetList(fleets=[fleet_view(services(), name) for name in services().config.models]))
 
 
 @app.post("/v1/fleets/<model>/resume")
@@ -192,7 +193,7 @@ def resume_fleet(model: str) -> Response[str]:
     services().config.model_named(model)
     services().fleets.note_resumed(model)
     services().queues.wake_dispatch(model)
-    return _json(fleet_view(services(), model))
+    return json_reply(fleet_view(services(), model))
 
 
 @app.get("/v1/openapi.json")
@@ -212,18 +213,11 @@ def no_such_route(_: NotFoundError) -> Response[str]:
 
 @app.exception_handler(Exception)  # type: ignore[untyped-decorator]
 def answer_error(error: Exception) -> Response[str]:
-    if isinstance(error, PagefleetError):
-        return problem(error)
-    logger.exception("A request failed")
-    return problem(PagefleetError("internal_error", "The request failed on our side. Try it again."))
+    return problem(error)
 
 
 def _caller() -> str:
-    scheme, _, secret = app.current_event.headers.get("authorization", "").partition(" ")
-    name = services().api_keys.name_of(secret.strip()) if scheme.lower() == "bearer" else None
-    if name is None:
-        raise PagefleetError("unauthorized", "The API key is missing or wrong. Send `Authorization: Bearer KEY`.")
-    return name
+    return caller(services(), app.current_event)
 
 
 def _own_job(job_id: str, *, even_deleted: bool = False) -> Job:
@@ -247,9 +241,3 @@ def _query() -> dict[str, str]:
     for name, value in parse_qsl(app.current_event.raw_query_string, keep_blank_values=True):
         query[name] = f"{query[name]},{value}" if name in query else value
     return query
-
-
-def _json(body: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response[str]:
-    return Response(
-        status, "application/json", body.model_dump_json(), {"Cache-Control": "no-store", **(headers or {})}
-    )

@@ -3,15 +3,15 @@
 import uuid
 from datetime import UTC, datetime
 
-from lambdas.api.fleets import hindrance
-from lambdas.batches.progress import Progress
+from lambdas.batches.progress import Progress, status_of
 from lambdas.batches.reporting import report_key
 from lambdas.environment import Services
 from lambdas.ids import derived_id
+from lambdas.scaling.hindrances import hindrance
 from lambdas.sources import OUR_PREFIXES, may_read
 from lambdas.stores.batches import Batch
 from lambdas.stores.files import password_key
-from pagefleet.batches import BatchRedo, BatchRequest, BatchStatus, BatchView
+from pagefleet.batches import BatchRedo, BatchRequest, BatchView
 from pagefleet.deployment import BATCH_RESULTS, INBOX
 from pagefleet.errors import PagefleetError
 from pagefleet.options import Options
@@ -102,7 +102,7 @@ def _out_prefix(services: Services, out: str | None, source_bucket: str, source_
 
 def batch_view(services: Services, batch: Batch) -> BatchView:
     progress = Progress.model_validate(services.batches.progress(batch))
-    status, (pages_rate, files_rate) = _status(batch, progress), progress.rates()
+    status, (pages_rate, files_rate) = status_of(batch, progress), progress.rates()
     settled = sum(progress.files.values())
     total = settled + len(progress.active) if progress.is_fed else None
     total = progress.files_total if total is None and progress.is_counted else total
@@ -111,7 +111,7 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
     return BatchView(
         id=batch.id,
         source=batch.source,
-        out=f"s3://{services.files.documents_bucket}/{batch.out}",
+        out=services.files.result_uri(batch.out),
         status=status,
         run=batch.run,
         started_at=datetime.fromtimestamp(batch.started_at, UTC),
@@ -130,23 +130,6 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
         if has_report
         else None,
     )
-
-
-def _status(batch: Batch, progress: Progress) -> BatchStatus:
-    if not batch.finished:
-        is_spent = batch.budget_usd is not None and progress.budget_that_ran_out == batch.budget_usd
-        return (
-            "paused"
-            if batch.wanted == "paused"
-            else "over_budget"
-            if is_spent and batch.wanted == "running"
-            else "running"
-        )
-    if progress.cancelled or progress.estimate:
-        return "cancelled" if progress.cancelled else "estimated"
-    if progress.error or progress.files.get("failed"):
-        return "failed"
-    return "needs_review" if progress.files.get("needs_review") else "complete"
 
 
 def _why_it_waits(services: Services, batch: Batch) -> Reason | None:

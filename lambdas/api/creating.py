@@ -1,34 +1,22 @@
 """`POST /v1/jobs` in its three ways: a file to be uploaded, a file in S3, or the file as the body."""
 
-import base64
 import hashlib
 import uuid
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
-from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
-from pydantic_core import from_json
-
 from lambdas.environment import Services
 from lambdas.ids import derived_id
+from lambdas.ingest import take_content
 from lambdas.sources import may_read
-from lambdas.stores.files import Stored, password_key, upload_key
+from lambdas.stores.files import Stored, password_key
 from lambdas.stores.job import Job
+from lambdas.web import json_fields
 from pagefleet.errors import PagefleetError
 from pagefleet.jobs import JobRequest
 from pagefleet.options import Options
 
 _LONGEST_KEY_BYTES = 1024
-
-
-def request_body(event: BaseProxyEvent) -> bytes:
-    if event.is_base64_encoded:
-        return base64.b64decode(event.body or "")
-    # API Gateway decodes a body that is labelled as text, and a file's bytes do not survive that.
-    if "\ufffd" in (event.body or "") and not (event.body or "").lstrip().startswith("{"):
-        message = "The file was labelled as text, which damages it. Send it as application/octet-stream."
-        raise PagefleetError("unsupported_body", message)
-    return (event.body or "").encode()
 
 
 def create_job(services: Services, owner: str, query: dict[str, str], body: bytes, headers: Mapping[str, str]) -> Job:
@@ -65,11 +53,7 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
         raise PagefleetError("idempotency_conflict", "This Idempotency-Key was used for another request.")
 
     if job.status == "awaiting_upload" and content is not None and not job.stopped:
-        services.files.put_work(upload_key(job.id), content)
-        # The upload's event starts the job, as for any upload. It is marked here so that the answer is true.
-        if stored := services.files.look_up(services.files.work_bucket, upload_key(job.id)):
-            services.jobs.mark_uploaded(job.id, stored)
-            job.status = "queued"
+        take_content(services, job, content)
     elif job.status == "queued" and job.source:
         services.queues.ask_split(job.id)
     return job
@@ -92,13 +76,6 @@ def _parse(query: dict[str, str], body: bytes, content_type: str) -> tuple[JobRe
         raise PagefleetError("invalid_request", "With a JSON body, options go in its `options`, not in the query.")
     fields = json_fields(body, " To send a file as the body, add ?filename=NAME.")
     return JobRequest.parse(fields, code="invalid_request", origin="Body"), None
-
-
-def json_fields(body: bytes, advice: str = "") -> object:
-    try:
-        return from_json(body)
-    except ValueError as error:
-        raise PagefleetError("invalid_request", f"The body is not JSON ({error}).{advice}") from None
 
 
 def _find_source(services: Services, owner: str, source: str) -> Stored:

@@ -4,9 +4,8 @@ import time
 from datetime import UTC, datetime
 
 from lambdas.environment import Services
-from lambdas.scaling.pausing import is_stalled, pause_reason
+from lambdas.scaling.hindrances import hindrance
 from lambdas.scaling.rules import IDLE
-from lambdas.stores.fleets import FleetRecord
 from pagefleet.fleets import FleetView, ServerLoad
 from pagefleet.results import Reason
 
@@ -47,21 +46,3 @@ def fleet_view(services: Services, name: str) -> FleetView:
         ],
         limit=limit or IDLE,
     )
-
-
-def hindrance(name: str, record: FleetRecord, *, has_pages: bool = True) -> Reason | None:
-    """Why no page is being read, if that is so."""
-    state, seen, now = record.state, record.state.sighting, time.time()
-    paused = pause_reason(name, state, record.outcomes, now)
-    if paused or not has_pages:
-        return paused
-    if state.held:
-        return state.held
-    if state.trouble:
-        return Reason(code="fleet_trouble", message=state.trouble)
-    if seen.without_gpu and not seen.started:
-        message = "RunPod has no GPU to offer, and the pages wait. More pools in `gpus` or more `data_centers` help."
-        return Reason(code="no_gpu", message=message)
-    if is_stalled(state, now):
-        return Reason(code="stalled", message="Workers are running, but no page has finished for long. See their logs.")
-    return None

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from lambdas.api.fleets import hindrance
 from lambdas.environment import Services
 from lambdas.publishing import result_was_replaced
+from lambdas.scaling.hindrances import hindrance
 from lambdas.stores.job import Job
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import FILE_NAMES, is_table

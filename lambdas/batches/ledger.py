@@ -48,5 +48,5 @@ def record_of(services: Services, job: Job) -> FileRecord:
         pages=job.counts,
         flags=job.flags,
         job_id=job.id,
-        result=job.result_prefix and f"s3://{services.files.documents_bucket}/{job.result_prefix}",
+        result=job.result_prefix and services.files.result_uri(job.result_prefix),
     )

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from pagefleet.batches import Estimate, Refusal
+from lambdas.stores.batches import Batch
+from pagefleet.batches import BatchStatus, Estimate, Refusal
 from pagefleet.report import Report
 from pagefleet.results import Reason
 
@@ -71,3 +72,16 @@ class Progress(BaseModel):
             return 0, 0
         (_, pages_then, files_then), (_, pages, files) = self.rate_samples[0], self.rate_samples[-1]
         return max(0, pages - pages_then) / seconds, (files - files_then) / seconds
+
+
+def status_of(batch: Batch, progress: Progress) -> BatchStatus:
+    if not batch.finished:
+        if batch.wanted == "paused":
+            return "paused"
+        is_spent = batch.budget_usd is not None and progress.budget_that_ran_out == batch.budget_usd
+        return "over_budget" if is_spent and batch.wanted == "running" else "running"
+    if progress.cancelled or progress.estimate:
+        return "cancelled" if progress.cancelled else "estimated"
+    if progress.error or progress.files.get("failed"):
+        return "failed"
+    return "needs_review" if progress.files.get("needs_review") else "complete"

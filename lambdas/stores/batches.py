@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, Json
 
-from lambdas.stores.table import Item, Table, id_in, set_each
+from lambdas.stores.table import Item, Table, id_in, now_as_text, set_each
 from pagefleet.deployment import BY_OWNER_INDEX, ITEM_VERSION, WATCHED_INDEX
 from pagefleet.options import Options
 from pagefleet.report.records import FileRecord
@@ -39,6 +39,8 @@ class Batch(BaseModel):
     """Dispatch has turned some of its pages away, and they have no message any more."""
     nearly_done: bool = False
     finished: bool = False
+    unannounced: str | None = None
+    """When it finished. It is set until the event of that has gone out."""
 
     @property
     def source(self) -> str:
@@ -85,13 +87,16 @@ class Batches:
         self._table.update(_key(batch.id), set_each(fields), "#run = :run", run=batch.run, **fields)
 
     def mark_finished(self, batch: Batch) -> None:
-        changes = "SET #finished = :yes REMOVE #watched, #check_at"
-        self._table.update(_key(batch.id), changes, "#run = :run", run=batch.run, yes=True)
+        self.change(batch, finished=True, unannounced=now_as_text())
+
+    def mark_announced(self, batch: Batch) -> None:
+        self._table.update(_key(batch.id), "REMOVE #unannounced, #watched, #check_at", "#run = :run", run=batch.run)
 
     def add_spend(self, batch_id: str, usd: float) -> None:
         self._table.update(_key(batch_id), "ADD #spent_usd :usd", "attribute_exists(pk)", usd=usd)
 
-    def unfinished(self) -> Iterator[str]:
+    def watched(self) -> Iterator[str]:
+        """Those that are unfinished or unannounced."""
         return map(id_in, self._table.query("watched = :watched", {":watched": _WATCHED}, IndexName=WATCHED_INDEX))
 
     def newest_first(self, owner: str, limit: int) -> list[Batch]:

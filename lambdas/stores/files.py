@@ -169,8 +169,8 @@ class Files:
             raise self.expired("The password")
         return password.decode()
 
-    def put_work(self, key: str, content: bytes) -> None:
-        self._s3.put_object(Bucket=self.work_bucket, Key=key, Body=content)
+    def put_work(self, key: str, content: bytes, **metadata: str) -> None:
+        self._s3.put_object(Bucket=self.work_bucket, Key=key, Body=content, Metadata=metadata)
 
     def get_work(self, key: str, most_bytes: int) -> bytes | None:
         """At most that many bytes of the object, or None if it is not there."""
@@ -211,12 +211,15 @@ class Files:
         form = self._s3.generate_presigned_post(self.work_bucket, upload_key(job_id), None, conditions, _UPLOAD_SECONDS)
         return Upload.model_validate(form)
 
+    def result_uri(self, key: str) -> str:
+        return f"s3://{self.documents_bucket}/{key}"
+
     def result_url(self, key: str) -> str:
         where = {"Bucket": self.documents_bucket, "Key": key}
         return self._s3.generate_presigned_url("get_object", where, _DOWNLOAD_SECONDS)
 
-    def page_url(self, job_id: str, number: int, seconds: int) -> str:
-        where = {"Bucket": self.work_bucket, "Key": page_key(job_id, number)}
+    def work_url(self, key: str, seconds: int) -> str:
+        where = {"Bucket": self.work_bucket, "Key": key}
         return self._s3.generate_presigned_url("get_object", where, seconds)
 
     def write_once_url(self, key: str, seconds: int) -> str:

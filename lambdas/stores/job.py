@@ -1,13 +1,13 @@
 """A job, as its item in the table has it."""
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, field_validator
 
 from lambdas.stores.files import Stored
-from lambdas.stores.table import Item
+from lambdas.stores.table import Item, now_as_text
 from pagefleet.assembly import DocumentFacts
 from pagefleet.exports import NEED_THE_SOURCE
 from pagefleet.jobs import UNFINISHED, JobStatus
@@ -21,7 +21,7 @@ class Job(BaseModel):
     owner: str
     name: str
     status: JobStatus
-    created_at: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="microseconds"))
+    created_at: str = Field(default_factory=now_as_text)
     settings: Settings
     has_password: bool = False
     """The password is in the work bucket, since the table's backups would keep it for weeks."""
@@ -68,6 +68,9 @@ class Job(BaseModel):
     """For a redo of a job that is not finished. That job takes its pages in, and then erases it."""
     redo_id: str | None = None
     redo_error: Reason | None = None
+
+    unannounced: str | None = None
+    """When it, or its redo, finished. It is set until the event of that has gone out."""
 
     requeued_at: int | None = None
     stuck: str | None = None

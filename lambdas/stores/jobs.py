@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from lambdas.stores.files import Stored
 from lambdas.stores.job import COUNT_PREFIX, Job
-from lambdas.stores.table import Item, Table, id_in, set_each
+from lambdas.stores.table import Item, Table, id_in, now_as_text, set_each
 from pagefleet.assembly import DocumentFacts
 from pagefleet.deployment import BY_OWNER_INDEX, WATCHED_INDEX
 from pagefleet.exports import is_table
@@ -36,7 +36,9 @@ class Jobs:
     def create(self, job: Job) -> Job:
         """Returns the job that has this id: the new one, or one that was there first."""
         # Nested values are stored as JSON text, which keeps any number type and any unknown key.
-        fields = job.model_dump(exclude_none=True)
+        # Defaults are left out, since each write is billed by the whole item's kilobytes.
+        usual = {name for name, field in Job.model_fields.items() if getattr(job, name) == field.default}
+        fields = job.model_dump(exclude_none=True, exclude=usual)
         item = {name: json.dumps(value) if isinstance(value, dict) else value for name, value in fields.items()}
         item |= {"watched": _WATCHED, "check_at": _first_check()}
         item |= {} if job.redo_of else {"listed_for": job.owner, "listed_at": job.position}
@@ -65,7 +67,7 @@ class Jobs:
         return list(islice((job for job in jobs if job and not job.deleted_at), limit))
 
     def due_for_a_check(self, now: float) -> Iterator[str]:
-        """Only a job that is unfinished, or not yet erased, is in this index."""
+        """Only a job that is unfinished, unannounced or not yet erased is in this index."""
         values = {":watched": _WATCHED, ":now": int(now)}
         return map(id_in, self._table.query("watched = :watched AND check_at <= :now", values, IndexName=WATCHED_INDEX))
 
@@ -140,12 +142,18 @@ class Jobs:
         self._table.update(job_key(job_id), expression, _IS_UNFINISHED, **values)
 
     def mark_finished(self, document: DocumentResult, result_prefix: str | None) -> None:
-        """With no prefix, no file could be written. A deleted job stays watched until it is erased."""
-        outcome = _outcome(document) | {"result_prefix": result_prefix}
+        """With no prefix, no file could be written."""
+        outcome = _outcome(document) | {"result_prefix": result_prefix, "unannounced": now_as_text()}
         outcome["files"] = outcome["files"] if result_prefix else []
         condition = f"{_IS_UNFINISHED} AND attribute_not_exists(#deleted_at)"
-        expression = f"{set_each(outcome)} REMOVE #watched, #check_at"
-        self._table.update(job_key(document.job_id), expression, condition, **outcome, **_UNFINISHED)
+        self._table.update(job_key(document.job_id), set_each(outcome), condition, **outcome, **_UNFINISHED)
+
+    def mark_announced(self, job: Job) -> None:
+        """A deleted job stays watched until it is erased."""
+        condition = "#unannounced = :since AND attribute_not_exists(#deleted_at)"
+        self._table.update(
+            job_key(job.id), "REMOVE #unannounced, #watched, #check_at", condition, since=job.unannounced
+        )
 
     def begin_redo(self, job: Job, redo_id: str) -> bool:
         """False if another began, or the job was deleted, since it was read."""
@@ -162,6 +170,7 @@ class Jobs:
         if isinstance(result, DocumentResult):
             outcome |= {"settings": result.settings.model_dump_json(), "pages_total": len(result.pages)}
             outcome["pages_redone"] = redo.pages_done
+        outcome |= {"unannounced": now_as_text(), "watched": _WATCHED, "check_at": _first_check()}
         self._table.update(job_key(redo.redo_of), set_each(outcome), "#redo_id = :redo", redo=redo.id, **outcome)
 
     def mark_deleted(self, job_id: str) -> None:

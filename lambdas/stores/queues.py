@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from lambdas.stores.files import Stored
 from pagefleet.deployment import LANES, page_queue
+from pagefleet.events import Event
 
 if TYPE_CHECKING:
     from mypy_boto3_sqs import SQSClient
@@ -35,6 +36,11 @@ class BatchMessage(Message):
     batch_id: str
 
 
+class WebhookMessage(Message):
+    webhook: str
+    event: Event
+
+
 class ModelMessage(Message):
     model: str
     own_wakes: int = 0
@@ -57,6 +63,10 @@ class Queues:
     def ask_assemble(self, job_id: str) -> None:
         self._send("assemble", JobMessage(job_id=job_id))
 
+    def ask_webhook(self, name: str, event: Event) -> None:
+        """The group asks SQS to let other receivers' events past those of one that is slow."""
+        self._send("webhooks", WebhookMessage(webhook=name, event=event), MessageGroupId=name)
+
     def wake_dispatch(self, model: str, delay: int = 0, own_wakes: int = 0) -> None:
         self._send("dispatch", ModelMessage(model=model, own_wakes=own_wakes), min(delay, _LONGEST_DELAY_SECONDS))
 
@@ -64,7 +74,7 @@ class Queues:
         message = ModelMessage(model=model, stopped_job=job_id, own_wakes=own_wakes)
         self._send("dispatch", message, _WITHDRAW_AGAIN_SECONDS if own_wakes else 0)
 
-    def announce(self, file: Stored) -> None:
+    def tell_of_arrival(self, file: Stored) -> None:
         """In place of S3's own event."""
         event = {"version": "0", "detail": {"bucket": {"name": file.bucket}, "object": {"key": file.key}}}
         self._sqs.send_message(QueueUrl=self._urls["split"], MessageBody=json.dumps(event))

@@ -1,6 +1,7 @@
 """The one DynamoDB table, with plain values in and out, and failed conditions as answers."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -102,6 +103,11 @@ class Table:
             ExpressionAttributeValues=_encode(values),
             **options,
         )
+
+
+def now_as_text() -> str:
+    """It sorts as the time does."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 def set_each(values: Mapping[str, object]) -> str:

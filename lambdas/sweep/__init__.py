@@ -19,5 +19,5 @@ def handler(_event: object, _context: object) -> None:
             logger.exception("A part of the sweep failed", part=part.__name__)
     for model in services().config.models:
         services().queues.wake_dispatch(model)
-    for batch_id in services().batches.unfinished():
+    for batch_id in services().batches.watched():
         services().queues.ask_batch(batch_id)

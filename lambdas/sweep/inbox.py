@@ -29,7 +29,7 @@ def check_inbox(services: Services, stop_at: float) -> None:
     def check(file: Stored) -> None:
         if services.jobs.get(inbox_job_id(file)) is None:
             logger.warning("A file in the inbox had no job")
-            services.queues.announce(file)
+            services.queues.tell_of_arrival(file)
 
     files, has_more = services.files.list_inbox(current.after_key)
     recent = [file for file in files if current.since <= file.modified_at < current.until and not is_junk(file.key)]

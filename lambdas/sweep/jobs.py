@@ -1,4 +1,4 @@
-"""Jobs that are unfinished, or deleted and not yet erased: ask again for the step that is missing."""
+"""Jobs that are unfinished, unannounced, or deleted and not yet erased: ask again for the step that is missing."""
 
 import time
 from functools import cache
@@ -37,13 +37,16 @@ class JobChecks:
             self._services.queues.ask_assemble(job.id)
             soonest, last = self._now + FIRST_CHECK_SECONDS, job.deleted_at + LATE_WRITES_SECONDS
             jobs.check_again(job, max(soonest, min(last, self._now + 3 * (self._now - job.deleted_at))))
-        elif not job.finished:
+        elif job.unannounced or not job.finished:
             # Less often as it ages, so that a backlog of a million files costs little to watch.
             interval = min(max(FIRST_CHECK_SECONDS, (self._now - job.created) / 4), _LONGEST_INTERVAL)
             jobs.check_again(job, self._now + interval, **self._restart(job))
 
     def _restart(self, job: Job) -> dict[str, object]:
         """Returns what to note on the job."""
+        if job.finished:
+            self._services.queues.ask_assemble(job.id)
+            return {}
         if job.ready_to_assemble:
             # Waiting for a fallback is not being stuck, and that one is watched by itself.
             return {"stuck": None} if self._services.jobs.awaits_fallback(job) else self._ask_again(job, "assemble")

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel
 
-from pagefleet.config import check_http_url
+from pagefleet.addresses import check_http_url
 from pagefleet.errors import ApiError, UsageError
 from pagefleet.http import describe_failure, is_temporary, retry_temporary, sync_client, without_credentials
 from pagefleet.jobs import Problem, Upload

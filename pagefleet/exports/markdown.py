@@ -25,19 +25,28 @@ _BLOCK_TAGS = {"p", "div", "ul", "ol", "li", "table", "pre", "hr", "blockquote",
 
 
 def page_markdown(page: PageResult) -> str:
-    parts = [f"<!-- page {page.page} -->"]
-    if page.flagged:
-        reasons = " ".join(reason.message for reason in page.reasons)
-        parts.append(f"> **Page {page.page}: {page.status.replace('_', ' ')}.** {_escaped(' '.join(reasons.split()))}")
     blocks = blocks_of(page)
     # A page with nothing else would look empty without them.
     blocks = [block for block in blocks if block.label not in MARGIN_LABELS] or blocks
+    return "\n\n".join(filter(None, (f"<!-- page {page.page} -->", blocks_markdown(page, blocks))))
+
+
+def blocks_markdown(page: PageResult, blocks: list[Block]) -> str:
+    """Some of a page's blocks, under its flag if it has one."""
+    parts = []
+    if page.flagged:
+        reasons = " ".join(reason.message for reason in page.reasons)
+        parts.append(f"> **Page {page.page}: {page.status.replace('_', ' ')}.** {_escaped(' '.join(reasons.split()))}")
     marks = [_note_mark(block) for block in blocks]
     writer = _Writer({mark: f"[^p{page.page}-{index}]" for index, mark in enumerate(filter(None, marks), 1)})
     written = [writer.block(block) if mark is None else "" for block, mark in zip(blocks, marks, strict=True)]
     for block, mark, text in zip(blocks, marks, written, strict=True):
         parts.append(text if mark is None else writer.footnote(block, mark))
     return "\n\n".join(filter(None, parts))
+
+
+def block_markdown(block: Block) -> str:
+    return _Writer({}).block(block)
 
 
 def _note_mark(block: Block) -> str | None:
@@ -68,7 +77,7 @@ class _Writer:
     def footnote(self, block: Block, mark: str) -> str:
         """A viewer drops a note that nothing cites, so that one stays a paragraph."""
         if mark not in self._cited:
-            return _Writer({}).block(block)
+            return block_markdown(block)
         self._cited.remove(mark)
         marked = _NOTE_MARK.match(block.text.translate(_SUPERSCRIPT_DIGITS))
         assert marked

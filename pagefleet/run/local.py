@@ -7,8 +7,9 @@ from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asyncc
 from dataclasses import dataclass
 from pathlib import Path
 
+from pagefleet.addresses import check_http_url
 from pagefleet.assembly import DocumentFacts, assemble
-from pagefleet.config import Config, Limits, check_http_url
+from pagefleet.config import Config, Limits
 from pagefleet.documents import pages_to_read
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.engines.base import ServerTerms

@@ -92,6 +92,9 @@ def check_at_rest(world):
     assert not {f"passwords/{job.id}" for job in jobs_of(stack)} & set(stack.s3.buckets[stack.work_bucket])
     assert [item for item in stack.dynamodb.items.values() if "flying_for" in item] == []
     assert not world.endpoint.workers
+    latest = {event["data"].get("job_id"): event["data"] for event in stack.events.told}
+    for job in (job for job in jobs_of(stack) if not (job.redo_of or job.deleted_at)):
+        assert (latest[job.id]["status"], latest[job.id]["revision"]) == (job.status, job.revision)
     for secret in (PASSWORD, stack.api_key, stack.runpod.key, "X-Amz-Signature", "Text of "):
         assert secret not in stack.log.getvalue()
     stored = [

@@ -13,9 +13,9 @@ import pytest
 from werkzeug.test import EnvironBuilder
 from werkzeug.wrappers import Response
 
-from devstack.aws.api_gateway import to_event
 from devstack.aws.custom_resources import send_event
 from devstack.aws.functions import function_environment
+from devstack.aws.http_events import to_event
 from devstack.loopback import LoopbackServer
 from infra.bundle import assemble_bundle
 from lambdas.stores.job import Job

@@ -18,6 +18,7 @@ from werkzeug.wrappers import Request
 
 from devstack.aws.api_gateway import ApiGateway
 from devstack.aws.calls import Call, Need, needs_of
+from devstack.aws.function_url import FunctionUrl
 from devstack.aws.policies import Policies
 from devstack.aws.triggers import QueuePoller
 from devstack.runpod import api, management
@@ -31,7 +32,7 @@ from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.leases import LeaseHeldError
 from lambdas.stores.table import Table
 from pagefleet.config import Config
-from pagefleet.deployment import ENDPOINT_TYPE
+from pagefleet.deployment import ENDPOINT_TYPE, runpod_secret_name
 from pagefleet.runpod_api import Connection
 from tests.support.memory.dynamodb import Dynamodb
 from tests.support.memory.faults import Faults, ThrottledError
@@ -97,6 +98,17 @@ class Client:
         return call
 
 
+class Bus:
+    def __init__(self):
+        self.told, self.refuses = [], False
+
+    def put_events(self, Entries):
+        if self.refuses:
+            return {"FailedEntryCount": 1, "Entries": [{"ErrorCode": "InternalFailure"}]}
+        self.told += [json.loads(entry["Detail"]) for entry in Entries]
+        return {"FailedEntryCount": 0}
+
+
 class InOrder(Executor):
     """In place of threads, so that a seed always gives the same run."""
 
@@ -134,7 +146,7 @@ def _template_path(config_json):
 
 
 class MemoryStack:
-    api_url = "http://api.test"
+    api_url, mistral_url = "http://api.test", "http://mistral.test"
 
     def __init__(self, config, workers, faults, objects_folder):
         template = self.template = Template(_template_path(config.model_dump_json(exclude_unset=True)), "sqs", {})
@@ -151,7 +163,14 @@ class MemoryStack:
         (self.work_bucket,) = set(template.of_type("AWS::S3::Bucket")) - {self.bucket}
         self.runpod = Account(workers)
         self.runpod.platform.idle_seconds = 5
-        self.secretsmanager = SimpleNamespace(get_secret_value=lambda **_: {"SecretString": self.runpod.key})
+        self.secrets = {
+            one["Name"]: "Ab3" * 21 + "x" for one in template.of_type("AWS::SecretsManager::Secret").values()
+        }
+        self.secrets[runpod_secret_name(config.stage)] = self.runpod.key
+        self.secretsmanager = SimpleNamespace(
+            get_secret_value=lambda SecretId: {"SecretString": self.secrets[SecretId]}
+        )
+        self.events = Bus()
         for name, properties in template.of_type(ENDPOINT_TYPE).items():
             settings = EndpointSettings.model_validate(json.loads(properties["Settings"]))
             template.attributes[name] = {"Id": self.runpod.add_endpoint(settings.patched({"workers": {"max": 1}})).id}
@@ -206,6 +225,7 @@ def open_memory_world(config, faults=None, workers=None, objects_folder=None):
                 cleanup.enter_context(patch.object(module, "ThreadPoolExecutor", InOrder))
         hosts = {
             stack.api_url: _through(stack.gateway.answer),
+            stack.mistral_url: _through(FunctionUrl(stack.template, stack.functions).answer),
             URL: httpx.MockTransport(lambda one: stack.s3.answer(one)),
         }
         yield World(stack, workers, clock, httpx.Client(mounts=hosts, transport=httpx.BaseTransport()))

@@ -1,0 +1,95 @@
+"""The job that answers a call. The same file and settings lead to the same job, so a repeated call joins it."""
+
+import hashlib
+import random
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from lambdas.environment import Services
+from lambdas.ids import derived_id
+from lambdas.ingest import take_content
+from lambdas.mistral.uploads import SentFile
+from lambdas.scaling.hindrances import hindrance
+from lambdas.stores.job import Job
+from lambdas.stores.leases import LeaseHeldError
+from pagefleet.deployment import TIMEOUT_SECONDS
+from pagefleet.errors import PagefleetError
+from pagefleet.exports import RESULT_FILE
+from pagefleet.results import Settings
+
+# Long enough for a caller that had given up to come back for its answer. After it, a failure is tried afresh.
+_FAILURE_STANDS_SECONDS = 900
+_MOST_STALE_JOBS = 5
+_LASTING_HINDRANCES = ("paused", "daily_budget")
+
+
+def finished_job(services: Services, owner: str, file: SentFile, settings: Settings) -> Job:
+    call_id = derived_id(owner, hashlib.sha256(file.content).hexdigest(), settings.pages or "", settings.how_read())
+    job_id, job = _current_job(services, call_id)
+    if job and job.finished:
+        return job
+    with _place_to_wait(services):
+        new = Job(id=job_id, owner=owner, name=file.name, status="awaiting_upload", settings=settings)
+        job = job or services.jobs.create(new)
+        if job.status == "awaiting_upload":
+            take_content(services, job, file.content)
+        return _wait(services, job)
+
+
+def _current_job(services: Services, call_id: str) -> tuple[str, Job | None]:
+    """Each id follows from the last stale one, so calls that come together agree on it."""
+    job_id = derived_id(call_id, services.calls.last_stale_job(call_id))
+    for _ in range(_MOST_STALE_JOBS):
+        job = services.jobs.get(job_id)
+        if job is None or not _is_stale(services, job):
+            return job_id, job
+        services.calls.note_stale_job(call_id, job_id)
+        job_id = derived_id(call_id, job_id)
+    raise PagefleetError("internal_error", "This file's earlier jobs were in the way. Try it again.")
+
+
+def _is_stale(services: Services, job: Job) -> bool:
+    if job.deleted_at or job.ending:
+        return True
+    if not job.finished:
+        return False
+    result = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
+    has_failure = bool(job.error or job.counts.get("failed"))
+    return result is None or (has_failure and time.time() - result.modified_at > _FAILURE_STANDS_SECONDS)
+
+
+@contextmanager
+def _place_to_wait(services: Services) -> Iterator[None]:
+    """A waiting call holds one of the account's Lambdas, which the pipeline needs to answer it."""
+    assert services.config.mistral
+    places = services.config.mistral.waiting_calls
+    with ExitStack() as held:
+        for number in random.sample(range(places), places):
+            with suppress(LeaseHeldError):
+                held.enter_context(services.leases.hold(f"waiting#{number}", TIMEOUT_SECONDS["mistral"]))
+                break
+        else:
+            message = f"{places} calls are waiting already, which is mistral.waiting_calls. Try again shortly."
+            raise PagefleetError("too_many_waiting", message)
+        yield
+
+
+def _wait(services: Services, job: Job) -> Job:
+    assert services.config.mistral
+    started, model = time.time(), job.settings.model
+    goes_on = f"The job {job.id} goes on, and the same call joins it."
+    while not job.finished:
+        waited = time.time() - started
+        trouble = hindrance(model, services.fleets.get(model)) if job.status == "running" and not job.stopped else None
+        if trouble and trouble.code in _LASTING_HINDRANCES and not job.ready_to_assemble:
+            raise PagefleetError(trouble.code, f"{trouble.message} {goes_on}")
+        if waited > services.config.mistral.wait_seconds:
+            why = f" {trouble.message}" if trouble else ""
+            raise PagefleetError("wait_timed_out", f"The file was not read within {waited:.0f} s.{why} {goes_on}")
+        time.sleep(min(0.25 + waited / 20, 2))
+        now = services.jobs.get(job.id)
+        if now is None or now.deleted_at:
+            raise PagefleetError("document_failed", "The job was deleted while this call waited for it.")
+        job = now
+    return job

@@ -1,0 +1,19 @@
+"""HTTP addresses that people give."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+
+def check_http_url(url: str) -> str:
+    parts = urlsplit(url)
+    # Reading `port` raises ValueError for one that is no number.
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be an address that starts with http:// or https://")
+    return url.rstrip("/")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

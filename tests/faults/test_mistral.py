@@ -1,0 +1,221 @@
+"""Mistral's OCR API in virtual time: cold starts, joining, the cap, and failures."""
+
+import base64
+import time
+from types import SimpleNamespace
+
+import pytest
+from aws_lambda_powertools.event_handler.api_gateway import BaseRouter
+
+from lambdas.mistral import replies, waiting
+from lambdas.stores.api_keys import ApiKeys
+from pagefleet.config import parse_config
+from pagefleet.errors import UsageError
+from tests.faults import promise
+from tests.faults.promise import CONFIG, file_of
+from tests.faults.test_redo import CUT
+from tests.support.memory.stack import open_memory_world
+from tests.support.results import block
+from tests.support.scripted_workers import Workers
+
+FAILED = {"status": "failed", "text": "", "reasons": [{"code": "corrupt_file", "message": "It cannot be drawn."}]}
+
+
+@pytest.fixture
+def world(monkeypatch):
+    with open_memory_world(CONFIG, None, Workers(0, 0)) as world:
+        world.while_waiting = []
+
+        def sleep(_):
+            """The pipeline goes on meanwhile, and so may another call."""
+            event = BaseRouter.current_event
+            world.while_waiting.pop(0)() if world.while_waiting else world.run(10, step=10)
+            BaseRouter.current_event = event
+
+        monkeypatch.setattr(waiting, "time", SimpleNamespace(time=time.time, sleep=sleep))
+        yield world
+
+
+def send(world, method, path, key=None, **options):
+    headers = {"authorization": f"Bearer {key or world.stack.api_key}", **options.pop("headers", {})}
+    return world.http.request(method, world.stack.mistral_url + path, headers=headers, **options)
+
+
+def inline(content):
+    return {"type": "document_url", "document_url": f"data:application/pdf;base64,{base64.b64encode(content).decode()}"}
+
+
+def ocr(world, file, key=None, **more):
+    document = file if isinstance(file, dict) else inline(file.content)
+    return send(world, "POST", "/v1/ocr", key, json={"model": "mistral-ocr-latest", "document": document, **more})
+
+
+def upload(world, content, name="a.pdf", purpose="ocr"):
+    return send(world, "POST", "/v1/files", data={"purpose": purpose}, files={"file": (name, content)})
+
+
+def texts(response):
+    assert response.status_code == 200, response.text
+    return {page["index"]: page["markdown"] for page in response.json()["pages"]}
+
+
+def test_a_call_outlasts_a_cold_start_of_ten_minutes(world):
+    world.workers.boot_seconds, file, began = 600, file_of(2), time.time()
+    assert texts(ocr(world, file)) == dict(enumerate(file.texts))
+    assert time.time() - began > 600
+    assert world.stack.template.properties(world.function("mistral").name)["Timeout"] > time.time() - began
+
+
+@pytest.mark.parametrize(("pages", "indexes"), [([0], [0]), ([3, 1, 1], [1, 3]), ("0,2-3", [0, 2, 3]), ([3, 9], [3])])
+def test_pages_count_from_0(world, pages, indexes):
+    file = file_of(4)
+    assert texts(ocr(world, file, pages=pages)) == {index: file.texts[index] for index in indexes}
+
+
+def test_a_repeated_call_joins_the_job_by_whichever_way_the_file_comes(world):
+    world.workers.boot_seconds, world.workers.page_seconds, file = 500, 500, file_of(1)
+    first = ocr(world, file)
+    assert (first.status_code, first.json()["code"], first.headers["retry-after"]) == (504, "wait_timed_out", "5")
+    again = ocr(world, {"file_id": upload(world, file.content).json()["id"]})
+    assert texts(again) == texts(ocr(world, file)) == {0: file.texts[0]}
+    assert again.json()["pagefleet"]["job_id"] in first.json()["message"]
+    assert (len(promise.jobs_of(world.stack)), len(world.workers.read)) == (1, 1)
+
+
+def test_past_the_cap_a_call_gets_503_and_starts_nothing_but_a_finished_one_is_answered(world):
+    def third_and_repeat():
+        answers.extend(ocr(world, file_of(1, number)) for number in (3, 0))
+
+    answers = [ocr(world, file_of(1, 0))]
+    world.while_waiting = [lambda: answers.append(ocr(world, file_of(1, 2))), third_and_repeat]
+    answers.append(ocr(world, file_of(1, 1)))
+    assert [answer.status_code for answer in answers] == [200, 503, 200, 200, 200]
+    assert (answers[1].json()["code"], answers[1].headers["retry-after"]) == ("too_many_waiting", "30")
+    assert len(promise.jobs_of(world.stack)) == 3
+    assert ocr(world, file_of(1, 3)).status_code == 200
+
+
+def test_a_cap_that_could_starve_the_pipeline_is_refused():
+    with pytest.raises(UsageError, match="raise lambda_concurrency"):
+        parse_config({"mistral": {"waiting_calls": 3}})
+    assert parse_config({"mistral": {"waiting_calls": 30}, "lambda_concurrency": 100}).mistral.waiting_calls == 30
+
+
+def test_a_page_that_is_not_whole_says_so_in_its_markdown_and_a_failed_one_is_later_tried_afresh(world):
+    world.workers.more_for, file = lambda task: {2: FAILED, 3: CUT}.get(task["page"], {}), file_of(3)
+    answer = ocr(world, file)
+    assert texts(answer)[1] == "> **Page 2: failed.** It cannot be drawn."
+    assert texts(answer)[2].startswith("> **Page 3: truncated.**")
+    assert [page["pagefleet"]["status"] for page in answer.json()["pages"]] == ["ok", "failed", "truncated"]
+    world.workers.more_for = lambda _: {}
+    assert ocr(world, file).json() == answer.json()
+    world.run(1000, step=500)
+    assert texts(ocr(world, file)) == dict(enumerate(file.texts))
+
+
+def test_a_file_with_no_text_is_an_error_that_names_the_cause(world):
+    world.workers.more = FAILED
+    for document, pages, code in [
+        (inline(b"no scan"), None, "unsupported_format"),
+        (inline(b""), None, "empty_file"),
+        (inline(file_of(1, locked=True).content), None, "password_required"),
+        (inline(file_of(1).content), [5], "pages_out_of_range"),
+        (inline(file_of(1).content), None, "corrupt_file"),
+    ]:
+        answer = ocr(world, document, pages=pages)
+        assert (answer.status_code, code in answer.json()["message"]) == (422, True), answer.text
+
+
+@pytest.mark.parametrize(("method", "action"), [("POST", "/cancel"), ("DELETE", "")])
+def test_a_job_that_is_stopped_ends_the_call_and_the_next_call_makes_another(world, method, action):
+    world.while_waiting = [lambda: world.request(method, f"/v1/jobs/{promise.jobs_of(world.stack)[0].id}{action}")]
+    assert ocr(world, file_of(1)).json()["code"] == "document_failed"
+    assert texts(ocr(world, file_of(1))) == {0: file_of(1).texts[0]}
+
+
+def test_a_paused_model_does_not_hold_a_call(world):
+    world.workers.crash = True
+    answer = ocr(world, file_of(1))
+    assert (answer.status_code, answer.json()["code"]) == (503, "paused")
+
+
+def test_margins_and_blocks_are_given_as_asked(world):
+    blocks = [
+        block("<p>Court</p>", "PageHeader"),
+        block("<p>Held</p>", "SectionHeader"),
+        block("<p>7</p>", "PageFooter"),
+    ]
+    world.workers.more = {"blocks": [one.model_dump() for one in blocks], "width": 800, "height": 600}
+    (plain,) = ocr(world, file_of(1)).json()["pages"]
+    (parted,) = ocr(world, file_of(1), extract_header=True, include_blocks=True).json()["pages"]
+    assert (plain["markdown"], plain["header"], plain["blocks"]) == ("Court\n\n## Held\n\n7", None, None)
+    assert (parted["markdown"], parted["header"], parted["footer"]) == ("## Held\n\n7", "Court", None)
+    assert [(one["type"], one["bottom_right_x"]) for one in parted["blocks"]] == [
+        (kind, 700) for kind in ("header", "title", "footer")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("more", "named"),
+    [
+        ({"include_image_base64": True}, "include_image_base64"),
+        ({"table_format": "html"}, "table_format"),
+        ({"bbox_annotation_format": {"type": "json_schema"}}, "bbox_annotation_format"),
+        ({"document_annotation_format": {}}, "document_annotation_format"),
+        ({"confidence_scores_granularity": "word"}, "confidence_scores_granularity"),
+        ({"page": [0]}, "did you mean 'pages'"),
+        ({"pages": [-1]}, "pages"),
+        ({"pages": []}, "pages"),
+        ({"pages": "first"}, "pages"),
+        ({"model": "gpt"}, "Unknown model 'gpt'"),
+        ({"document": {"document_url": "https://example.com/a.pdf"}}, "none is fetched"),
+        ({"document": {"image_url": "data:image/png;base64,!"}}, "data URL"),
+        ({"document": {}}, "give one of"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name(world, more, named):
+    answer = send(world, "POST", "/v1/ocr", json={"document": inline(b"x"), **more})
+    assert (answer.status_code, named in answer.json()["message"]) == (400, True), answer.text
+    assert promise.jobs_of(world.stack) == []
+
+
+def test_a_file_and_its_job_belong_to_one_key(world):
+    other, file = ApiKeys(world.stack.table).create("other"), file_of(1)
+    view = upload(world, file.content, "año 1.pdf").json()
+    path = f"/v1/files/{view['id']}"
+    url = send(world, "GET", f"{path}/url").json()["url"]
+    assert (view["filename"], view["bytes"], world.http.get(url).content) == (
+        "año 1.pdf",
+        len(file.content),
+        file.content,
+    )
+    for key, status in ((other, 404), ("wrong", 401)):
+        tries = [
+            send(world, "GET", f"{path}/url", key),
+            send(world, "DELETE", path, key),
+            send(world, "GET", path, key),
+        ]
+        tries += [ocr(world, {"document_url": url}, key), ocr(world, {"file_id": view["id"]}, key)]
+        assert {one.status_code for one in tries} == {status}
+    jobs = [ocr(world, {"document_url": url}), ocr(world, file, other)]
+    assert len({answer.json()["pagefleet"]["job_id"] for answer in jobs}) == 2
+    assert send(world, "DELETE", path).json()["deleted"] is True
+    assert (ocr(world, {"document_url": url}).status_code, world.http.get(url).is_error) == (404, True)
+
+
+def test_limits_and_bad_forms_are_named(world, monkeypatch):
+    assert upload(world, bytes(4_500_000)).status_code == 200
+    assert upload(world, bytes(4_500_001)).json()["code"] == "too_large"
+    assert ocr(world, inline(bytes(4_500_001))).json()["code"] == "too_large"
+    assert "purpose" in upload(world, b"x", purpose="fine-tune").json()["message"]
+    for kind in (
+        "",
+        "application/json",
+        "application/octet-stream",
+        "multipart/form-data",
+        "multipart/form-data; boundary=a",
+    ):
+        assert send(world, "POST", "/v1/files", content=b"x", headers={"content-type": kind}).status_code == 400
+    monkeypatch.setattr(replies, "_MOST_BYTES", 600)
+    assert ocr(world, file_of(4)).json()["code"] == "reply_too_large"
+    assert ocr(world, file_of(4), pages=[0]).status_code == 200
