@@ -11,7 +11,7 @@ SERVED := --extra surya --extra chandra --extra olmocr --override requirements/o
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
 .PHONY: test test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
-.PHONY: test-doctr bench-exports bench-cost bench-batches openapi lint install lock node
+.PHONY: test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
 .NOTPARALLEL:
 
 demo: .venv/stack-installed node
@@ -25,8 +25,9 @@ dev: .venv/stack-installed node
 deploy diff destroy key keys revoke redrive webhook-secret: .venv/stack-installed node
 	@$(BIN)/python -m infra $@ --config "$(CONFIG)" $(ARGS)
 
+# For example: make test ARGS="tests/unit -k blank"
 test: lint
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 # For example: make test-faults ARGS="--first-seed 17 --seeds 1"
 test-faults: install
@@ -76,8 +77,13 @@ bench-documents: install
 score-surya: install
 	$(BIN)/python -m benchmarks.score_surya $(ARGS)
 
-openapi: .venv/stack-installed
-	$(BIN)/python -c "from lambdas.api.openapi import openapi_text; print(openapi_text())" > docs/openapi.json
+schemas: .venv/stack-installed
+	$(BIN)/python -m tests.compatibility.surface docs
+
+# At a release: from then on, the tests refuse any change that would break what is offered now.
+released: install
+	$(BIN)/python -m pytest -q tests/compatibility
+	$(BIN)/python -m tests.compatibility.surface tests/compatibility/released
 
 lint: install
 	$(BIN)/ruff check .

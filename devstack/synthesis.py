@@ -16,7 +16,8 @@ _CACHE = CHECKOUT / ".devstack/templates"
 _SYNTHESIS_SECONDS = 600
 
 
-def template_for(config: Config, say: Callable[[str], None], cache: Path = _CACHE) -> Path:
+def template_for(config: Config, say: Callable[[str], None], cache: Path = _CACHE, *, here: bool = False) -> Path:
+    """`here` keeps CDK loaded in this process, which makes each further template several times quicker."""
     config_json = config.model_dump_json(exclude_unset=True)
     digest = hashlib.sha256(f"{config_json} {version('aws-cdk-lib')} {version('cdk-nag')}".encode())
     for source in sorted([*CHECKOUT.glob("infra/**/*.py"), *CHECKOUT.glob("pagefleet/**/*.py")]):
@@ -25,6 +26,9 @@ def template_for(config: Config, say: Callable[[str], None], cache: Path = _CACH
     if not path.exists():
         say("Synthesising the stack...")
         cache.mkdir(parents=True, exist_ok=True)
+        if here:
+            _synthesise(config, path)
+            return path
         # A process of its own, so that CDK's Node does not stay for the life of the stack.
         done = subprocess.run(
             [sys.executable, "-m", __name__, str(path)],
@@ -39,18 +43,16 @@ def template_for(config: Config, say: Callable[[str], None], cache: Path = _CACH
     return path
 
 
-def _main(path: Path) -> None:
+def _synthesise(config: Config, path: Path) -> None:
     from infra.app import synthesise
 
-    config = Config.model_validate_json(sys.stdin.read())
     with tempfile.TemporaryDirectory(dir=path.parent) as out:
-        try:
-            # The functions and the workers run from the checkout, so any code and any image will do.
-            template = synthesise(config, CHECKOUT / "lambdas", dict.fromkeys(config.models, "checkout"), Path(out))
-        except UsageError as error:
-            sys.exit(error.message)
-        template.replace(path)
+        # The functions and the workers run from the checkout, so any code and any image will do.
+        synthesise(config, CHECKOUT / "lambdas", dict.fromkeys(config.models, "checkout"), Path(out)).replace(path)
 
 
 if __name__ == "__main__":
-    _main(Path(sys.argv[1]))
+    try:
+        _synthesise(Config.model_validate_json(sys.stdin.read()), Path(sys.argv[1]))
+    except UsageError as error:
+        sys.exit(error.message)

@@ -23,3 +23,11 @@ sys.addaudithook(refuse_other_addresses)
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share their fixtures, and so their process. All of tests/stack share one running stack."""
+    for item in items:
+        is_of_the_stack = item.path.parent.name == "stack"
+        item.add_marker(pytest.mark.xdist_group("stack" if is_of_the_stack else item.path.stem))

@@ -1,16 +1,25 @@
 """`pagefleet ocr` on this machine, run as a user runs it."""
 
 import contextlib
+import json
 import os
 import pty
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
 
 import pytest
 from PIL import ImageFilter
 
+from pagefleet.config import load_config
+from pagefleet.documents import file_sha256
+from pagefleet.options import Options
+from pagefleet.run.files import read_files
+from pagefleet.run.inputs import find_inputs
+from pagefleet.run.local import open_local
+from pagefleet.run.observer import Observer
 from tests.support.commands import free_port, pagefleet, result_in
 from tests.support.files import CHECKOUT, SCANS, bad_files, encode, encrypted, pdf, sheet
 
@@ -89,6 +98,44 @@ def test_no_result_overwrites_another_files_in_one_run_or_a_later_one(tmp_path):
     pagefleet("ocr", "b/scan.png", cwd=tmp_path)
     widths = {folder.name: result_in(folder)["pages"][0]["width"] for folder in (tmp_path / "results").iterdir()}
     assert widths == {"scan.png": 100, "scan.png~2": 200, "scan.png~3": 102}
+
+
+@pytest.mark.anyio
+async def test_files_of_one_name_get_their_folders_in_the_order_given_however_slow_the_first(tmp_path, monkeypatch):
+    def slow_first(path):
+        time.sleep(0.3 * (path.parent.name == "a"))
+        return file_sha256(path)
+
+    monkeypatch.setattr("pagefleet.run.files.file_sha256", slow_first)
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "scan").write_text(folder)
+    files, observer = find_inputs([tmp_path / "a", tmp_path / "b"], None), Observer()
+    async with open_local(load_config(None), Options(), None, observer) as place:
+        await read_files(files, place, tmp_path / "out", observer, force=False)
+    assert [result_in(tmp_path / "out" / name)["source"] for name in ("scan", "scan~2")] == [
+        one.source for one in files
+    ]
+
+
+def test_json_gives_a_line_for_each_file_and_nothing_else(tmp_path):
+    (tmp_path / "a\x1b.png").write_bytes(BLANK)
+    (tmp_path / "b.pdf").write_bytes(b"")
+    done = pagefleet("ocr", ".", "--json", cwd=tmp_path)
+    lines = sorted(map(json.loads, done.stdout.splitlines()), key=lambda line: line["name"])
+    assert [(line["folder"], line["status"], line["summary"]["pages"]) for line in lines] == [
+        ("results/a\x1b.png", "complete", {"blank": 1}),
+        ("results/b.pdf", "failed", {}),
+    ]
+    assert (done.returncode, "\x1b" in done.stdout) == (1, False)
+    assert json.loads(pagefleet("report", "results", "--json", cwd=tmp_path).stdout)["files"]["failed"] == 1
+    assert json.loads(pagefleet("models", "--json", cwd=tmp_path).stdout.splitlines()[0])["name"] == "paddle"
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("jobs w", ["wait"]), ("ocr --fo", ["--format", "--force"])])
+def test_a_shell_can_complete_commands_and_flags(tmp_path, typed, offered):
+    asking = {"_PAGEFLEET_COMPLETE": "complete_bash", "COMP_WORDS": f"pagefleet {typed}", "COMP_CWORD": "2"}
+    assert pagefleet(cwd=tmp_path, env=asking).stdout.split() == offered
 
 
 def test_a_file_that_is_done_is_skipped_unless_forced_and_results_are_not_taken_for_input(tmp_path):

@@ -1,16 +1,17 @@
-"""The API's OpenAPI file, from the models that its routes use. `make openapi` writes it to docs/."""
+"""The API's OpenAPI file, from the models that its routes use. `make schemas` writes it to docs/."""
 
 import json
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from pagefleet.batches import BatchList, BatchRedo, BatchRequest, BatchResume, BatchView
+from pagefleet.events import Event, EventType
 from pagefleet.exports import FILE_NAMES
 from pagefleet.fleets import FleetList, FleetView
-from pagefleet.jobs import ExportRequest, JobList, JobRequest, JobView, ModelList, Problem, RedoRequest
+from pagefleet.jobs import ID_PATTERN, ExportRequest, JobList, JobRequest, JobView, ModelList, Problem, RedoRequest
 from pagefleet.options import Options
 
 Json = dict[str, Any]
@@ -32,7 +33,7 @@ def _route(summary: str, status: int, reply: type[BaseModel] | None, *parameters
 
 
 def _batch_paths() -> Json:
-    batch_id = _parameter("path", "batch_id", _TEXT | {"pattern": "^[0-9a-f]{32}$"})
+    batch_id = _parameter("path", "batch_id", _TEXT | {"pattern": f"^{ID_PATTERN}$"})
 
     def post(summary: str, body: type[BaseModel] | None, *parameters: Json) -> Json:
         content = {"requestBody": {"content": {"application/json": _ref(body)}}} if body else {}
@@ -50,11 +51,10 @@ def _batch_paths() -> Json:
 
 
 def _paths() -> Json:
-    job_id = _parameter("path", "job_id", _TEXT | {"pattern": "^[0-9a-f]{32}$"})
-    options = [
-        _parameter("query", name, {"type": "integer", "minimum": 0} if name.endswith(("tokens", "tions")) else _TEXT)
-        for name in ("filename", *Options.model_fields)
-    ]
+    job_id = _parameter("path", "job_id", _TEXT | {"pattern": f"^{ID_PATTERN}$"})
+    # A query has no null, and its list is one text with commas.
+    schemas = {name: field["anyOf"][0] for name, field in Options.model_json_schema()["properties"].items()}
+    options = [_parameter("query", *one) for one in ({"filename": _TEXT} | schemas | {"formats": _TEXT}).items()]
     file = {"schema": {"type": "string", "format": "binary"}}
     create = _route("Make a job", 201, JobView, _parameter("header", "Idempotency-Key", _TEXT), *options)
     create["description"] = "The query is only for a file that is sent as the body."
@@ -90,9 +90,15 @@ def _paths() -> Json:
     }
 
 
+def _webhook(name: str) -> Json:
+    body = {"required": True, "content": {"application/json": _ref(Event)}}
+    answers = {"2XX": {"description": "Taken. After any other answer it is sent again"}}
+    return {"post": {"summary": f"{name}, signed as Standard Webhooks says", "requestBody": body, "responses": answers}}
+
+
 @cache
 def openapi_text() -> str:
-    models = (JobRequest, RedoRequest, ExportRequest, JobView, JobList, ModelList, FleetList, Problem)
+    models = (JobRequest, RedoRequest, ExportRequest, JobView, JobList, ModelList, FleetList, Problem, Event)
     batches = (BatchRequest, BatchResume, BatchRedo, BatchView, BatchList)
     _, schemas = models_json_schema(
         [(one, "validation") for one in models + batches], ref_template="#/components/schemas/{model}"
@@ -102,6 +108,7 @@ def openapi_text() -> str:
         "info": {"title": "pagefleet", "version": "1"},
         "security": [{"key": []}],
         "paths": _paths(),
+        "webhooks": {name: _webhook(name) for name in get_args(EventType)},
         "components": {"schemas": schemas["$defs"], "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
     }
     return json.dumps(document, indent=1)

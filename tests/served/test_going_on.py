@@ -1,12 +1,13 @@
 """Reading only what is left: after an interruption, with new settings, and in a redo."""
 
+import os
 import signal
-import subprocess
-import sys
 
+import psutil
 import pytest
 
-from tests.support.commands import eventually, pagefleet, result_in
+from pagefleet.cli.exits import PAGES_ARE_KEPT
+from tests.support.commands import eventually, pagefleet, result_in, running
 from tests.support.files import pdf, sheet
 from tests.support.prose import prose
 from tests.support.vllm import Say, div
@@ -78,10 +79,14 @@ def test_exports_are_made_later_and_only_from_the_very_same_scan(run, tmp_path):
 def killed_while_stalled(server, tmp_path, arguments, how, is_ready):
     script = server.script
     server.script = lambda seen: Say(LONG, breaks_after=9, how="stall") if script(seen) == LONG else SHORT
-    command = [sys.executable, "-m", "pagefleet", *arguments, "--server", server.url]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
+    with running(*arguments, "--server", server.url, cwd=tmp_path) as process:
         eventually(lambda: server.running and is_ready())
-        process.send_signal(how)
+        children = psutil.Process(process.pid).children(recursive=True)
+        os.killpg(process.pid, how)  # As a terminal does.
+        said = process.communicate(timeout=60)[1].splitlines()
+    if how == signal.SIGINT:
+        assert (process.returncode, said[1:]) == (130, [f"Interrupted. {PAGES_ARE_KEPT}"])
+        assert [child for child in children if child.is_running()] == []
     server.script = script
 
 

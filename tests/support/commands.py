@@ -6,14 +6,28 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
+
+
+@contextmanager
+def running(*arguments, cwd, env=None):
+    """In a process group of its own, as a shell starts it, and heeding Ctrl-C even if these tests do not."""
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("PAGEFLEET_")}
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [sys.executable, "-c", f"{heed}; import pagefleet.__main__", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=cwd, env=clean | (env or {}), process_group=0, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def pagefleet(*arguments, cwd, env=None):
-    clean = {name: value for name, value in os.environ.items() if not name.startswith("PAGEFLEET_")}
-    command = [sys.executable, "-m", "pagefleet", *map(str, arguments)]
-    done = subprocess.run(command, cwd=cwd, env=clean | (env or {}), capture_output=True, text=True, timeout=400)
-    assert "Traceback" not in done.stderr
-    return done
+    with running(*arguments, cwd=cwd, env=env) as process:
+        stdout, stderr = process.communicate(timeout=400)
+    assert "Traceback" not in stderr
+    return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
 
 def result_in(folder):

@@ -142,7 +142,7 @@ class MemoryFunction(InlineFunction):
 
 @cache
 def _template_path(config_json):
-    return template_for(for_loopback(Config.model_validate_json(config_json)), lambda _: None)
+    return template_for(for_loopback(Config.model_validate_json(config_json)), lambda _: None, here=True)
 
 
 class MemoryStack:

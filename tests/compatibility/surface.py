@@ -1,0 +1,57 @@
+"""All that users' programs may rely on, as JSON. `make schemas` and `make released` write it out."""
+
+import inspect
+import json
+import sys
+from pathlib import Path
+
+import typer.main
+from pydantic import BaseModel
+
+import pagefleet
+from lambdas.api.openapi import openapi_text
+from pagefleet.cli.app import app
+from pagefleet.config import Config
+from pagefleet.options import OptionArguments
+
+PUBLISHED = ("openapi.json", "document.schema.json")
+
+
+def surface():
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        "openapi.json": json.loads(openapi_text()),
+        "document.schema.json": dialect | pagefleet.DocumentResult.model_json_schema(),
+        "config.schema.json": Config.model_json_schema(),
+        "commands.json": _command(typer.main.get_command(app)),
+        "python.json": {"properties": {name: _python(getattr(pagefleet, name)) for name in pagefleet.__all__}},
+    }
+
+
+def _command(command):
+    """Commands and functions are written as schemas, so that one comparison serves for all."""
+    names = {name: {} for parameter in command.params for name in parameter.opts}
+    names |= {name: _command(one) for name, one in getattr(command, "commands", {}).items()}
+    return {"properties": names, "required": [one.opts[0] for one in command.params if one.required]}
+
+
+def _python(thing):
+    if inspect.isfunction(thing):
+        parameters = list(inspect.signature(thing).parameters.values())
+        named = [one for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)]
+        names = {one.name: {} if one.kind == one.KEYWORD_ONLY else {"const": named.index(one)} for one in named}
+        names |= {name: {} for name in OptionArguments.__annotations__ if parameters[-1].name == "options"}
+        return {"properties": names, "required": [one.name for one in named if one.default is one.empty]}
+    own = {
+        name: value for name, value in vars(thing).items() if name == "__init__" or not name.startswith(("_", "model_"))
+    }
+    names = {name: _python(value) if inspect.isfunction(value) else {} for name, value in own.items()}
+    names |= {name: {} for name in (thing.model_fields if issubclass(thing, BaseModel) else ())}
+    return {"properties": names | {f"is a {base.__name__}": {} for base in thing.__bases__}}
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    for name, content in surface().items():
+        if folder.name != "docs" or name in PUBLISHED:
+            (folder / name).write_text(json.dumps(content, indent=1) + "\n")

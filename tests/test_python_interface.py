@@ -1,0 +1,70 @@
+"""`pagefleet.read`, and the package as a user's program meets it."""
+
+import asyncio
+import subprocess
+import sys
+
+import pytest
+
+import pagefleet
+from tests.support.files import CHECKOUT, encode, encrypted, pdf, sheet
+
+
+def test_one_call_reads_a_file_even_where_a_loop_runs_and_leaves_nothing_behind(tmp_path, monkeypatch, capfd):
+    async def as_in_a_notebook():
+        return pagefleet.read("a.pdf", password="secret", pages="2-")
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.pdf").write_bytes(encrypted(pdf(sheet(), sheet("The appeal is upheld"), sheet())))
+    result = asyncio.run(as_in_a_notebook())
+    assert [(page.page, page.status, page.text) for page in result.pages] == [
+        (2, "ok", "The appeal is upheld"),
+        (3, "blank", ""),
+    ]
+    assert (result.status, result.files, len(list(tmp_path.iterdir())), capfd.readouterr()) == (
+        "complete",
+        [],
+        1,
+        ("", ""),
+    )
+    assert pagefleet.read("a.pdf").error.code == "password_required"
+
+
+def test_with_a_folder_it_writes_the_files_and_does_not_read_twice(tmp_path):
+    (tmp_path / "a.png").write_bytes(encode(sheet()))
+    first, second = (pagefleet.read(tmp_path / "a.png", out=tmp_path / "out", formats=["hocr"]) for _ in range(2))
+    assert (first, first.files) == (second, ["document.hocr", "document.json"])
+    assert (tmp_path / "out/a.png/document.hocr").exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "arguments", "message"),
+    [
+        ("missing.pdf", {}, "does not exist"),
+        (CHECKOUT, {}, "is a folder"),
+        (__file__, {"modle": "paddle"}, "did you mean 'model'"),
+        (__file__, {"formats": ["pdf"]}, "give `out`"),
+        (__file__, {"config": "missing.toml"}, "Cannot read"),
+    ],
+)
+def test_a_wrong_call_says_what_is_wrong(path, arguments, message):
+    with pytest.raises(pagefleet.UsageError, match=message):
+        pagefleet.read(path, **arguments)
+
+
+def test_importing_it_loads_no_engine_and_no_http_client():
+    program = "import pagefleet, sys; print({'httpx', 'numpy', 'PIL'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_a_type_checker_sees_the_options_and_the_results(tmp_path):
+    (tmp_path / "user.py").write_text(
+        "import pagefleet\n"
+        "text: str = pagefleet.read('a.pdf', pages='1').pages[0].text\n"
+        "pagefleet.Client().submit('a.pdf', max_tokens='many')\n"
+        "number: int = pagefleet.Client().wait('id').status\n"
+    )
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", tmp_path / "user.py"], cwd=CHECKOUT, capture_output=True, text=True
+    )
+    assert [line.split(":")[1] for line in done.stdout.splitlines() if ": error:" in line] == ["3", "4"]

@@ -1,0 +1,137 @@
+"""`pagefleet.Client` against a server that loses answers, fails and stalls."""
+
+import json
+import signal
+import threading
+import tracemalloc
+from contextlib import closing
+
+import pytest
+import stamina
+from werkzeug.wrappers import Response
+
+from devstack.loopback import LoopbackServer
+from pagefleet import ApiError, Client, UsageError, WaitTimeoutError
+from pagefleet.options import OptionArguments, Options
+from tests.support.commands import eventually, free_port, running
+from tests.support.results import result_of
+
+ID = "a" * 32
+
+
+class Server:
+    def __init__(self):
+        self.seen, self.statuses, self.job, self.uploaded = [], [], {}, []
+        self.release = threading.Event()
+        self.release.set()
+
+    def answer(self, request):
+        self.seen.append((request.method, request.path, dict(request.headers), request.args))
+        if request.path == "/upload":
+            self.release.wait(60)
+            self.uploaded.append(sum(map(len, iter(lambda: request.stream.read(2**16), b""))))
+        if status := self.statuses and self.statuses.pop(0):
+            return Response(json.dumps({"title": "", "status": status, "code": "not_found", "detail": ""}), status)
+        return Response(json.dumps(self._reply(request)))
+
+    def _reply(self, request):
+        job = {"id": ID, "name": "a", "status": "running", "created_at": "2026-01-01T00:00:00Z", **self.job}
+        job |= {"settings": result_of().settings.model_dump(), "pages": {"total": 1, "done": 0, "by_status": {}}}
+        if request.path == "/v1/models":
+            return {"data": [{"id": "m", "engine": "paddle", "default": True, "max_model_len": None}]}
+        if request.path == "/v1/jobs" and request.method == "GET":
+            return {"jobs": [job] * 2, "next_cursor": None if request.args["cursor"] else ID}
+        return job | {"upload": {"url": f"{request.host_url}upload", "fields": {}}}
+
+
+@pytest.fixture
+def server():
+    server = Server()
+    with closing(LoopbackServer(server.answer)) as listening, stamina.set_testing(True, attempts=6, cap=True):
+        server.url = listening.url
+        yield server
+        server.release.set()
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url, "key") as client:
+        yield client
+
+
+def test_each_try_has_one_key_and_the_whole_file_in_little_memory_and_s3_gets_no_bearer(client, server, tmp_path):
+    with (tmp_path / "a").open("wb") as file:
+        file.truncate(100_000_000)
+    server.statuses = [503, 429, None, 500]
+    tracemalloc.start()
+    try:
+        client.submit(tmp_path / "a")
+        assert tracemalloc.get_traced_memory()[1] < 50_000_000
+    finally:
+        tracemalloc.stop()
+    assert [path for _, path, _, _ in server.seen] == ["/v1/jobs"] * 3 + ["/upload"] * 2
+    assert len({headers["Idempotency-Key"] for _, _, headers, _ in server.seen[:3]}) == 1
+    assert ["Authorization" in headers for _, _, headers, _ in server.seen] == [True] * 3 + [False] * 2
+    assert [size // 1000 for size in server.uploaded] == [100_000] * 2
+
+
+def test_retries_end_and_a_refusal_is_not_tried_again(client, server):
+    for statuses, tries in (([503] * 9, 6), ([404] * 9, 1)):
+        server.statuses, server.seen = statuses, []
+        with pytest.raises(ApiError):
+            client.job(ID)
+        assert len(server.seen) == tries
+
+
+def test_a_delete_whose_answer_was_lost_has_succeeded(client, server):
+    server.statuses = [502, 404, 404]
+    client.delete(ID)
+    with pytest.raises(ApiError):
+        client.delete(ID)
+
+
+def test_a_wait_ends_at_its_deadline_and_outlasts_an_outage(client, server):
+    server.job = {"waiting": {"code": "no_gpu", "message": "There is no GPU."}}
+    with pytest.raises(WaitTimeoutError, match="There is no GPU"):
+        client.wait(ID, timeout=0)
+    assert len(server.seen) == 1
+    server.statuses, server.job = [503, 500], {"status": "complete"}
+    assert client.wait(ID, timeout=60).finished
+    with Client(f"http://127.0.0.1:{free_port()}", "key") as away, pytest.raises(ApiError, match="Check the address"):
+        away.wait(ID, timeout=0.1)
+
+
+def test_the_list_follows_its_pages(client):
+    assert len(list(client.jobs())) == 4
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda client: client.submit("missing.pdf"), "does not exist"),
+        (lambda client: client.submit(__file__, page="1"), "did you mean 'pages'"),
+        (lambda client: client.cancel("../batches"), "no job's id"),
+        (lambda client: client.wait(ID, timeout=float("nan")), "timeout"),
+    ],
+)
+def test_a_wrong_call_sends_nothing(client, server, call, message):
+    with pytest.raises(UsageError, match=message):
+        call(client)
+    assert server.seen == []
+
+
+def test_the_keyword_arguments_are_the_options():
+    assert list(OptionArguments.__annotations__) == list(Options.model_fields)
+
+
+@pytest.mark.parametrize("last_request", ["/upload", f"/v1/jobs/{ID}"])
+def test_ctrl_c_ends_an_upload_or_a_wait_and_says_what_goes_on(server, tmp_path, last_request):
+    (tmp_path / "a.png").write_bytes(b"x")
+    if last_request == "/upload":
+        server.release.clear()
+    with running("ocr", "a.png", "--api", server.url, cwd=tmp_path, env={"PAGEFLEET_API_KEY": "key"}) as process:
+        eventually(lambda: server.seen and server.seen[-1][1] == last_request)
+        process.send_signal(signal.SIGINT)
+        said = process.communicate(timeout=30)[1].splitlines()
+    assert (process.returncode, len(said)) == (130, 2)
+    assert said[1].startswith("Interrupted. Jobs that were sent go on")
