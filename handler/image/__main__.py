@@ -17,7 +17,7 @@ parser.add_argument("--into", type=Path, required=True)
 parser.add_argument("--vllm-python", default="python3", help="the interpreter that vLLM is installed in")
 arguments = parser.parse_args()
 try:
-    whole = load_config(arguments.config)
+    whole = load_config(arguments.config).with_engine_models()
     config = WorkerConfig.of(whole, arguments.model or whole.default_model)
     check_handler(config.model)  # First, since it needs no download.
     baked = bake(config, arguments.into)

@@ -26,7 +26,7 @@ def install(packages: str) -> None:
 
 if __name__ == "__main__":
     try:
-        config = load_config(Path(sys.argv[1]))
+        config = load_config(Path(sys.argv[1])).with_engine_models()
         install(ENGINES[config.model_named(sys.argv[2] or config.default_model).engine].image_packages)
     except PagefleetError as error:
         sys.exit(f"The image cannot be built: {error}")

@@ -1,3 +1,6 @@
+from contextlib import closing
+from werkzeug.wrappers import Response
+from devstack.loopback import LoopbackServer
 import json
 
 import httpx
@@ -27,9 +30,21 @@ def server(running_server):
 
 
 @pytest.fixture(scope="package")
-def running_stack(running_server, tmp_path_factory):
+def receiver():
+    def take(request):
+        server.posts.append((request.get_data(), dict(request.headers)))
+        return Response()
+
+    with closing(LoopbackServer(take)) as server:
+        server.posts = []
+        yield server
+
+
+@pytest.fixture(scope="package")
+def running_stack(running_server, receiver, tmp_path_factory):
     config = {
         "default_model": "paddle",
+        "webhooks": {"ours": {"url": receiver.url, "key": "hooked"}},
         "limits": {"max_bytes": 3_000_000},
         # The tests send the same few pages, and each is to be read.
         "inbox": {

@@ -1,0 +1,12 @@
+"""The manual's pages and their examples."""
+
+import re
+
+from tests.support.files import CHECKOUT
+
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+
+
+def examples(language):
+    fence = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    return {page.name: found for page in PAGES if (found := fence.findall(page.read_text()))}
