@@ -9,6 +9,9 @@ CONFIG ?= infra/pagefleet.toml
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 SERVED := --extra surya --extra chandra --extra olmocr --override requirements/overrides.txt --excludes requirements/excludes.txt
 
+# The tests start hundreds of processes, and each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
 .PHONY: test test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
 .PHONY: test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node

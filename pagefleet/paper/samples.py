@@ -12,6 +12,7 @@ from pagefleet.ppocr.recognition import recognise
 from pagefleet.ppocr.strips import Point, Strip
 
 _LENGTH = 11  # In letter heights.
+_LARGEST_SAMPLE = 96  # A letter's height in pixels, well above what the recogniser sees.
 _SURE = 0.95
 _WIDEST_LETTER = 1.08  # For its height, as the median of a line.
 _GOLDEN_RATIO = 0.618034
@@ -37,7 +38,12 @@ def spots(page: Survey, among: NDArray[np.bool_], count: int) -> list[Spot]:
 def letters_read(page: Survey, spot: Spot, angle: float, mirrored: bool = False) -> str:
     """The letters and digits that are read with certainty on the line through a spot, at that angle."""
     (x, y), size = spot
-    patch = Strip(x, y, _LENGTH * size, 4 * size, angle).cut_from(page.grey)
+    grey = page.grey
+    if size > _LARGEST_SAMPLE:  # A frame counts as one mark, and a strip for it would be many times the page.
+        scale = _LARGEST_SAMPLE / size
+        smaller = [max(1, round(scale * side)) for side in grey.shape[::-1]]
+        grey, x, y, size = cv2.resize(grey, smaller, interpolation=cv2.INTER_AREA), scale * x, scale * y, scale * size
+    patch = Strip(x, y, _LENGTH * size, 4 * size, angle).cut_from(grey)
     top, bottom = _gaps_around_middle(patch.std(axis=1), size)
     line = patch[top : bottom + 1]
     read = recognise(np.ascontiguousarray(line[:, ::-1]) if mirrored else line, squeeze=0.8)

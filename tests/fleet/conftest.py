@@ -8,6 +8,7 @@ from devstack.stack import for_loopback
 from infra.endpoint_settings import endpoint_settings
 from pagefleet.config import parse_config
 from pagefleet.deployment import ENDPOINT_TYPE
+from tests.support.memory.stack import open_memory_world
 from tests.support.world import open_world
 
 
@@ -26,10 +27,13 @@ def deploy(world, config, image="checkout"):
 
 
 @pytest.fixture
-def world_with(tmp_path):
+def world_with(request, tmp_path):
+    """In memory, unless the test is marked on_moto, which is far slower but has real threads and sockets."""
     with ExitStack() as cleanup:
 
         def world_with(**settings):
+            if not request.node.get_closest_marker("on_moto"):
+                return cleanup.enter_context(open_memory_world(config_with(**settings)))
             world = cleanup.enter_context(open_world(config_with(), tmp_path))
             if settings:
                 deploy(world, config_with(**settings))

@@ -1,5 +1,7 @@
 """A broken fleet is paused, loses nothing, and goes on by itself or when told to."""
 
+import pytest
+
 from tests.fleet.conftest import metrics
 from tests.support.commands import pagefleet
 
@@ -29,6 +31,7 @@ def test_workers_that_cannot_boot_pause_the_model_until_one_can(world, capsys):
     assert metrics(capsys, "Paused")[-1] == 0
 
 
+@pytest.mark.on_moto
 def test_a_run_of_failing_pages_pauses_the_model_and_resume_loses_none(world, tmp_path):
     world.workers.failure = "server_error"
     job = world.send(24)
@@ -60,6 +63,7 @@ def test_a_lone_page_that_the_server_fails_on_ends_by_name_after_three_turns(wor
     assert (world.job(job)["error"]["code"], len(world.workers.read)) == ("server_error", 3)
 
 
+@pytest.mark.on_moto
 def test_warm_workers_that_finish_nothing_are_a_stall(world_with, capsys, tmp_path):
     world = world_with(max_workers=1)
     job = world.send(6)

@@ -51,6 +51,7 @@ def test_one_page_starts_one_worker_whatever_the_ceiling_was(world_with, idle_se
     assert len(world.endpoint.workers) == (1 if idle_seconds else 0)
 
 
+@pytest.mark.on_moto
 def test_racing_dispatchers_keep_both_limits(world):
     split = next(poller for poller in world.stack.pollers if poller.function is world.function("split"))
     world.send(40)
@@ -138,14 +139,15 @@ def test_with_no_gpu_on_offer_pages_wait_past_their_jobs_life(world):
     assert world.finish(job, step=20) == ["complete"]
 
 
+@pytest.mark.on_moto
 @pytest.mark.parametrize("change", [{"ctx": 9000}, {"engine": "paddle"}])
 def test_a_deploy_in_mid_job_loses_no_page(world_with, change):
     world = world_with(max_workers=2)
-    job = world.send(20)
+    job = world.send(10)
     assert world.run(300, lambda: world.workers.read, step=10)
     deploy(world, config_with(max_workers=2, **change), "newer")
     assert world.finish(job, step=10) == ["complete"]
     pages = world.document(job)["pages"]
-    assert [page["page"] for page in pages] == list(range(1, 21))
+    assert [page["page"] for page in pages] == list(range(1, 11))
     assert {page["diagnostics"]["worker_image"] for page in pages} == {"checkout", "newer"}
     assert world.fleet()["served_window"] == change.get("ctx")

@@ -1,12 +1,12 @@
-from contextlib import closing
-from werkzeug.wrappers import Response
-from devstack.loopback import LoopbackServer
 import json
+from contextlib import closing
 
 import httpx
 import pytest
+from werkzeug.wrappers import Response
 
 from devstack.aws.credentials import aws_client
+from devstack.loopback import LoopbackServer
 from devstack.stack import run_stack
 from pagefleet.config import parse_config
 from pagefleet.jobs import UNFINISHED

@@ -1,5 +1,6 @@
 """Each function starts from the bundle alone, under Lambda's own runtime client, and handles an event."""
 
+import io
 import json
 import queue
 import subprocess
@@ -89,12 +90,19 @@ def records(body):
 
 def test_the_cases_here_cover_every_function(stack):
     handlers = {one["Handler"].split(".")[1] for one in stack.template.of_type("AWS::Lambda::Function").values()}
-    assert handlers == set(TIMEOUT_SECONDS) == {"api", "split", "dispatch", "collect", "assemble", "sweep", "endpoints"}
+    covered = {"api", "mistral", "split", "dispatch", "collect", "assemble", "sweep", "webhooks", "endpoints"}
+    assert handlers == set(TIMEOUT_SECONDS) == covered
 
 
 def test_api(stack, bundled):
     request = EnvironBuilder("/v1/fleets", headers={"authorization": f"Bearer {stack.api_key}"}).get_request()
     assert len(json.loads(bundled("api").invoke(to_event(request))["body"])["fleets"]) == 2
+
+
+def test_mistral(stack, bundled):
+    form = {"purpose": "ocr", "file": (io.BytesIO(encode(sheet())), "a.png")}
+    upload = EnvironBuilder("/v1/files", method="POST", data=form, headers={"authorization": f"Bearer {stack.api_key}"})
+    assert json.loads(bundled("mistral").invoke(to_event(upload.get_request()))["body"])["filename"] == "a.png"
 
 
 @pytest.mark.parametrize(
@@ -140,3 +148,18 @@ def test_the_others(bundled, module, event, answer):
 def test_endpoints(stack, bundled):
     name, properties = next(iter(stack.template.of_type(ENDPOINT_TYPE).items()))
     assert send_event(bundled("endpoints"), "Update", name, properties)["Data"] == stack.template.attributes[name]
+
+
+def test_webhooks(receiver, bundled):
+    names = dict.fromkeys(("source", "batch_id", "result", "error", "redo_error"))
+    job = {"job_id": "bundled", "name": "a", "status": "complete", "revision": 1, "pages": {}, **names}
+    event = {
+        "id": "1",
+        "type": "job.finished",
+        "timestamp": "2026-01-01T00:00:00Z",
+        "stage": "a",
+        "key": "a",
+        "data": job,
+    }
+    assert bundled("webhooks").invoke(records({"webhook": "ours", "event": event})) == {"batchItemFailures": []}
+    assert json.loads(receiver.posts.pop()[0])["data"] == job

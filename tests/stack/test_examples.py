@@ -1,28 +1,24 @@
 """The manual's commands and programs, run as they stand against the local stack."""
 
-from lambdas.stores.api_keys import ApiKeys
-from tests.support.files import CHECKOUT
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
-from werkzeug.wrappers import Response
 
 from devstack.aws.credentials import aws_client
-from devstack.loopback import LoopbackServer
+from lambdas.stores.api_keys import ApiKeys
 from pagefleet import Client
 from tests.support.commands import eventually, pagefleet
 from tests.support.docs import examples
-from tests.support.files import encode, pdf, sheet
+from tests.support.files import CHECKOUT, encode, pdf, sheet
 
 # These need an account, Docker or an installation. Tests of their own cover them as far as that can be done.
-NOT_RUN = re.compile(r".*\b(make|docker|pip|export PAGEFLEET_API|\.venv/bin/pagefleet)\b.*\n")
+NOT_RUN = re.compile(r".*(\b(make|docker|pip|export PAGEFLEET_API)\b|\.venv/bin/pagefleet).*\n")
 SHELL = {name: left for name, found in examples("sh").items() if any(left := [NOT_RUN.sub("", one) for one in found])}
 STRICTLY = 'set -euo pipefail; curl() { command curl --fail --silent --show-error "$@"; }\n'
 SCAN = pdf(sheet("The appeal is upheld"), *[sheet()] * 2)
@@ -50,7 +46,9 @@ def test_its_commands_succeed(stack, bucket, folder, page):
     environment = os.environ | stack.environment() | {"PATH": path, "id": job}
     environment["auth"] = f"Authorization: Bearer {stack.api_key}"
     for example in SHELL[page]:
-        done = subprocess.run(["bash", "-c", STRICTLY + example], cwd=folder, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            ["bash", "-c", STRICTLY + example], cwd=folder, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0, example + done.stderr
         with Client(stack.api_url, stack.api_key) as client:
             assert client.wait(job, timeout=180).redo_error is None

@@ -4,6 +4,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from pagefleet.engines.paddle import read_page
 from pagefleet.engines.sheet import render_sheet
+from pagefleet.ppocr.strips import Strip
 from pagefleet.verdict import judge
 from tests.support.files import A4, encode, full_page, grainy, sheet
 
@@ -82,6 +83,17 @@ PRINTED = {
 @pytest.mark.parametrize("name", EMPTY)
 def test_empty_paper_is_blank(name):
     assert is_blank(EMPTY[name]())
+
+
+def test_a_frame_is_not_sampled_at_its_own_size(monkeypatch):
+    cut_from, strips = Strip.cut_from, []
+    monkeypatch.setattr(Strip, "cut_from", lambda one, pixels: strips.append(one) or cut_from(one, pixels))
+    assert is_blank(EMPTY["frame"]())
+    assert 0 < max(one.length * one.height for one in strips) < A4[0] * A4[1]
+
+
+def test_a_faint_word_in_huge_letters_is_print():
+    assert not is_blank(drawn(lambda draw: draw.text((200, 900), "annulled", 228, ImageFont.load_default(240))))
 
 
 @pytest.mark.parametrize("text", PRINTED)
