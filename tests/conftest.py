@@ -1,5 +1,6 @@
 """Nothing that the tests import may call out, or find the developer's own accounts."""
 
+import gc
 import os
 import sys
 
@@ -23,6 +24,15 @@ sys.addaudithook(refuse_other_addresses)
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests mostly wait."""
+    return (os.cpu_count() or 1) + 1
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all that was imported.
 
 
 @pytest.hookimpl(tryfirst=True)

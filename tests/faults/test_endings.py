@@ -118,11 +118,11 @@ def test_messages_that_sqs_dropped_after_14_days_are_sent_again(world):
 
 def test_pages_that_never_get_a_worker_fail_by_name_after_max_wait(world):
     world.runpod.platform.has_gpus = False
-    job = send(world, file_of(60))
+    job = send(world, file_of(30))  # More than the fleet holds in flight.
     world.run(2 * 86_400, step=4 * 3600)
     assert world.job(job)["status"] == "running"
     promise.run_to_rest(world)
-    assert (world.job(job)["error"]["code"], statuses(world, job)) == ("fleet_unavailable", ["failed"] * 60)
+    assert (world.job(job)["error"]["code"], statuses(world, job)) == ("fleet_unavailable", ["failed"] * 30)
 
 
 @pytest.mark.parametrize(("kind", "after_seconds"), [("uploads/", None), ("pages/", 0), ("readings/", 90)])

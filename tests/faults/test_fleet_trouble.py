@@ -1,4 +1,4 @@
-"""What does and does not pause a model, in cases too long for moto."""
+"""What does and does not pause a model, over hours and days."""
 
 import re
 

@@ -10,10 +10,16 @@ from pagefleet.cli.exits import PAGES_ARE_KEPT
 from tests.support.commands import eventually, pagefleet, result_in, running
 from tests.support.files import pdf, sheet
 from tests.support.prose import prose
-from tests.support.vllm import Say, div
+from tests.support.vllm import MODEL, Say, div
 
 SHORT, LONG = div("<p>A short page.</p>"), div(f"<p>{prose(400)}</p>")
 CUT = ["--max-tokens", "200", "--max-continuations", "0"]
+# surya's engine would load torch in every run.
+CONFIG = f'[models.m]\nengine = "chandra"\nweights = "{MODEL}"\nctx = 18432\n'
+
+
+def attached_to(server):
+    return ["--server", server.url, "--config", "c.toml"]
 
 
 @pytest.fixture
@@ -23,11 +29,12 @@ def run(server, tmp_path):
         pdf(*(sheet(*["A line of print"] * 4, size=(wide, 600)) for wide in (500, 900, 500)))
     )
     server.script = lambda seen: LONG if seen.size[0] > seen.size[1] else SHORT
+    (tmp_path / "c.toml").write_text(CONFIG)
 
     def run(*arguments):
         """The exit status, and how many requests the model got."""
         before = len(server.seen)
-        done = pagefleet(*arguments, *["--server", server.url] * (arguments[0] != "export"), cwd=tmp_path)
+        done = pagefleet(*arguments, *attached_to(server) * (arguments[0] != "export"), cwd=tmp_path)
         run.said = done.stderr
         return done.returncode, len(server.seen) - before
 
@@ -43,8 +50,8 @@ def test_a_file_is_done_until_a_budget_the_window_or_the_weights_change(run, ser
     assert run("ocr", "a.pdf") == (0, 3)
     server.window = 9000
     assert run("ocr", "a.pdf") == (0, 3)
-    (tmp_path / "c.toml").write_text('[models.surya]\nengine = "surya"\nrevision = "b2"\n')
-    assert run("ocr", "a.pdf", "--config", "c.toml") == (0, 3)
+    (tmp_path / "c.toml").write_text(f'{CONFIG}revision = "b2"')
+    assert run("ocr", "a.pdf") == (0, 3)
 
 
 def test_a_redo_reads_the_flagged_page_and_a_later_run_keeps_it(run, tmp_path):
@@ -57,7 +64,7 @@ def test_a_redo_reads_the_flagged_page_and_a_later_run_keeps_it(run, tmp_path):
     assert (result["status"], result["revision"]) == ("complete", 3)
     assert prose(400) in (tmp_path / "results/a.pdf/document.txt").read_text()
     told = pagefleet("explain", "results/a.pdf", "--page", "2", cwd=tmp_path).stdout
-    assert told.count("Another reading, by surya (truncated, cut_off") == 2
+    assert told.count("Another reading, by m (truncated, cut_off") == 2
 
 
 def test_exports_are_made_later_and_only_from_the_very_same_scan(run, tmp_path):
@@ -79,7 +86,7 @@ def test_exports_are_made_later_and_only_from_the_very_same_scan(run, tmp_path):
 def killed_while_stalled(server, tmp_path, arguments, how, is_ready):
     script = server.script
     server.script = lambda seen: Say(LONG, breaks_after=9, how="stall") if script(seen) == LONG else SHORT
-    with running(*arguments, "--server", server.url, cwd=tmp_path) as process:
+    with running(*arguments, *attached_to(server), cwd=tmp_path) as process:
         eventually(lambda: server.running and is_ready())
         children = psutil.Process(process.pid).children(recursive=True)
         os.killpg(process.pid, how)  # As a terminal does.
@@ -110,7 +117,7 @@ def test_a_redo_that_dies_leaves_the_old_result_whole(run, server, tmp_path):
 def test_a_fallback_reads_only_the_flagged_page(run, server, tmp_path):
     config = f'[models.a]\nengine = "surya"\nfallback = "b"\n[models.b]\nengine = "chandra"\nserver = "{server.url}"'
     (tmp_path / "c.toml").write_text(config)
-    assert run("ocr", "a.pdf", "--config", "c.toml", *CUT) == (0, 4)
+    assert run("ocr", "a.pdf", *CUT) == (0, 4)
     pages = result_in(tmp_path / "results/a.pdf")["pages"]
     assert ([page["model"] for page in pages], pages[1]["diagnostics"]["kept"]["model"]) == (["a", "b", "a"], "b")
     listed = [line.split()[:5] for line in pagefleet("models", "--config", "c.toml", cwd=tmp_path).stdout.splitlines()]
