@@ -26,11 +26,6 @@ def anyio_backend():
     return "asyncio"
 
 
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since many tests mostly wait."""
-    return (os.cpu_count() or 1) + 1
-
-
 def pytest_collection_finish():
     gc.freeze()  # Or every full collection walks all that was imported.
 

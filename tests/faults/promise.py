@@ -111,8 +111,7 @@ def run_to_rest(world, within=4 * 86_400):
     while any("watched" in item or "flying_for" in item for item in stack.dynamodb.items.values()) or any(
         endpoint.workers for endpoint in endpoints
     ):
-        will_boot = world.runpod.platform.has_gpus and any(one.jobs.counts()["IN_QUEUE"] for one in endpoints)
-        busy = will_boot or any(endpoint.workers for endpoint in endpoints)
+        busy = world.runpod.platform.has_gpus and any(one.workers or one.jobs.counts()["IN_QUEUE"] for one in endpoints)
         step = 30 if busy else max(120, min(waited / 2, 4 * 3600))
         world.run(step, step=step)
         waited += step
