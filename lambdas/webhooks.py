@@ -1,5 +1,6 @@
 """Posting events to the addresses in the configuration, signed as the Standard Webhooks specification says."""
 
+import asyncio
 import base64
 import hmac
 import time
@@ -12,8 +13,9 @@ from lambdas.consuming import TryAgainError, consume
 from lambdas.environment import Services, logger, services
 from lambdas.stores.queues import WebhookMessage
 from pagefleet.deployment import WEBHOOK_SECRET_PREFIX, webhook_secret_name
-from pagefleet.http import describe_failure, sync_client
+from pagefleet.http import async_client, describe_failure
 
+# In all, so that ten slow receivers fit in one invocation.
 _ANSWER_SECONDS = 15
 # After each failure in turn: about a day in all. SQS hides a message for under 12 hours at a time.
 _RETRY_SECONDS = (5, 30, 120, 600, 1800, 3600, 3 * 3600, 8 * 3600, 11 * 3600, 5)
@@ -34,16 +36,21 @@ def _deliver(services: Services, text: str) -> None:
     body = message.event.model_dump_json().encode()
     headers = {"content-type": "application/json", **_signed(message.event.id, body, secrets.split())}
     try:
-        # A redirect is not followed, and the answer's body is not read.
-        with (
-            sync_client(webhook.url, httpx.Timeout(_ANSWER_SECONDS, connect=3)) as http,
-            http.stream("POST", webhook.url, content=body, headers=headers) as response,
-        ):
-            response.raise_for_status()
-    except httpx.HTTPError as error:
+        asyncio.run(_post(webhook.url, body, headers))
+    except (httpx.HTTPError, TimeoutError) as error:
         cause = describe_failure(error)
         logger.warning("A webhook took no event", webhook=message.webhook, event_id=message.event.id, cause=cause)
         raise TryAgainError(cause) from None
+
+
+async def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
+    """A redirect is not followed, and the answer's body is not read."""
+    async with (
+        async_client(url, httpx.Timeout(None, connect=3)) as http,
+        asyncio.timeout(_ANSWER_SECONDS),
+        http.stream("POST", url, content=body, headers=headers) as response,
+    ):
+        response.raise_for_status()
 
 
 def _signed(event_id: str, body: bytes, secrets: list[str]) -> dict[str, str]:

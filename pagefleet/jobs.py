@@ -1,10 +1,12 @@
 """The HTTPS API's requests and replies, shared by the server and the client."""
 
+import re
 from datetime import datetime
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from pagefleet.errors import UsageError
 from pagefleet.exports import FILE_NAMES
 from pagefleet.options import Options
 from pagefleet.results import DocumentStatus, OpenModel, Reason, Settings
@@ -17,6 +19,12 @@ ID_PATTERN = "[0-9a-f]{32}"
 RESULT_REPLACED = "result_replaced", "This job's result was deleted, or replaced by a newer upload's."
 
 
+def parse_job_id(text: str) -> str:
+    if not re.fullmatch(ID_PATTERN, job_id := text.strip()):
+        raise UsageError("invalid_options", f"{job_id[:80]!r} is no job's id, which has 32 letters and digits.")
+    return job_id
+
+
 class JobRequest(StrictModel):
     filename: str | None = Field(None, min_length=1, max_length=1024)
     source: str | None = Field(None, max_length=2048)
@@ -27,6 +35,16 @@ class JobRequest(StrictModel):
         if (self.filename is None) == (self.source is None):
             raise ValueError("give either `filename`, to upload a file, or `source`, to read one from S3")
         return self
+
+
+class ListQuery(StrictModel):
+    limit: int = Field(20, ge=1, le=100)
+    cursor: str | None = Field(None, pattern=f"^({ID_PATTERN})?$")
+
+
+class ResultQuery(StrictModel):
+    format: str = Field("json", json_schema_extra={"enum": [*FILE_NAMES]})
+    file: str | None = None
 
 
 class RedoRequest(StrictModel):
@@ -43,6 +61,7 @@ class Upload(OpenModel):
 
     url: str
     fields: dict[str, str]
+    max_bytes: int
 
 
 class PageCounts(OpenModel):

@@ -1,5 +1,6 @@
 """What a reading gives: the one definition that the worker, the Lambdas and `document.json` share."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,6 +13,12 @@ DocumentStatus = Literal["complete", "needs_review", "failed", "cancelled"]
 MARGIN_LABELS = ("PageHeader", "PageFooter")
 PICTURE_LABELS = ("Picture", "Figure", "Diagram")
 Box = tuple[int, int, int, int]
+_PASSING = {"failed", "not_read", "server_unavailable", "server_dead", "server_error", "page_timeout"}
+
+
+def may_pass(statuses_and_reasons: Iterable[str]) -> bool:
+    """Whether another try, with the same settings, may well end otherwise."""
+    return not _PASSING.isdisjoint(statuses_and_reasons)
 
 
 class OpenModel(BaseModel):

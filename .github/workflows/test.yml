@@ -29,4 +29,8 @@ jobs:
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc
       - name: Install a second reader of PDFs
         run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends poppler-utils
+      - name: Install the checker of these workflows
+        run: |
+          echo "$HOME/.local/bin" >> "$GITHUB_PATH"
+          GOBIN="$HOME/.local/bin" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
       - run: make test

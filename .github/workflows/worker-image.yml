@@ -7,8 +7,10 @@ on:
     branches: [main]
     paths: &sources
       - .github/workflows/worker-image.yml
+      - .dockerignore
       - Dockerfile.worker
       - handler/**
+      - infra/pagefleet.toml
       - pagefleet/**
       - requirements/**
   pull_request:

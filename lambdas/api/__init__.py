@@ -6,7 +6,6 @@ from urllib.parse import parse_qsl
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.event_handler.exceptions import NotFoundError
-from pydantic import Field
 
 from lambdas.api.batches import batch_view, redo_batch, start_batch, steer
 from lambdas.api.creating import create_job
@@ -25,22 +24,12 @@ from pagefleet.batches import BatchList, BatchRedo, BatchRequest, BatchResume
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import FILE_NAMES
 from pagefleet.fleets import FleetList
-from pagefleet.jobs import ID_PATTERN, RESULT_REPLACED, ExportRequest, JobList, RedoRequest
+from pagefleet.jobs import ID_PATTERN, RESULT_REPLACED, ExportRequest, JobList, ListQuery, RedoRequest, ResultQuery
 from pagefleet.validation import StrictModel
 
 app = APIGatewayHttpResolver()
 _BATCHES_LISTED = 50
 T = TypeVar("T", bound=StrictModel)
-
-
-class ListQuery(StrictModel):
-    limit: int = Field(20, ge=1, le=100)
-    cursor: str | None = Field(None, pattern=f"^({ID_PATTERN})?$")
-
-
-class ResultQuery(StrictModel):
-    format: str = "json"
-    file: str | None = None
 
 
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:

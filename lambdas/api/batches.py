@@ -45,14 +45,18 @@ def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
 
 
 def redo_batch(services: Services, batch: Batch, request: BatchRedo) -> None:
-    if not batch.finished or batch.mode == "estimate":
-        raise PagefleetError("not_finished", "Only a batch that has been read to its end can be redone.")
+    """The same redo, asked for again while it runs, changes nothing: the first answer may have been lost."""
     if request.options.pages is not None:
         raise PagefleetError(
             "invalid_request", "A batch's redo reads each file's flagged pages, so it takes no `pages`."
         )
     options = request.options.model_copy(update={"model": request.options.model or batch.options.model})
     services.config.settings_for(options)
+    asked = "redo", _without_password(options), bool(options.password), request.budget_usd, "running"
+    if not batch.finished and (batch.mode, batch.options, batch.has_password, batch.budget_usd, batch.wanted) == asked:
+        return
+    if not batch.finished or batch.mode == "estimate":
+        raise PagefleetError("not_finished", "Only a batch that has been read to its end can be redone.")
     fields = batch.model_dump(include={"id", "owner", "bucket", "prefix", "out", "ledger"})
     _begin(services, fields | {"mode": "redo"}, batch, options, request.budget_usd)
 

@@ -9,9 +9,19 @@ from pydantic.json_schema import models_json_schema
 
 from pagefleet.batches import BatchList, BatchRedo, BatchRequest, BatchResume, BatchView
 from pagefleet.events import Event, EventType
-from pagefleet.exports import FILE_NAMES
 from pagefleet.fleets import FleetList, FleetView
-from pagefleet.jobs import ID_PATTERN, ExportRequest, JobList, JobRequest, JobView, ModelList, Problem, RedoRequest
+from pagefleet.jobs import (
+    ID_PATTERN,
+    ExportRequest,
+    JobList,
+    JobRequest,
+    JobView,
+    ListQuery,
+    ModelList,
+    Problem,
+    RedoRequest,
+    ResultQuery,
+)
 from pagefleet.options import Options
 
 Json = dict[str, Any]
@@ -24,6 +34,12 @@ def _ref(model: type[BaseModel]) -> Json:
 
 def _parameter(place: str, name: str, schema: Json) -> Json:
     return {"in": place, "name": name, "required": place == "path", "schema": schema}
+
+
+def _query(model: type[BaseModel], **others: Json) -> list[Json]:
+    """A query has no null."""
+    fields = {name: field.get("anyOf", [field])[0] for name, field in model.model_json_schema()["properties"].items()}
+    return [_parameter("query", name, schema) for name, schema in (fields | others).items()]
 
 
 def _route(summary: str, status: int, reply: type[BaseModel] | None, *parameters: Json) -> Json:
@@ -52,26 +68,19 @@ def _batch_paths() -> Json:
 
 def _paths() -> Json:
     job_id = _parameter("path", "job_id", _TEXT | {"pattern": f"^{ID_PATTERN}$"})
-    # A query has no null, and its list is one text with commas.
-    schemas = {name: field["anyOf"][0] for name, field in Options.model_json_schema()["properties"].items()}
-    options = [_parameter("query", *one) for one in ({"filename": _TEXT} | schemas | {"formats": _TEXT}).items()]
+    options = _query(Options, filename=_TEXT, formats=_TEXT)  # A list is one text with commas.
     file = {"schema": {"type": "string", "format": "binary"}}
     create = _route("Make a job", 201, JobView, _parameter("header", "Idempotency-Key", _TEXT), *options)
     create["description"] = "The query is only for a file that is sent as the body."
     create["requestBody"] = {"content": {"application/json": _ref(JobRequest), "application/octet-stream": file}}
-    paging = [
-        _parameter("query", "limit", {"type": "integer", "minimum": 1, "maximum": 100}),
-        _parameter("query", "cursor", _TEXT),
-    ]
-    wanted = _parameter("query", "format", {"enum": list(FILE_NAMES)})
     once = _parameter("header", "Idempotency-Key", _TEXT)
     redo = _route("Read the flagged pages, or those named, again", 202, JobView, job_id, once)
     export = _route("Write more formats, without reading a page again", 202, JobView, job_id, once)
     redo["requestBody"] = {"content": {"application/json": _ref(RedoRequest)}}
     export["requestBody"] = {"required": True, "content": {"application/json": _ref(ExportRequest)}}
-    result = _route("A redirect to one file", 302, None, job_id, wanted, _parameter("query", "file", _TEXT))
+    result = _route("A redirect to one file", 302, None, job_id, *_query(ResultQuery))
     return {
-        "/v1/jobs": {"post": create, "get": _route("This key's jobs, newest first", 200, JobList, *paging)},
+        "/v1/jobs": {"post": create, "get": _route("This key's jobs, newest first", 200, JobList, *_query(ListQuery))},
         "/v1/jobs/{job_id}": {
             "get": _route("One job", 200, JobView, job_id),
             "delete": _route("Erase a job, its upload and its results", 202, None, job_id),

@@ -24,6 +24,7 @@ MOST_BYTES = 4_500_000
 _LONGEST_NAME_BYTES = 600  # S3 keeps 2 KB of metadata.
 _MOST_HOURS = 168
 _FILE_ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_NO_SUCH_FILE = "not_found", "This key has no such file. It may have been deleted, or have expired."
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,15 @@ class Uploads:
             message = "`document` has a URL, and none is fetched. Send a data URL, or upload the file to /v1/files."
             raise PagefleetError("invalid_request", message)
         view = self.view(signed[1] if signed else document.file_id or "")
-        return SentFile(name or view.filename, self._files.get_work(self._prefix + view.id, MOST_BYTES) or b"")
+        if (content := self._files.get_work(self._prefix + view.id, MOST_BYTES)) is None:
+            raise PagefleetError(*_NO_SUCH_FILE)
+        return SentFile(name or view.filename, content)
 
     def _find(self, file_id: str) -> Stored:
         is_an_id = re.fullmatch(_FILE_ID, file_id)
         if is_an_id and (stored := self._files.look_up(self._files.work_bucket, self._prefix + file_id)):
             return stored
-        raise PagefleetError("not_found", "This key has no such file. It may have been deleted, or have expired.")
+        raise PagefleetError(*_NO_SUCH_FILE)
 
 
 def parse_upload(content_type: str, body: bytes) -> SentFile:

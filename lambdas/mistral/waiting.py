@@ -16,7 +16,7 @@ from lambdas.stores.leases import LeaseHeldError
 from pagefleet.deployment import TIMEOUT_SECONDS
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import RESULT_FILE
-from pagefleet.results import Settings
+from pagefleet.results import Reason, Settings, may_pass
 
 # Long enough for a caller that had given up to come back for its answer. After it, a failure is tried afresh.
 _FAILURE_STANDS_SECONDS = 900
@@ -55,7 +55,7 @@ def _is_stale(services: Services, job: Job) -> bool:
     if not job.finished:
         return False
     result = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
-    has_failure = bool(job.error or job.counts.get("failed"))
+    has_failure = bool(job.error) or may_pass(" ".join(job.flags).split())
     return result is None or (has_failure and time.time() - result.modified_at > _FAILURE_STANDS_SECONDS)
 
 
@@ -77,12 +77,11 @@ def _place_to_wait(services: Services) -> Iterator[None]:
 
 def _wait(services: Services, job: Job) -> Job:
     assert services.config.mistral
-    started, model = time.time(), job.settings.model
+    started = time.time()
     goes_on = f"The job {job.id} goes on, and the same call joins it."
     while not job.finished:
-        waited = time.time() - started
-        trouble = hindrance(model, services.fleets.get(model)) if job.status == "running" and not job.stopped else None
-        if trouble and trouble.code in _LASTING_HINDRANCES and not job.ready_to_assemble:
+        waited, trouble = time.time() - started, _hindrance(services, job)
+        if trouble and trouble.code in _LASTING_HINDRANCES:
             raise PagefleetError(trouble.code, f"{trouble.message} {goes_on}")
         if waited > services.config.mistral.wait_seconds:
             why = f" {trouble.message}" if trouble else ""
@@ -93,3 +92,11 @@ def _wait(services: Services, job: Job) -> Job:
             raise PagefleetError("document_failed", "The job was deleted while this call waited for it.")
         job = now
     return job
+
+
+def _hindrance(services: Services, job: Job) -> Reason | None:
+    """That of the model whose turn it is, which may be a fallback."""
+    reading = services.jobs.running_redo(job) or job
+    if reading.status != "running" or reading.ready_to_assemble:
+        return None
+    return hindrance(reading.settings.model, services.fleets.get(reading.settings.model))

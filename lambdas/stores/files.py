@@ -209,7 +209,7 @@ class Files:
         # From 0, so that an empty file becomes a failed document and not a job that waits for ever.
         conditions = [["content-length-range", 0, most_bytes]]
         form = self._s3.generate_presigned_post(self.work_bucket, upload_key(job_id), None, conditions, _UPLOAD_SECONDS)
-        return Upload.model_validate(form)
+        return Upload.model_validate({**form, "max_bytes": most_bytes})
 
     def result_uri(self, key: str) -> str:
         return f"s3://{self.documents_bucket}/{key}"

@@ -8,20 +8,24 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Self, TypeVar, Unpack
 from urllib.parse import quote
+
+from pydantic import BaseModel
 
 from pagefleet.client.transport import REQUEST_SECONDS, OutageError, Transport
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import ApiError, UsageError, WaitTimeoutError
 from pagefleet.exports import RESULT_FILE, SINGLE_FILES, is_table
-from pagefleet.jobs import ID_PATTERN, RESULT_REPLACED, JobList, JobRequest, JobView, RedoRequest
+from pagefleet.jobs import RESULT_REPLACED, JobList, JobRequest, JobView, RedoRequest, parse_job_id
 from pagefleet.options import OptionArguments, Options
 from pagefleet.results import DocumentResult
 from pagefleet.spool import PageSpool, temporary_spool
 from pagefleet.stored import load_result, why_not_a_result
 
+T = TypeVar("T", bound=BaseModel)
 _POLLS_A_SECOND = 10
 _LONGEST_OUTAGE_SECONDS = 300
 
@@ -57,15 +61,23 @@ class Client:
         """Upload a file, or name one as s3://bucket/key. A call that repeats an `idempotency_key` gets the same job."""
         is_in_s3 = isinstance(source, str) and source.startswith("s3://")
         path, asked = Path(source), Options.of(options)
+        if is_in_s3 and name is not None:
+            raise UsageError("invalid_options", "`name` is for an upload. A file in S3 is named by its key.")
         if is_in_s3:
-            way_in = {"source": source, "filename": name}
+            way_in = {"source": source}
         else:
             _check_readable(path)
             way_in = {"filename": readable_name(path.name if name is None else name)}
         request = JobRequest.parse({**way_in, "options": asked}, code="invalid_options", origin="Wrong argument")
         job = self._transport.call(JobView, "POST", "/v1/jobs", request, _as_header(idempotency_key))
-        if job.upload:
-            self._transport.upload(job.upload, path)
+        try:
+            if job.upload:
+                self._transport.upload(job.upload, path)
+        except ApiError:
+            if not idempotency_key:  # No later call can finish this job, which would wait a day and then fail.
+                with suppress(ApiError):
+                    self.delete(job)
+            raise
         return job.model_copy(update={"upload": None})
 
     def job(self, job: JobView | str) -> JobView:
@@ -85,26 +97,14 @@ class Client:
         """The job, once it has finished. After `timeout` seconds this raises WaitTimeoutError, and the job goes on."""
         if not timeout >= 0:
             raise UsageError("invalid_options", "`timeout` must be a number of seconds, from 0.")
-        started = answered = time.monotonic()
-        deadline, seen = started + timeout, job if isinstance(job, JobView) else None
-        while True:
-            try:
-                seconds = min(max(deadline - time.monotonic(), 2), REQUEST_SECONDS)
-                seen, answered = self._transport.get_once(JobView, _path_of(job), seconds), time.monotonic()
-            except OutageError:
-                # With only an id to go by, the address may simply be wrong.
-                if time.monotonic() > min(deadline, answered + (_LONGEST_OUTAGE_SECONDS if seen else 10)):
-                    raise
-            else:
-                if on_poll:
-                    on_poll(seen)
-                if seen.finished:
-                    return seen
-                if answered >= deadline:
-                    why = f" {seen.waiting.message}" if seen.waiting else ""
-                    message = f"The job {seen.id} is still {seen.status} after {timeout:g} s.{why} It goes on."
-                    raise WaitTimeoutError("wait_timed_out", message)
-            self._pause(min(0.5 + (time.monotonic() - started) / 20, 10), deadline)
+        for seen in self._poll(JobView, _path_of(job), timeout, has_answered=isinstance(job, JobView)):
+            if on_poll:
+                on_poll(seen)
+            if seen.finished:
+                return seen
+        why = f" {seen.waiting.message}" if seen.waiting else ""
+        message = f"The job {seen.id} is still {seen.status} after {timeout:g} s.{why} It goes on."
+        raise WaitTimeoutError("wait_timed_out", message)
 
     def result(self, job: JobView | str) -> DocumentResult:
         """A finished job's `document.json`, all of it in memory."""
@@ -155,6 +155,25 @@ class Client:
                 message = f"The job's {RESULT_FILE} cannot be opened: {why_not_a_result(error)}"
                 raise ApiError("not_a_result", message) from None
 
+    def _poll(self, reply: type[T], path: str, timeout: float, *, has_answered: bool) -> Iterator[T]:
+        """At least one look at `path`, and more until `timeout` has passed."""
+        started = answered = time.monotonic()
+        deadline = started + timeout
+        while True:
+            try:
+                seconds = min(max(deadline - time.monotonic(), 2), REQUEST_SECONDS)
+                seen = self._transport.get_once(reply, path, seconds)
+            except OutageError:
+                # If it has never answered, the address may simply be wrong.
+                if time.monotonic() > min(deadline, answered + (_LONGEST_OUTAGE_SECONDS if has_answered else 10)):
+                    raise
+            else:
+                has_answered, answered = True, time.monotonic()
+                yield seen
+                if answered >= deadline:
+                    return
+            self._pause(min(0.5 + (time.monotonic() - started) / 20, 10), deadline)
+
     def _pause(self, seconds: float, deadline: float) -> None:
         """However many threads wait, together they stay well under the API's throttle."""
         time.sleep(max(0, min(seconds, deadline - time.monotonic())))
@@ -164,10 +183,7 @@ class Client:
 
 
 def _path_of(job: JobView | str) -> str:
-    job_id = job.id if isinstance(job, JobView) else job.strip()
-    if not re.fullmatch(ID_PATTERN, job_id):
-        raise UsageError("invalid_options", f"{job_id[:80]!r} is no job's id, which has 32 letters and digits.")
-    return f"/v1/jobs/{job_id}"
+    return f"/v1/jobs/{parse_job_id(job.id if isinstance(job, JobView) else job)}"
 
 
 def _as_header(idempotency_key: str | None) -> str:

@@ -1,5 +1,6 @@
 """What the command line asks of a deployment beyond the public client: its models, fleets and batches."""
 
+from collections.abc import Iterator
 from urllib.parse import quote
 
 from pydantic import BaseModel
@@ -40,8 +41,8 @@ class Operator(Client):
         """`path` is empty to start one, and else its id and an action."""
         return self._transport.call(BatchView, "POST", f"/v1/batches/{quote(path)}".rstrip("/"), request)
 
-    def batch(self, batch_id: str) -> BatchView:
-        return self._transport.call(BatchView, "GET", f"/v1/batches/{quote(batch_id, safe='')}")
+    def watch_batch(self, batch_id: str, seconds: float) -> Iterator[BatchView]:
+        return self._poll(BatchView, f"/v1/batches/{quote(batch_id, safe='')}", seconds, has_answered=False)
 
     def batches(self) -> list[BatchView]:
         return self._transport.call(BatchList, "GET", "/v1/batches").batches

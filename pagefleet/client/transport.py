@@ -86,12 +86,12 @@ class Transport:
             with path.open("rb") as file:  # httpx sends it a piece at a time.
                 self._http.post(upload.url, data=upload.fields, files={"file": ("file", file)}).raise_for_status()
 
+        if path.stat().st_size > upload.max_bytes:
+            message = f"This deployment takes {upload.max_bytes:,} bytes. Split the file, or raise limits.max_bytes."
+            raise ApiError("too_large", message)
         try:
             post()
         except httpx.HTTPError as error:
-            if isinstance(error, httpx.HTTPStatusError) and b"EntityTooLarge" in error.response.content:
-                message = "The file is larger than this deployment takes. Split it, or raise limits.max_bytes."
-                raise ApiError("too_large", message) from None
             raise ApiError("upload_failed", f"The upload failed ({describe_failure(error)}). Try again.") from None
 
     def download(self, url: str, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Sending files to a deployment and waiting for their results."""
 
 import asyncio
+import resource
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
@@ -22,6 +23,10 @@ from pagefleet.spool import PageSpool
 
 T = TypeVar("T")
 _UPLOADS_AT_ONCE = 4
+# Enough one-page files to fill a fleet, which grows with the pages that wait.
+_FILES_AT_ONCE = 256
+# A folder's lock, a journal and a connection, with room to spare.
+_DESCRIPTORS_A_FILE = 8
 
 
 @dataclass
@@ -31,8 +36,7 @@ class RemotePlace:
     settings: Settings
     timeout: int
     observer: Observer
-    # Enough one-page files to fill a fleet, which grows with the pages that wait.
-    files_at_once: int = 256
+    files_at_once: int
     can_reuse: bool = False
 
     def __post_init__(self) -> None:
@@ -90,10 +94,20 @@ async def _in_background(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(outcome)
 
 
+def _make_room_for_files() -> int:
+    """How many may wait at once. macOS starts a process with only 256 descriptors."""
+    wanted = _FILES_AT_ONCE * _DESCRIPTORS_A_FILE
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return max(1, allowed // _DESCRIPTORS_A_FILE)
+
+
 @asynccontextmanager
 async def open_remote(url: str, options: Options, seconds: int, observer: Observer) -> AsyncIterator[RemotePlace]:
     with Operator(url) as client:
         model = await _in_background(lambda: client.model(options.model))
         observer.say(f"Reading at {client.url} with {model.id}")
         settings = Settings(model=model.id, engine=model.engine, formats=["json"], pages=options.pages)
-        yield RemotePlace(client, options, settings, seconds, observer)
+        yield RemotePlace(client, options, settings, seconds, observer, _make_room_for_files())

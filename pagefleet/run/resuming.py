@@ -7,15 +7,12 @@ from pathlib import Path
 
 from pagefleet.assembly import DocumentFacts
 from pagefleet.exports import JOURNAL_FILE, RESULT_FILE
-from pagefleet.results import DocumentResult, PageResult, Settings
+from pagefleet.results import DocumentResult, PageResult, Settings, may_pass
 from pagefleet.run.result_folders import locked
 from pagefleet.spool import PageSpool
 from pagefleet.stored import load_result
 
 _JOURNAL_VERSION = 1
-# Another try may well end otherwise.
-_PASSING_STATUSES = {"failed", "not_read"}
-_PASSING_REASONS = {"server_unavailable", "server_dead", "server_error", "page_timeout"}
 
 
 def reads_alike(earlier: DocumentResult, facts: DocumentFacts) -> bool:
@@ -23,14 +20,12 @@ def reads_alike(earlier: DocumentResult, facts: DocumentFacts) -> bool:
 
 
 def is_settled(page: PageResult) -> bool:
-    return page.status not in _PASSING_STATUSES and not any(reason.code in _PASSING_REASONS for reason in page.reasons)
+    return not may_pass([page.status, *(reason.code for reason in page.reasons)])
 
 
 def is_done(earlier: DocumentResult, settings: Settings, folder: Path) -> bool:
     """For a result that was read alike."""
-    all_settled = not (
-        _PASSING_STATUSES & set(earlier.summary.pages) or _PASSING_REASONS & set(earlier.summary.reasons)
-    )
+    all_settled = not may_pass([*earlier.summary.pages, *earlier.summary.reasons])
     has_files = set(settings.formats) <= set(earlier.settings.formats) - set(earlier.export_errors)
     has_files = has_files and all((folder / name).exists() for name in earlier.files)
     is_whole = not earlier.error and not (folder / JOURNAL_FILE).exists()

@@ -35,8 +35,12 @@ class Comparison:
         for name, schema in old.get("properties", {}).items():
             now = new.get("properties", {}).get(name)
             faults += [f"{where}.{name}: it is gone"] if now is None else self.breaks(schema, now, f"{where}.{name}")
-        for before, after in zip(_members(old), _members(new), strict=False):
-            faults += self.breaks(before, after, f"{where}[]")
+        befores, afters = _members(old), _members(new)
+        for place in sorted(befores.keys() | afters.keys()):
+            faults += self.breaks(befores.get(place, {}), afters.get(place, {}), f"{where}[{place}]")
+        was_open, is_open = (one.get("additionalProperties") is not False for one in (old, new))
+        if self._users_send and was_open and not is_open:
+            faults.append(f"{where}: it no longer takes other names")
         return faults
 
 
@@ -56,8 +60,9 @@ def _required(schema):
 
 
 def _members(schema):
-    inner = [schema.get("items"), schema.get("additionalProperties"), *schema.get("patternProperties", {}).values()]
-    return [one for one in inner + schema.get("prefixItems", []) if isinstance(one, dict)]
+    inner = {name: schema.get(name) for name in ("items", "additionalProperties")} | schema.get("patternProperties", {})
+    inner |= {str(place): one for place, one in enumerate(schema.get("prefixItems", []))}
+    return {place: one for place, one in inner.items() if isinstance(one, dict)}
 
 
 def _rules_broken(narrow, wide):

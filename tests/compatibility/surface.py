@@ -6,15 +6,17 @@ import sys
 from pathlib import Path
 
 import typer.main
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 import pagefleet
 from lambdas.api.openapi import openapi_text
+from lambdas.mistral.requests import OcrRequest
 from pagefleet.cli.app import app
 from pagefleet.config import Config
 from pagefleet.options import OptionArguments
 
 PUBLISHED = ("openapi.json", "document.schema.json")
+_SPECIAL = ("__init__", "__enter__", "__exit__")
 
 
 def surface():
@@ -23,6 +25,7 @@ def surface():
         "openapi.json": json.loads(openapi_text()),
         "document.schema.json": dialect | pagefleet.DocumentResult.model_json_schema(),
         "config.schema.json": Config.model_json_schema(),
+        "mistral.schema.json": OcrRequest.model_json_schema(),
         "commands.json": _command(typer.main.get_command(app)),
         "python.json": {"properties": {name: _python(getattr(pagefleet, name)) for name in pagefleet.__all__}},
     }
@@ -30,9 +33,17 @@ def surface():
 
 def _command(command):
     """Commands and functions are written as schemas, so that one comparison serves for all."""
-    names = {name: {} for parameter in command.params for name in parameter.opts}
+    names = {name: _flag(one) for one in command.params for name in one.opts}
     names |= {name: _command(one) for name, one in getattr(command, "commands", {}).items()}
     return {"properties": names, "required": [one.opts[0] for one in command.params if one.required]}
+
+
+def _flag(parameter):
+    return TypeAdapter(parameter.type_descriptor.annotation).json_schema() | _default(parameter.default)
+
+
+def _default(value):
+    return {} if value is inspect.Parameter.empty else {"default": json.loads(json.dumps(value, default=str))}
 
 
 def _python(thing):
@@ -40,10 +51,11 @@ def _python(thing):
         parameters = list(inspect.signature(thing).parameters.values())
         named = [one for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)]
         names = {one.name: {} if one.kind == one.KEYWORD_ONLY else {"const": named.index(one)} for one in named}
+        names = {one.name: names[one.name] | _default(one.default) for one in named}
         names |= {name: {} for name in OptionArguments.__annotations__ if parameters[-1].name == "options"}
         return {"properties": names, "required": [one.name for one in named if one.default is one.empty]}
     own = {
-        name: value for name, value in vars(thing).items() if name == "__init__" or not name.startswith(("_", "model_"))
+        name: value for name, value in vars(thing).items() if name in _SPECIAL or not name.startswith(("_", "model_"))
     }
     names = {name: _python(value) if inspect.isfunction(value) else {} for name, value in own.items()}
     names |= {name: {} for name in (thing.model_fields if issubclass(thing, BaseModel) else ())}

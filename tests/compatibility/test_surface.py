@@ -64,6 +64,14 @@ def changed(name, path, value):
         ("commands.json", "properties jobs properties wait properties --timeout", GONE),
         ("python.json", "properties Client properties wait required", ["self", "job", "timeout"]),
         ("python.json", "properties read properties pages", GONE),
+        ("python.json", "properties Client properties wait properties timeout default", 5),
+        ("python.json", "properties Client properties __enter__", GONE),
+        ("commands.json", "properties ocr properties --out default", "texts"),
+        ("commands.json", "properties ocr properties --force type", "integer"),
+        ("mistral.schema.json", "properties extract_header", GONE),
+        ("openapi.json", "components schemas JobList properties jobs items", GONE),
+        ("openapi.json", "components schemas JobView properties flags additionalProperties", True),
+        ("document.schema.json", "$defs PageResult additionalProperties", False),
     ],
 )
 def test_a_break_is_noticed(name, path, value):

@@ -5,7 +5,6 @@ import json
 import shutil
 from pathlib import Path
 
-import httpx
 import jsonschema
 
 from lambdas import webhooks
@@ -45,7 +44,7 @@ def test_a_result_opens_whole_and_can_be_explained_and_exported(tmp_path):
 
 def test_a_deployment_in_mid_work_goes_on_from_its_items_objects_and_messages(monkeypatch):
     stored, receiver = json.loads((V1 / "deployment.json").read_text()), Receiver()
-    monkeypatch.setattr(webhooks, "sync_client", lambda *_: httpx.Client(transport=httpx.MockTransport(receiver.take)))
+    monkeypatch.setattr(webhooks, "async_client", receiver.client)
     kinds = {item["pk"]["S"].partition("#")[0] for item in stored["items"]}
     assert kinds == {"batch", "call", "fleet", "inbox", "job", "key", "lease", "reusable", "spend"}
     with open_memory_world(CONFIG, None, Workers(30, 10)) as world:

@@ -281,3 +281,11 @@ def test_a_password_given_to_a_batch_under_way_is_used_or_refused(world):
     start(world)
     again = {"source": "s3://scans/court/", "options": {"password": promise.PASSWORD}}
     assert world.request("POST", "/v1/batches", json=again).json()["code"] == "not_finished"
+
+
+def test_a_redo_whose_answer_was_lost_can_be_asked_for_again(world):
+    put(world, rulings(1))
+    world.workers.more = CUT
+    path = f"/v1/batches/{settled(world, start(world))['id']}/redo"
+    assert [world.api("POST", path, json={"budget_usd": 5})["run"] for _ in range(2)] == [2, 2]
+    assert world.request("POST", path, json={"options": {"max_tokens": 9000}}).json()["code"] == "not_finished"

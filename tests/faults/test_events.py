@@ -1,5 +1,6 @@
 """Events on EventBridge, and webhooks, in virtual time."""
 
+import asyncio
 import time
 from collections import Counter
 
@@ -34,6 +35,9 @@ class Receiver:
         self.posts.append((time.time(), request))
         return self.answer(request)
 
+    def client(self, *_):
+        return httpx.AsyncClient(transport=httpx.MockTransport(self.take))
+
     def paths(self):
         return Counter(request.url.path for _, request in self.posts)
 
@@ -41,7 +45,7 @@ class Receiver:
 @pytest.fixture
 def receiver(monkeypatch):
     receiver = Receiver()
-    monkeypatch.setattr(webhooks, "sync_client", lambda *_: httpx.Client(transport=httpx.MockTransport(receiver.take)))
+    monkeypatch.setattr(webhooks, "async_client", receiver.client)
     return receiver
 
 
@@ -126,6 +130,18 @@ def test_a_receiver_that_comes_back_gets_the_event_under_either_of_two_secrets(w
         assert Webhook(secret).verify(request.content, dict(request.headers)) == world.stack.events.told[0]
     with pytest.raises(WebhookVerificationError):
         Webhook(old).verify(request.content.replace(b"complete", b"failed"), dict(request.headers))
+
+
+def test_a_receiver_gets_only_so_long_in_all(world, receiver, monkeypatch):
+    async def slowly():
+        await asyncio.sleep(5)
+        return httpx.Response(200)
+
+    monkeypatch.setattr(webhooks, "_ANSWER_SECONDS", 0.2)
+    receiver.answer = lambda _: slowly() if len(receiver.posts) == 1 else httpx.Response(200)
+    world.finish(world.send(1))
+    world.run(600, step=120)
+    assert (len(receiver.posts) > 1, dead_letters(world)) == (True, 0)
 
 
 def test_an_event_that_eventbridge_refuses_is_sent_later(world):

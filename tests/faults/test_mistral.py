@@ -13,6 +13,7 @@ from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
 from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
+from tests.faults.test_fallback import MODELS
 from tests.faults.test_redo import CUT
 from tests.support.memory.stack import open_memory_world
 from tests.support.results import block
@@ -22,8 +23,8 @@ FAILED = {"status": "failed", "text": "", "reasons": [{"code": "corrupt_file", "
 
 
 @pytest.fixture
-def world(monkeypatch):
-    with open_memory_world(CONFIG, None, Workers(0, 0)) as world:
+def world(monkeypatch, request):
+    with open_memory_world(getattr(request, "param", CONFIG), None, Workers(0, 0)) as world:
         world.while_waiting = []
 
         def sleep(_):
@@ -137,6 +138,26 @@ def test_a_paused_model_does_not_hold_a_call(world):
     world.workers.crash = True
     answer = ocr(world, file_of(1))
     assert (answer.status_code, answer.json()["code"]) == (503, "paused")
+
+
+@pytest.mark.parametrize("world", [parse_config({"models": MODELS})], indirect=True)
+def test_a_paused_fallback_does_not_hold_a_call(world):
+    def cut_and_crash(_):
+        world.workers.crash = True
+        return CUT
+
+    world.workers.more_for = cut_and_crash
+    answer = ocr(world, file_of(1))
+    assert (answer.status_code, answer.json()["code"], "chandra" in answer.json()["message"]) == (503, "paused", True)
+
+
+@pytest.mark.parametrize(("reason", "status"), [("page_timeout", "ok"), ("cut_off", "truncated")])
+def test_a_short_page_is_later_read_afresh_only_if_its_cause_may_pass(world, reason, status):
+    world.workers.more = CUT | {"reasons": [{"code": reason, "message": "It is short."}]}
+    assert ocr(world, file_of(1)).json()["pages"][0]["pagefleet"]["status"] == "truncated"
+    world.workers.more = {}
+    world.run(1000, step=500)
+    assert ocr(world, file_of(1)).json()["pages"][0]["pagefleet"]["status"] == status
 
 
 def test_margins_and_blocks_are_given_as_asked(world):

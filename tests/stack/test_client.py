@@ -53,4 +53,4 @@ def test_the_jobs_commands(stack, server, tmp_path):
     assert f"results/{job}/document.txt" in run("download", job)
     assert (tmp_path / f"results/{job}/document.txt").read_text() == "Read\n"
     run("delete", job)
-    run("show", job, status=2)
+    run("show", job, status=1)

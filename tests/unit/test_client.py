@@ -1,7 +1,10 @@
 """`pagefleet.Client` against a server that loses answers, fails and stalls."""
 
 import json
+import os
 import signal
+import subprocess
+import sys
 import threading
 import tracemalloc
 from contextlib import closing
@@ -13,7 +16,7 @@ from werkzeug.wrappers import Response
 from devstack.loopback import LoopbackServer
 from pagefleet import ApiError, Client, UsageError, WaitTimeoutError
 from pagefleet.options import OptionArguments, Options
-from tests.support.commands import eventually, free_port, running
+from tests.support.commands import eventually, free_port, pagefleet, running
 from tests.support.results import result_of
 
 ID = "a" * 32
@@ -22,6 +25,7 @@ ID = "a" * 32
 class Server:
     def __init__(self):
         self.seen, self.statuses, self.job, self.uploaded = [], [], {}, []
+        self.batches = []
         self.release = threading.Event()
         self.release.set()
 
@@ -37,11 +41,13 @@ class Server:
     def _reply(self, request):
         job = {"id": ID, "name": "a", "status": "running", "created_at": "2026-01-01T00:00:00Z", **self.job}
         job |= {"settings": result_of().settings.model_dump(), "pages": {"total": 1, "done": 0, "by_status": {}}}
+        if request.path.startswith("/v1/batches"):
+            return self.batches.pop(0)
         if request.path == "/v1/models":
             return {"data": [{"id": "m", "engine": "paddle", "default": True, "max_model_len": None}]}
         if request.path == "/v1/jobs" and request.method == "GET":
             return {"jobs": [job] * 2, "next_cursor": None if request.args["cursor"] else ID}
-        return job | {"upload": {"url": f"{request.host_url}upload", "fields": {}}}
+        return job | {"upload": {"url": f"{request.host_url}upload", "fields": {}, "max_bytes": 10**9}}
 
 
 @pytest.fixture
@@ -73,6 +79,15 @@ def test_each_try_has_one_key_and_the_whole_file_in_little_memory_and_s3_gets_no
     assert len({headers["Idempotency-Key"] for _, _, headers, _ in server.seen[:3]}) == 1
     assert ["Authorization" in headers for _, _, headers, _ in server.seen] == [True] * 3 + [False] * 2
     assert [size // 1000 for size in server.uploaded] == [100_000] * 2
+
+
+@pytest.mark.parametrize(("key", "then"), [(None, ["DELETE"]), ("mine", [])])
+def test_too_large_a_file_is_not_sent_and_leaves_only_a_job_that_a_key_can_finish(client, server, tmp_path, key, then):
+    with (tmp_path / "a").open("wb") as file:
+        file.truncate(10**9 + 1)
+    with pytest.raises(ApiError, match="takes 1,000,000,000 bytes"):
+        client.submit(tmp_path / "a", idempotency_key=key)
+    assert [method for method, *_ in server.seen] == ["POST", *then]
 
 
 def test_retries_end_and_a_refusal_is_not_tried_again(client, server):
@@ -110,6 +125,7 @@ def test_the_list_follows_its_pages(client):
     [
         (lambda client: client.submit("missing.pdf"), "does not exist"),
         (lambda client: client.submit(__file__, page="1"), "did you mean 'pages'"),
+        (lambda client: client.submit("s3://scans/a", name="b"), "`name` is for an upload"),
         (lambda client: client.cancel("../batches"), "no job's id"),
         (lambda client: client.wait(ID, timeout=float("nan")), "timeout"),
     ],
@@ -135,3 +151,40 @@ def test_ctrl_c_ends_an_upload_or_a_wait_and_says_what_goes_on(server, tmp_path,
         said = process.communicate(timeout=30)[1].splitlines()
     assert (process.returncode, len(said)) == (130, 2)
     assert said[1].startswith("Interrupted. Jobs that were sent go on")
+
+
+def command(server, folder, *arguments):
+    return pagefleet(*arguments, "--api", server.url, cwd=folder, env={"PAGEFLEET_API_KEY": "key"})
+
+
+@pytest.mark.parametrize("action", ["cancel", "wait"])
+def test_a_job_that_is_refused_is_named_and_stops_no_other(server, tmp_path, action):
+    ids, server.statuses, server.job = [letter * 32 for letter in "abc"], [None, 404], {"status": "complete"}
+    done = command(server, tmp_path, "jobs", action, *ids)
+    assert [path.split("/")[3] for _, path, _, _ in server.seen] == ids
+    assert (done.returncode, done.stderr.split()) == (1, [f"{ids[1]}:", "not_found:"])
+
+
+def test_a_mistyped_id_stops_the_command_before_it_acts(server, tmp_path):
+    assert (command(server, tmp_path, "jobs", "delete", ID, "b").returncode, server.seen) == (2, [])
+
+
+def test_a_batch_is_watched_through_more_failures_than_one_request_is_tried(server, tmp_path):
+    batch = {"id": ID, "source": "s3://a/", "out": "s3://b/", "run": 1, "started_at": "2026-01-01T00:00:00Z"}
+    batch |= {"files_total": 0, "files": {}, "files_unchanged": 0, "pages_done": 0, "pages_per_second": 0}
+    batch |= {"seconds_left": None, "spent_usd": 0, "budget_usd": None}
+    server.statuses, server.batches = [None, *[503] * 6], [batch | {"status": one} for one in ("running", "complete")]
+    done = command(server, tmp_path, "batch", "watch", ID)
+    assert (done.returncode, server.batches) == (0, []), done.stderr
+
+
+@pytest.mark.parametrize("hard", [128, 4096])
+def test_many_files_wait_within_a_low_limit_on_open_files(server, tmp_path, hard):
+    for number in range(80):
+        (tmp_path / f"{number}.png").write_bytes(b"x")
+    limited = f"import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (128, min({hard}, r.getrlimit(r.RLIMIT_NOFILE)[1])))"
+    program = [sys.executable, "-c", f"{limited}; from pagefleet.cli.app import main; main()"]
+    arguments = ["ocr", ".", "--api", server.url, "--timeout", "1"]
+    environment = os.environ | {"PAGEFLEET_API_KEY": "key"}
+    done = subprocess.run([*program, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (len(server.uploaded), "open files" in done.stderr) == (80, False), done.stderr
