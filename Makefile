@@ -109,7 +109,7 @@ lock: .venv/stack-installed
 	@touch $@
 
 .venv/stack-installed: requirements/stack.txt pyproject.toml | .venv/created
-	@echo "Installing the pipeline into .venv..." >&2
+	@echo "Installing the pipeline into .venv, which takes a few minutes..." >&2
 	@$(PIP) --no-deps -r requirements/stack.txt
 	@$(PIP) --no-deps --no-build-isolation --editable .
 	@touch $@

@@ -18,6 +18,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.env_file and not arguments.env_file.parent.is_dir():
         parser.error(f"--env-file: there is no folder {arguments.env_file.parent}")
+    if arguments.env_file:
+        arguments.env_file.unlink(missing_ok=True)  # An earlier run's would pass for this one's.
     with contextlib.suppress(KeyboardInterrupt), launch(arguments.config, arguments.boot_seconds) as stack:
         lines = "".join(f"{name}={value}\n" for name, value in stack.environment().items())
         if arguments.env_file:

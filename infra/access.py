@@ -138,7 +138,7 @@ ACCESS = {
     ),
     "webhooks": Access(items={}, signs_webhooks=True),
     "mistral": Access(
-        items={"GetItem": ["job", "key", "fleet", "call"], "PutItem": ["job"], "UpdateItem": ["job", "lease", "call"]},
+        items={"GetItem": ["job", "key", "fleet", "call"], "PutItem": ["job"], "UpdateItem": ["job", "call"]},
         documents={GET: [JOB_RESULTS]},
         work={GET: [UPLOADS, MISTRAL_FILES], PUT: [UPLOADS, MISTRAL_FILES], DELETE: [MISTRAL_FILES]},
     ),

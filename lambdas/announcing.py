@@ -18,7 +18,7 @@ from pagefleet.exports import RESULT_FILE
 def announce_job(services: Services, job_id: str) -> None:
     job = services.jobs.get(job_id)
     # While its redo runs it does not show as finished, and that redo's end is announced.
-    if job is None or job.unannounced is None or job.deleted_at or services.jobs.running_redo(job):
+    if job is None or job.unannounced is None or services.jobs.running_redo(job):
         return
     # A redo is finished, and not erased, only when the sweep has given it up.
     subject = services.jobs.get(job.redo_of) if job.redo_of else job

@@ -6,16 +6,23 @@ The names in `__all__` are the public Python interface. Every other module is in
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
-from pagefleet.results import Block, DocumentResult, PageResult, Reason, Settings, Summary, TextLine
-
 if TYPE_CHECKING:
     from pagefleet.client import Client
+    from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
     from pagefleet.jobs import JobView
+    from pagefleet.results import Block, DocumentResult, PageResult, Reason, Settings, Summary, TextLine
     from pagefleet.run.one_file import read
 else:
-    # On first use: the Lambdas and every child process import this package, and have no use for these.
-    _MODULES = {"Client": "client", "JobView": "jobs", "read": "run.one_file"}
+    # On first use: the command, the Lambdas and every child process import this package before anything else.
+    _MODULES = {
+        "Client": "client",
+        "JobView": "jobs",
+        "read": "run.one_file",
+        **dict.fromkeys(("ApiError", "PagefleetError", "UsageError", "WaitTimeoutError"), "errors"),
+        **dict.fromkeys(
+            ("Block", "DocumentResult", "PageResult", "Reason", "Settings", "Summary", "TextLine"), "results"
+        ),
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

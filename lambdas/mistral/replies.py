@@ -16,7 +16,7 @@ from pagefleet.exports import RESULT_FILE
 from pagefleet.exports.markdown import block_markdown, blocks_markdown
 from pagefleet.exports.material import blocks_of
 from pagefleet.jobs import RESULT_REPLACED
-from pagefleet.results import Block, PageResult
+from pagefleet.results import Block, PageResult, Reason
 from pagefleet.spool import temporary_spool
 from pagefleet.stored import load_result
 
@@ -35,6 +35,11 @@ _BLOCK_TYPES = {
     "Table": "table",
     "Bibliography": "references",
 }
+# The job's own messages count pages from 1, and name options that this API lacks.
+_IN_THIS_APIS_TERMS = {
+    "pages_out_of_range": "The file has none of `pages`, which count from 0.",
+    "password_required": "The PDF is encrypted. Send it unlocked, or with its password to /v1/jobs of the main API.",
+}
 Json = dict[str, Any]
 
 
@@ -48,7 +53,8 @@ class OcrReply(BaseModel):
 
 def ocr_reply(services: Services, job: Job, request: OcrRequest) -> OcrReply:
     if job.error or job.status == "cancelled":
-        why = f"{job.error.code}: {job.error.message}" if job.error else "It was cancelled."
+        error = job.error or Reason(code="cancelled", message="It was cancelled.")
+        why = f"{error.code}: {_IN_THIS_APIS_TERMS.get(error.code, error.message)}"
         raise PagefleetError("document_failed", f"The job {job.id} has no text. {why}")
     result = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
     if result is None:

@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from pagefleet.options import Options
-from pagefleet.page_ranges import format_ranges
+from pagefleet.page_ranges import format_ranges, parse_ranges
 from pagefleet.validation import StrictModel
 
 _NOT_HONOURED = {
@@ -59,6 +59,17 @@ class OcrRequest(StrictModel):
     table_format: Any = None
     confidence_scores_granularity: Any = None
 
+    @field_validator("pages", mode="wrap")
+    @classmethod
+    def _check_pages(cls, given: object, check_type: ValidatorFunctionWrapHandler) -> object:
+        """Our own messages would quote numbers that the caller never sent."""
+        try:
+            if (pages := check_type(given)) is not None:
+                parse_ranges(_from_1(pages))
+        except ValueError:
+            raise ValueError('give numbers from 0, as a list or like "0,2-4"') from None
+        return pages
+
     @model_validator(mode="after")
     def _refuse_what_is_not_honoured(self) -> Self:
         refused = {name: why for name, why in _NOT_HONOURED.items() if getattr(self, name) is not None}
@@ -71,8 +82,10 @@ class OcrRequest(StrictModel):
     def options(self) -> Options:
         """Mistral's own models' names stand for the default one, and its pages count from 0."""
         model = None if not self.model or self.model.startswith("mistral-ocr") else self.model
-        if isinstance(self.pages, str):
-            pages: str | None = re.sub(r"\d{1,9}", lambda number: str(int(number[0]) + 1), self.pages)
-        else:
-            pages = (self.pages and format_ranges(sorted(number + 1 for number in self.pages))) or None
-        return Options.of({"model": model, "formats": [], "pages": pages})
+        return Options.of({"model": model, "formats": [], "pages": _from_1(self.pages) if self.pages else None})
+
+
+def _from_1(pages: list[int] | str) -> str:
+    if isinstance(pages, str):
+        return re.sub(r"\d{1,9}", lambda number: str(int(number[0]) + 1), pages)
+    return format_ranges(sorted(number + 1 for number in pages))

@@ -1,19 +1,16 @@
 """The job that answers a call. The same file and settings lead to the same job, so a repeated call joins it."""
 
 import hashlib
-import random
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
 
 from lambdas.environment import Services
 from lambdas.ids import derived_id
 from lambdas.ingest import take_content
+from lambdas.mistral.places import place_to_wait
 from lambdas.mistral.uploads import SentFile
 from lambdas.scaling.hindrances import hindrance
 from lambdas.stores.job import Job
-from lambdas.stores.leases import LeaseHeldError
-from pagefleet.deployment import TIMEOUT_SECONDS
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import RESULT_FILE
 from pagefleet.results import Reason, Settings, may_pass
@@ -29,12 +26,13 @@ def finished_job(services: Services, owner: str, file: SentFile, settings: Setti
     job_id, job = _current_job(services, call_id)
     if job and job.finished:
         return job
-    with _place_to_wait(services):
+    assert services.config.mistral
+    with place_to_wait(services.calls, services.config.mistral.waiting_calls, job_id) as check_place:
         new = Job(id=job_id, owner=owner, name=file.name, status="awaiting_upload", settings=settings)
         job = job or services.jobs.create(new)
         if job.status == "awaiting_upload":
             take_content(services, job, file.content)
-        return _wait(services, job)
+        return _wait(services, job, check_place)
 
 
 def _current_job(services: Services, call_id: str) -> tuple[str, Job | None]:
@@ -59,23 +57,7 @@ def _is_stale(services: Services, job: Job) -> bool:
     return result is None or (has_failure and time.time() - result.modified_at > _FAILURE_STANDS_SECONDS)
 
 
-@contextmanager
-def _place_to_wait(services: Services) -> Iterator[None]:
-    """A waiting call holds one of the account's Lambdas, which the pipeline needs to answer it."""
-    assert services.config.mistral
-    places = services.config.mistral.waiting_calls
-    with ExitStack() as held:
-        for number in random.sample(range(places), places):
-            with suppress(LeaseHeldError):
-                held.enter_context(services.leases.hold(f"waiting#{number}", TIMEOUT_SECONDS["mistral"]))
-                break
-        else:
-            message = f"{places} calls are waiting already, which is mistral.waiting_calls. Try again shortly."
-            raise PagefleetError("too_many_waiting", message)
-        yield
-
-
-def _wait(services: Services, job: Job) -> Job:
+def _wait(services: Services, job: Job, check_place: Callable[[], None]) -> Job:
     assert services.config.mistral
     started = time.time()
     goes_on = f"The job {job.id} goes on, and the same call joins it."
@@ -87,6 +69,7 @@ def _wait(services: Services, job: Job) -> Job:
             why = f" {trouble.message}" if trouble else ""
             raise PagefleetError("wait_timed_out", f"The file was not read within {waited:.0f} s.{why} {goes_on}")
         time.sleep(min(0.25 + waited / 20, 2))
+        check_place()
         now = services.jobs.get(job.id)
         if now is None or now.deleted_at:
             raise PagefleetError("document_failed", "The job was deleted while this call waited for it.")

@@ -150,10 +150,10 @@ class Jobs:
 
     def mark_announced(self, job: Job) -> None:
         """A deleted job stays watched until it is erased."""
-        condition = "#unannounced = :since AND attribute_not_exists(#deleted_at)"
-        self._table.update(
-            job_key(job.id), "REMOVE #unannounced, #watched, #check_at", condition, since=job.unannounced
-        )
+        key, same = job_key(job.id), "#unannounced = :since"
+        is_kept = f"{same} AND attribute_not_exists(#deleted_at)"
+        if not self._table.update(key, "REMOVE #unannounced, #watched, #check_at", is_kept, since=job.unannounced):
+            self._table.update(key, "REMOVE #unannounced", same, since=job.unannounced)
 
     def begin_redo(self, job: Job, redo_id: str) -> bool:
         """False if another began, or the job was deleted, since it was read."""

@@ -183,7 +183,7 @@ def doctor(
         raise typer.Exit(0 if Doctor(client, model, timeout, print_lines).examine() else SOME_FAILED)
 
 
-def main() -> None:
+def run() -> None:
     # Only our own warnings: the libraries' are about damage that a page's result already names.
     logging.captureWarnings(True)
     logging.getLogger().addHandler(logging.NullHandler())

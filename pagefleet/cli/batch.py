@@ -8,10 +8,9 @@ import typer
 
 from pagefleet.batches import BatchRedo, BatchRequest, BatchResume, BatchView, Estimate
 from pagefleet.cli import flags
-from pagefleet.cli.exits import SOME_FAILED, exit_status, if_interrupted
+from pagefleet.cli.exits import exit_status, if_interrupted
 from pagefleet.cli.printing import print_json, print_lines, say, words
 from pagefleet.client.operator import Operator
-from pagefleet.client.transport import OutageError
 from pagefleet.validation import StrictModel
 
 app = typer.Typer(no_args_is_help=True, help="Read a whole S3 prefix, with an estimate, a budget and a report.")
@@ -121,17 +120,13 @@ def _act(api: str | None, as_json: bool, path: str, request: StrictModel | None,
 
 
 def _watch(client: Operator, batch_id: str, seconds: int, as_json: bool) -> int:
-    said, goes_on = "", f"The batch goes on. To end it: pagefleet batch cancel {batch_id}"
-    try:
-        with if_interrupted(goes_on):
-            for batch in client.watch_batch(batch_id, seconds):
-                if not batch.estimate and (line := _summary(batch)) != said:
-                    say(said := line)
-                if batch.status != "running":
-                    break
-    except OutageError as error:
-        say(f"pagefleet: {error} {goes_on}")
-        return SOME_FAILED
+    said = ""
+    with if_interrupted(f"The batch goes on. To end it: pagefleet batch cancel {batch_id}"):
+        for batch in client.watch_batch(batch_id, seconds):
+            if not batch.estimate and (line := _summary(batch)) != said:
+                say(said := line)
+            if batch.status != "running":
+                break
     if as_json:
         print_json(batch)
     elif batch.estimate:

@@ -80,7 +80,7 @@ def wait(jobs: Ids, timeout: flags.Timeout = flags.DAY, api: flags.Api = None, a
             say(f"{job_id} was not done within --timeout. It goes on.")
             job = client.job(job_id)
         _show(job, as_json)
-        statuses.append("failed" if job.export_errors else job.status)
+        statuses.append("failed" if job.export_errors or job.redo_error else job.status)
 
     with if_interrupted(JOBS_GO_ON):
         _for_each(api, jobs, wait_for)

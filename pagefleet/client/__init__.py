@@ -95,7 +95,7 @@ class Client:
         self, job: JobView | str, *, timeout: float = 3600, on_poll: Callable[[JobView], object] | None = None
     ) -> JobView:
         """The job, once it has finished. After `timeout` seconds this raises WaitTimeoutError, and the job goes on."""
-        if not timeout >= 0:
+        if not (isinstance(timeout, int | float) and timeout >= 0):
             raise UsageError("invalid_options", "`timeout` must be a number of seconds, from 0.")
         for seen in self._poll(JobView, _path_of(job), timeout, has_answered=isinstance(job, JobView)):
             if on_poll:
@@ -163,9 +163,13 @@ class Client:
             try:
                 seconds = min(max(deadline - time.monotonic(), 2), REQUEST_SECONDS)
                 seen = self._transport.get_once(reply, path, seconds)
-            except OutageError:
+            except OutageError as error:
                 # If it has never answered, the address may simply be wrong.
                 if time.monotonic() > min(deadline, answered + (_LONGEST_OUTAGE_SECONDS if has_answered else 10)):
+                    if has_answered:
+                        raise OutageError(
+                            error.code, "The deployment has stopped answering. Its work goes on."
+                        ) from error
                     raise
             else:
                 has_answered, answered = True, time.monotonic()

@@ -156,6 +156,17 @@ def test_an_event_that_eventbridge_refuses_is_sent_later(world):
     assert {event["data"]["job_id"] for event in world.stack.events.told} == {job}
 
 
+def test_a_job_that_is_deleted_before_its_event_is_out_is_still_told_and_once(world, receiver):
+    world.stack.events.refuses = True
+    world.finish(job := world.send(1))
+    world.stack.errors.clear()
+    world.stack.events.refuses = False
+    world.request("DELETE", f"/v1/jobs/{job}")
+    promise.run_to_rest(world)
+    assert (len(world.stack.events.told), receiver.paths()) == (1, {"/all": 1})
+    promise.check_erased(world.stack, job)
+
+
 def test_a_death_after_any_write_loses_no_event_and_repeats_one_only_under_its_id(receiver):
     for write in range(1, 100):
         receiver.posts.clear()

@@ -9,6 +9,7 @@ from aws_lambda_powertools.event_handler.api_gateway import BaseRouter
 
 from lambdas.mistral import replies, waiting
 from lambdas.stores.api_keys import ApiKeys
+from lambdas.stores.calls import Calls, Waiter
 from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
 from tests.faults import promise
@@ -96,6 +97,35 @@ def test_past_the_cap_a_call_gets_503_and_starts_nothing_but_a_finished_one_is_a
     assert ocr(world, file_of(1, 3)).status_code == 200
 
 
+@pytest.mark.parametrize(
+    ("files", "seconds", "statuses"),
+    [
+        ((0, 0, 0), 40, [503, 200, 200]),
+        ((0, 0, 1), 40, [503, 200, 200]),
+        ((1, 0, 0), 40, [200, 503, 200]),
+        ((0, 1, 2), 40, [200, 200, 503]),
+        ((0, 0, 0), 0, [200, 200, 503]),
+    ],
+)
+def test_with_no_place_free_a_call_that_was_repeated_gives_up_its_own(world, files, seconds, statuses):
+    def call(turn):
+        world.clock.shift(seconds)
+        answers[turn] = ocr(world, file_of(1, files[turn])).status_code
+
+    answers, world.while_waiting = [None] * 3, [lambda: call(1), lambda: call(2)]
+    world.workers.boot_seconds = 100
+    call(0)
+    assert answers == statuses
+
+
+def test_a_place_whose_function_died_is_free_after_its_timeout(world):
+    calls = Calls(world.stack.table)
+    assert all(calls.seat(place, Waiter("dead", str(place), int(time.time()))) for place in range(2))
+    assert ocr(world, file_of(1)).status_code == 503
+    world.clock.shift(902)
+    assert ocr(world, file_of(1)).status_code == 200
+
+
 def test_a_cap_that_could_starve_the_pipeline_is_refused():
     with pytest.raises(UsageError, match="raise lambda_concurrency"):
         parse_config({"mistral": {"waiting_calls": 3}})
@@ -119,8 +149,8 @@ def test_a_file_with_no_text_is_an_error_that_names_the_cause(world):
     for document, pages, code in [
         (inline(b"no scan"), None, "unsupported_format"),
         (inline(b""), None, "empty_file"),
-        (inline(file_of(1, locked=True).content), None, "password_required"),
-        (inline(file_of(1).content), [5], "pages_out_of_range"),
+        (inline(file_of(1, locked=True).content), None, "password_required: The PDF is encrypted. Send it unlocked"),
+        (inline(file_of(1).content), [1], "pages_out_of_range: The file has none of `pages`, which count from 0"),
         (inline(file_of(1).content), None, "corrupt_file"),
     ]:
         answer = ocr(world, document, pages=pages)
@@ -185,9 +215,11 @@ def test_margins_and_blocks_are_given_as_asked(world):
         ({"document_annotation_format": {}}, "document_annotation_format"),
         ({"confidence_scores_granularity": "word"}, "confidence_scores_granularity"),
         ({"page": [0]}, "did you mean 'pages'"),
-        ({"pages": [-1]}, "pages"),
+        ({"pages": [-1]}, "pages: give numbers from 0"),
         ({"pages": []}, "pages"),
-        ({"pages": "first"}, "pages"),
+        ({"pages": "first"}, 'pages: give numbers from 0, as a list or like "0,2-4"'),
+        ({"pages": "2-0"}, "pages: give numbers from 0"),
+        ({"pages": [True]}, "pages: give numbers from 0"),
         ({"model": "gpt"}, "Unknown model 'gpt'"),
         ({"document": {"document_url": "https://example.com/a.pdf"}}, "none is fetched"),
         ({"document": {"image_url": "data:image/png;base64,!"}}, "data URL"),

@@ -14,7 +14,7 @@ def running(*arguments, cwd, env=None):
     """In a process group of its own, as a shell starts it, and heeding Ctrl-C even if these tests do not."""
     clean = {name: value for name, value in os.environ.items() if not name.startswith("PAGEFLEET_")}
     heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    command = [sys.executable, "-c", f"{heed}; import pagefleet.__main__", *map(str, arguments)]
+    command = [sys.executable, "-c", f"{heed}; from pagefleet.__main__ import main; main()", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=cwd, env=clean | (env or {}), process_group=0, **pipes) as process:
         try:

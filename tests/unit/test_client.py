@@ -112,6 +112,9 @@ def test_a_wait_ends_at_its_deadline_and_outlasts_an_outage(client, server):
     assert len(server.seen) == 1
     server.statuses, server.job = [503, 500], {"status": "complete"}
     assert client.wait(ID, timeout=60).finished
+    seen, server.statuses = client.job(ID), [503]
+    with pytest.raises(ApiError, match="Its work goes on"):
+        client.wait(seen, timeout=0)
     with Client(f"http://127.0.0.1:{free_port()}", "key") as away, pytest.raises(ApiError, match="Check the address"):
         away.wait(ID, timeout=0.1)
 
@@ -126,6 +129,7 @@ def test_the_list_follows_its_pages(client):
         (lambda client: client.submit("missing.pdf"), "does not exist"),
         (lambda client: client.submit(__file__, page="1"), "did you mean 'pages'"),
         (lambda client: client.submit("s3://scans/a", name="b"), "`name` is for an upload"),
+        (lambda client: client.wait(ID, timeout=None), "timeout"),
         (lambda client: client.cancel("../batches"), "no job's id"),
         (lambda client: client.wait(ID, timeout=float("nan")), "timeout"),
     ],
@@ -183,8 +187,19 @@ def test_many_files_wait_within_a_low_limit_on_open_files(server, tmp_path, hard
     for number in range(80):
         (tmp_path / f"{number}.png").write_bytes(b"x")
     limited = f"import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (128, min({hard}, r.getrlimit(r.RLIMIT_NOFILE)[1])))"
-    program = [sys.executable, "-c", f"{limited}; from pagefleet.cli.app import main; main()"]
+    program = [sys.executable, "-c", f"{limited}; from pagefleet.__main__ import main; main()"]
     arguments = ["ocr", ".", "--api", server.url, "--timeout", "1"]
     environment = os.environ | {"PAGEFLEET_API_KEY": "key"}
     done = subprocess.run([*program, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert (len(server.uploaded), "open files" in done.stderr) == (80, False), done.stderr
+
+
+def test_a_wait_for_a_redo_that_failed_exits_with_1(server, tmp_path):
+    server.job = {"status": "complete", "redo_error": {"code": "password_required", "message": "It is locked."}}
+    assert command(server, tmp_path, "jobs", "wait", ID).returncode == 1
+
+
+def test_ctrl_c_during_the_imports_prints_nothing(tmp_path):
+    (tmp_path / "pydantic.py").write_text("raise KeyboardInterrupt")
+    done = pagefleet("--version", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, done.stderr) == (130, "")
