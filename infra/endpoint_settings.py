@@ -4,6 +4,7 @@ from pagefleet.config import Config
 from pagefleet.tasks import (
     BOOT_LIMIT_SECONDS,
     BOOT_LIMIT_VARIABLE,
+    CACHE_VARIABLE,
     IMAGE_VARIABLE,
     WORKER_CONFIG_VARIABLE,
     Deadlines,
@@ -11,7 +12,8 @@ from pagefleet.tasks import (
 )
 
 _LEAST_CUDA = "13.0"  # What the pinned vLLM's torch is built for.
-_DISK_GB = 20
+_DISK_GB = 30  # The image unpacks to about 20.
+_CACHE_FOLDER = "/runpod-volume/pagefleet"  # RunPod mounts a network volume at /runpod-volume.
 _QUEUE_DELAY_SECONDS = 1
 
 
@@ -33,6 +35,7 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
         "disk": _DISK_GB,
         "gpu": {"pools": fleet.gpus, "minCudaVersion": _LEAST_CUDA},
         "dataCenterIds": fleet.data_centers,
+        "networkVolumes": [fleet.network_volume] if fleet.network_volume else [],
         "flashboot": "FLASHBOOT",
         "workers": workers,
         "scaling": scaling,
@@ -41,5 +44,6 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
             WORKER_CONFIG_VARIABLE: WorkerConfig.of(config, name).model_dump_json(exclude_defaults=True),
             BOOT_LIMIT_VARIABLE: str(BOOT_LIMIT_SECONDS),
             IMAGE_VARIABLE: image,
+            **({CACHE_VARIABLE: _CACHE_FOLDER} if fleet.network_volume else {}),
         },
     }

@@ -14,6 +14,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from pagefleet.addresses import check_http_url, is_loopback
 from pagefleet.deployment import CONSUMERS, LEAST_CONCURRENCY, TIMEOUT_SECONDS
 from pagefleet.engines.registry import ENGINES
+from pagefleet.engines.vllm_flags import normalised
 from pagefleet.errors import UsageError
 from pagefleet.events import EventType
 from pagefleet.exports import DEFAULT_FORMATS, FILE_NAMES
@@ -39,6 +40,7 @@ class FleetConfig(StrictModel):
     max_parallel_boots: Positive = 4
     pages_per_worker: Positive = 32
     data_centers: list[Annotated[str, Field(pattern=r"^[A-Z0-9]+(-[A-Z0-9]+)+$")]] = []
+    network_volume: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
     idle_seconds: int | None = Field(None, ge=1, le=3600)
     gather_seconds: int = Field(0, ge=0, le=86_400)
     usd_per_hour: Annotated[float, Field(gt=0, le=1000)] | None = None
@@ -70,6 +72,7 @@ class ModelConfig(StrictModel):
     server: Annotated[str, AfterValidator(check_http_url)] | None = None
     weights: str | None = Field(None, min_length=1)
     revision: str | None = Field(None, min_length=1)
+    vllm_flags: Annotated[list[str], AfterValidator(normalised)] = []
     image: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@-]*$")
     registry: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
     fallback: Name | None = None
@@ -109,6 +112,12 @@ class ModelConfig(StrictModel):
         if self.server and not ENGINES[self.engine].served:
             served = ", ".join(name for name, spec in ENGINES.items() if spec.served)
             raise ValueError(f"the {self.engine} engine takes no server; these do: {served}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_vllm_is_started(self) -> Self:
+        if self.vllm_flags and not ENGINES[self.engine].served:
+            raise ValueError(f"vllm_flags would have no effect, since the {self.engine} engine does not run on vLLM")
         return self
 
 

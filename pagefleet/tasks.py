@@ -9,6 +9,8 @@ from pagefleet.config import Config, ModelConfig
 from pagefleet.results import OpenModel, PageResult, PageStatus, Settings
 
 WORKER_CONFIG_VARIABLE, IMAGE_VARIABLE = "PAGEFLEET_WORKER", "PAGEFLEET_IMAGE"
+# A folder that outlives the worker, for vLLM's compile caches.
+CACHE_VARIABLE = "PAGEFLEET_CACHE"
 # RunPod's own limit on a cold start is 7 minutes, and vLLM has been reported to need 12.
 BOOT_LIMIT_VARIABLE, BOOT_LIMIT_SECONDS = "RUNPOD_INIT_TIMEOUT", 900
 # A worker's URLs are signed with these, so what it has written once cannot be changed after it was checked.

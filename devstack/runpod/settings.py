@@ -47,6 +47,7 @@ class EndpointSettings(_Part):
     disk: int = Field(20, ge=1)
     env: dict[str, str] = {}
     data_center_ids: list[str] = []
+    network_volumes: list[str] = []
     flashboot: Literal["OFF", "FLASHBOOT", "PRIORITY_FLASHBOOT"] = "OFF"
     timeout: int = 300_000
 

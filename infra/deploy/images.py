@@ -110,7 +110,7 @@ class Images:
 
 def _only_model(name: str, model: ModelConfig) -> str:
     """The image goes to other people's machines, so it gets none of the rest of the file."""
-    fields = model.model_dump(include={"engine", "ctx", "weights", "revision"}, exclude_none=True)
+    fields = model.model_dump(include={"engine", "ctx", "weights", "revision", "vllm_flags"}, exclude_defaults=True)
     if model.server:  # It only tells the build to bake no weights. The endpoint gives the real address.
         fields["server"] = "http://127.0.0.1"
     lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]

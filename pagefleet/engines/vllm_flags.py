@@ -1,0 +1,46 @@
+"""A model's `vllm_flags`: checking them, and laying them over the worker's own."""
+
+import re
+from collections.abc import Sequence
+
+_FLAG = re.compile(r"(--?[A-Za-z][\w.-]*)(?:(?:\s*=\s*|\s+)(.*))?", re.DOTALL)
+_ON_LOOPBACK = "the worker serves on loopback, for itself alone"
+_RESERVED = {
+    "model": "set the model's `weights`",
+    "revision": "set the model's `revision`",
+    "max-model-len": "set the model's `ctx`",
+    "served-model-name": "the worker finds the model by its own name for it",
+    **dict.fromkeys(("host", "port", "uds", "api-key", "ssl-keyfile", "ssl-certfile"), _ON_LOOPBACK),
+}
+
+
+def name_of(flag: str) -> str:
+    """vLLM takes `--a_b` for `--a-b`, and `--no-a-b` switches the same thing off."""
+    return flag.partition("=")[0].lstrip("-").replace("_", "-").removeprefix("no-")
+
+
+def normalised(typed: list[str]) -> list[str]:
+    """Each flag as `--name` or `--name=value`. The value may also follow a space, or be the next item."""
+    flags: list[str] = []
+    for item in map(str.strip, typed):
+        if match := _FLAG.fullmatch(item):
+            flags.append(match[1] if match[2] is None else f"{match[1]}={match[2]}")
+        elif flags and "=" not in flags[-1] and re.match(r"[^-–—]|-\d", item):
+            flags[-1] += f"={item}"
+        else:
+            raise ValueError(f'{item!r} is not a flag; write each as "--name" or "--name=value"')
+    flags = [re.sub(r"^([^=]+)='(.*)'$", r"\1=\2", flag) for flag in flags]  # A shell's quotes, copied along.
+    names = list(map(name_of, flags))
+    for name, flag in zip(names, flags, strict=True):
+        if name in _RESERVED:
+            raise ValueError(f"--{name} cannot be changed here: {_RESERVED[name]}")
+        if names.count(name) > 1:
+            raise ValueError(f"--{name} is given twice")
+        if re.search(r"[=\s]--[a-z]", flag):
+            raise ValueError(f"{flag!r} holds several flags; give each its own item of the list")
+    return flags
+
+
+def overlaid(*layers: Sequence[str]) -> list[str]:
+    """A flag of a later layer replaces the one of the same name in an earlier layer."""
+    return list({name_of(flag): flag for layer in layers for flag in layer}.values())
