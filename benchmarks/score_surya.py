@@ -17,7 +17,7 @@ from pathlib import Path
 
 from rapidfuzz.distance import Levenshtein
 
-from handler.image.bake import download_weights
+from handler.image.weights import COMMIT_FILE, download
 from pagefleet.config import Limits, ModelConfig
 from pagefleet.documents import open_document
 from pagefleet.errors import PagefleetError
@@ -48,7 +48,8 @@ def served_model(weights: Path | None) -> Iterator[dict[str, object]]:
     if weights is None:
         name = ModelConfig(engine="surya").weights_source if has_gpu else settings.SURYA_GGUF_REPO
         weights = _WEIGHTS / name
-        print(f"{name} at {download_weights(name, None, weights)}")
+        download(weights, name, None)
+        print(f"{name} at {(weights / COMMIT_FILE).read_text()}")
     if shutil.which(program) is None:
         sys.exit(f"{program} is not on PATH.")
     model = {"engine": "surya", "ctx": _CTX, "page_seconds": _PAGE_SECONDS, "weights": str(weights.resolve())}

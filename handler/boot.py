@@ -3,15 +3,19 @@
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 import httpx
 import psutil
 
 from handler.background import running_beside
+from handler.compile_cache import CompileCache
 from handler.job import Worker
 from handler.load import ServerLoad
 from handler.settings import WorkerSettings
 from handler.vllm import Vllm, run_vllm
+from handler.vllm_command import serve_arguments
+from pagefleet.config import ModelConfig
 from pagefleet.engines.base import ServerTerms
 from pagefleet.engines.registry import ENGINES
 from pagefleet.errors import ServerDeadError, ServerError
@@ -35,27 +39,41 @@ async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> Async
     ready_by = started + _SHARE_OF_BOOT_LIMIT * settings.boot_limit_seconds
     async with AsyncExitStack() as stack:
         vllm: Vllm | None = None
+        cache: CompileCache | None = None
+        terms = ServerTerms(ready_by, _SERVER_AWAY_SECONDS)
         if spec.served and not model.server:
-            vllm = await stack.enter_async_context(run_vllm(model))
+            cache = await _restored_cache(settings, model)
+            vllm = await stack.enter_async_context(run_vllm(model, cache.environment if cache else {}))
             model = model.model_copy(update={"server": vllm.url})
-        terms = ServerTerms(ready_by, _SERVER_AWAY_SECONDS, vllm.why_dead if vllm else lambda: None)
+            terms = replace(terms, why_dead=vllm.why_dead, explain_dead_engine=vllm.explain_dead_engine)
         size = pool_size(model.fleet.pages_held, spec.process_megabytes, on_gpu=not spec.served)
         pool = await stack.enter_async_context(ProcessPool(size))
         try:
             reader = await stack.enter_async_context(open_reader(model, pool, terms))
         except ServerError as error:
+            if cache:
+                await cache.discard()
             if vllm is None or isinstance(error, ServerDeadError):
                 raise
-            message = (
-                f"vLLM was not ready before RunPod's limit of {settings.boot_limit_seconds} s. {vllm.last_words()}"
-            )
+            message = f"vLLM was not ready before RunPod's limit of {settings.boot_limit_seconds} s. {vllm.log.cause()}"
             raise ServerError(error.code, message) from None
         if vllm:
             vllm.on_exit = retire
+            vllm.log.begin_serving()
+        if cache:
+            await stack.enter_async_context(running_beside(cache.save()))
         http = await stack.enter_async_context(async_client(None, httpx.Timeout(30)))
         load = await stack.enter_async_context(_watching_load(model.server)) if model.server else None
         identity = settings.identity | {"worker_boot_seconds": round(time.time() - started, 1)}
         yield Worker(settings.config, identity, retire, reader, http, load)
+
+
+async def _restored_cache(settings: WorkerSettings, model: ModelConfig) -> CompileCache | None:
+    if settings.cache_folder is None:
+        return None
+    cache = CompileCache(settings.cache_folder, [str(settings.identity["worker_image"]), *serve_arguments(model, 0)])
+    await cache.restore()
+    return cache
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from pagefleet.errors import UsageError
-from pagefleet.tasks import BOOT_LIMIT_VARIABLE, IMAGE_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
+from pagefleet.tasks import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, IMAGE_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
 from pagefleet.validation import describe
 
 logger = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ class WorkerSettings:
     baked: Baked | None
     boot_limit_seconds: int
     identity: dict[str, object]
+    cache_folder: Path | None
 
 
 def read_settings(environment: Mapping[str, str]) -> WorkerSettings:
@@ -57,7 +58,9 @@ def read_settings(environment: Mapping[str, str]) -> WorkerSettings:
         "worker_config": config.model.config_id,
         "model_revision": baked.revision if baked and not config.model.server else None,
     }
-    return WorkerSettings(config, baked, int(limit) if limit.isdecimal() else _RUNPODS_BOOT_LIMIT, identity)
+    boot_limit = int(limit) if limit.isdecimal() else _RUNPODS_BOOT_LIMIT
+    cache = environment.get(CACHE_VARIABLE)
+    return WorkerSettings(config, baked, boot_limit, identity, Path(cache) if cache else None)
 
 
 def _parse(model: type[T], text: str, origin: str) -> T:

@@ -1,66 +1,48 @@
-"""vLLM as a child process on loopback: its command line, its output and its end."""
+"""vLLM as a child process on loopback: starting it, watching it and ending it."""
 
 import asyncio
 import contextlib
 import logging
-import os
 import re
 import shlex
 import socket
 import sys
-from collections.abc import AsyncIterator, Callable
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable, Mapping
 
 import psutil
 
 from handler.background import running_beside
+from handler.vllm_command import serve_arguments, serve_environment
+from handler.vllm_log import VllmLog
 from pagefleet.config import ModelConfig
-from pagefleet.engines.registry import ENGINES
 from pagefleet.errors import UsageError
 
 logger = logging.getLogger(__name__)
 
 _STOPPING_SECONDS = 10
-_ERROR_LINE = re.compile(r"\w*(Error|Exception|error): ")
-
-
-def serve_arguments(model: ModelConfig, port: int) -> list[str]:
-    """What follows `vllm serve`."""
-    served, slots = ENGINES[model.engine].served, model.fleet.pages_per_worker
-    assert served
-    assert model.ctx
-    return [
-        model.weights_source,
-        *([f"--revision={model.revision}"] if model.revision else []),
-        f"--served-model-name={served.weights}",
-        "--host=127.0.0.1",
-        f"--port={port}",
-        f"--max-model-len={model.ctx}",
-        f"--max-num-seqs={slots}",
-        f"--max-num-batched-tokens={8192 if slots <= 32 else 16384}",
-        "--gpu-memory-utilization=0.85",
-        '--limit-mm-per-prompt={"video":0}',  # Profiling a video would take about 9 GB at start-up.
-        "--disable-uvicorn-access-log",
-        *served.vllm_flags,
-    ]
+_LOG_LAG_SECONDS = 3
 
 
 class Vllm:
     def __init__(self, process: asyncio.subprocess.Process, port: int) -> None:
         self.url = f"http://127.0.0.1:{port}/v1"
         self.on_exit: Callable[[str], None] = lambda _: None
+        self.log = VllmLog()
         self._process = process
         self._family: set[psutil.Process] = set()
-        self._first_error = self._last_line = ""
         self._exited = False
+        self._cause_is_known = asyncio.Event()
 
     def why_dead(self) -> str | None:
-        return f"vLLM exited with status {self._process.returncode}. {self.last_words()}" if self._exited else None
+        if self.log.engine_is_dead:
+            return f"vLLM's engine died. {self.log.cause()}"
+        return f"vLLM exited with status {self._process.returncode}. {self.log.cause()}" if self._exited else None
 
-    def last_words(self) -> str:
-        """The first error is the cause: later ones only say that the engine failed."""
-        first_error = f"Its first error: {self._first_error} " if self._first_error else ""
-        return f"{first_error}Its last line: {self._last_line or 'none'}"
+    async def explain_dead_engine(self) -> str:
+        """A request may learn of the crash before the output that explains it has been read."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._cause_is_known.wait(), _LOG_LAG_SECONDS)
+        return self.why_dead() or f"vLLM's engine died. {self.log.cause()}"
 
     async def watch(self) -> None:
         relay = asyncio.create_task(self._relay_output())
@@ -73,6 +55,7 @@ class Vllm:
         finally:
             relay.cancel()
         self._exited = True
+        self._cause_is_known.set()
         self.on_exit(self.why_dead() or "")
 
     async def _relay_output(self) -> None:
@@ -81,11 +64,11 @@ class Vllm:
         while data := await self._process.stdout.read(65_536):
             text = data.decode(errors="replace")
             sys.stderr.write(text)
-            *lines, rest = re.split("[\r\n]", rest[-2000:] + text)
-            for line in filter(None, map(str.strip, lines)):
-                self._last_line = line[-500:]
-                if not self._first_error and _ERROR_LINE.search(line):
-                    self._first_error = self._last_line
+            *lines, rest = re.split("[\r\n]", rest[:2000] + text)
+            for line in lines:
+                self.log.add(line)
+            if self.log.engine_is_dead:
+                self._cause_is_known.set()
 
     def _note_family(self) -> None:
         with contextlib.suppress(psutil.Error):
@@ -105,7 +88,7 @@ class Vllm:
 
 
 @contextlib.asynccontextmanager
-async def run_vllm(model: ModelConfig) -> AsyncIterator[Vllm]:
+async def run_vllm(model: ModelConfig, variables: Mapping[str, str]) -> AsyncIterator[Vllm]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -114,7 +97,7 @@ async def run_vllm(model: ModelConfig) -> AsyncIterator[Vllm]:
     try:
         process = await asyncio.create_subprocess_exec(
             *command,
-            env=_environment(model),
+            env=serve_environment(model) | dict(variables),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
@@ -128,11 +111,3 @@ async def run_vllm(model: ModelConfig) -> AsyncIterator[Vllm]:
             yield vllm
     finally:
         await vllm.stop()
-
-
-def _environment(model: ModelConfig) -> dict[str, str]:
-    """vLLM has a Python of its own, needs no key of RunPod's, and must not report its use."""
-    ours = ("RUNPOD_", "PAGEFLEET_", "PYTHONPATH")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-    offline = {"HF_HUB_OFFLINE": "1"} if Path(model.weights_source).is_dir() else {}
-    return environment | offline | {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}

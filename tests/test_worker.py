@@ -45,6 +45,7 @@ def test_vllm_gets_the_models_ctx_and_the_baked_weights_and_ends_with_the_worker
     baked = Baked(config=worker_config(ctx=5000), weights_folder=write_vocabulary(tmp_path / "weights"), revision="abc")
     (tmp_path / "baked.json").write_text(baked.model_dump_json())
     env = {"PATH": path_with_vllm(tmp_path, "damage"), "PAGEFLEET_BAKED": str(tmp_path / "baked.json")}
+    env |= {"PAGEFLEET_CACHE": str(tmp_path / "volume")}
     with one_worker(surya({"ctx": 32768}, ctx=9000), tmp_path, env) as fleet:
         assert ended(fleet, fleet.submit(PAGE))["output"] == {"page": 1, "status": "ok"}
         assert "invalid_task" in ended(fleet, fleet.endpoint.jobs.submit({"page": 0}, {})["id"])["error"]
@@ -60,6 +61,7 @@ def test_vllm_gets_the_models_ctx_and_the_baked_weights_and_ends_with_the_worker
     assert start["arguments"][:2] == ["serve", str(tmp_path / "weights")]
     assert {"--max-model-len=9000", "--host=127.0.0.1"} <= set(start["arguments"])
     assert "RUNPOD_AI_API_KEY" not in start["environment"]
+    assert {"MALLOC_MMAP_MAX_", "VLLM_CACHE_ROOT", "TRITON_CACHE_DIR"} <= set(start["environment"])
     for line in (
         "ctx is 9000, which wins over the general 32768",
         "ctx, 9000, wins over the image's 5000",
@@ -79,6 +81,14 @@ def test_when_vllm_exits_the_page_is_handed_back_and_the_worker_retires(tmp_path
         os.kill(starts(tmp_path)[1]["pid"], signal.SIGKILL)
         assert idle.process.wait(60) == 1
     assert logs(tmp_path).count("The worker retires") == 2
+
+
+def test_a_dead_engine_is_reported_with_its_error_and_no_advice_to_restart_it(tmp_path):
+    with one_worker(surya(), tmp_path, {"PATH": path_with_vllm(tmp_path, "kill-engine")}) as fleet:
+        error = ended(fleet, fleet.submit(PAGE))["error"]
+    assert error == (
+        "server_died: vLLM's engine died. Its first error: torch.AcceleratorError: CUDA error: an illegal memory access"
+    )
 
 
 def test_an_expired_url_is_the_fleets_trouble_and_is_not_shown(tmp_path):

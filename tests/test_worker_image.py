@@ -4,9 +4,7 @@ import hashlib
 import json
 import os
 import re
-import shlex
 import shutil
-import subprocess
 import sys
 from contextlib import closing
 
@@ -16,9 +14,9 @@ from werkzeug.wrappers import Response
 from devstack.loopback import LoopbackServer
 from handler.settings import read_settings
 from pagefleet.engines.registry import ENGINES
+from tests.support.dockerfile import DOCKERFILE, Build
 from tests.support.files import CHECKOUT
 
-DOCKERFILE = (CHECKOUT / "Dockerfile.worker").read_text()
 COMMIT = "5" * 40
 FILES = {"tokenizer.json": b"{}", "model.safetensors": b"weights"}
 CONFIG = """
@@ -28,6 +26,7 @@ models.absent = { engine = "surya", weights = "maker/model", revision = "v9" }
 models.small = { engine = "paddle" }
 models.chandra = { engine = "chandra", weights = "maker/model", revision = "v1" }
 models.olmocr = { engine = "olmocr", weights = "maker/model", revision = "v1" }
+models.granite = { engine = "granite", weights = "maker/model", revision = "v1" }
 models.doctr = { engine = "doctr" }
 """
 VLLM_ENVIRONMENT = {
@@ -68,40 +67,39 @@ def hub(request):
 
 
 @pytest.fixture
-def build(tmp_path):
-    """Copies what the Dockerfile copies, and runs its last step as it is written there."""
-    image = tmp_path / "image"
-    image.mkdir()
-    for source, target in re.findall(r"^COPY (\S+) (\S+)$", DOCKERFILE, re.MULTILINE):
-        assert f"!{source}\n" in (CHECKOUT / ".dockerignore").read_text()
-        (shutil.copytree if (CHECKOUT / source).is_dir() else shutil.copy)(CHECKOUT / source, image / target)
-    (image / "pagefleet.toml").write_text(CONFIG)
+def context(tmp_path):
+    """What .dockerignore lets into a build."""
+    for name in re.findall("^!(.*)", (CHECKOUT / ".dockerignore").read_text(), re.MULTILINE):
+        (tmp_path / "context" / name).parent.mkdir(parents=True, exist_ok=True)
+        (shutil.copytree if (CHECKOUT / name).is_dir() else shutil.copy)(CHECKOUT / name, tmp_path / "context" / name)
+    (tmp_path / "context/infra/pagefleet.toml").write_text(CONFIG)
+    return tmp_path / "context"
+
+
+@pytest.fixture
+def build(tmp_path, context):
+    """The base's `python3` has our fake vLLM environment, and prints what uv would have been asked."""
     for name, content in VLLM_ENVIRONMENT.items():
         (tmp_path / "vllm" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "vllm" / name).write_text(content)
+    (tmp_path / "vllm/uv.py").write_text("import sys; print('uv', *sys.argv[1:])")
     python = tmp_path / "python3"
     python.write_text(f'#!/bin/sh\nPYTHONPATH="{tmp_path}/vllm" exec "{sys.executable}" -S "$@"\n')
     python.chmod(0o755)
-    (step,) = re.findall(r"venv/bin/python (-m handler\.image .*)", DOCKERFILE)
 
     with closing(LoopbackServer(hub)) as server:
 
-        def build(model, **env):
-            env |= {
-                "PATH": f"{tmp_path}{os.pathsep}{os.defpath}",
-                "HOME": str(tmp_path),
-                "HF_ENDPOINT": server.url,
-                "HF_HUB_DISABLE_TELEMETRY": "1",
-            }
-            command = [sys.executable, *shlex.split(step.replace("$MODEL", model))]
-            return subprocess.run(command, cwd=image, env=env, capture_output=True, text=True)
+        def build(model, until=None, **env):
+            env |= {"PATH": f"{tmp_path}{os.pathsep}{os.defpath}", "HOME": str(tmp_path), "MODEL": model}
+            env |= {"HF_ENDPOINT": server.url, "HF_HUB_DISABLE_TELEMETRY": "1"}
+            return Build(context, tmp_path / "stages", env, until)
 
         yield build
 
 
 def baked_settings(tmp_path):
     (path,) = re.findall(r"PAGEFLEET_BAKED=/opt/pagefleet/(\S+)", DOCKERFILE)
-    return read_settings({"PAGEFLEET_BAKED": str(tmp_path / "image" / path)})
+    return read_settings({"PAGEFLEET_BAKED": str(tmp_path / "stages/image" / path)})
 
 
 def test_the_argument_picks_the_model_and_bakes_its_weights_and_ctx(build, tmp_path):
@@ -109,7 +107,8 @@ def test_the_argument_picks_the_model_and_bakes_its_weights_and_ctx(build, tmp_p
     assert done.returncode == 0, done.stderr
     settings = baked_settings(tmp_path)
     assert (settings.config.model.ctx, settings.baked.revision) == (9000, COMMIT)
-    assert {path.name: path.read_bytes() for path in settings.baked.weights_folder.iterdir()} == FILES
+    baked = {path.name: path.read_bytes() for path in settings.baked.weights_folder.iterdir()}
+    assert baked == FILES | {"commit.txt": COMMIT.encode()}
 
 
 def test_an_embedded_engine_needs_no_download(build, tmp_path):
@@ -128,7 +127,7 @@ def test_an_embedded_engine_needs_no_download(build, tmp_path):
 )
 def test_a_fault_fails_the_build_by_name(build, model, env, cause):
     done = build(model, **env)
-    assert done.returncode == 1
+    assert done.returncode != 0
     assert cause in done.stderr.splitlines()[-1]
 
 
@@ -141,7 +140,7 @@ def test_the_image_runs_the_versions_that_the_tests_ran():
     assert f"onnxruntime=={ENGINES['paddle'].image_packages.partition('==')[2]}" in {line.split()[0] for line in worker}
 
 
-@pytest.mark.parametrize("model", ["chandra", "olmocr"])
+@pytest.mark.parametrize("model", ["chandra", "olmocr", "granite"])
 def test_every_served_engine_builds(build, model):
     done = build(model)
     assert done.returncode == 0, done.stderr
@@ -156,11 +155,24 @@ def test_every_served_engine_builds(build, model):
         ("olmocr", []),
     ],
 )
-@pytest.mark.usefixtures("build")
-def test_an_image_gets_only_its_own_engines_packages(tmp_path, model, steps):
-    (tmp_path / "python3").write_text('#!/bin/sh\necho "$@"\n')
-    (step,) = re.findall(r"venv/bin/python (-m handler\.image\.packages .*)", DOCKERFILE)
-    command = [sys.executable, *shlex.split(step.replace("$MODEL", model))]
-    ran = subprocess.check_output(command, cwd=tmp_path / "image", env={"PATH": str(tmp_path)}, text=True).splitlines()
+def test_an_image_gets_only_its_own_engines_packages(build, tmp_path, model, steps):
+    ran = build(model, until="steps/packages.py").stdout.splitlines()
     assert [part in line for part, line in zip(steps, ran, strict=True)] == [True] * len(steps)
-    assert all((tmp_path / "image" / name).exists() for name in re.findall(r"requirements/\S+", " ".join(ran)))
+    assert all((tmp_path / "stages/image" / name).exists() for name in re.findall(r"requirements/\S+", " ".join(ran)))
+
+
+def test_only_other_weights_repeat_the_download_and_only_another_engine_the_install(build, context):
+    def inputs_of_the_large_steps():
+        inputs = build("court", until="steps/weights.py").inputs
+        return [next(inputs[step] for step in inputs if f"steps/{name}.py" in step) for name in ("packages", "weights")]
+
+    packages, weights = inputs_of_the_large_steps()
+    for name in ("pagefleet/engines/registry.py", "pagefleet/config.py", "handler/job.py", "handler/image/bake.py"):
+        (context / name).write_text((context / name).read_text() + "# Changed.\n")
+    (context / "infra/pagefleet.toml").write_text(CONFIG.replace("9000", "9001"))
+    assert inputs_of_the_large_steps() == [packages, weights]
+    (context / "infra/pagefleet.toml").write_text(CONFIG.replace('"v1"', f'"{COMMIT}"'))
+    assert [now == then for now, then in zip(inputs_of_the_large_steps(), (packages, weights), strict=True)] == [
+        True,
+        False,
+    ]

@@ -1,14 +1,12 @@
-"""`python -m handler.image`: bake one model into a folder, and check that a worker can use it."""
+"""`python -m handler.image`: bake one model's settings into the folder of its weights, and check that it works."""
 
 import argparse
 import sys
 from pathlib import Path
 
-from handler.image.bake import bake
+from handler.image.bake import bake, worker_config
 from handler.image.checks import check_handler, check_vllm
-from pagefleet.config import load_config
 from pagefleet.errors import PagefleetError
-from pagefleet.tasks import WorkerConfig
 
 parser = argparse.ArgumentParser(prog="python -m handler.image", description=__doc__)
 parser.add_argument("--config", type=Path, required=True)
@@ -17,9 +15,8 @@ parser.add_argument("--into", type=Path, required=True)
 parser.add_argument("--vllm-python", default="python3", help="the interpreter that vLLM is installed in")
 arguments = parser.parse_args()
 try:
-    whole = load_config(arguments.config).with_engine_models()
-    config = WorkerConfig.of(whole, arguments.model or whole.default_model)
-    check_handler(config.model)  # First, since it needs no download.
+    config = worker_config(arguments.config, arguments.model)
+    check_handler(config.model)
     baked = bake(config, arguments.into)
     if baked.weights_folder:
         check_vllm(config.model, baked.weights_folder, arguments.vllm_python)

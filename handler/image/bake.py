@@ -1,40 +1,32 @@
-"""Putting a model's weights and settings into the image."""
+"""Putting a model's settings into the image, beside its weights."""
 
-import shutil
 from pathlib import Path
 
+from handler.image.weights import COMMIT_FILE
 from handler.settings import Baked
+from pagefleet.config import ModelConfig, load_config
 from pagefleet.engines.registry import ENGINES
-from pagefleet.errors import UsageError
 from pagefleet.tasks import WorkerConfig
 
 BAKED_FILE = "baked.json"
 
 
+def worker_config(config_file: Path, name: str) -> WorkerConfig:
+    """An empty name means the default model."""
+    config = load_config(config_file).with_engine_models()
+    return WorkerConfig.of(config, name or config.default_model)
+
+
+def has_weights(model: ModelConfig) -> bool:
+    return bool(ENGINES[model.engine].served and not model.server)
+
+
 def bake(config: WorkerConfig, folder: Path) -> Baked:
-    model, baked = config.model, Baked(config=config)
+    baked = Baked(config=config)
     folder.mkdir(parents=True, exist_ok=True)
-    if ENGINES[model.engine].served and not model.server:
+    if has_weights(config.model):
         baked.weights_folder = (folder / "weights").resolve()
-        baked.revision = download_weights(model.weights_source, model.revision, baked.weights_folder)
+        baked.revision = (baked.weights_folder / COMMIT_FILE).read_text()
     # A server's address may hold a password, and the endpoint gives it at run time.
     (folder / BAKED_FILE).write_text(baked.model_dump_json(exclude={"config": {"model": {"server"}}}))
     return baked
-
-
-def download_weights(name: str, revision: str | None, folder: Path) -> str:
-    """Returns the commit, which a branch or a tag is turned into first, so that all files are of one."""
-    import huggingface_hub as hub
-
-    try:
-        commit = hub.model_info(name, revision=revision, timeout=60).sha
-        hub.snapshot_download(name, revision=commit, local_dir=folder)
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise UsageError(
-            "weights_unavailable",
-            f"{name} at {revision or 'main'} cannot be downloaded ({cause}). Check `weights` and `revision`, "
-            "and give a token in HF_TOKEN if the model is gated.",
-        ) from error
-    shutil.rmtree(folder / ".cache", ignore_errors=True)
-    return str(commit)

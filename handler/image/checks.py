@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from handler.vllm import serve_arguments
+from handler.vllm_command import serve_arguments
 from pagefleet.config import ModelConfig
 from pagefleet.engines.base import ServerTerms
 from pagefleet.engines.registry import ENGINES

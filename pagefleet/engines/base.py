@@ -1,6 +1,6 @@
 """What every engine takes and gives."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -34,6 +34,8 @@ class ServerTerms:
     away_seconds: float
     """How long a server that was ready may be away before pages give up on it."""
     why_dead: Callable[[], str | None] = lambda: None
+    explain_dead_engine: Callable[[], Awaitable[str]] | None = None
+    """For a server that we started, whose log we have."""
 
 
 class Engine(Protocol):

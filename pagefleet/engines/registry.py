@@ -76,6 +76,9 @@ ENGINES = {
         ),
         EngineSpec("olmocr", "olmocr", "Apache-2.0", ServedDefaults("allenai/olmOCR-2-7B-1025-FP8", 16_384, 8000)),
         EngineSpec(
+            "granite", "docling_core", "Apache-2.0", ServedDefaults("ibm-granite/granite-docling-258M", 8192, 8192)
+        ),
+        EngineSpec(
             "doctr",
             "doctr",
             "Apache-2.0",

@@ -147,5 +147,6 @@ async def test_a_server_that_is_away_is_waited_for(read, server, engine):
 async def test_text_that_disagrees_with_the_ink_is_doubted(read, server, engine):
     server.script = lambda seen: REPLIES[engine](*LONG)
     assert codes(await read(engine, encode(sheet("7")))) == ["text_over_no_ink"]
-    server.script = lambda seen: REPLIES[engine]("One line.").replace("0 0 1000 1000", "100 80 900 110")
+    one_line = REPLIES[engine]("One line.").replace("0 0 1000 1000", "100 80 900 110")
+    server.script = lambda seen: one_line.replace("<loc_500>One", "<loc_55>One")
     assert codes(await read(engine, encode(full_page()))) == ["ink_not_read"]

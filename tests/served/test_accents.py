@@ -19,9 +19,9 @@ def test_our_account_of_the_damage_is_what_a_byte_level_decoder_does():
 async def test_accents_are_mended_from_token_ids(server, read, tmp_path, caplog, cap):
     server.script, server.bad_tokenizer, server.tokens_a_chunk = lambda seen: div(TEXT), True, 500
     page = await read(model={"weights": str(write_vocabulary(tmp_path))}, max_tokens=cap, max_continuations=20)
-    assert (page.status, page.text) == ("ok", TEXT)
+    assert (codes(page), page.text, page.diagnostics["prompt_damaged"]) == (["damaged_prompt"] * bool(cap), TEXT, True)
     assert page.diagnostics["accents_repaired"] == sum("\xa0" < character <= "\u0143" for character in TEXT)
-    assert "tokenizer damages accents" in caplog.text
+    assert "It also garbles the prompt, which cannot be repaired" in caplog.text
 
 
 @pytest.mark.parametrize(("text", "character"), [("città", "U+FFFD"), ("Ilić", "U+0007"), ("tačno", "U+000D")])
@@ -36,7 +36,7 @@ async def test_a_sound_server_raises_no_alarm_and_a_true_replacement_character_i
     server.script = lambda seen: div(f"{TEXT} \ufffd")
     page = await read(model={"weights": str(write_vocabulary(tmp_path))})
     assert (page.text, codes(page)) == (f"{TEXT} \ufffd", ["damaged_characters"])
-    assert "accents_repaired" not in page.diagnostics
+    assert not {"accents_repaired", "prompt_damaged"} & set(page.diagnostics)
     assert "tokenizer" not in caplog.text
 
 

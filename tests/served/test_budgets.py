@@ -36,7 +36,7 @@ async def test_a_sound_page_takes_one_request_in_suryas_form(server, read):
     assert seen.body["messages"][0]["content"][1]["text"] == HIGH_ACCURACY_BBOX_PROMPT
     assert (seen.body["max_tokens"], seen.temperature, seen.body["top_p"], seen.size) == (12288, 0, 0.1, (812, 588))
     (attempt,) = page.diagnostics["model_attempts"]
-    assert (attempt["prompt_tokens"], attempt["tokens"], attempt["finish_reason"]) == (seen.prompt_tokens, 1500, "stop")
+    assert (attempt["prompt_tokens"], attempt["tokens"], attempt["finish_reason"]) == (seen.prompt_tokens, 1501, "stop")
     assert "raw_replies" not in page.diagnostics
 
 

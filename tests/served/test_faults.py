@@ -46,7 +46,7 @@ async def test_a_fault_that_stays_ends_within_bounds_by_name_with_the_text_so_fa
     page = await read()
     assert (page.status, codes(page)) == ("suspect" if code == "no_markup" else "failed", [code])
     assert 3 <= len(server.seen) == len(attempts(page, "kind")) <= 5
-    assert bool(page.text) == any(seen.sent for seen in server.seen)
+    assert bool(page.text) == any(seen.sent > 1 for seen in server.seen)
 
 
 async def test_a_block_that_fails_is_named_and_the_others_are_kept(server, read):
@@ -244,3 +244,30 @@ async def test_attaching_leaves_no_connection_for_a_fork_to_inherit(server, atta
     async with attached():
         connections = psutil.Process().net_connections()
     assert [one for one in connections if one.raddr and one.raddr.port == server.port] == []
+
+
+@pytest.mark.parametrize("size", [(9000, 40), (40, 9000)])
+async def test_a_very_thin_page_is_padded_and_its_boxes_stay_true(server, read, size):
+    strip = Image.new("L", size, "white")
+    strip.paste(0, (10, 10, 30, 30))
+    server.script = lambda seen: div("7", "0 0 300 300")
+    page = await read(encode(strip))
+    assert [seen.status for seen in server.seen] == [200]
+    assert sorted(page.blocks[0].bbox[2:]) == [27, 2700]
+    server.script = lambda seen: div("7", "0 0 1000 1000")
+    assert (await read(encode(strip))).blocks[0].bbox == (0, 0, *size)
+
+
+async def test_confidences_do_not_depend_on_how_many_tokens_a_chunk_holds(server, read):
+    server.script = lambda seen: Say(REPLY, logprob=lambda position: -(position % 7) / 10)
+    confidences = []
+    for server.tokens_a_chunk in (1, 16, 5000):
+        confidences.append([block.confidence for block in (await read()).blocks])
+    assert confidences[0] == confidences[1] == confidences[2] == [pytest.approx(0.75, abs=0.01)] * 3
+
+
+@pytest.mark.parametrize(("owner", "alternatives"), [("vllm", 0), ("llamacpp", 1)])
+async def test_only_a_server_that_needs_it_is_asked_for_an_alternative_token(server, read, owner, alternatives):
+    server.owner = owner
+    await read()
+    assert server.seen[0].body["top_logprobs"] == alternatives

@@ -12,8 +12,17 @@ def _divs(*paragraphs):
     return div("".join(f"<p>{text}</p>" for text in paragraphs), "0 0 1000 1000")
 
 
+def doctag(name, content="", box=(0, 0, 500, 500)):
+    return f"<{name}>{''.join(f'<loc_{edge}>' for edge in box)}{content}</{name}>"
+
+
+def doctags(*elements):
+    return "<doctag>" + "".join(f"{element}\n" for element in elements) + "</doctag>"
+
+
 REPLIES = {
     "surya": _divs,
     "chandra": _divs,
+    "granite": lambda *paragraphs: doctags(doctag("text", " ".join(paragraphs))),
     "olmocr": lambda *paragraphs: front_matter() + "\n\n".join(paragraphs),
 }

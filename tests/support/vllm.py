@@ -1,8 +1,9 @@
-"""A scripted server that keeps vLLM's documented contract, with a token for each character."""
+"""A scripted vLLM, with a token for each character. `vllm_contract.py` holds it to the real one."""
 
 import asyncio
 import base64
 import json
+import re
 import struct
 import threading
 from dataclasses import dataclass, field
@@ -17,7 +18,11 @@ PROMPT_KINDS = {
     "Attached is one page": "page",
     "Output the layout": "layout",
     "OCR this block": "block",
+    "Convert this page to docling": "page",
 }
+END_TOKEN, END_TOKEN_ID = "<|im_end|>", 0x110000
+DOCTAGS_SPECIAL_TOKENS = re.compile("</?(doctag|text)>")
+ENGINE_DEAD = "EngineCore encountered an issue. See stack trace (above) for the root cause."
 
 
 def div(html, box="50 50 950 950", label="Text"):
@@ -68,6 +73,8 @@ class FakeVllm:
     ignores_continuation: bool = False
     gives_logprobs: bool = True
     tokens_a_chunk: int = 3
+    owner: str = "vllm"
+    engine_is_dead: bool = False
     port: int = 0
     routes: dict = field(default_factory=dict)  # Handlers that replace ours, by path.
     seen: list = field(default_factory=list)
@@ -113,10 +120,11 @@ class FakeVllm:
             return response
         match request.path:
             case "/health":
-                return web.Response()
+                return web.Response(status=503 if self.engine_is_dead else 200)
             case "/v1/models":
                 window = {"max_model_len": self.window} if self.names_window else {}
-                return web.json_response({"object": "list", "data": [{"id": MODEL, "object": "model", **window}]})
+                model = {"id": MODEL, "object": "model", "owned_by": self.owner, **window}
+                return web.json_response({"object": "list", "data": [model]})
             case "/metrics":
                 gauges = {"kv_cache_usage_perc": 0.42, "num_requests_running": self.running, "num_requests_waiting": 3}
                 lines = [
@@ -136,9 +144,7 @@ class FakeVllm:
         action = self.refusal(seen) or self.script(seen)
         if isinstance(action, Refuse):
             seen.status = action.status
-            return web.json_response(
-                {"error": {"message": action.message, "code": action.status}}, status=action.status
-            )
+            return await _refuse(request, action)
         self.running += 1
         self.most_running = max(self.most_running, self.running)
         try:
@@ -157,17 +163,23 @@ class FakeVllm:
 
     def refusal(self, seen):
         body = seen.body
+        if self.engine_is_dead:
+            return Refuse(500, ENGINE_DEAD)
         if body["model"] != MODEL:
             return Refuse(404, f"The model `{body['model']}` does not exist.")
         if body.get("continue_final_message") and body.get("add_generation_prompt", True):
             return Refuse(400, "Cannot set both `continue_final_message` and `add_generation_prompt` to True.")
         if body["max_tokens"] < 1:
-            return Refuse(400, "max_tokens must be at least 1")
+            return Refuse(400, "max_tokens must be at least 1, got 0.")
         if body["max_tokens"] > self.window:
             return Refuse(400, f"max_tokens={body['max_tokens']} cannot be greater than max_model_len={self.window}")
         if 130 + len(seen.prefix) + body["max_tokens"] > self.window:
             return Refuse(400, f"This model's maximum context length is {self.window} tokens.")
-        if seen.prompt_tokens >= self.window:
+        if max(seen.size) > 200 * min(seen.size):
+            return Refuse(400, "Failed to apply Qwen3VLProcessor on data")
+        if seen.prompt_tokens == self.window:
+            return Refuse(400, "max_tokens must be at least 1, got 0.")
+        if seen.prompt_tokens > self.window:
             return Refuse(400, f"Input length exceeds model's maximum context length ({self.window}).")
         return None
 
@@ -179,6 +191,8 @@ class FakeVllm:
             whole, number = whole + say.forever(number), number + 1
         assert whole.startswith(seen.prefix), "the client changed the text that it asked to continue"
         text = whole[len(seen.prefix) :]
+        if whole.startswith("<doctag>") and seen.body.get("skip_special_tokens", True):
+            text = DOCTAGS_SPECIAL_TOKENS.sub("", text)
         return text[:limit], "length" if len(text) >= limit else "stop"
 
     async def reply(self, request, seen, say):
@@ -200,11 +214,20 @@ class FakeVllm:
             await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
         await send({"index": 0, "delta": {"role": "assistant", "content": ""}, "finish_reason": None})
+        ends_well = say.breaks_after is None
+        last = self._choice(seen, say, "", 0)
         async for start, piece in self.pace(seen, say, text[: say.breaks_after]):
-            await send(self._choice(seen, say, piece, start))
-        if say.breaks_after is not None and say.how != "abort":
+            if self.engine_is_dead:
+                return await _break(request, response, "error event", ENGINE_DEAD)
+            if ends_well and start + len(piece) == len(text):
+                last = self._choice(seen, say, piece, start)
+            else:
+                await send(self._choice(seen, say, piece, start))
+        if not ends_well and say.how != "abort":
             return await _break(request, response, say.how)
-        await send({"index": 0, "delta": {}, "finish_reason": "abort" if say.how == "abort" else finish_reason})
+        if ends_well and finish_reason == "stop":
+            _add_end_token(seen, last)
+        await send(last | {"finish_reason": finish_reason if ends_well else "abort"})
         if options.get("include_usage"):
             await send(None)
         await response.write(b"data: [DONE]\n\n")
@@ -236,11 +259,32 @@ class FakeVllm:
         return choice
 
 
-async def _break(request, response, how):
+def _add_end_token(seen, choice):
+    """It is counted and listed, but has no text."""
+    seen.sent += 1
+    if choice["logprobs"]:
+        choice["logprobs"]["content"].append({"token": END_TOKEN, "logprob": -3.0, "top_logprobs": []})
+    if "token_ids" in choice:
+        choice["token_ids"].append(END_TOKEN_ID)
+
+
+async def _refuse(request, refusal):
+    response = web.json_response({"error": {"message": refusal.message, "code": refusal.status}}, status=refusal.status)
+    if refusal.status == 400:  # The connection is dropped a moment later, with no word of it in the headers.
+        await response.prepare(request)
+        await response.write_eof()
+        await asyncio.sleep(0.05)
+        if request.transport:
+            request.transport.close()
+    return response
+
+
+async def _break(request, response, how, message="Out of memory"):
     if how == "disconnect":
         request.transport.close()
     elif how == "error event":
-        await response.write(b'data: {"error": {"message": "Out of memory", "code": 500}}\n\ndata: [DONE]\n\n')
+        event = json.dumps({"error": {"message": message, "code": 500}})
+        await response.write(f"data: {event}\n\ndata: [DONE]\n\n".encode())
     elif how == "stall":
         for _ in range(600):  # Bytes keep coming, so no read ever times out.
             await response.write(b": keep-alive\n\n")
@@ -252,5 +296,6 @@ def write_vocabulary(folder):
     """A per-character tokenizer whose ids are the ones that the server above sends."""
     folder.mkdir(exist_ok=True)
     model = {"type": "WordLevel", "vocab": {chr(number): number for number in (*range(0x2100), 0xFFFD)}}
-    (folder / "tokenizer.json").write_text(json.dumps({"model": model, "added_tokens": []}))
+    end = {"id": END_TOKEN_ID, "content": END_TOKEN, "special": True}
+    (folder / "tokenizer.json").write_text(json.dumps({"model": model, "added_tokens": [end]}))
     return folder

@@ -24,10 +24,13 @@ if behaviour == "hang":
 def script(_seen):
     if behaviour == "die-once" and len(Path(folder, "starts").read_text().splitlines()) == 1:
         os._exit(9)
+    if behaviour == "kill-engine":
+        server.engine_is_dead = True
+        print("(EngineCore pid=2) torch.AcceleratorError: CUDA error: an illegal memory access", flush=True)
     return Say(div("<p>La città è qui</p>", "0 0 1000 1000"))
 
 
 with FakeVllm(
     script, window=int(flags["--max-model-len"]), port=int(flags["--port"]), bad_tokenizer=behaviour == "damage"
-):
+) as server:
     time.sleep(600)

@@ -37,14 +37,13 @@ class Fleet:
             return Response()
         return Response(self.pages[number]) if number in self.pages else Response("Request has expired", 403)
 
-    def submit(self, page_file, alone=False):
+    def submit(self, page_file, alone=False, **options):
         """Returns the RunPod job's id."""
         number = len(self.pages) + 1
         self.pages[number] = page_file
         url = f"{self.files_url}/{number}?X-Amz-Signature=secret"
-        task = PageTask(
-            job_id="job", page=number, settings=self.config.settings_for(Options()), page_url=url, result_url=url
-        )
+        settings = self.config.settings_for(Options(**options))
+        task = PageTask(job_id="job", page=number, settings=settings, page_url=url, result_url=url)
         task.turn_url = f"{url}&turn=1" if alone else None
         return self.endpoint.jobs.submit(task.model_dump(), {})["id"]
 

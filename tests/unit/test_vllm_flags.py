@@ -1,5 +1,6 @@
 import pytest
 
+from handler.vllm_command import serve_arguments
 from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
 
@@ -36,3 +37,33 @@ def test_a_flag_that_cannot_work_is_refused_by_name(typed, cause):
 def test_an_embedded_engine_takes_no_flags():
     with pytest.raises(UsageError, match="does not run on vLLM"):
         model(["--seed=1"], "paddle")
+
+
+def served(*flags, engine="surya"):
+    return serve_arguments(model(list(flags), engine), 8000)
+
+
+def test_a_models_flags_add_to_the_workers_or_replace_them():
+    flags = served("--max_num_seqs 64", "--dtype=float16", "--kv-cache-dtype=fp8")
+    assert {"--max_num_seqs=64", "--dtype=float16", "--kv-cache-dtype=fp8"} <= set(flags)
+    assert {"--max-num-seqs=32", "--dtype=bfloat16"} <= set(served()) - set(flags)
+
+
+@pytest.mark.parametrize(
+    ("engine", "flags", "prefix_caching"),
+    [
+        ("surya", [], "--no-enable-prefix-caching"),
+        ("surya", ["--speculative-config=None"], "--enable-prefix-caching"),
+        ("chandra", [], "--enable-prefix-caching"),
+        ("chandra", ['--speculative-config={"method":"mtp"}'], "--no-enable-prefix-caching"),
+        ("olmocr", ["--speculative-config.method=ngram"], "--no-enable-prefix-caching"),
+    ],
+)
+def test_prefix_caching_is_off_beside_speculative_decoding(engine, flags, prefix_caching, caplog):
+    assert [flag for flag in served(*flags, engine=engine) if "prefix" in flag] == [prefix_caching]
+    assert not caplog.text
+
+
+def test_a_model_that_insists_on_both_is_warned(caplog):
+    assert [flag for flag in served("--enable-prefix-caching") if "prefix" in flag] == ["--enable-prefix-caching"]
+    assert "has given wrong text" in caplog.text

@@ -19,6 +19,8 @@ class Prompt:
     text: str
     schema: dict[str, Any] | None = None
     before_image: bool = False
+    keeps_special_tokens: bool = False
+    """The reply's markup is made of special tokens, which a server leaves out unless it is asked."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Dialect:
     retried: Sequence[str] = USUALLY_RETRIED
     """The faults that bring the next sampling. A server's error is otherwise tried again with the same one."""
     block_mode: BlockMode | None = None
+    smaller_image_saves_tokens: bool = True
     find_vocabulary: Callable[[ModelConfig], Path | None] | None = None
     """For a model whose tokens are single characters: its tokenizer.json, if that is on this machine."""
 

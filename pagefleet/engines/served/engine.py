@@ -5,7 +5,6 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import httpx
 
@@ -38,6 +37,7 @@ class ServedEngine:
     places: asyncio.Semaphore
     vocabulary: Vocabulary | None
     configured_revision: str | None = None
+    damages_prompts: bool = False
 
     @property
     def identity(self) -> dict[str, object]:
@@ -62,6 +62,10 @@ class ServedEngine:
         _account_for(run.best, interruption.reason if interruption else None, trace, reading)
         if run.best.fault not in (None, "error") and run.outcomes and run.outcomes[-1].fault == "error":
             reading.doubts.append(reasons.server_failed(run.outcomes[-1].error))
+        if self.damages_prompts:
+            reading.diagnostics["prompt_damaged"] = True
+            if any(attempt.kind == "continuation" for attempt in trace.attempts):
+                reading.doubts.append(reasons.damaged_continuation())
         if isinstance(interruption, ServerError):
             reading.outage = interruption
         return reading
@@ -124,22 +128,24 @@ async def open_served(
         await server.attach([name for name in (model.weights, served.weights, model.engine) if name])
         if server.window and server.window != model.ctx:
             logger.warning("The server's window is %d tokens, not the configured %d", server.window, model.ctx)
-        vocabulary = None
-        if dialect.find_vocabulary:
-            vocabulary = await _check_tokenizer(server, dialect.find_vocabulary(model))
+        path = dialect.find_vocabulary(model) if dialect.find_vocabulary else None
+        vocabulary = Vocabulary.from_file(path) if path else None
+        damages = dialect.find_vocabulary is not None and await _has_wrong_tokenizer(server, vocabulary)
         places = asyncio.Semaphore(server.slots + 1 if server.slots else model.fleet.pages_held)
         yield ServedEngine(
-            dialect, server, pool, model.ctx, model.page_seconds, places, vocabulary, model.pinned_weights
+            dialect, server, pool, model.ctx, model.page_seconds, places, vocabulary, model.pinned_weights, damages
         )
 
 
-async def _check_tokenizer(server: ModelServer, path: Path | None) -> Vocabulary | None:
-    vocabulary = Vocabulary.from_file(path) if path else None
+async def _has_wrong_tokenizer(server: ModelServer, vocabulary: Vocabulary | None) -> bool:
     # A round trip through the wrong tokenizer looks fine; only the count gives it away.
-    if (count := await server.count_tokens(PROBE_TEXT)) not in (None, len(PROBE_TEXT)):
-        logger.warning(
-            "The server's tokenizer damages accents (%r counts %d tokens, not %d): give it transformers<5.18. %s",
-            *(PROBE_TEXT, count, len(PROBE_TEXT)),
-            "They will be mended from token ids." if vocabulary else "Pages with accents will be flagged.",
-        )
-    return vocabulary
+    if (count := await server.count_tokens(PROBE_TEXT)) in (None, len(PROBE_TEXT)):
+        return False
+    logger.warning(
+        "The server's tokenizer damages accents (%r counts %d tokens, not %d). It also garbles the prompt, which "
+        "cannot be repaired, so the model may read badly. Start the server again with transformers<5.18. Until then, "
+        "continued replies are flagged, and %s.",
+        *(PROBE_TEXT, count, len(PROBE_TEXT)),
+        "accents in replies are recovered from token ids" if vocabulary else "so are pages with damaged accents",
+    )
+    return True

@@ -223,9 +223,8 @@ def _request_body(question: Question, prefix: str, max_tokens: int) -> dict[str,
         "max_tokens": max_tokens,
         "temperature": question.sampling.temperature,
         **({} if question.sampling.top_p is None else {"top_p": question.sampling.top_p}),
-        "logprobs": True,
-        "top_logprobs": 1,  # llama-server sends 20 by default, and none at all for 0.
         "return_token_ids": True,
+        **({"skip_special_tokens": False} if question.prompt.keeps_special_tokens else {}),
     }
     if prefix:
         body["messages"].append({"role": "assistant", "content": prefix})

@@ -32,6 +32,9 @@ _LONGEST_BARE_FILLER = 1000
 _LONGEST_EMPTY_ROW = 1500
 _LONGEST_EMPTY_MARKUP = 8000
 _LONGEST_EMPTY_TABLE = 11_000
+# Where a table's row, or a block or a line, ends: in HTML and in DocTags.
+_ROW_BREAK = re.compile("<tr|<nl>")
+_LINE_BREAK = re.compile("<tr|<nl>|</div>|<br|</picture>")
 
 
 def find_loop(reply: str, *, cut: bool = False) -> int | None:
@@ -50,7 +53,7 @@ def find_loop(reply: str, *, cut: bool = False) -> int | None:
     if (counting := _endless_count(reply, start, _LONGEST_COUNT_AT_A_CUT if cut else _LONGEST_COUNT)) is not None:
         return counting
     copies = _earlier_copies("".join(match[1] for match in words))
-    in_table = ends_inside_a_table(reply)
+    in_table = ends_inside_a_table(reply) or reply.rfind("<otsl>") > reply.rfind("</otsl>")
     tests = [_EXACT_IN_A_TABLE] if in_table else [_EXACT_AT_A_CUT if cut else _EXACT, _DRIFTING]
     for length, share in tests:
         if sum(count >= _HONEST_COPIES for count in copies[-length:]) >= share * length:
@@ -95,7 +98,7 @@ def _earlier_copies(content: str) -> list[int]:
 def _is_endless_filler(filler: str) -> bool:
     line = re.split(r"[._-] ?[._-] ?\n", filler)[-1]  # Lines to write on are counted one by one.
     return (
-        len(filler) > (_LONGEST_EMPTY_TABLE if "<tr" in filler else _LONGEST_EMPTY_MARKUP)
-        or len(line.rpartition("<tr")[2].rpartition("</div>")[2].rpartition("<br")[2]) > _LONGEST_EMPTY_ROW
+        len(filler) > (_LONGEST_EMPTY_TABLE if _ROW_BREAK.search(filler) else _LONGEST_EMPTY_MARKUP)
+        or len(_LINE_BREAK.split(line)[-1]) > _LONGEST_EMPTY_ROW
         or len(line.rpartition(">")[2]) > _LONGEST_BARE_FILLER
     )

@@ -10,7 +10,7 @@ from pagefleet.engines.served import reasons
 from pagefleet.engines.served.dialect import USUALLY_RETRIED, BlockMode, Dialect, Prompt, Region, Sampling
 from pagefleet.engines.served.generation import Answer, Generator, Question
 from pagefleet.engines.served.loops import find_layout_loop
-from pagefleet.engines.served.pictures import Drawer, Picture, View
+from pagefleet.engines.served.pictures import Drawer, Picture, View, padded_size
 from pagefleet.engines.sheet import Sheet
 from pagefleet.markup import leaves_an_element_open
 from pagefleet.results import Block, Box, Reason
@@ -83,7 +83,7 @@ class PageRun:
             return
         if self.dialect.block_mode:
             await self._read_blocks(self.dialect.block_mode, picture)
-        if fault == "window" and self.best.fault:
+        if fault == "window" and self.best.fault and self.dialect.smaller_image_saves_tokens:
             (smaller,) = await self.drawer.views(self.sheet, [View(scale=min(0.7, self._scale_to_leave_room(picture)))])
             await self._read_whole("smaller_page", smaller)
 
@@ -110,8 +110,9 @@ class PageRun:
         return outcome.fault
 
     def _parse_whole(self, answer: Answer) -> Outcome:
-        parsed = self.dialect.parse_page(answer.text, self.sheet.width, self.sheet.height)
+        parsed = self.dialect.parse_page(answer.text, *padded_size(self.sheet.width, self.sheet.height))
         for block, span in parsed.blocks:
+            block.bbox = block.bbox and self._on_page(block.bbox)
             block.confidence = answer.confidence(span)
         outcome = Outcome([block for block, _ in parsed.blocks], _fault(answer, parsed.recognised), answer.error)
         outcome.reply, outcome.sheet = answer.text, self.sheet
@@ -151,10 +152,14 @@ class PageRun:
             await self.generator.answer(replace(question, find_loop=find_layout_loop), answer)
             if answer.ending not in ("whole", "loop"):
                 break
-            regions = mode.parse_layout(answer.text, self.sheet.width, self.sheet.height)
+            regions = mode.parse_layout(answer.text, *padded_size(self.sheet.width, self.sheet.height))
             if not _fault(answer, bool(regions)):
-                return regions
+                return [replace(region, bbox=self._on_page(region.bbox)) for region in regions]
         return []
+
+    def _on_page(self, box: Box) -> Box:
+        x0, y0, x1, y1 = map(min, box, (self.sheet.width, self.sheet.height) * 2)
+        return x0, y0, x1, y1
 
     async def _read_block(
         self,

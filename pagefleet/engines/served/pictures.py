@@ -1,6 +1,7 @@
 """The images that a served model is sent. They are drawn in a pool process."""
 
 import base64
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,6 +17,8 @@ from pagefleet.results import Box
 
 Fit = Callable[[Image.Image], Image.Image]
 _CROP_MARGIN = 4
+# vLLM refuses an image that is over 200 times as long as it is wide, and a model's fit may round the short side down.
+_GREATEST_ASPECT_RATIO = 100
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class View:
 def first_picture(page_file: bytes, dpi: int, fit: Fit, turn: int = 0) -> tuple[Sheet, Picture | None]:
     """A blank page gets no picture, since it costs no model call."""
     image, sheet = render_sheet(page_file, dpi, turn)
-    return sheet, None if sheet.blank else _encode(fit(image))
+    return sheet, None if sheet.blank else _encode(fit(_padded(image)))
 
 
 def more_pictures(page_file: bytes, dpi: int, fit: Fit, rotation: int, views: list[View]) -> list[Picture]:
@@ -62,12 +65,26 @@ class Drawer:
         return await self.pool.run(more_pictures, *how, sheet.rotation, views, seconds=self.seconds)
 
 
+def padded_size(width: int, height: int) -> tuple[int, int]:
+    """A very thin page is sent with white added at its right or bottom, and the model's boxes are shares of that."""
+    least = math.ceil(max(width, height) / _GREATEST_ASPECT_RATIO)
+    return max(width, least), max(height, least)
+
+
+def _padded(image: Image.Image) -> Image.Image:
+    if (size := padded_size(*image.size)) == image.size:
+        return image
+    padded = Image.new(image.mode, size, "white")
+    padded.paste(image)
+    return padded
+
+
 def _apply(view: View, image: Image.Image, fit: Fit) -> Image.Image:
     if view.box:
         x0, y0, x1, y1 = view.box
         right, bottom = min(image.width, x1 + _CROP_MARGIN), min(image.height, y1 + _CROP_MARGIN)
         image = image.crop((max(0, x0 - _CROP_MARGIN), max(0, y0 - _CROP_MARGIN), right, bottom))
-    image = fit(image)
+    image = fit(_padded(image))
     if view.scale == 1:
         return image
     size = (max(1, round(image.width * view.scale)), max(1, round(image.height * view.scale)))

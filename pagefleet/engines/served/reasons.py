@@ -55,6 +55,14 @@ def malformed() -> Reason:
 def damaged_characters(count: int) -> Reason:
     message = (
         f"{count} characters came back unreadable; unreadable_trace shows where. If they are accents, the server's "
-        "tokenizer is at fault: give it transformers<5.18, or set the model's weights so that they can be mended."
+        "tokenizer is at fault: give it transformers<5.18."
     )
     return Reason(code="damaged_characters", message=message)
+
+
+def damaged_continuation() -> Reason:
+    message = (
+        "The reply was continued on a server whose tokenizer garbles the text that it is sent, so the model continued "
+        "from damaged text. Give the server transformers<5.18, and read the page again."
+    )
+    return Reason(code="damaged_prompt", message=message)

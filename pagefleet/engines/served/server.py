@@ -25,10 +25,14 @@ _LONGEST_LINE = 8 * 2**20
 _READ_PAUSE = 0.1
 _WINDOW_OVERRUN = re.compile(
     "greater than max_model_len|maximum context length|longer than the maximum model length|available context size"
+    "|max_tokens must be at least 1"  # vLLM lowers max_tokens to the room that the prompt leaves, and then checks it.
 )
 _NAMED_WINDOW = re.compile(
     r"(?:max_model_len(?:=max_total_tokens)?=|maximum (?:context|model) length (?:is |of |\())(\d+)"
 )
+# No connection is used twice. vLLM drops one after a refusal, without saying so. And RunPod's SDK forks after boot: a
+# connection kept from before would stay open in the child when a page closes it, and the server would go on generating.
+_ONE_REQUEST = {"connection": "close"}
 _ENGINE_DEAD = re.compile("EngineDeadError|EngineCore encountered an issue")
 
 
@@ -39,6 +43,7 @@ class ModelServer:
         self._terms = terms
         self._away_since: float | None = None
         self._streams = 0
+        self.is_vllm = False
         self.address = without_credentials(url)
         self.model = self.weights = ""
         self.window: int | None = None
@@ -67,6 +72,7 @@ class ModelServer:
         if not named:
             logger.warning("%s serves %s, not %s; reading with it", self.address, entry["id"], names[0])
         self.model, self.weights = entry["id"], str(entry.get("root") or "")
+        self.is_vllm = entry.get("owned_by") == "vllm"
         self.window = _count(entry.get("max_model_len"))
         if self.window is None:  # llama-server gives its window and slots elsewhere.
             props = await self._get_json("/props")
@@ -100,8 +106,10 @@ class ModelServer:
         # Without running counts, a stream that we abort would have none. llama-server has its own switch.
         counts = {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}
         llama_counts = {"timings_per_token": True} if self.slots else {}
-        body = to_json({**request, "model": self.model, "stream": True, **counts, **llama_counts})
-        url, headers = f"{self._root}/v1/chat/completions", {"content-type": "application/json"}
+        # Only the chosen token's is used. llama-server sends 20 more by default, and none at all for 0.
+        logprobs = {"logprobs": True, "top_logprobs": 0 if self.is_vllm else 1}
+        body = to_json({**request, "model": self.model, "stream": True, **counts, **llama_counts, **logprobs})
+        url, headers = f"{self._root}/v1/chat/completions", {"content-type": "application/json", **_ONE_REQUEST}
         try:
             async with self._http.stream("POST", url, content=body, headers=headers) as response:
                 if response.is_success:
@@ -144,6 +152,8 @@ class ModelServer:
         if _ENGINE_DEAD.search(reply.error or "") or (
             reply.finish_reason == "error" and await self._reports_dead_engine()
         ):
+            if explain := self._terms.explain_dead_engine:
+                raise ServerDeadError("server_dead", await explain())
             raise ServerDeadError("server_dead", f"The engine of {self.address} is dead. Restart the server.")
 
     async def _reports_dead_engine(self) -> bool:
@@ -182,9 +192,7 @@ class ModelServer:
         """None means busy or away, never dead. The limit is on the whole reply, which may trickle."""
         try:
             async with asyncio.timeout(_PROBE_SECONDS):
-                # RunPod's SDK forks after boot. A connection kept from before would stay open in the child when
-                # a page closes it, and the server would go on generating.
-                return await self._http.request(method, self._root + path, json=body, headers={"connection": "close"})
+                return await self._http.request(method, self._root + path, json=body, headers=_ONE_REQUEST)
         except (httpx.HTTPError, TimeoutError):
             return None
 

@@ -64,15 +64,27 @@ class Reply:
             logprobs = [_finite(entry["logprob"]) for entry in entries]
             self.logprobs += logprobs
             self.token_ids += choice.get("token_ids") or ()
-            if text := (choice.get("delta") or {}).get("content"):
-                self.characters += len(text)
-                pieces = [entry["token"] for entry in entries]
-                if "".join(pieces) == text:
-                    self.tokens += map(Token, pieces, logprobs)
-                else:
-                    self.tokens.append(Token(text, min(logprobs, default=None)))
+            text = (choice.get("delta") or {}).get("content") or ""
+            self.characters += len(text)
+            self.tokens += _tokens_of(text, [entry["token"] for entry in entries], logprobs)
             if choice.get("finish_reason") and not self.error:
                 self.finish_reason = str(choice["finish_reason"])
+
+
+def _tokens_of(text: str, pieces: list[str], logprobs: list[float]) -> list[Token]:
+    """A chunk's text, token by token, so that confidences do not depend on how many tokens a chunk holds.
+
+    The last chunk also lists the end token, which has no text. Text that the pieces do not spell becomes one token.
+    """
+    tokens, position = [], 0
+    for piece, logprob in zip(pieces, logprobs, strict=True):
+        if not text.startswith(piece, position):
+            break
+        tokens.append(Token(piece, logprob))
+        position += len(piece)
+    if rest := text[position:]:
+        tokens.append(Token(rest, min(logprobs[len(tokens) :], default=None)))
+    return tokens
 
 
 def _finite(logprob: float | None) -> float:

@@ -1,0 +1,163 @@
+"""granite-docling, which answers in DocTags. Its maker's package, docling-core, parses each element of a reply."""
+
+import math
+import re
+from contextlib import AbstractAsyncContextManager
+from functools import cache
+from html import unescape
+from typing import Any
+
+from PIL import Image
+
+from pagefleet.config import ModelConfig
+from pagefleet.engines.base import Engine, ServerTerms
+from pagefleet.engines.makers import part_of
+from pagefleet.engines.served.dialect import Dialect, ParsedPage, Prompt, Sampling
+from pagefleet.engines.served.divs import in_pixels
+from pagefleet.engines.served.doctags import INNER_TAG, PICTURES, TABLES, Element, split_elements
+from pagefleet.engines.served.engine import open_served
+from pagefleet.markup import html_to_text
+from pagefleet.pool import ProcessPool
+from pagefleet.results import Block
+
+# The model's own processor scales every image to this long side, cuts it into tiles, and adds a tile of the whole.
+_LONGEST_SIDE, _TILE_SIDE, _TILE_TOKENS = 2048, 512, 67
+
+# For each of docling's labels: ours, and the HTML around the text.
+_KINDS = {
+    "title": ("SectionHeader", "<h1>{}</h1>"),
+    "section_header": ("SectionHeader", "<h{level}>{}</h{level}>"),
+    "page_header": ("PageHeader", "<p>{}</p>"),
+    "page_footer": ("PageFooter", "<p>{}</p>"),
+    "caption": ("Caption", "<p>{}</p>"),
+    "footnote": ("Footnote", "<p>{}</p>"),
+    "list_item": ("ListGroup", "<ul><li>{}</li></ul>"),
+    "formula": ("Equation", '<math display="block">{}</math>'),
+    "code": ("Code", "<pre>{}</pre>"),
+    "checkbox_selected": ("Form", '<p><input type="checkbox" checked/>{}</p>'),
+    "checkbox_unselected": ("Form", '<p><input type="checkbox"/>{}</p>'),
+}
+_PLAIN = ("Text", "<p>{}</p>")
+
+
+def open_engine(model: ModelConfig, pool: ProcessPool, terms: ServerTerms) -> AbstractAsyncContextManager[Engine]:
+    return open_served(dialect(), model, pool, terms)
+
+
+def dialect() -> Dialect:
+    """Raises UsageError when the installed docling-core lacks a part that we use."""
+    _docling()
+    return Dialect(
+        dpi=192,
+        fit=fit,
+        image_tokens=_image_tokens,
+        page_prompt=Prompt("Convert this page to docling.", keeps_special_tokens=True),
+        parse_page=_parse_page,
+        samplings=(Sampling(0.0), Sampling(0.2, 0.95), Sampling(0.4, 0.95)),
+        smaller_image_saves_tokens=False,
+    )
+
+
+@cache
+def _docling() -> tuple[Any, Any]:
+    """Imported here, since it loads pandas, and pool processes import this module for `fit`."""
+    module = "docling_core.types.doc.document"
+    return part_of(module, "DoclingDocument"), part_of(module, "DocTagsDocument")
+
+
+def fit(image: Image.Image) -> Image.Image:
+    fitted = image.copy()
+    fitted.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), Image.Resampling.LANCZOS, reducing_gap=None)
+    return fitted
+
+
+def _image_tokens(width: int, height: int) -> int:
+    along = _LONGEST_SIDE // _TILE_SIDE
+    across = math.ceil(along * min(width, height) / max(width, height))
+    return (along * across + 1) * _TILE_TOKENS + 30
+
+
+def _parse_page(reply: str, width: int, height: int) -> ParsedPage:
+    elements, is_balanced = split_elements(reply)
+    page = ParsedPage(malformed=not is_balanced)
+    for element in _captions_first(elements):
+        parsed = _picture(element) if element.name in PICTURES else _parsed(element)
+        block = parsed or _block("Text", _paragraphs(INNER_TAG.sub(" ", element.escaped)))
+        block.bbox = in_pixels(element.thousandths, width, height)
+        if block.text or block.bbox or block.description:
+            page.blocks.append((block, slice(element.start, element.end)))
+            page.recognised |= block.bbox is not None
+            page.malformed |= not (parsed and block.bbox)
+    return page
+
+
+def _captions_first(elements: list[Element]) -> list[Element]:
+    """A caption is written last inside its table or picture, even if it is printed above."""
+
+    def place(element: Element) -> tuple[int, bool]:
+        parent, box = element.parent, element.thousandths
+        if element.name == "caption" and parent and box and parent.thousandths and box[1] < parent.thousandths[1]:
+            return parent.start, False
+        return element.start, True
+
+    return sorted(elements, key=place)
+
+
+def _picture(element: Element) -> Block:
+    """The model may name its kind, or estimate a chart's data. Neither is the page's text."""
+    words = re.sub(r"</?[a-z_]+>", " ", INNER_TAG.sub(" ", element.content)).split()
+    label = "Figure" if element.name == "chart" else "Picture"
+    return Block(label=label, bbox=None, text="", html="", description=" ".join(words) or None)
+
+
+def _parsed(element: Element) -> Block | None:
+    """None if docling-core fails on it, or loses any of its text."""
+    if element.name is None:
+        return None
+    document, tags = _docling()
+    try:
+        parsed = document.load_from_doctags(tags.from_doctags_and_image_pairs([_as_docling_takes_it(element)], None))
+    except (ValueError, LookupError):
+        return None
+    if parsed.tables:
+        block = _block("Table" if element.name == "otsl" else "TableOfContents", _table_html(parsed.tables[0].data))
+    elif parsed.key_value_items:
+        block = _block("Form", _paragraphs(*(cell.text for cell in parsed.key_value_items[0].graph.cells)))
+    elif parsed.texts:
+        label, markup = _KINDS.get((item := parsed.texts[0]).label.value, _PLAIN)
+        block = _block(label, markup.format(item.text, level=min(6, getattr(item, "level", 1) + 1)))
+    else:
+        return None
+    written, kept = INNER_TAG.sub("", element.content), unescape(re.sub("<[^<>]*>", "", block.html))
+    return block if "".join(written.split()) == "".join(kept.split()) else None
+
+
+def _as_docling_takes_it(element: Element) -> str:
+    name, content = element.name, element.escaped
+    if name in TABLES and re.search("<(fcel|ched|rhed|srow)>", content):
+        # It would take the tag after an empty cell for that cell's text.
+        name, content = "otsl", re.sub(r"<(fcel|ched|rhed|srow)>\s*(?=<|\Z)", "<ecel>", content)
+    elif name in ("paragraph", "references"):
+        name = "text"
+    whole = f"<{name}>{content}</{name}>"
+    return f"<unordered_list>{whole}</unordered_list>" if name == "list_item" else whole
+
+
+def _table_html(table: Any) -> str:
+    def cell_html(cell: Any) -> str:
+        spans = {"colspan": cell.col_span, "rowspan": cell.row_span}
+        return "<td" + "".join(f' {name}="{span}"' for name, span in spans.items() if span > 1) + f">{cell.text}</td>"
+
+    rows = (
+        [cell for left, cell in enumerate(row) if (cell.start_row_offset_idx, cell.start_col_offset_idx) == (top, left)]
+        for top, row in enumerate(table.grid)
+    )
+    return "<table>" + "".join(f"<tr>{''.join(map(cell_html, row))}</tr>" for row in rows) + "</table>"
+
+
+def _paragraphs(*texts: str) -> str:
+    return "".join(f"<p>{text.strip()}</p>" for text in texts)
+
+
+def _block(label: str, html: str) -> Block:
+    return Block(label=label, bbox=None, text=html_to_text(html), html=html)

@@ -1,0 +1,85 @@
+"""The real vLLM that `make test-vllm` installs, and a tiny checkpoint for it."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from handler.vllm_command import serve_arguments, serve_environment
+from pagefleet.engines import granite, surya
+from tests.support.commands import eventually, free_port
+from tests.support.files import CHECKOUT
+from tests.support.vllm_contract import DOCTAGS_REPLY, PAGE_REPLY
+
+ENVIRONMENT = CHECKOUT / ".venv/vllm"
+PATH = f"{Path(__file__).with_name('bin')}{os.pathsep}{os.environ['PATH']}"
+BOOT_SECONDS = 900
+LAYOUT = [
+    {"label": "Text", "bbox": "20 15 980 270", "count": 45},
+    {"label": "Footnote", "bbox": "31 275 1000 1000", "count": 60},
+]
+BLOCK_TEXT = "Lu à part, après la mise en page."
+
+
+def build_checkpoint(folder, page_reply=PAGE_REPLY):
+    dialect = surya.dialect()
+    replies = {
+        dialect.page_prompt.text: page_reply,
+        dialect.block_mode.layout_prompt.text: json.dumps(LAYOUT),
+        dialect.block_mode.block_prompt.text: f"<p>{BLOCK_TEXT}</p>",
+        granite.dialect().page_prompt.text: DOCTAGS_REPLY,
+    }
+    command = [ENVIRONMENT / "bin/python", Path(__file__).with_name("tiny_checkpoint.py"), folder]
+    subprocess.run(command, input=json.dumps(replies), text=True, check=True, timeout=600)
+    return folder
+
+
+def process_in(log, name):
+    """The id of one of vLLM's processes, which it writes before each of their lines."""
+    return int(re.findall(rf"\({name} pid=(\d+)\)", log)[-1])
+
+
+@dataclass
+class RealVllm:
+    url: str
+    process: subprocess.Popen
+    log: Path
+
+    def is_ready(self):
+        assert self.process.poll() is None, self.log.read_text()[-3000:]
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/models", trust_env=False).is_success
+
+    def tokens_generated(self):
+        metrics = httpx.get(self.url.replace("/v1", "/metrics"), trust_env=False, timeout=60).text
+        return float(re.search(r"^vllm:generation_tokens_total\{.*\} (\S+)$", metrics, re.MULTILINE)[1])
+
+    def kill_engine(self):
+        os.kill(process_in(self.log.read_text(), "EngineCore"), signal.SIGKILL)
+
+
+@contextmanager
+def serving(model, folder, without=()):
+    """With the worker's own flags and environment, but for the flags and variables in `without`."""
+    port, log = free_port(), folder / "vllm.log"
+    command = ["vllm", "serve", *(argument for argument in serve_arguments(model, port) if argument not in without)]
+    environment = {name: value for name, value in serve_environment(model).items() if name not in without}
+    with (
+        log.open("w") as output,
+        subprocess.Popen(
+            command, env=environment | {"PATH": PATH}, stdout=output, stderr=output, process_group=0
+        ) as process,
+    ):
+        try:
+            server = RealVllm(f"http://127.0.0.1:{port}/v1", process, log)
+            eventually(server.is_ready, BOOT_SECONDS)
+            yield server
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
