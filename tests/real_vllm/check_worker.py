@@ -118,7 +118,8 @@ def test_under_the_wrong_tokenizer_the_prompt_is_damaged_too(checkpoint, tmp_pat
     settings = json.loads((weights / "tokenizer_config.json").read_text()) | {"tokenizer_class": "Qwen3_5Tokenizer"}
     (weights / "tokenizer_config.json").write_text(json.dumps(settings))
     with one_worker(surya(weights), tmp_path, ENV) as fleet:
-        page = read(fleet)
+        page = read(fleet, max_tokens=60, max_continuations=0)
+    assert not PAGE_REPLY.startswith(page.diagnostics["raw_replies"][0] or "empty")
     assert (page.flagged, page.diagnostics["prompt_damaged"], page.diagnostics["context_tokens"]) == (
         True,
         True,
