@@ -13,6 +13,7 @@ from infra.bundle import CHECKOUT
 from infra.deploy.commands import Stage
 from pagefleet.config import DEFAULT_KEY_NAME, NAME_PATTERN, load_config
 from pagefleet.errors import PagefleetError, UsageError
+from pagefleet.runpod_api import RunpodError
 
 
 def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> int:
@@ -49,7 +50,7 @@ def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> 
             "webhook-secret": lambda: stage.show_webhook_secret(arguments.which),
         }
         commands[arguments.command]()
-    except (PagefleetError, BotoCoreError, ClientError) as error:
+    except (PagefleetError, RunpodError, BotoCoreError, ClientError) as error:
         print(f"{arguments.command}: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except (KeyboardInterrupt, EOFError):

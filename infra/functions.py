@@ -13,7 +13,7 @@ from infra.queues import Queues
 from infra.runtime import Function, allow, secret_statement
 from infra.storage import Storage
 from pagefleet.config import Config
-from pagefleet.deployment import EVENT_SOURCE, runpod_secret_name, webhook_secret_name
+from pagefleet.deployment import EVENT_SOURCE, FILE_OPENERS, LEAST_MEMORY_MB, runpod_secret_name, webhook_secret_name
 from pagefleet.errors import UsageError
 from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 
@@ -50,6 +50,7 @@ class Functions(Construct):
                 self._environment(name, access),
                 self._statements(access),
                 extra_disk_mb={"split": split_disk_mb, "assemble": _SPOOL_MB}.get(name, 0),
+                memory_mb=config.lambda_memory_mb if name in FILE_OPENERS else LEAST_MEMORY_MB,
             ).function
             for name, access in ACCESS.items()
             if is_wanted.get(name, True)

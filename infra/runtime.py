@@ -9,11 +9,7 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from infra.bundle import LAMBDA_PYTHON
-from pagefleet.deployment import TIMEOUT_SECONDS
-
-# A new account allows at most 3,008 MB.
-_MEMORY_MB = {"split": 3008, "assemble": 3008}
-_USUAL_MEMORY_MB = 512
+from pagefleet.deployment import LEAST_MEMORY_MB, TIMEOUT_SECONDS
 
 
 class Function(Construct):
@@ -24,7 +20,9 @@ class Function(Construct):
         code: lambda_.Code,
         environment: dict[str, str],
         statements: Iterable[iam.PolicyStatement],
+        *,
         extra_disk_mb: int = 0,
+        memory_mb: int = LEAST_MEMORY_MB,
     ) -> None:
         super().__init__(scope, name)
         log_group = logs.LogGroup(
@@ -45,7 +43,7 @@ class Function(Construct):
             role=role,
             log_group=log_group,
             timeout=Duration.seconds(TIMEOUT_SECONDS[name]),
-            memory_size=_MEMORY_MB.get(name, _USUAL_MEMORY_MB),
+            memory_size=memory_mb,
             ephemeral_storage_size=Size.mebibytes(512 + extra_disk_mb),
             environment=environment,
         )

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from pagefleet.addresses import check_http_url, is_loopback
-from pagefleet.deployment import CONSUMERS, LEAST_CONCURRENCY, TIMEOUT_SECONDS
+from pagefleet.deployment import CONSUMERS, LEAST_CONCURRENCY, LEAST_MEMORY_MB, TIMEOUT_SECONDS
 from pagefleet.engines.registry import ENGINES
 from pagefleet.engines.vllm_flags import normalised
 from pagefleet.errors import UsageError
@@ -189,6 +189,7 @@ class Config(StrictModel):
     region: str | None = Field(None, pattern=r"^[a-z]{2,4}(-[a-z]+)+-[0-9]+$")
     alarm_email: str | None = Field(None, pattern=r"^[^@\s]+@[^@\s]+\.[^@\s]+$")
     lambda_concurrency: int = Field(10, ge=10, le=5000)
+    lambda_memory_mb: int = Field(3008, ge=LEAST_MEMORY_MB, le=10_240)  # Most new accounts allow no more than 3,008.
     documents_bucket: str | None = Field(None, pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")
     allowed_sources: list[Annotated[str, Field(pattern=r"^s3://[a-z0-9][a-z0-9.-]+(/[^*?$]*)?$")]] = []
     kms_keys: list[Annotated[str, Field(pattern=r"^arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+$")]] = []

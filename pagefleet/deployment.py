@@ -46,6 +46,9 @@ TIMEOUT_SECONDS = {
 # The pipeline's functions that a queue feeds, and the fewest of each that Lambda can be told to run at once.
 CONSUMERS = ("split", "dispatch", "collect", "assemble")
 LEAST_CONCURRENCY = 2
+# The functions that open users' files have lambda_memory_mb. All others have the least that the pipeline works with.
+FILE_OPENERS = ("split", "assemble")
+LEAST_MEMORY_MB = 512
 
 # How often a message is delivered before it becomes a dead letter.
 MOST_DELIVERIES = 10

@@ -1,11 +1,16 @@
 """The deploy's own steps, against moto and the RunPod stand-in. Docker and CDK's command line are scripted."""
 
+import io
 import json
+import subprocess
+import sys
 import tomllib
 from contextlib import closing
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
+from moto.cloudformation.models import cloudformation_backends
 from moto.moto_api._internal.models import moto_api_backend
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.wrappers import Response
@@ -15,13 +20,14 @@ from devstack.loopback import LoopbackServer
 from devstack.runpod.account import open_account
 from devstack.runpod.settings import EndpointSettings
 from infra import __main__ as entry
-from infra.deploy import checks, commands, programs
+from infra.deploy import checks, commands, memory_cap, programs
 from infra.deploy.account import Account, DeployedStack
+from infra.deploy.images import Images
 from infra.endpoint_settings import endpoint_settings
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.table import Table
 from pagefleet.config import parse_config
-from pagefleet.deployment import ENDPOINT_MARK_VARIABLE, endpoint_mark
+from pagefleet.deployment import ENDPOINT_MARK_VARIABLE, ENDPOINT_TYPE, endpoint_mark
 from pagefleet.runpod_api import Management
 from tests.support.files import CHECKOUT
 
@@ -30,6 +36,10 @@ alarm_email = "ops@example.com"
 [models.surya]
 engine = "surya"
 """
+MEMORY_REFUSAL = (
+    "Resource handler returned message: \"'MemorySize' value failed to satisfy constraint: Member must have value "
+    'less than or equal to {} (Service: Lambda, Status Code: 400, Request ID: 1)" (HandlerErrorCode: InvalidRequest)'
+)
 
 
 class Cloud:
@@ -38,6 +48,33 @@ class Cloud:
     def __init__(self, url, runpod, folder):
         self.url, self.runpod, self.folder = url, runpod, folder
         self.commands, self.baked, self.has_docker = [], None, True
+        self.memory_cap, self.trials, self.may_try = 10_240, [], True
+
+    def answer(self, moto, request):
+        """moto, in an account that caps a function's memory."""
+        body = request.get_data()
+        form = request.form if request.mimetype == "application/x-www-form-urlencoded" else {}
+        is_trial = form.get("Action") == "CreateStack" and "MemorySize" in form["TemplateBody"]
+        if is_trial and not self.may_try:
+            return Response("<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>", 403)
+        response = Response.from_app(moto, request.environ | {"wsgi.input": io.BytesIO(body)}, buffered=True)
+        if is_trial:
+            self.trials.append(form["TemplateBody"])
+            self._refuse_past_the_cap(form["StackName"], form["TemplateBody"], "CREATE_FAILED")
+        return response
+
+    def _refuse_past_the_cap(self, name, template, status):
+        sizes = [one.get("Properties", {}).get("MemorySize", 0) for one in json.loads(template)["Resources"].values()]
+        if is_refused := max(sizes) > self.memory_cap:
+            stack = cloudformation_backends["123456789012"]["us-east-1"].get_stack(name)
+            stack._add_stack_event("CREATE_FAILED", MEMORY_REFUSAL.format(self.memory_cap))
+            stack._add_stack_event("CREATE_FAILED", "Resource creation cancelled")
+            stack.status = status
+        return is_refused
+
+    def stacks(self):
+        found = self.client("cloudformation").describe_stacks()["Stacks"]
+        return {one["StackName"]: one["StackStatus"] for one in found if one["StackStatus"] != "DELETE_COMPLETE"}
 
     def client(self, service):
         return aws_client(service, self.url)
@@ -67,8 +104,11 @@ class Cloud:
             self.client("ecr").put_image(repositoryName=name, imageTag=tag, imageManifest=json.dumps(manifest))
         elif "bootstrap" in command:
             self.client("ssm").put_parameter(Name="/cdk-bootstrap/hnb659fds/version", Value="30", Type="String")
-        elif "deploy" in command and not self.client("cloudformation").describe_stacks()["Stacks"]:
+        elif "deploy" in command and self.stacks().get("pagefleet-prod") != "CREATE_COMPLETE":
+            self.client("cloudformation").delete_stack(StackName="pagefleet-prod")
             self._create_stack()
+            if self._refuse_past_the_cap("pagefleet-prod", self.template, "ROLLBACK_COMPLETE"):
+                return type("Done", (), {"returncode": 1})
         return type("Done", (), {"returncode": int("info" in command and not self.has_docker)})
 
     def _create_stack(self):
@@ -86,7 +126,7 @@ class Cloud:
 def cloud(tmp_path, monkeypatch):
     moto = DomainDispatcherApplication(create_backend_app)
     with (
-        closing(LoopbackServer(lambda request: Response.from_app(moto, request.environ, buffered=True))) as aws,
+        closing(LoopbackServer(lambda request: cloud.answer(moto, request))) as aws,
         open_account(None) as runpod,
     ):
         runpod.worker_quota = 5
@@ -109,6 +149,10 @@ def test_from_an_empty_account_to_a_key_and_a_change_of_ctx(cloud, capsys, monke
     assert repository["imageTagMutability"] == "IMMUTABLE"
     image = cloud.commands[-3][2]
     assert image in cloud.template
+    assert (
+        image.partition(":")[2]
+        in cloud.client("ecr").get_lifecycle_policy(repositoryName="pagefleet/prod")["lifecyclePolicyText"]
+    )
     assert "ops@example.com" in cloud.template
     printed = capsys.readouterr()
     for expected in ("export PAGEFLEET_API=https://api.test", "make -s key", "pagefleet doctor"):
@@ -202,3 +246,138 @@ def test_a_bucket_with_its_own_kms_key_needs_that_key_named(cloud, capsys):
     assert (cloud.make("deploy", config), "kms_keys" in capsys.readouterr().err) == (2, True)
     assert cloud.make("deploy", f'kms_keys = ["{key}"]\n{config}') == 0
     assert (cloud.template.count("kms:Decrypt"), cloud.template.count("kms:GenerateDataKey")) == (3, 1)
+
+
+def test_a_cap_on_memory_is_found_before_the_image_is_built(cloud, capsys):
+    cloud.memory_cap = 512
+    assert cloud.make("deploy") == 2
+    assert "Put `lambda_memory_mb = 512`" in capsys.readouterr().err
+    assert (cloud.steps, cloud.stacks(), cloud.client("ecr").describe_repositories()["repositories"]) == ([], {}, [])
+    (cloud.folder / "trial.json").write_text(cloud.trials[0])
+    subprocess.run([Path(sys.executable).with_name("cfn-lint"), "--", cloud.folder / "trial.json"], check=True)
+
+
+def test_a_rollback_for_memory_names_the_setting_and_the_next_deploy_pushes_nothing(cloud, capsys):
+    cloud.memory_cap, cloud.may_try = 512, False
+    assert (cloud.make("deploy"), cloud.steps) == (1, ["build", "login", "push", "bootstrap", "deploy"])
+    assert "Put `lambda_memory_mb = 512`" in capsys.readouterr().err
+    cloud.has_docker = False
+    assert (cloud.make("deploy", "lambda_memory_mb = 512" + CONFIG), cloud.steps) == (0, ["deploy"])
+    assert cloud.stacks() == {"pagefleet-prod": "CREATE_COMPLETE"}
+
+
+def test_only_the_last_change_and_only_a_cap_below_the_setting_is_blamed(cloud):
+    account, cloud.memory_cap = Account(parse_config({})), 256
+    assert "needs 512, so ask AWS Support" in memory_cap.refusal_of_a_trial(account, 1024)
+    cloud.memory_cap = 1024
+    assert (memory_cap.refusal_of_a_trial(account, 1024), cloud.stacks()) == (None, {})
+    assert memory_cap.refusal_of(account, "absent", 2048) is None
+
+    cloud.client("cloudformation").create_stack(StackName="old", TemplateBody=cloud.trials[-1].replace("1024", "2048"))
+    assert [bool(memory_cap.refusal_of(account, "old", megabytes)) for megabytes in (2048, 1024)] == [True, False]
+    stack = cloudformation_backends["123456789012"]["us-east-1"].get_stack("old")
+    stack._add_stack_event("UPDATE_IN_PROGRESS", "User Initiated")
+    assert memory_cap.refusal_of(account, "old", 2048) is None
+
+
+def test_no_trial_is_needed_for_a_size_that_is_deployed(cloud):
+    account = Account(parse_config({}))
+    assert [memory_cap.is_known_to_fit(account, megabytes) for megabytes in (512, 513)] == [True, False]
+    for is_settled in (True, False):
+        account.deployed = DeployedStack("stack", {}, {"Split": {"Properties": {"MemorySize": 1024}}}, is_settled)
+        assert [memory_cap.is_known_to_fit(account, megabytes) for megabytes in (1024, 1025)] == [is_settled, False]
+
+
+class Registry:
+    """The images' part of one deploy after another. After each, ECR's rules are applied as its guide gives them."""
+
+    def __init__(self, cloud):
+        self._cloud, self._ecr, self.deployed, self._pushed = cloud, cloud.client("ecr"), [], []
+
+    def deploy(self, *models, live=(), succeeds=True, is_settled=True):
+        """A model is a revision to build, or a table. Returns the images."""
+        tables = [{"revision": model} if isinstance(model, str) else model for model in models]
+        config = parse_config({"models": {f"m{n}": {"engine": "surya", **table} for n, table in enumerate(tables)}})
+        account = Account(config)
+        endpoints = {
+            image: {
+                "Type": ENDPOINT_TYPE,
+                "Properties": {"Settings": json.dumps(endpoint_settings(config, "m0", image))},
+            }
+            for image in self.deployed
+        }
+        account.deployed = DeployedStack("stack", {}, endpoints, is_settled) if endpoints else None
+        self._cloud.commands.clear()
+        (images := Images(account, config)).publish(list(live))
+        self._pushed += [command[2] for command in self._cloud.commands if command[1] == "push"]
+        self._expire()
+        used = [model.image or images.by_model[name] for name, model in config.models.items()]
+        self.deployed = used if succeeds else self.deployed
+        return used
+
+    def holds(self, images):
+        return [image in self._pushed for image in images]
+
+    def _expire(self):
+        rules = json.loads(self._ecr.get_lifecycle_policy(repositoryName="pagefleet/prod")["lifecyclePolicyText"])
+        selected_before, newest_first = set(), self._pushed[::-1]
+        for rule in sorted(rules["rules"], key=lambda rule: rule["rulePriority"]):
+            selection = rule["selection"]
+            assert (selection["tagStatus"], selection["countType"]) == ("tagged", "imageCountMoreThan")
+            patterns = selection.get("tagPatternList") or [f"{prefix}*" for prefix in selection["tagPrefixList"]]
+            selected = [one for one in newest_first if all(fnmatchcase(one.partition(":")[2], p) for p in patterns)]
+            for image in set(selected[selection["countNumber"] :]) - selected_before:
+                self._pushed.remove(image)
+                tag = {"imageTag": image.partition(":")[2]}
+                self._ecr.batch_delete_image(repositoryName="pagefleet/prod", imageIds=[tag])
+            selected_before.update(selected)
+
+
+@pytest.fixture
+def registry(cloud):
+    return Registry(cloud)
+
+
+def test_old_images_expire_but_not_that_of_a_model_which_never_changes(registry):
+    deploys = [registry.deploy("steady", f"v{number}") for number in range(6)]
+    assert registry.holds([steady for steady, _ in deploys]) == [True] * 6
+    assert registry.holds([changing for _, changing in deploys]) == [False] * 3 + [True] * 3
+
+
+def test_what_a_rollback_needs_outlives_any_number_of_failed_deploys(registry):
+    running = registry.deploy("a", "b", "c", "d")
+    for number in range(3):
+        tried = registry.deploy(*(f"{name}{number}" for name in "abcd"), succeeds=False)
+        assert registry.holds(running + tried) == [True] * 8
+    registry.deployed = tried  # As a stack whose rollback failed may show it.
+    registry.deploy("w", "x", "y", "z", is_settled=False)
+    assert registry.holds(running) == [True] * 4
+
+
+def test_an_old_image_that_is_gone_back_to_is_kept_and_one_that_expired_is_built_again(registry, cloud):
+    first, second, *_ = [registry.deploy(f"v{number}") for number in range(4)]
+    assert registry.holds(first + second) == [False, True]
+    assert (registry.deploy("v1"), cloud.steps) == (second, [])
+    for number in range(4):
+        registry.deploy("v1", f"other{number}")
+    assert registry.holds(second) == [True]
+    assert (registry.deploy("v0"), cloud.steps) == (first, ["build", "login", "push"])
+
+
+@pytest.mark.parametrize("way", ["by its tag", "by its digest", "from another stage"])
+def test_an_image_that_is_named_is_kept(registry, cloud, way):
+    (old,) = registry.deploy("old")
+    (details,) = cloud.client("ecr").describe_images(repositoryName="pagefleet/prod")["imageDetails"]
+    name = f"{old.partition(':')[0]}@{details['imageDigest']}" if "digest" in way else old
+    for number in range(5):
+        if "stage" in way:
+            registry.deploy(f"v{number}", live=[name])
+        else:
+            registry.deploy(f"v{number}", {"image": name})
+    assert registry.holds([old]) == [True]
+
+
+def test_with_more_images_in_use_than_ecr_has_rules_nothing_expires(registry, cloud):
+    (image,) = registry.deploy("v0")
+    with pytest.raises(Exception, match="LifecyclePolicyNotFound"):
+        registry.deploy("v1", live=[f"{image}-{number}" for number in range(50)])

@@ -11,7 +11,7 @@ from botocore.config import Config as ClientConfig
 from botocore.exceptions import BotoCoreError, ClientError
 
 from pagefleet.config import Config
-from pagefleet.deployment import runpod_secret_name, stack_name
+from pagefleet.deployment import ENDPOINT_TYPE, runpod_secret_name, stack_name
 from pagefleet.errors import UsageError
 
 _BOOTSTRAP_PARAMETER = "/cdk-bootstrap/hnb659fds/version"
@@ -24,6 +24,13 @@ class DeployedStack:
     id: str
     outputs: dict[str, str]
     resources: dict[str, Any]
+    is_settled: bool = True
+    """Its last change is over, or wholly rolled back, so `resources` are what runs."""
+
+    @property
+    def images(self) -> list[str]:
+        endpoints = (one for one in self.resources.values() if one["Type"] == ENDPOINT_TYPE)
+        return [json.loads(one["Properties"]["Settings"])["image"] for one in endpoints]
 
     @property
     def queues(self) -> dict[str, str]:
@@ -72,7 +79,7 @@ class Account:
         template = cloudformation.get_template(StackName=self.stack_name)["TemplateBody"]
         resources = (json.loads(template) if isinstance(template, str) else template)["Resources"]
         outputs = {one["OutputKey"]: one["OutputValue"] for one in stack.get("Outputs", [])}
-        return DeployedStack(stack["StackId"], outputs, resources)
+        return DeployedStack(stack["StackId"], outputs, resources, stack["StackStatus"].endswith("_COMPLETE"))
 
     def is_bootstrapped(self) -> bool:
         ssm = self.client("ssm")

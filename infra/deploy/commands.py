@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from infra.bundle import build_bundle
-from infra.deploy import checks
+from infra.deploy import checks, memory_cap
 from infra.deploy.account import Account, DeployedStack
 from infra.deploy.images import Images
 from infra.deploy.operations import Keys, redrive
@@ -19,7 +19,7 @@ from pagefleet.api_keys import key_id
 from pagefleet.config import Config
 from pagefleet.deployment import WEBHOOK_SECRET_PREFIX, runpod_secret_name, webhook_secret_name
 from pagefleet.errors import UsageError
-from pagefleet.runpod_api import MANAGEMENT_URL, Management
+from pagefleet.runpod_api import MANAGEMENT_URL, Management, patiently
 
 
 def say(message: str) -> None:
@@ -53,12 +53,16 @@ class Stage:
             )
         _stop_at(faults)
         _stop_at(self._synthesise(images))
+        if missing and not memory_cap.is_known_to_fit(account, megabytes := self.config.lambda_memory_mb):
+            say(f"Before the image is built: trying a Lambda function of {megabytes} MB, which some accounts refuse...")
+            if refusal := memory_cap.refusal_of_a_trial(account, megabytes):
+                _stop_at([refusal])
 
-        images.publish()
+        images.publish([endpoint.image for endpoint in patiently(runpod.endpoints)() if endpoint.image])
         account.store_runpod_key(key)
         if not account.is_bootstrapped():
             cdk(account.region, "bootstrap", f"aws://{account.id}/{account.region}")
-        cdk(account.region, "deploy", "--app", str(self._assembly), "--require-approval", "never")
+        self._deploy_stack()
         deployed = account.read_stack()
         if deployed is None:
             raise DeployError("step_failed", f"CDK finished, but there is no stack {account.stack_name}.")
@@ -118,6 +122,15 @@ class Stage:
     def redrive(self) -> None:
         for name, url in self._deployed().queues.items():
             print(f"{name}: {redrive(self._account.client('sqs'), url)} dead letters sent back")
+
+    def _deploy_stack(self) -> None:
+        account = self._account
+        try:
+            cdk(account.region, "deploy", "--app", str(self._assembly), "--require-approval", "never")
+        except DeployError:
+            if advice := memory_cap.refusal_of(account, account.stack_name, self.config.lambda_memory_mb):
+                raise DeployError("step_failed", f"{advice} Then deploy again: no image is pushed twice.") from None
+            raise
 
     def _keys(self, table: str | None) -> Keys:
         return Keys(self._account.client("dynamodb"), table or self._deployed().outputs["Table"])

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from infra.bundle import CHECKOUT
 from infra.deploy.account import Account
+from infra.deploy.image_expiry import expire_unused
 from infra.deploy.programs import run
 from pagefleet.config import Config, ModelConfig
 from pagefleet.deployment import EcrRepository
@@ -62,7 +63,7 @@ def image_tag(model: ModelConfig) -> str:
 
 class Images:
     def __init__(self, account: Account, config: Config) -> None:
-        self._config, self._ecr = config, account.client("ecr")
+        self._account, self._config, self._ecr = account, config, account.client("ecr")
         self.repository = EcrRepository(account.id, account.region, f"pagefleet/{config.stage}")
         self._tags = {name: image_tag(model) for name, model in config.models.items() if not model.image}
         self.by_model = {
@@ -74,18 +75,28 @@ class Images:
         first_model = {tag: name for name, tag in reversed(self._tags.items())}
         return [name for tag, name in first_model.items() if not self._has(tag)]
 
-    def publish(self) -> None:
-        if not self._tags:
-            return
-        with suppress(self._ecr.exceptions.RepositoryAlreadyExistsException):
-            self._ecr.create_repository(repositoryName=self.repository.name, imageTagMutability="IMMUTABLE")
-        self._ecr.set_repository_policy(repositoryName=self.repository.name, policyText=json.dumps(_PULL_POLICY))
+    def publish(self, live_images: list[str]) -> None:
+        """`live_images` are those of all the RunPod account's endpoints, since another stage may name one of ours."""
+        if self._tags:
+            with suppress(self._ecr.exceptions.RepositoryAlreadyExistsException):
+                self._ecr.create_repository(repositoryName=self.repository.name, imageTagMutability="IMMUTABLE")
+            self._ecr.set_repository_policy(repositoryName=self.repository.name, policyText=json.dumps(_PULL_POLICY))
+        self._shield(live_images)  # Before the push, which is what makes an older image one too many.
         for name in self.missing():
             self._build(name)
             token = self._ecr.get_authorization_token()["authorizationData"][0]["authorizationToken"]
             user, _, password = base64.b64decode(token).decode().partition(":")
             run(["docker", "login", "--username", user, "--password-stdin", self.repository.host], stdin=password)
             run(["docker", "push", self.by_model[name]])
+
+    def _shield(self, live_images: list[str]) -> None:
+        """The deployed stack's images count too: a rollback goes back to them, and its workers are replaced slowly."""
+        deployed, named = self._account.deployed, [model.image for model in self._config.models.values() if model.image]
+        if not self._tags and self.repository not in map(EcrRepository.of, named):
+            return  # Nothing is pushed or newly used, so the rules that stand still hold.
+        in_use = [*self.by_model.values(), *named, *live_images, *(deployed.images if deployed else ())]
+        with suppress(self._ecr.exceptions.RepositoryNotFoundException):
+            expire_unused(self._ecr, self.repository, in_use, only_add=bool(deployed and not deployed.is_settled))
 
     def _has(self, tag: str) -> bool:
         try:
