@@ -15,6 +15,9 @@ from pagefleet.results import PageResult
 KNOWN_PAGE = Path(__file__).with_name("known_page.png")
 KNOWN_TEXT = "La città è già pronta, perché la società può ripartire. La décision arrive mañana: Grüße aus Köln."
 _QUEUE_SECONDS = 180
+# S3 takes about five minutes to begin sending a new bucket's events. The sweep, too, looks for uploads meanwhile.
+_EVENT_SECONDS = 420
+_NO_EVENT_YET = "Waiting for S3 to report the upload. A new bucket's events take about five minutes to begin."
 _PUBLISH_TRIES = 10
 _LEAST_LIKENESS = 0.9
 
@@ -56,8 +59,14 @@ class Doctor:
         return f"S3 took the page, for job {self._job.id}."
 
     def _queue(self) -> str:
+        seconds = min(_EVENT_SECONDS, self._timeout)
+        if not self._wait_while(("awaiting_upload",), seconds, _NO_EVENT_YET):
+            raise BrokenLinkError(
+                f"The upload was not noticed within {seconds} s. If the stack is under ten minutes old, try again. "
+                "Otherwise see that the work bucket sends events to EventBridge, and the split and sweep functions' logs."
+            )
         seconds = min(_QUEUE_SECONDS, self._timeout)
-        if self._wait_while(("awaiting_upload", "queued"), seconds):
+        if self._wait_while(("queued",), seconds):
             return "The page was split out and queued."
         raise BrokenLinkError(
             f"The job is still {self._job.status} after {seconds} s. "
@@ -120,16 +129,17 @@ class Doctor:
             raise BrokenLinkError(f"The page was read as {text[:200]!r}. Check that the server runs the right model.")
         return "The text is the page's."
 
-    def _wait_while(self, statuses: tuple[str, ...], seconds: int) -> bool:
+    def _wait_while(self, statuses: tuple[str, ...], seconds: int, waits_for: str | None = None) -> bool:
         """A paused model will not read the page soon, so that ends the wait."""
         started, told = time.monotonic(), set[str]()
         while (job := self._client.job(self._job.id)).status in statuses:
             self._job, waited = job, time.monotonic() - started
             if waited > seconds or (job.waiting and job.waiting.code == "paused"):
                 return False
-            if job.waiting and waited > 10 and job.waiting.message not in told:
-                told.add(job.waiting.message)
-                self._say(f"...   {'':<9}{job.waiting.message}")
+            why = waits_for or (job.waiting and job.waiting.message)
+            if why and waited > 10 and why not in told:
+                told.add(why)
+                self._say(f"...   {'':<9}{why}")
             time.sleep(min(0.5 + waited / 20, 5))
         self._job = job
         return True
