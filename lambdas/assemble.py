@@ -31,6 +31,7 @@ _PAGES_HELD = 32
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
+    services().invocation.begin()
     return consume(services(), "assemble", event, partial(_handle, services()))
 
 

@@ -12,6 +12,7 @@ from aws_lambda_powertools.utilities.parameters import SecretsProvider
 from botocore.config import Config as ClientConfig
 from pydantic import BaseModel, BeforeValidator, Json
 
+from lambdas.invocation import Invocation
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.batches import Batches
 from lambdas.stores.calls import Calls
@@ -51,6 +52,7 @@ class Environment(BaseModel):
 @dataclass(frozen=True)
 class Services:
     config: Config
+    invocation: Invocation
     jobs: Jobs
     pages: Pages
     batches: Batches
@@ -90,6 +92,7 @@ def services() -> Services:
     s3 = session.client("s3", config=signing)
     return Services(
         config=env.config,
+        invocation=Invocation(env.config.lambda_memory_mb),
         jobs=Jobs(table),
         pages=Pages(table),
         batches=Batches(table),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lambdas.environment import Services
 from lambdas.stores.job import Job
+from pagefleet.deployment import TIMEOUT_SECONDS
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.errors import DocumentError
 from pagefleet.exports.writing import write_exports
@@ -16,6 +17,8 @@ from pagefleet.spool import PageSpool
 
 # After this many tries that never ended, the heavy exports are given up so that the text is not.
 _DEATHS_BEFORE_TEXT_ONLY = 2
+# The rest of the function's time is kept for document.json and the uploads.
+EXPORT_SECONDS = TIMEOUT_SECONDS["assemble"] - 330
 
 
 @contextmanager
@@ -33,11 +36,12 @@ def scratch_folder() -> Iterator[Path]:
 def export(services: Services, job: Job, document: DocumentResult, pages: PageSpool, folder: Path) -> list[str]:
     """Returns the names that were written."""
     source, password, refusal = folder / "source", None, None
+    allowance = services.invocation.allowance(EXPORT_SECONDS)
     # Fetched beforehand, so that passing trouble with S3 brings another try and not a failed export.
     if job.file and job.exports_need_its_file and not document.error:
         try:
             if job.assemble_tries >= _DEATHS_BEFORE_TEXT_ONLY:
-                message = "Making it ran out of time or memory. Use `pagefleet export` on a larger machine."
+                message = "Making it ran out of time or memory. Raise lambda_memory_mb, or use `pagefleet export`."
                 raise DocumentError("export_failed", message)
             services.files.download(job.file, source)
             password = services.files.password_of(job.id) if job.has_password else None
@@ -47,6 +51,6 @@ def export(services: Services, job: Job, document: DocumentResult, pages: PageSp
     def open_source() -> AbstractContextManager[GuardedDocument]:
         if refusal:
             raise refusal
-        return open_guarded(source, services.config.limits, password)
+        return open_guarded(source, services.config.limits, password, allowance)
 
-    return write_exports(document, pages, open_source, folder, job.exports_to_add or None)
+    return write_exports(document, pages, open_source, folder, job.exports_to_add or None, allowance)

@@ -4,9 +4,10 @@ import json
 import tempfile
 import time
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from lambdas.consuming import consume, created_object, work_on_job
 from lambdas.environment import Services, logger, services
@@ -19,6 +20,7 @@ from lambdas.stores.files import page_key, password_key, text_layer_key
 from lambdas.stores.job import Job
 from lambdas.stores.queues import MESSAGES_AT_ONCE, JobMessage
 from pagefleet.assembly import DocumentFacts
+from pagefleet.deployment import TIMEOUT_SECONDS
 from pagefleet.documents import check_size, file_sha256, pages_to_read
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.errors import DocumentError, PageError
@@ -27,10 +29,14 @@ from pagefleet.tasks import StoredPage
 CHECKPOINT_PAGES = 100
 # Then the rest is asked for again. Should Lambda stop that chain of messages, the sweep begins a new one.
 WORKING_SECONDS = 400
-_MOST_BYTES_HELD = 64 * 2**20
+# A page that was begun in the working time may go on until then.
+_LAST_PAGE_SECONDS = TIMEOUT_SECONDS["split"] - 90
+# A larger page waits for its upload on the disk, and one that is larger still is uploaded before the next is copied.
+_MOST_BYTES_IN_MEMORY, _MOST_BYTES_WAITING = 2**20, 32 * 2**20
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
+    services().invocation.begin()
     return consume(services(), "split", event, partial(_handle, services()))
 
 
@@ -94,7 +100,8 @@ def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -
             if job.has_password
             else None
         )
-        with open_guarded(path, services.config.limits, password) as document:
+        allowance = services.invocation.allowance(_LAST_PAGE_SECONDS)
+        with open_guarded(path, services.config.limits, password, allowance) as document:
             facts.page_count = document.page_count
             numbers = pages_to_read(document, job.settings.pages)
             services.jobs.mark_opened(job.id, facts.sha256, document.page_count, len(numbers))
@@ -111,11 +118,13 @@ def _fan_out(services: Services, job: Job, document: GuardedDocument, numbers: l
     may_gather = services.config.models[model].fleet.gather_seconds > 0
     with ThreadPoolExecutor(MESSAGES_AT_ONCE) as uploads:
         for start in range(job.pages_split, len(numbers), MESSAGES_AT_ONCE):
-            end = min(start + MESSAGES_AT_ONCE, len(numbers))
-            if stored := _store_pages(services, job, document, numbers[start:end], uploads):
+            some = numbers[start : start + MESSAGES_AT_ONCE]
+            stored, count = _store_pages(services, job, document, some, uploads, stop_at)
+            if stored:
                 services.queues.queue_pages(model, lane_of(services, job, start), job.id, stored)
-            is_late, is_done = time.time() > stop_at, end == len(numbers)
-            is_checkpoint = is_late or is_done or end % CHECKPOINT_PAGES == 0
+            end = start + count
+            is_late, is_done = count < len(some) or time.time() > stop_at, end == len(numbers)
+            is_checkpoint = is_late or is_done or end // CHECKPOINT_PAGES > start // CHECKPOINT_PAGES
             if is_checkpoint or start == 0:  # The GPU need not wait for the end of a long file.
                 if may_gather and not job.unhurried:
                     services.fleets.note_hurry(model)
@@ -129,28 +138,43 @@ def _fan_out(services: Services, job: Job, document: GuardedDocument, numbers: l
 
 
 def _store_pages(
-    services: Services, job: Job, document: GuardedDocument, numbers: list[int], uploads: Executor
-) -> list[int]:
-    """Returns those that can be read."""
+    services: Services, job: Job, document: GuardedDocument, numbers: list[int], uploads: Executor, stop_at: float
+) -> tuple[list[int], int]:
+    """Returns those that can be read, and how many were dealt with before the time was up: at least one."""
 
-    def store(number: int, page_file: bytes) -> int:
-        services.files.put_work(page_key(job.id, number), page_file)
+    def store(number: int, page_file: IO[bytes]) -> int:
+        with page_file:
+            page_file.seek(0)
+            services.files.put_work(page_key(job.id, number), page_file)
         services.pages.create(job, number)
         return number
 
     storing: list[Future[int]] = []
+    count = 0
     for number in numbers:
+        if count and time.time() > stop_at:  # On a part of a core, ten slow pages could outlast the function.
+            break
+        count += 1
         if job.settings.text_layer == "auto" and (result := document.text_layer(number)):
             key = text_layer_key(job.id, number)
             services.files.put_work(key, StoredPage(job_id=job.id, result=result).model_dump_json().encode())
             take_reading(services, services.pages.create(job, number), key, result)
             continue
         try:
-            page_file = document.page_file(number)
+            page_file = _copy_out(document, number)
         except PageError as error:
             fail_page(services, services.pages.create(job, number), error.reason)
             continue
+        is_large = page_file.tell() > _MOST_BYTES_WAITING
         storing.append(uploads.submit(store, number, page_file))
-        if len(page_file) > _MOST_BYTES_HELD // MESSAGES_AT_ONCE:
+        if is_large:
             storing[-1].result()
-    return [stored.result() for stored in storing]
+    return [stored.result() for stored in storing], count
+
+
+def _copy_out(document: GuardedDocument, number: int) -> IO[bytes]:
+    with ExitStack() as unless_copied:
+        page_file = unless_copied.enter_context(tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY))
+        document.write_page_file(number, page_file)
+        unless_copied.pop_all()
+    return page_file

@@ -1,7 +1,9 @@
 """A document's pages in a file, so that memory holds only their outlines however many there are."""
 
+import math
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -16,6 +18,7 @@ class PageSpool:
     def __init__(self, file: IO[bytes]) -> None:
         """Takes up the pages that follow the file's position, as far as they are whole."""
         self._file = file
+        self._stop_at = math.inf
         self._offsets: dict[int, int] = {}
         self._outlines: dict[int, PageResult] = {}
         offset = file.tell()
@@ -37,6 +40,15 @@ class PageSpool:
         for number in set(self._offsets) - numbers:
             del self._offsets[number], self._outlines[number]
 
+    @contextmanager
+    def until(self, stop_at: float) -> Iterator[None]:
+        """Past that time, by `time.monotonic`, reading a page raises TimeoutError. That ends any pass over them."""
+        self._stop_at = stop_at
+        try:
+            yield
+        finally:
+            self._stop_at = math.inf
+
     @property
     def numbers(self) -> list[int]:
         return sorted(self._offsets)
@@ -49,6 +61,8 @@ class PageSpool:
         return number in self._offsets
 
     def __getitem__(self, number: int) -> PageResult:
+        if time.monotonic() > self._stop_at:
+            raise TimeoutError
         self._file.seek(self._offsets[number])
         return PageResult.model_validate_json(self._file.readline())
 

@@ -12,11 +12,13 @@ from lambdas.exporting import scratch_folder
 from lambdas.spending import round_seconds
 from lambdas.stores.batches import Batch
 from pagefleet.batches import Estimate
+from pagefleet.deployment import TIMEOUT_SECONDS
 from pagefleet.documents import pages_to_read
 from pagefleet.documents.guarded import open_guarded
 from pagefleet.errors import DocumentError
 
 _WORKING_SECONDS = 120
+_LAST_FILE_SECONDS = TIMEOUT_SECONDS["assemble"] - 90
 _AWS_USD_A_PAGE, _EGRESS_USD_A_BYTE = 0.04 / 1000, 0.09 / 1e9  # See docs/cost.md.
 
 
@@ -41,7 +43,8 @@ def _pages_to_read(services: Services, batch: Batch, key: str) -> int:
     password = services.files.password_of(batch.id) if batch.has_password else None
     with scratch_folder() as folder:
         services.files.download(file, folder / "source")
-        with open_guarded(folder / "source", services.config.limits, password) as document:
+        allowance = services.invocation.allowance(_LAST_FILE_SECONDS)
+        with open_guarded(folder / "source", services.config.limits, password, allowance) as document:
             return len(pages_to_read(document, settings.pages))
 
 

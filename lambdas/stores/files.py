@@ -169,7 +169,7 @@ class Files:
             raise self.expired("The password")
         return password.decode()
 
-    def put_work(self, key: str, content: bytes, **metadata: str) -> None:
+    def put_work(self, key: str, content: bytes | IO[bytes], **metadata: str) -> None:
         self._s3.put_object(Bucket=self.work_bucket, Key=key, Body=content, Metadata=metadata)
 
     def get_work(self, key: str, most_bytes: int) -> bytes | None:

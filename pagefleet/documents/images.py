@@ -1,6 +1,7 @@
 """Copying single pages out of an image file."""
 
 import io
+from contextlib import nullcontext
 from pathlib import Path
 from typing import IO
 
@@ -9,6 +10,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 
 from pagefleet.config import Limits
 from pagefleet.documents import tiff
+from pagefleet.documents.caps import decoding
 from pagefleet.errors import DocumentError, PageError, PagefleetError, damage_as
 
 DAMAGED_IMAGE = "The image is damaged or cut short. Get a fresh copy, or scan it again."
@@ -24,7 +26,19 @@ def open_image(file: Path | IO[bytes], kind: str) -> Image.Image:
         from pi_heif import register_heif_opener
 
         register_heif_opener(thumbnails=False, depth_images=False, aux_images=False, decode_threads=1)
-    return Image.open(file, formats=[kind])
+    with decoding(_webp_pixels(file)) if kind == "WEBP" else nullcontext():
+        return Image.open(file, formats=[kind])
+
+
+def _webp_pixels(file: Path | IO[bytes]) -> int:
+    """WebP's decoder takes its memory as the file is opened, before Pillow can tell the size."""
+    with file.open("rb") if isinstance(file, Path) else nullcontext(file) as content:
+        head = content.read(30)
+    if head[12:16] == b"VP8X":
+        return int.from_bytes(head[24:27], "little") * int.from_bytes(head[27:30], "little")
+    start, shift = (21, 14) if head[12:16] == b"VP8L" else (26, 16)
+    sides = int.from_bytes(head[start : start + 4], "little")
+    return (sides & 0x3FFF) * (sides >> shift & 0x3FFF)
 
 
 def check_pixels(width: int, height: int, most: int, error_type: type[PagefleetError]) -> None:
@@ -83,7 +97,8 @@ class ImageDocument:
             self._go_to(self._frames[number - 1], PageError)
             if isinstance(self._image, TiffImageFile) and tiff.can_copy(self._image.tag_v2):
                 return tiff.copy_frame(self._path, self._image.tag_v2)
-            page, output = ImageOps.exif_transpose(self._image), io.BytesIO()
+            with decoding(self._image.width * self._image.height):
+                page, output = ImageOps.exif_transpose(self._image), io.BytesIO()
             page.convert("RGBA" if page.has_transparency_data else "RGB").save(output, "PNG", compress_level=3)
             return output.getvalue()
 

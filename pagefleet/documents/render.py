@@ -2,6 +2,7 @@
 
 import io
 import math
+import mmap
 import os
 import re
 import tempfile
@@ -13,7 +14,7 @@ from typing import cast
 import pypdfium2 as pdfium
 from PIL import ExifTags, Image, ImageOps, ImageStat
 
-from pagefleet.documents.caps import EXPANDS_HUGELY, capped
+from pagefleet.documents.caps import EXPANDS_HUGELY, capped, decoding, has_room_to_decode
 from pagefleet.documents.file_types import HEAD_BYTES, identify
 from pagefleet.documents.images import DAMAGED_IMAGE, open_image
 from pagefleet.errors import PageError, damage_as
@@ -24,7 +25,10 @@ _LEAST_PDF_SIDE, _FULL_PAGE_SIDE = 1200, 2400
 _SMALLEST_PAPER = 400  # The long side of A6, in points.
 _LONGEST_SIDE = 16_000
 _MEGABYTES, _CPU_SECONDS = 3000, 45  # Enough for a colour image at the default limits.max_pixels.
+_PAGE_INCHES = 11
 _LIGHT = 200
+_DRAWING_BYTES = 32 * 2**20  # What pdfium takes for a small picture of a page, beside its decoded scans.
+_NOT_DRAWN = "This page cannot be drawn. Get a fresh copy of the PDF."
 _JPEG_END = b"\xff\xd9"
 
 
@@ -41,6 +45,16 @@ def render(page_file: bytes, dpi: int) -> Rendering:
     kind = identify(page_file[:HEAD_BYTES])
     with _within_caps():
         return _render_pdf(page_file, dpi) if kind == "PDF" else _render_image(page_file, kind)
+
+
+def render_small(page_file: bytes, side: int) -> Image.Image:
+    """With about that longer side, to be looked at. The caller sets the caps, and gets MemoryError past them."""
+    kind = identify(page_file[:HEAD_BYTES])
+    if kind == "PDF":
+        _check_scans_fit(page_file)
+    rendering = _render_pdf(page_file, side // _PAGE_INCHES) if kind == "PDF" else _render_image(page_file, kind, side)
+    rendering.image.thumbnail((side, side))
+    return rendering.image
 
 
 def turned(image: Image.Image, rotation: int) -> Image.Image:
@@ -63,8 +77,7 @@ def _largest_scale(width: float, height: float) -> float:
 
 
 def _render_pdf(page_file: bytes, dpi: int) -> Rendering:
-    message = "This page cannot be drawn. Get a fresh copy of the PDF."
-    with damage_as(PageError, message), closing(pdfium.PdfDocument(page_file)) as pdf:
+    with damage_as(PageError, _NOT_DRAWN), closing(pdfium.PdfDocument(page_file)) as pdf:
         pdf.init_forms()
         page = pdf[0]
         scans = list(page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
@@ -98,22 +111,35 @@ def check_images_decode(page_file: bytes) -> None:
                 image.get_bitmap()
 
 
-def _render_image(page_file: bytes, kind: str) -> Rendering:
+def _check_scans_fit(page_file: bytes) -> None:
+    """pdfium also leaves out an image that it has no memory for."""
+    with damage_as(PageError, _NOT_DRAWN), closing(pdfium.PdfDocument(page_file)) as pdf:
+        scans = list(pdf[0].get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
+        pixels = sum(math.prod(scan.get_px_size()) for scan in scans)
+        if not has_room_to_decode(pixels):
+            with decoding(pixels), mmap.mmap(-1, _DRAWING_BYTES, flags=mmap.MAP_PRIVATE):
+                for bitmap in [scan.get_bitmap() for scan in scans]:
+                    bitmap.close()
+
+
+def _render_image(page_file: bytes, kind: str, side: int | None = None) -> Rendering:
     with damage_as(PageError, DAMAGED_IMAGE), open_image(io.BytesIO(page_file), kind) as image:
         x_stretch, y_stretch = stretch_to_square_pixels(image)
-        with _native_complaints() as complaints:
+        with _native_complaints() as complaints, decoding(image.width * image.height):
+            if side and image.mode in ("L", "RGB"):  # Before any copy is made. A JPEG is not even decoded in full.
+                image.thumbnail((side, side))
             image.load()
             damaged = bool(re.search(rb"Decode|JPEGLib|Read error", complaints()))
-        upright = as_shown(image)
+        upright = as_shown(ImageOps.exif_transpose(image))
     width, height = upright.width * x_stretch, upright.height * y_stretch
     scale = min(1.0, _largest_scale(width, height))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     return Rendering(upright if size == upright.size else upright.resize(size, Image.Resampling.LANCZOS), damaged)
 
 
-def as_shown(image: Image.Image) -> Image.Image:
+def as_shown(upright: Image.Image) -> Image.Image:
     """Grey or RGB, with all of its pixels."""
-    return _grey_if_colourless(_opaque(_to_eight_bits(ImageOps.exif_transpose(image))))
+    return _grey_if_colourless(_opaque(_to_eight_bits(upright)))
 
 
 @contextmanager

@@ -67,11 +67,14 @@ def copy_frame(path: Path, tags: Directory) -> bytes:
         data = _pack(order, kind, values)
         if len(data) > 4:
             body += bytes(len(body) % 2)
-            data, body = struct.pack(f"{order}L", len(body)), body + data
+            place = len(body)
+            body += data
+            data = struct.pack(f"{order}L", place)
         directory += struct.pack(f"{order}HHL4s", tag, kind, len(values), data)
     body += bytes(len(body) % 2)
     body[:8] = tags.prefix + struct.pack(f"{order}HL", 42, len(body))
-    return bytes(body + directory + bytes(4))
+    body += directory + bytes(4)
+    return bytes(body)
 
 
 def _values(value: Any) -> list[Any]:

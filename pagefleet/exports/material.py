@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from pagefleet.documents.allowance import Allowance
 from pagefleet.documents.guarded import GuardedDocument
 from pagefleet.letters import is_right_to_left
 from pagefleet.page_ranges import format_ranges
@@ -21,6 +22,7 @@ class Material:
     pages: PageSpool
     source: Callable[[], GuardedDocument]
     """The file that was read. Raises PagefleetError if it cannot be had."""
+    allowance: Allowance | None = None
 
 
 def blocks_of(page: PageResult) -> list[Block]:

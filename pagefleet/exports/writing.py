@@ -1,11 +1,13 @@
 """Writing a result's files. Each is made a page at a time, so length costs no memory, and each fails alone."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
+from pagefleet.documents.allowance import Allowance
 from pagefleet.errors import PagefleetError
 from pagefleet.exports import FILE_NAMES, RESULT_FILE
 from pagefleet.exports.alto import write_alto
@@ -26,11 +28,17 @@ _ARRAY_OF_NUMBERS = re.compile(r"\[\n[\d\s,.-]*\]")
 
 
 def write_exports(
-    document: DocumentResult, pages: PageSpool, open_source: SourceOpener, folder: Path, only: list[str] | None = None
+    document: DocumentResult,
+    pages: PageSpool,
+    open_source: SourceOpener,
+    folder: Path,
+    only: list[str] | None = None,
+    allowance: Allowance | None = None,
 ) -> list[str]:
     """Into an empty folder. The document is told which files it has and which it lacks. Returns those written.
 
     `only` is for a result whose text is unchanged: it names formats to add, and the files that it has stay its own.
+    When an allowance's time is up, the exports that are left fail, but the text and document.json are still written.
     """
     if only is None:
         document.files, document.export_errors, document.export_notes = [], {}, {}
@@ -38,7 +46,7 @@ def write_exports(
     # An empty text file beside a failed document would pass for a success.
     wanted = (document.settings.formats if only is None else only) if document.pages and not document.error else []
     with ExitStack() as stack:
-        material = Material(document, pages, cache(lambda: stack.enter_context(open_source())))
+        material = Material(document, pages, cache(lambda: stack.enter_context(open_source())), allowance)
         written = [file for name in _WRITERS if name in wanted for file in _export(name, material, folder)]
     document.files = [*dict.fromkeys(file for file in document.files + written if file != RESULT_FILE), RESULT_FILE]
     _write(folder / RESULT_FILE, _json(material))
@@ -48,12 +56,13 @@ def write_exports(
 def _export(name: str, material: Material, folder: Path) -> list[str]:
     document, path = material.document, folder / FILE_NAMES[name]
     try:
-        note = _WRITERS[name](material, path)
+        with material.pages.until(material.allowance.stop_at if material.allowance and name != "txt" else math.inf):
+            note = _WRITERS[name](material, path)
     except Exception as error:  # noqa: BLE001 - the text must reach document.json whatever an export does
         if path.is_file():
             path.unlink()  # It may have filled the disk.
         if FILE_NAMES[name] not in document.files:
-            document.export_errors[name] = _why(name, error)
+            document.export_errors[name] = _why(name, error, material.allowance)
         return []
     document.export_errors.pop(name, None)
     document.export_notes.pop(name, None)
@@ -61,9 +70,11 @@ def _export(name: str, material: Material, folder: Path) -> list[str]:
     return [file.relative_to(folder).as_posix() for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
 
 
-def _why(name: str, error: Exception) -> Reason:
+def _why(name: str, error: Exception, allowance: Allowance | None) -> Reason:
     if isinstance(error, PagefleetError):
         return error.reason
+    if allowance and isinstance(error, TimeoutError):
+        return Reason(code="export_failed", message=f"The {name} file {allowance.out_of_time} The text is all kept.")
     cause = error.strerror if isinstance(error, OSError) else type(error).__name__
     return Reason(code="export_failed", message=f"The {name} file could not be made ({cause}). The text is all kept.")
 

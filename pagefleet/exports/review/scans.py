@@ -18,7 +18,10 @@ class Scans:
     def __init__(self, material: Material, count: int) -> None:
         self._source, self._files = material.source, material.document.files
         self._bytes_left, self._pages_left, self._stop_at = _BUDGET_BYTES, count, time.monotonic() + _SECONDS
+        if material.allowance:  # The other half is for the text of the pages that then get no scan.
+            self._stop_at = min(self._stop_at, time.monotonic() + material.allowance.seconds_left / 2)
         self._left_out = 0
+        self._too_large: dict[int, str] = {}
         self._refusal: Reason | None = None
 
     def of(self, page: PageResult) -> str | None:
@@ -31,7 +34,9 @@ class Scans:
         side, quality = next(size[1:] for size in _SIZES if max(share, page.flagged * _SIZES[1][0]) >= size[0])
         try:
             picture = self._source().picture(page.page, page.rotation, side, quality)
-        except PageError:
+        except PageError as error:
+            if error.code == "too_large" and page.status != "failed":
+                self._too_large[page.page] = error.message
             return None
         except PagefleetError as error:
             if FILE_NAMES["html"] in self._files:  # The page that is already there has its scans.
@@ -44,5 +49,7 @@ class Scans:
     def note(self) -> Reason | None:
         if self._refusal:
             return Reason(code=self._refusal.code, message=f"The review page lacks scans. {self._refusal.message}")
-        message = f"The scans of the {self._left_out:,} soundest pages were left out, to keep the file small."
-        return Reason(code="scans_left_out", message=message) if self._left_out else None
+        notes = [f"Page {number} has no scan. {why}" for number, why in sorted(self._too_large.items())[:3]]
+        if self._left_out:
+            notes.append(f"The scans of the {self._left_out:,} soundest pages were left out, to keep the file small.")
+        return Reason(code="scans_left_out", message=" ".join(notes)) if notes else None

@@ -6,15 +6,17 @@ from pathlib import Path
 
 import pikepdf
 from pikepdf import Dictionary, Name
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from pagefleet.documents import Document
+from pagefleet.documents.caps import decoding
 from pagefleet.documents.file_types import HEAD_BYTES, identify
 from pagefleet.documents.images import DAMAGED_IMAGE, open_image
 from pagefleet.documents.render import as_shown, stretch_to_square_pixels
 from pagefleet.errors import PageError, damage_as
 
-_PART_BYTES = 64 * 2**20
+_PART_BYTES = 16 * 2**20
+_ROWS_AT_ONCE = 256
 _USUAL_DPI, _LONGEST_SIDE = 200, 14_400
 _SPACES = {"1": Name.DeviceGray, "L": Name.DeviceGray, "RGB": Name.DeviceRGB}
 # For each EXIF orientation that does not mirror, how the unit square is turned.
@@ -54,6 +56,8 @@ def _add_page(pdf: pikepdf.Pdf, page_file: bytes) -> int:
             across, down = image.size[:: -1 if orientation > 4 else 1]
         else:
             is_lossy = kind in ("JPEG", "HEIF") or "jpeg" in str(image.info.get("compression"))
+            with decoding(image.width * image.height):
+                ImageOps.exif_transpose(image, in_place=True)
             stored, turn = as_shown(image), ""
             stored = stored.convert("1", dither=Image.Dither.NONE) if image.mode == "1" else stored
             (data, entries), (across, down) = _encode(stored, is_lossy), stored.size
@@ -78,4 +82,10 @@ def _encode(image: Image.Image, is_lossy: bool) -> tuple[bytes, dict[str, object
     if is_lossy:
         image.save(output, "JPEG", quality=92)
         return output.getvalue(), {"Filter": Name.DCTDecode}
-    return zlib.compress(image.tobytes(), 3), {"Filter": Name.FlateDecode}
+    packer = zlib.compressobj(3)
+    for top in range(0, image.height, _ROWS_AT_ONCE):  # All its bytes at once would double the memory.
+        output.write(
+            packer.compress(image.crop((0, top, image.width, min(top + _ROWS_AT_ONCE, image.height))).tobytes())
+        )
+    output.write(packer.flush())
+    return output.getvalue(), {"Filter": Name.FlateDecode}

@@ -1,0 +1,40 @@
+"""The memory and time that a Lambda function can spare for a user's file."""
+
+import time
+from dataclasses import dataclass
+
+MB_A_CORE = 1769
+# For the function's own process, Lambda's runtime and both processes' code. See docs/deploy.md.
+_KEPT_BACK_MB = 220
+
+
+@dataclass(frozen=True)
+class Allowance:
+    function_mb: int
+    stop_at: float
+    """By `time.monotonic`. Work on the file ends then, so that the function has time left to record why."""
+
+    @property
+    def opener_mb(self) -> int:
+        return self.function_mb - _KEPT_BACK_MB
+
+    @property
+    def core_share(self) -> float:
+        return min(1, self.function_mb / MB_A_CORE)
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, self.stop_at - time.monotonic())
+
+    @property
+    def out_of_memory(self) -> str:
+        """The end of a sentence about a file, a page or an export."""
+        return f"needs more memory than lambda_memory_mb ({self.function_mb}) allows."
+
+    @property
+    def out_of_time(self) -> str:
+        if self.core_share == 1:
+            return "takes longer than a Lambda function may run."
+        return (
+            f"takes too long on the {self.core_share:.2f} of a core that lambda_memory_mb ({self.function_mb}) gives."
+        )

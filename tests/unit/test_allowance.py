@@ -1,0 +1,95 @@
+"""Under any cap on memory, a file gives the right answer or says that memory ran out. Decoders would rather go on."""
+
+import json
+import os
+import sys
+import time
+import zlib
+from contextlib import ExitStack
+
+import pikepdf
+import pytest
+from PIL import Image
+
+from pagefleet.config import Limits
+from pagefleet.documents import guarded
+from pagefleet.documents.allowance import Allowance
+from pagefleet.documents.guarded import open_guarded
+from pagefleet.errors import PagefleetError
+from tests.support.files import edit_pdf, encode, pdf, sheet
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to a cap on memory")
+WORDS = {"page": 1, "size": [100, 100], "rotation": 0, "lines": [[["word", [1, 1, 9, 9]]]], "whole": True}
+
+
+def allowance_of(opener_mb, seconds=600):
+    return Allowance(opener_mb + 512 - Allowance(512, 0).opener_mb, time.monotonic() + seconds)
+
+
+def with_a_heavy_scan():
+    def change(document):
+        (image,) = document.pages[0].Resources.XObject.values()
+        image.write(zlib.compress(os.urandom(5000 * 5000), 0), filter=pikepdf.Name.FlateDecode)
+        image.Width = image.Height = 5000
+
+    return edit_pdf(pdf(sheet()), change)
+
+
+def gradient():
+    return Image.radial_gradient("L").resize((3000, 3000)).convert("RGB")
+
+
+def page_file(document, _folder):
+    return document.page_file(1)
+
+
+def picture(document, _folder):
+    return document.picture(1, 0, 900, 25)
+
+
+def searchable(document, folder):
+    (folder / "words").write_text(json.dumps(WORDS) + "\n")
+    damaged = document.make_searchable(folder / "words", folder / "out.pdf")
+    with pikepdf.open(folder / "out.pdf") as made:
+        return damaged, [image.read_raw_bytes() for image in made.pages[0].Resources.get("/XObject", {}).values()]
+
+
+@pytest.mark.parametrize(
+    ("make", "work"),
+    [
+        (with_a_heavy_scan, page_file),
+        (with_a_heavy_scan, searchable),
+        (lambda: encode(gradient(), "PDF", progressive=True, subsampling=0), picture),
+        (lambda: encode(gradient(), "JPEG", progressive=True, subsampling=0), picture),
+        (lambda: encode(gradient(), "TIFF", compression="tiff_lzw", strip_size=2**30), searchable),
+    ],
+    ids=["a page of a PDF", "a searchable PDF", "a PDF's picture", "a JPEG's picture", "a searchable TIFF"],
+)
+def test_the_answer_is_right_or_names_the_setting(tmp_path, make, work):
+    def outcome(allowance):
+        guarded._opener.end()
+        try:
+            with open_guarded(tmp_path / "file", Limits(), None, allowance) as document:
+                return "right" if work(document, tmp_path) == right else "wrong"
+        except PagefleetError as error:
+            return "refused" if "more memory than lambda_memory_mb" in error.message else error.message
+
+    (tmp_path / "file").write_bytes(make())
+    with open_guarded(tmp_path / "file", Limits()) as document:
+        right = work(document, tmp_path)
+    assert {outcome(allowance_of(megabytes)) for megabytes in (55, 70, 85, 110, 292)} == {"refused", "right"}
+
+
+def test_what_earlier_files_hold_does_not_count_against_a_page(tmp_path):
+    (tmp_path / "file").write_bytes(with_a_heavy_scan())
+    with ExitStack() as stack:
+        allowance = allowance_of(230)
+        documents = [stack.enter_context(open_guarded(tmp_path / "file", Limits(), None, allowance)) for _ in range(8)]
+        assert len({len(document.page_file(1)) for document in documents}) == 1
+
+
+def test_a_file_is_given_up_when_the_functions_time_is_over(tmp_path):
+    (tmp_path / "file").write_bytes(pdf(sheet()))
+    guarded._opener.end()
+    with pytest.raises(PagefleetError, match=r"0\.29 of a core that lambda_memory_mb \(512\)"):
+        guarded.GuardedDocument(tmp_path / "file", Limits(), None, allowance_of(292, seconds=0))
