@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
+from pagefleet.documents.allowance import MB_A_CORE
 from tests.support.memory.stack import Client, InOrder, MemoryFunction
 
 # us-east-1, on demand, for a million of each. No free tier.
@@ -17,6 +18,7 @@ USD_A_MILLION = {
     "S3 reads": 0.4,
     "SQS requests": 0.4,
     "EventBridge events": 1.0,
+    "S3's events, with later expiries": 1.0,
     "DynamoDB write units": 0.625,
     "DynamoDB read units": 0.125,
     "Lambda requests": 0.2,
@@ -25,7 +27,6 @@ USD_A_MILLION = {
 }
 # Assumed, since nothing here crosses a network.
 _CALL_SECONDS = {"dynamodb": 0.005, "sqs": 0.01, "events": 0.02, "s3": 0.03, "runpod": 0.1}
-_MB_A_CORE = 1769
 _LOG_BYTES_AN_INVOCATION = 300
 Item = dict[str, Any]
 
@@ -43,6 +44,8 @@ class Meter:
         self.units, self.most_calls = Counter[str](), Counter[str]()
         self.calls = self.bytes_to_workers = 0
         self._stack, self._other_cpu_seconds = stack, other_cpu_seconds
+        self.hosts_that_pulled: set[str] = set()
+        self._objects: set[tuple[str, str]] = set()
         self._waited = self._stand_ins_seconds = 0.0
         (table,) = stack.template.of_type("AWS::DynamoDB::Table").values()
         self._indexes = table["GlobalSecondaryIndexes"]
@@ -58,7 +61,7 @@ class Meter:
             return invoke(function, event)
         finally:
             megabytes = self._stack.template.of_type("AWS::Lambda::Function")[function.name]["MemorySize"]
-            seconds = (cpu_seconds() - began) * max(1, _MB_A_CORE / megabytes) + self._waited
+            seconds = (cpu_seconds() - began) * max(1, MB_A_CORE / megabytes) + self._waited
             self.units["Lambda requests"] += 1
             self.units["SQS requests"] += 2 * ("Records" in event)  # The mapping receives, and deletes.
             self._add("Lambda GB-seconds", seconds * megabytes / 1024)
@@ -124,6 +127,23 @@ class Meter:
             self.units.update(["S3 writes and listings", "SQS requests"])  # And its event.
         return answer
 
+    def object_changed(self, bucket: str, key: str) -> None:
+        """S3 sends EventBridge each creation and removal in our buckets, whether or not a rule wants it.
+
+        Whatever is put in the work bucket is deleted or expires, so its removal is counted at once.
+        """
+        is_there, was_there = key in self._stack.s3.buckets[bucket], (bucket, key) in self._objects
+        if bucket == self._stack.work_bucket:
+            self.units["S3's events, with later expiries"] += is_there * (1 + (not was_there))
+        elif bucket == self._stack.bucket:
+            self.units["S3's events, with later expiries"] += is_there or was_there
+        (self._objects.add if is_there else self._objects.discard)((bucket, key))
+
+    def tick(self, tick: Callable[[], None]) -> None:
+        tick()
+        listed = (worker for endpoint in self._stack.runpod.endpoints.values() for worker in endpoint.listed_workers())
+        self.hosts_that_pulled.update(worker["id"] for worker in listed if worker["status"] == "INITIALIZING")
+
     def _add(self, name: str, amount: float) -> None:
         self.units[name] += amount  # type: ignore[assignment]
 
@@ -139,6 +159,8 @@ def metering(world: Any, other_cpu_seconds: Callable[[], float] = lambda: 0) -> 
             (InOrder, "map", lambda pool, function, items: meter.in_threads(pool, function, items)),
             (stack, "answer_as_runpod", partial(meter.call, "runpod", "", stack.answer_as_runpod)),
             (stack.dynamodb, "_store", partial(meter.store, stack.dynamodb._store)),
+            (stack.s3, "after_change", meter.object_changed),
+            (stack.runpod, "tick", partial(meter.tick, stack.runpod.tick)),
             (stack.s3, "answer", partial(meter.by_url, stack.s3.answer)),
         ):
             patches.enter_context(patch.object(owner, name, metered))

@@ -12,7 +12,8 @@ import pikepdf
 import psutil
 from PIL import Image
 
-from benchmarks.aws_meter import USD_A_MILLION, metering, priced
+from benchmarks.aws_meter import USD_A_MILLION, Meter, metering, priced
+from lambdas.batches.aws_cost import USD_A_PULL, USD_AN_IMAGE_MONTH
 from pagefleet.config import parse_config
 from tests.support.files import CORPUS
 from tests.support.memory.stack import open_memory_world
@@ -80,7 +81,7 @@ def backlog(scans: list[bytes], files: int) -> dict[str, float]:
             while (view := world.api("GET", f"/v1/batches/{batch}"))["status"] == "running":
                 world.run(30, step=1)
         assert (view["files"], len(world.workers.read)) == ({"complete": files}, PAGES * files)
-        return _figures(meter.units, files, meter.bytes_to_workers / uploaded, world.worker_seconds)
+        return _figures(meter, files, uploaded, world.worker_seconds)
 
 
 def trickle(scans: list[bytes], files: int, gather_seconds: int) -> dict[str, float]:
@@ -94,15 +95,17 @@ def trickle(scans: list[bytes], files: int, gather_seconds: int) -> dict[str, fl
             world.run(_DAY / 500, step=2)
         assert world.run(gather_seconds + 3600, lambda: len(world.workers.read) == PAGES * files, step=2)
         world.run(120, step=2)
-        return _figures(meter.units, files, meter.bytes_to_workers / uploaded, world.worker_seconds)
+        return _figures(meter, files, uploaded, world.worker_seconds)
 
 
-def _figures(units: Counter[str], files: int, bytes_ratio: float, worker_seconds: float) -> dict[str, float]:
-    scaled = {name: 1000 * units[name] / (PAGES * files) for name in USD_A_MILLION}
+def _figures(meter: Meter, files: int, uploaded: int, worker_seconds: float) -> dict[str, float]:
+    scaled = {name: 1000 * meter.units[name] / (PAGES * files) for name in USD_A_MILLION}
     return scaled | {
         "AWS, dollars": sum(priced(Counter(scaled)).values()),
         "Worker seconds": 1000 * worker_seconds / (PAGES * files),
-        "Bytes to workers, for each byte uploaded": bytes_ratio,
+        "Bytes to workers, for each byte uploaded": meter.bytes_to_workers / uploaded,
+        "Pulls of the image, in the whole run": len(meter.hosts_that_pulled),
+        "ECR's pulls, dollars for the whole run": len(meter.hosts_that_pulled) * USD_A_PULL,
     }
 
 
@@ -120,6 +123,7 @@ def idle_month() -> dict[str, float]:
         "The mappings' polls of empty queues": polls * USD_A_MILLION["SQS requests"] / 1e6,
         "The sweep": sum(priced(meter.units).values()) * _MONTH / (6 * 3600),
         "The secret": _USD_A_SECRET,
+        "One image in ECR": USD_AN_IMAGE_MONTH,
     }
 
 

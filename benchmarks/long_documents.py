@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import pikepdf
 import psutil
@@ -48,7 +49,11 @@ def measure(scan: Path, pages: int) -> dict[str, float]:
     paragraphs = [prose(400, number) for number in range(6)]
     blocks = [{"label": "Text", "bbox": [0, 0, 9, 9], "text": text, "html": f"<p>{text}</p>"} for text in paragraphs]
     workers = Workers(boot_seconds=200, more={"text": "\n\n".join(paragraphs), "blocks": blocks})
-    with open_memory_world(parse_config(CONFIG), None, workers, scan.parent) as world, scan.open("rb") as content:
+    with (
+        open_memory_world(parse_config(CONFIG), None, workers, scan.parent) as world,
+        scan.open("rb") as content,
+        patch("pagefleet.documents.guarded._Opener.end"),  # It must stay, to be measured.
+    ):
         stack, before = world.stack, psutil.Process().memory_info().rss / 2**20
         stack.s3.put_object(stack.bucket, "inbox/scan.pdf", content)
         world.settle()

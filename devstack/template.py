@@ -34,7 +34,7 @@ _OTHER_KNOWN_TYPES = {
     "AWS::SQS::QueuePolicy",
     "AWS::SecretsManager::Secret",
     ENDPOINT_TYPE,
-    # These only watch, and nothing here evaluates them.
+    # These only watch, and only the tests evaluate the alarms.
     "AWS::CloudWatch::Alarm",
     "AWS::CloudWatch::Dashboard",
     "AWS::SNS::Subscription",
@@ -87,6 +87,8 @@ class Template:
                 return self.queue_url(self._name(name)) if is_queue else self._name(name)
             case {"Fn::GetAtt": [name, "Arn"]}:
                 return _ARNS[self._resources[name]["Type"]].format(name=self._name(name))
+            case {"Fn::GetAtt": [name, "QueueName"]}:
+                return self._name(name)
             case {"Fn::GetAtt": [name, attribute]} if self._resources[name]["Type"] == ENDPOINT_TYPE:
                 return self.attributes.get(self._name(name), {}).get(attribute, "not-created")
             case str():

@@ -1,5 +1,6 @@
 """The pipeline's functions: what each is told, and what it may do."""
 
+import json
 from collections.abc import Iterator
 
 from aws_cdk import Aws, Stack
@@ -13,7 +14,14 @@ from infra.queues import Queues
 from infra.runtime import Function, allow, secret_statement
 from infra.storage import Storage
 from pagefleet.config import Config
-from pagefleet.deployment import EVENT_SOURCE, FILE_OPENERS, LEAST_MEMORY_MB, runpod_secret_name, webhook_secret_name
+from pagefleet.deployment import (
+    EVENT_SOURCE,
+    FILE_OPENERS,
+    LEAST_MEMORY_MB,
+    EcrRepository,
+    runpod_secret_name,
+    webhook_secret_name,
+)
 from pagefleet.errors import UsageError
 from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 
@@ -66,6 +74,10 @@ class Functions(Construct):
             "PAGEFLEET_WORK_BUCKET": self._storage.work.bucket_name,
             "PAGEFLEET_QUEUES": stack.to_json_string({queue: queues[queue].queue_url for queue in used}),
         }
+        named = {model: one.image for model, one in self._config.models.items() if one.image}
+        elsewhere = [model for model, image in named.items() if not EcrRepository.of(image)]
+        if elsewhere and name == "assemble":  # For a batch's estimate. The configuration travels without its images.
+            environment["PAGEFLEET_MODELS_OUTSIDE_ECR"] = json.dumps(elsewhere)
         if access.calls_runpod:
             environment["PAGEFLEET_ENDPOINTS"] = stack.to_json_string(self._fleets.endpoint_ids)
             environment["PAGEFLEET_RUNPOD_URL"] = JOBS_URL

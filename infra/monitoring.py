@@ -1,5 +1,7 @@
 """The dashboard, and the alarms that go to `alarm_email`."""
 
+import math
+
 from aws_cdk import Aws, Duration
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_iam as iam
@@ -10,7 +12,7 @@ from constructs import Construct
 
 from infra.queues import Queues
 from pagefleet.config import Config
-from pagefleet.deployment import BACKLOG, METRICS_NAMESPACE, NORMAL, Metric, page_queue
+from pagefleet.deployment import BACKLOG, LANES, METRICS_NAMESPACE, NORMAL, Metric, page_queue
 
 _STATUSES = ("ok", "blank", "suspect", "truncated", "failed")
 _FEWEST_PAGES_FOR_A_RATE = 50
@@ -58,9 +60,8 @@ class Monitoring(Construct):
         if self._config.daily_budget_usd:
             spent = "daily_budget_usd is reached, and pages wait until midnight UTC."
             self._alarm(f"{model} daily budget", self._metric(model, Metric.OVER_BUDGET), 0, spent)
-        unused = self._metric(model, Metric.UNUSED).with_(period=_QUARTER_HOUR)
-        quarters = 2 + (self._config.models[model].fleet.idle_seconds or 0) // 900
-        self._alarm(f"{model} workers without pages", unused, 0, "Workers are billed with no page to read.", quarters)
+        self._watch_unused_workers(model)
+        self._watch_unread_pages(model)
         return [
             cloudwatch.GraphWidget(title=f"{model}: pages by status", left=pages, stacked=True),
             cloudwatch.GraphWidget(
@@ -69,6 +70,29 @@ class Monitoring(Construct):
             cloudwatch.GraphWidget(title=f"{model}: oldest waiting page", left=self._watch_ages(model)),
             cloudwatch.GraphWidget(title=f"{model}: % of pages", left=self._watch_rates(model)),
         ]
+
+    def _watch_unused_workers(self, model: str) -> None:
+        """The minimum, since a healthy worker too has no page for a moment after its last one."""
+        unused = self._metric(model, Metric.UNUSED, "Minimum").with_(period=Duration.minutes(5))
+        periods = math.ceil((1800 + (self._config.models[model].fleet.idle_seconds or 0)) / 300)
+        self._alarm(f"{model} workers without pages", unused, 0, "Workers are billed with no page to read.", periods)
+
+    def _watch_unread_pages(self, model: str) -> None:
+        """A page that RunPod refuses is never in flight, and is queued afresh each time, so no other alarm sees it."""
+        seconds = 3600 + self._config.models[model].fleet.gather_seconds
+        period = 900 if seconds + 900 <= 86_400 else 3600  # Shorter periods may not add up to more than a day.
+        queues = {lane: self._queues.named[page_queue(model, lane)] for lane in LANES}
+        unread = cloudwatch.MathExpression(
+            expression=f"IF(FILL(read, 0) > 0, 0, {' + '.join(LANES)})",
+            using_metrics={
+                "read": self._metric(model, Metric.PAGES, "Sum"),
+                **{lane: queue.metric_approximate_number_of_messages_visible() for lane, queue in queues.items()},
+            },
+            period=Duration.seconds(period),
+        )
+        meaning = "Pages have waited for an hour, and none was read. `pagefleet status` gives the reason."
+        # One period more, since the first may have been breached only at its end.
+        self._alarm(f"{model} nothing read", unread, 0, meaning, math.ceil(seconds / period) + 1)
 
     def _watch_ages(self, model: str) -> list[cloudwatch.IMetric]:
         ages: list[cloudwatch.IMetric] = []

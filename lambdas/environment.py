@@ -44,6 +44,7 @@ class Environment(BaseModel):
     work_bucket: str
     queues: Json[dict[str, str]]
     endpoints: Json[dict[str, str]] | None = None
+    models_outside_ecr: Json[list[str]] | None = None
     runpod_url: str = ""
     runpod_management_url: str = ""
     runpod_secret: str = ""
@@ -52,6 +53,7 @@ class Environment(BaseModel):
 @dataclass(frozen=True)
 class Services:
     config: Config
+    models_outside_ecr: list[str]
     invocation: Invocation
     jobs: Jobs
     pages: Pages
@@ -92,6 +94,7 @@ def services() -> Services:
     s3 = session.client("s3", config=signing)
     return Services(
         config=env.config,
+        models_outside_ecr=env.models_outside_ecr or [],
         invocation=Invocation(env.config.lambda_memory_mb),
         jobs=Jobs(table),
         pages=Pages(table),

@@ -92,6 +92,26 @@ def test_mappings_report_partial_failures_and_outwait_their_function_and_none_ta
         assert queues[queue]["VisibilityTimeout"] > functions[mapping["FunctionName"]]["Timeout"]
 
 
+def test_only_the_functions_that_open_files_have_lambda_memory_mb(template):
+    def sizes(template):
+        functions = template.of_type("AWS::Lambda::Function").values()
+        return {one["Handler"].split(".")[1]: one["MemorySize"] for one in functions if one["MemorySize"] != 512}
+
+    assert sizes(template) == {"split": 3008, "assemble": 3008}
+    small = template_for(parse_config({"lambda_memory_mb": 512, "mistral": {}}), print)
+    assert sizes(Template(small, "http://127.0.0.1:1", {})) == {}
+
+
+def test_no_alarm_looks_further_back_than_cloudwatch_allows():
+    fleets = [{"gather_seconds": seconds, "idle_seconds": 3600} for seconds in (81_900, 81_901, 86_400)]
+    config = parse_config({"models": {f"m{n}": {"engine": "surya", "fleet": one} for n, one in enumerate(fleets)}})
+    for alarm in Template(template_for(config, print), "", {}).of_type("AWS::CloudWatch::Alarm").values():
+        (period,) = {one["MetricStat"]["Period"] for one in alarm.get("Metrics", []) if "MetricStat" in one} or {
+            alarm["Period"]
+        }
+        assert period * alarm["EvaluationPeriods"] <= (86_400 if period < 3600 else 7 * 86_400)
+
+
 def test_the_users_documents_are_kept_and_never_expire(path):
     resources = json.loads(path.read_text())["Resources"]
     stores = {

@@ -5,6 +5,7 @@ import statistics
 import time
 from collections import Counter
 
+from lambdas.batches.aws_cost import AwsCost
 from lambdas.batches.listing import name_of, name_refusal
 from lambdas.batches.progress import Progress, Sampled
 from lambdas.environment import Services
@@ -19,7 +20,6 @@ from pagefleet.errors import DocumentError
 
 _WORKING_SECONDS = 120
 _LAST_FILE_SECONDS = TIMEOUT_SECONDS["assemble"] - 90
-_AWS_USD_A_PAGE, _EGRESS_USD_A_BYTE = 0.04 / 1000, 0.09 / 1e9  # See docs/cost.md.
 
 
 def estimate(services: Services, batch: Batch, progress: Progress) -> None:
@@ -65,6 +65,8 @@ def _scaled_up(services: Services, batch: Batch, progress: Progress, sample: lis
     bytes_to_read = progress.bytes_total * candidates / max(1, progress.files_total)
     workers = min(fleet.max_workers, rounds)
     origin = "as its workers last reported" if seen.is_measured else "by the fleet's seconds_per_page"
+    seconds = round(seen.boot_seconds + rounds / workers * one_round) if workers else 0
+    aws = AwsCost(pages, bytes_to_read, seconds, workers, seen.warm, model not in services.models_outside_ecr)
     return Estimate(
         files=progress.files_total,
         bytes=progress.bytes_total,
@@ -73,14 +75,14 @@ def _scaled_up(services: Services, batch: Batch, progress: Progress, sample: lis
         pages_error=math.ceil(error),
         refused=dict(refused),
         refused_files=progress.refused_files,
-        seconds=round(seen.boot_seconds + rounds / workers * one_round) if workers else 0,
+        seconds=seconds,
         gpu_usd=round((rounds * one_round + workers * seen.boot_seconds) * fleet.usd_per_second, 2),
-        aws_usd=round(pages * _AWS_USD_A_PAGE + bytes_to_read * _EGRESS_USD_A_BYTE, 2),
+        aws_usd=round(aws.usd, 2),
         assumptions=[
             f"A page takes {one_round / fleet.pages_per_worker:.2f} s of a {model} worker, {origin}.",
             f"{workers} workers at ${3600 * fleet.usd_per_second:.2f} an hour each boot once.",
             f"A boot takes {seen.boot_seconds:.0f} s.",
-            f"AWS costs ${1000 * _AWS_USD_A_PAGE:.2f} a thousand pages, and ${1e9 * _EGRESS_USD_A_BYTE:.2f} a GB.",
+            *aws.assumptions(),
             f"{progress.unchanged:,} files were read before, and count no pages.",
             "Fallbacks, duplicates and text layers are not foreseen.",
             "A few very long files that the sample missed can put the pages beyond the stated error.",
