@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import shutil
+import signal
 import sys
 import tempfile
 import threading
@@ -24,8 +25,9 @@ from botocore.response import StreamingBody
 
 from devstack.aws.runtime import Context
 from devstack.loopback import become_child, end_child, start_child
+from pagefleet.documents.allowance import MB_A_CORE
 
-_SAMPLE_SECONDS = 0.01
+_SAMPLE_SECONDS, _SLICE_SECONDS = 0.02, 0.3
 
 
 def _send(pipe: IO[bytes], message: object) -> None:
@@ -46,20 +48,24 @@ def _from_disk(path: Path) -> IO[bytes]:
 
 
 class Instance:
-    """Takes a function's place on the stack in memory. As on Lambda, it is killed if it passes its memory."""
+    """Takes a function's place on the stack in memory.
+
+    As on Lambda, it gets only its share of a core, and it is killed if it passes its memory or its timeout.
+    """
 
     def __init__(self, function: Any, stack: Any, home: Path) -> None:
-        self._stack, self._limit_mb = stack, int(function.environment["AWS_LAMBDA_FUNCTION_MEMORY_SIZE"])
+        properties = stack.template.properties(function.name)
+        self._stack, self._limit_mb, self._timeout = stack, properties["MemorySize"], properties["Timeout"]
         with (home / "log").open("ab") as log:
             self._child = start_child("benchmarks.lambda_instance", function.environment, home, log, piped=True)
-        self._process, self._is_invoked = psutil.Process(self._child.pid), threading.Event()
-        self.peak_mb = self.own_peak_mb = self.cpu_seconds = 0.0
-        """Resident memory, with shared libraries counted in each process, and the CPU time of the longest event."""
+        self._is_invoked = threading.Event()
+        self.peak_mb = self.own_peak_mb = self.longest_seconds = 0.0
+        """Resident memory, with shared libraries counted in each process, and the time of the longest event."""
 
     def invoke(self, event: object, _trace: object = None) -> Any:
         assert self._child.stdin
         assert self._child.stdout
-        before, watcher = self._cpu_seconds(), threading.Thread(target=self._watch, daemon=True)
+        began, watcher = time.monotonic(), threading.Thread(target=self._watch, daemon=True)
         self._is_invoked.set()
         watcher.start()
         try:
@@ -67,11 +73,12 @@ class Instance:
             while (message := pickle.load(self._child.stdout))[0] != "done":
                 _send(self._child.stdin, self._call(*message))
         except (EOFError, BrokenPipeError):
-            raise SystemExit(f"A function died at {self.peak_mb:.0f} MB of its {self._limit_mb}.") from None
+            seconds = time.monotonic() - began
+            raise SystemExit(f"A function died after {seconds:.0f} s, with {self.peak_mb:.0f} MB.") from None
         finally:
             self._is_invoked.clear()
             watcher.join()
-        self.cpu_seconds = max(self.cpu_seconds, self._cpu_seconds() - before)
+        self.longest_seconds = max(self.longest_seconds, time.monotonic() - began)
         return message[1]
 
     def close(self) -> None:
@@ -86,21 +93,27 @@ class Instance:
                 return 400, dict(error.response)
         return 200, answer | ({"Body": _to_disk(answer["Body"])} if "Body" in answer else {})
 
-    def _cpu_seconds(self) -> float:
-        return float(sum(sum(one.cpu_times()[:4]) for one in [self._process, *self._process.children()]))
+    def _sample(self) -> float:
+        """Notes the memory, and returns the CPU seconds so far."""
+        pids = Path(f"/proc/{self._child.pid}/task/{self._child.pid}/children").read_text().split()
+        # One that has not yet become the opener shows its parent's memory.
+        openers = [int(pid) for pid in pids if b"opener" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+        tree = [psutil.Process(pid) for pid in (self._child.pid, *openers)]
+        sizes = [process.memory_info().rss / 2**20 for process in tree]
+        self.peak_mb, self.own_peak_mb = max(self.peak_mb, sum(sizes)), max(self.own_peak_mb, sizes[0])
+        return float(sum(sum(process.cpu_times()[:4]) for process in tree))
 
     def _watch(self) -> None:
+        began, cpu_before, share = time.monotonic(), self._sample(), min(1, self._limit_mb / MB_A_CORE)
         while self._is_invoked.is_set():
             with suppress(psutil.Error, OSError):
-                pids = Path(f"/proc/{self._child.pid}/task/{self._child.pid}/children").read_text().split()
-                # One that has not yet become the opener shows its parent's memory.
-                children = [pid for pid in pids if b"opener" in Path(f"/proc/{pid}/cmdline").read_bytes()]
-                own, *others = (
-                    psutil.Process(int(pid)).memory_info().rss / 2**20 for pid in (self._child.pid, *children)
-                )
-                self.peak_mb, self.own_peak_mb = max(self.peak_mb, own + sum(others)), max(self.own_peak_mb, own)
-                if self.peak_mb > self._limit_mb:
-                    self._child.kill()
+                ahead = (self._sample() - cpu_before) / share - (time.monotonic() - began)
+                if self.peak_mb > self._limit_mb or time.monotonic() - began > self._timeout:
+                    os.killpg(self._child.pid, signal.SIGKILL)
+                elif ahead > _SLICE_SECONDS:
+                    os.killpg(self._child.pid, signal.SIGSTOP)
+                    time.sleep(ahead)
+                    os.killpg(self._child.pid, signal.SIGCONT)
             time.sleep(_SAMPLE_SECONDS)
 
 
@@ -126,12 +139,12 @@ def main() -> None:
 
     session = boto3.Session()
     session.events.register("provide-client-params", keep)
-    session.events.register("before-call", call)
+    session.events.register("before-call", call)  # type: ignore[arg-type]
     module = import_module(os.environ["_HANDLER"].rpartition(".")[0])
     with patch("boto3.Session", return_value=session):
         while True:
             now, event = pickle.load(requests)
-            with time_machine.travel(now, tick=False):
+            with time_machine.travel(now):
                 _send(replies, ("done", module.handler(event, Context(now + 900, "arn"))))
 
 

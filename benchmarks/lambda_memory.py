@@ -17,7 +17,6 @@ from benchmarks.lambda_instance import Instance
 from benchmarks.long_documents import write_scan
 from pagefleet.config import parse_config
 from pagefleet.deployment import FILE_OPENERS
-from pagefleet.documents.allowance import MB_A_CORE
 from pagefleet.engines.paddle import read_page
 from pagefleet.exports import FILE_NAMES
 from pagefleet.stored import load_result
@@ -47,7 +46,7 @@ def enlarged(corpus: Path, inches: tuple[float, float], dpi: int, mode: str, nam
             grainy = (shades + chance.integers(0, 8, shades.shape, np.uint8) for _ in mode)
             scan = Image.merge(mode, list(map(Image.fromarray, grainy)))
         more = [scan.copy() for _ in range(options.get("pages", 1) - 1)]
-        scan.save(folder / name, dpi=(dpi, dpi), **options, **({"append_images": more} if more else {}))
+        scan.save(folder / name, dpi=(dpi, dpi), append_images=more, **options)
         return [folder / name]
 
     return make
@@ -76,14 +75,15 @@ def cases(corpus: Path) -> dict[str, Maker]:
     }
 
 
-def losses(result: Path, setting: str = "lambda_memory_mb") -> Iterator[str]:
-    document = load_result(result)
+def losses(result: Path) -> Iterator[str]:
+    document, setting = load_result(result), "lambda_memory_mb"
     if document.error or "failed" in document.summary.pages:
         yield f"the {'file' if document.error else 'page'} ({', '.join(document.summary.reasons)})"
     for name, reason in (document.export_errors | document.export_notes).items():
         if name in document.export_errors or setting in reason.message:
             what = name if name in document.export_errors else f"{name}'s scans"
-            yield what + ("" if setting in reason.message else f" ({reason.code})")
+            cause = "memory" if "more memory" in reason.message else "time"
+            yield f"{what} ({cause if setting in reason.message else reason.code})"
 
 
 def measure(make: Maker, megabytes: int, reading: dict[str, Any]) -> list[str]:
@@ -105,10 +105,9 @@ def measure(make: Maker, megabytes: int, reading: dict[str, Any]) -> list[str]:
             assert world.run(7200, partial(objects.__contains__, key), step=10), (folder / "log").read_text()[-3000:]
             lost.update(losses(objects[key].content))
         size = sum(path.stat().st_size for path in files) / 2**20
-    slowdown = max(1, MB_A_CORE / megabytes)
     return [
         f"{size:,.0f}" + (f" in {len(files)}" if len(files) > 1 else ""),
-        *(f"{one.peak_mb:.0f} ({one.own_peak_mb:.0f}), {one.cpu_seconds * slowdown:.0f} s" for one in instances),
+        *(f"{one.peak_mb:.0f} ({one.own_peak_mb:.0f}), {one.longest_seconds:.0f} s" for one in instances),
         ", ".join(what + (f" in {count}" if len(files) > 1 else "") for what, count in lost.items()) or "Nothing",
     ]
 

@@ -27,7 +27,8 @@ from pagefleet.page_ranges import select_pages
 from pagefleet.results import PageResult, Reason, failed_page
 from pagefleet.spool import temporary_spool
 
-_PAGES_HELD = 32
+# A dense page takes several megabytes as objects, and what this process has once held it may not give back.
+_MOST_PAGES_HELD, _MB_FOR_A_PAGE = 32, 64
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
@@ -115,8 +116,9 @@ def _results(services: Services, job: Job) -> Iterator[PageResult]:
     known = {page.number: page for page in services.pages.of_job(job.id)}
     numbers = select_pages(job.settings.pages, job.page_count or 0)
     pages = [known.get(number) or Page(job_id=job.id, number=number, model=job.settings.model) for number in numbers]
-    for start in range(0, len(pages), _PAGES_HELD):
-        yield from in_threads(partial(_result_of, services, job), pages[start : start + _PAGES_HELD])
+    held = min(_MOST_PAGES_HELD, services.config.lambda_memory_mb // _MB_FOR_A_PAGE)
+    for start in range(0, len(pages), held):
+        yield from in_threads(partial(_result_of, services, job), pages[start : start + held])
 
 
 def _result_of(services: Services, job: Job, page: Page) -> PageResult:

@@ -63,7 +63,7 @@ class Doctor:
         if not self._wait_while(("awaiting_upload",), seconds, _NO_EVENT_YET):
             raise BrokenLinkError(
                 f"The upload was not noticed within {seconds} s. If the stack is under ten minutes old, try again. "
-                "Otherwise see that the work bucket sends events to EventBridge, and the split and sweep functions' logs."
+                "Otherwise see that the work bucket sends events to EventBridge, and read split's and sweep's logs."
             )
         seconds = min(_QUEUE_SECONDS, self._timeout)
         if self._wait_while(("queued",), seconds):

@@ -100,3 +100,11 @@ def test_pages_are_written_as_ranges():
 def test_a_file_is_read_as_any_editor_saves_it(tmp_path, encoding, newline):
     (tmp_path / "p.toml").write_bytes(newline.join(["# è", "[limits] ", "\tmax_pages\xa0= 7"]).encode(encoding))
     assert load_config(tmp_path / "p.toml").limits.max_pages == 7
+
+
+def test_lambda_memory_has_a_floor_and_changes_nothing_of_how_a_file_is_read():
+    usual, small = (parse_config({"default_model": "surya", **more}) for more in ({}, {"lambda_memory_mb": 512}))
+    assert small.settings_for(Options()) == usual.settings_for(Options())
+    assert small.model_named("surya").config_id == usual.model_named("surya").config_id
+    with pytest.raises(UsageError, match="lambda_memory_mb"):
+        parse_config({"lambda_memory_mb": 511})
