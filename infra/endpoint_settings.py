@@ -35,7 +35,8 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
         "disk": _DISK_GB,
         "gpu": {"pools": fleet.gpus, "minCudaVersion": _LEAST_CUDA},
         "dataCenterIds": fleet.data_centers,
-        "networkVolumes": [fleet.network_volume] if fleet.network_volume else [],
+        # An empty list detaches a volume, where a missing one would leave it.
+        "mounts": {"network": [{"volumeId": fleet.network_volume}] if fleet.network_volume else []},
         "flashboot": "FLASHBOOT",
         "workers": workers,
         "scaling": scaling,

@@ -110,11 +110,17 @@ def _changes(endpoint: Endpoint, settings: EndpointSettings) -> EndpointSettings
     def differs(name: str, wanted: Any) -> bool:
         if name in ("gpu", "workers"):  # RunPod adds its defaults to these.
             return any((live.get(name) or {}).get(part) != value for part, value in wanted.items())
+        if name == "mounts":
+            return _network_volumes(live.get(name)) != _network_volumes(wanted)
         return (live.get(name) or None) != (wanted or None)
 
     changeable = {name: value for name, value in settings.items() if name != "type"} | {"workers": workers}
     changes = {name: value for name, value in changeable.items() if differs(name, value)}
     return changes | ({"scaling": settings["scaling"]} if "workers" in changes else {})
+
+
+def _network_volumes(mounts: dict[str, Any] | None) -> set[str]:
+    return {mount["volumeId"] for mount in (mounts or {}).get("network") or ()}
 
 
 def _delegate(runpod: Management, image: str) -> None:

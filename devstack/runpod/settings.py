@@ -36,6 +36,14 @@ class RequestCount(_Part):
     request_count: int = Field(ge=1)
 
 
+class Mount(_Part):
+    volume_id: str
+
+
+class Mounts(_Part):
+    network: list[Mount] = []
+
+
 class EndpointSettings(_Part):
     name: str = Field(min_length=1)
     type: Literal["QUEUE"]
@@ -47,7 +55,7 @@ class EndpointSettings(_Part):
     disk: int = Field(20, ge=1)
     env: dict[str, str] = {}
     data_center_ids: list[str] = []
-    network_volumes: list[str] = []
+    mounts: Mounts = Mounts()
     flashboot: Literal["OFF", "FLASHBOOT", "PRIORITY_FLASHBOOT"] = "OFF"
     timeout: int = 300_000
 
@@ -66,5 +74,5 @@ class EndpointSettings(_Part):
         current = self.describe()
         if "scaling" in changes and changes["scaling"].get("type") == "REQUEST_COUNT":
             current["workers"].pop("idleTimeout", None)
-        merged = {part: current[part] | changes[part] for part in ("gpu", "workers") if part in changes}
+        merged = {part: current[part] | changes[part] for part in ("gpu", "workers", "mounts") if part in changes}
         return self.model_validate(current | changes | merged)

@@ -9,6 +9,7 @@ from devstack.aws.custom_resources import send_event
 from devstack.runpod.settings import EndpointSettings
 from infra.endpoint_settings import endpoint_settings
 from pagefleet.runpod_api import Management, RunpodError
+from pagefleet.tasks import CACHE_VARIABLE
 from tests.fleet.conftest import config_with
 from tests.support.world import open_world
 
@@ -52,6 +53,31 @@ def test_it_is_made_once_changed_in_place_and_deleted_twice(world, event):
 
     assert [event("Delete")["Status"] for _ in range(2)] == ["SUCCESS"] * 2
     assert world.runpod.endpoints == {}
+
+
+def test_workers_have_room_for_the_unpacked_image_even_on_an_older_endpoint(world, event):
+    event("Create")
+    assert world.endpoint.settings.disk == 30
+    world.endpoint.change(world.endpoint.settings.patched({"disk": 20}))
+    event("Update")
+    assert world.endpoint.settings.disk == 30
+
+
+def test_a_network_volume_is_attached_left_alone_replaced_and_detached(world, event, monkeypatch):
+    patches, change = [], Management.change_endpoint
+    monkeypatch.setattr(Management, "change_endpoint", lambda *call: (patches.append(call[2]), change(*call)))
+
+    def mounted(kind, **settings):
+        assert event(kind, **settings)["Status"] == "SUCCESS"
+        live = world.endpoint.settings
+        return [mount.volume_id for mount in live.mounts.network], live.env.get(CACHE_VARIABLE)
+
+    for kind in ("Create", "Update"):
+        assert mounted(kind, network_volume="one") == (["one"], "/runpod-volume/pagefleet")
+    assert patches == []
+    assert mounted("Update", network_volume="two")[0] == ["two"]
+    assert mounted("Update") == ([], None)
+    assert patches[-1]["mounts"] == {"network": []}
 
 
 def test_a_deploy_lowers_the_live_ceiling_and_never_raises_it(world, event):
