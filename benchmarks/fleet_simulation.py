@@ -9,12 +9,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import count
 
+from devstack.runpod.platform import Delays
 from lambdas.scaling.state import FleetState, WorkerReport
 from lambdas.scaling.steering import Steering
 from pagefleet.config import FleetConfig
 from pagefleet.runpod_api import ListedWorker
 
 IDLE_SECONDS = 5
+# RunPod keeps this many hosts beyond the ceiling, and each pulls the image when it is placed.
+SPARE_HOSTS = 2
 # From a page's end to its result being counted, and from a wake to its pages being at RunPod.
 REPORT_SECONDS = 3
 DISPATCH_SECONDS = 3
@@ -54,8 +57,10 @@ class Outcome:
 class Ideal:
     """Every page is at RunPod from the start, and a boot begins the moment that demand and the limits allow it."""
 
-    def __init__(self, fleet: FleetConfig, pages: int, boot_seconds: float, page_seconds: float) -> None:
-        self.fleet, self.boot_seconds, self._page_seconds = fleet, boot_seconds, page_seconds
+    def __init__(
+        self, fleet: FleetConfig, pages: int, boot_seconds: float, page_seconds: float, delays: Delays
+    ) -> None:
+        self.fleet, self.boot_seconds, self._page_seconds, self._delays = fleet, boot_seconds, page_seconds, delays
         self.now = 0.0
         self.queued = self.at_runpod = self.unread = pages
         self.workers: list[Worker] = []
@@ -64,6 +69,9 @@ class Ideal:
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._order = count()
         self._random = random.Random(0)
+        self._starting = 0
+        # The hosts with no container, and when each has the image. The endpoint has rested at a ceiling of 1.
+        self.spares = {f"worker-{next(self._order)}": 0.0 for _ in range(1 + SPARE_HOSTS)}
 
     def run(self) -> Outcome:
         self.begin()
@@ -88,8 +96,26 @@ class Ideal:
 
     def scale(self) -> None:
         """REQUEST_COUNT. A boot that has begun runs to its end, and is billed."""
-        while len(self.workers) < min(self.ceiling(), math.ceil(self.at_runpod / self.fleet.pages_per_worker)):
-            self._boot(Worker(f"worker-{next(self._order)}", self.now))
+        room = self.ceiling() + SPARE_HOSTS - len(self.workers)
+        while len(self.spares) > max(0, room):
+            self.spares.popitem()
+        while len(self.spares) < room:
+            self.spares[f"worker-{next(self._order)}"] = self.now + self._delays.pull
+            self.after(self._delays.pull, self.scale)
+        while self._starting < self._may_start():
+            self._starting += 1
+            self.after(self._delays.start, self._start)
+
+    def _may_start(self) -> int:
+        missing = min(self.ceiling(), math.ceil(self.at_runpod / self.fleet.pages_per_worker)) - len(self.workers)
+        return missing and min(missing, sum(ready <= self.now for ready in self.spares.values()))
+
+    def _start(self) -> None:
+        self._starting -= 1
+        if self._may_start() > 0:
+            name = min(self.spares, key=self.spares.__getitem__)
+            del self.spares[name]
+            self._boot(Worker(name, self.now))
             self.outcome.most_booting = max(self.outcome.most_booting, sum(not one.ready for one in self.workers))
 
     def _boot(self, worker: Worker) -> None:
@@ -126,6 +152,7 @@ class Ideal:
     def _stop_if_idle(self, worker: Worker, since: float) -> None:
         if worker.idle_since == since and not worker.running:
             self.workers.remove(worker)
+            self.spares = {worker.id: self.now} | self.spares
             self.outcome.billed += self.now - worker.started
             self.outcome.wasted += 0 if worker.pages else self.now - worker.started
             self._note_size()
@@ -137,8 +164,10 @@ class Ideal:
 class Steered(Ideal):
     """Pages wait with us, results are heard late, and dispatch sets the ceiling."""
 
-    def __init__(self, fleet: FleetConfig, pages: int, boot_seconds: float, page_seconds: float) -> None:
-        super().__init__(fleet, pages, boot_seconds, page_seconds)
+    def __init__(
+        self, fleet: FleetConfig, pages: int, boot_seconds: float, page_seconds: float, delays: Delays
+    ) -> None:
+        super().__init__(fleet, pages, boot_seconds, page_seconds, delays)
         self.queued = self.at_runpod = self._in_flight = 0
         self.reserve = fleet.pages_held - fleet.pages_per_worker
         self._backlog, self._ceiling, self._pass_is_due = pages, 1, False
@@ -194,9 +223,13 @@ class _Controls:
 
     def workers(self) -> Sequence[ListedWorker]:
         self.run.outcome.management_calls += 1
-        return [
+        running = [
             ListedWorker(id=worker.id, status="RUNNING", startedAt=datetime.fromtimestamp(_EPOCH + worker.started, UTC))
             for worker in self.run.workers
+        ]
+        return running + [
+            ListedWorker(id=name, status="IDLE" if ready <= self.run.now else "INITIALIZING", startedAt=None)
+            for name, ready in self.run.spares.items()
         ]
 
     def reports(self) -> Sequence[WorkerReport]:

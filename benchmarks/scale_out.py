@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.fleet_simulation import Ideal, Outcome, Steered
+from devstack.runpod.platform import RECORDED, Delays
 from pagefleet.config import FleetConfig
 
 BURSTS = (64, 300, 1000, 2000, 3000, 5000, 10_000, 100_000, 1_000_000)
@@ -13,14 +14,16 @@ OURS, IDEAL = "pagefleet", "ideal"
 Runs = dict[tuple[int, int], dict[str, Outcome]]
 
 
-def simulate(fleet: FleetConfig, pages: int, boot: int, page_seconds: float = 19) -> dict[str, Outcome]:
-    """The other two have no delays either, so only their rule counts against them."""
+def simulate(
+    fleet: FleetConfig, pages: int, boot: int, page_seconds: float = 19, delays: Delays = RECORDED
+) -> dict[str, Outcome]:
+    """The other two have no delays of ours either, so only their rule counts against them."""
 
     def with_boots(most: int) -> Outcome:
-        return Ideal(fleet.model_copy(update={"max_parallel_boots": most}), pages, boot, page_seconds).run()
+        return Ideal(fleet.model_copy(update={"max_parallel_boots": most}), pages, boot, page_seconds, delays).run()
 
     return {
-        OURS: Steered(fleet, pages, boot, page_seconds).run(),
+        OURS: Steered(fleet, pages, boot, page_seconds, delays).run(),
         IDEAL: with_boots(fleet.max_parallel_boots),
         "one a boot": with_boots(1),
         "no boot limit": with_boots(fleet.max_workers),
@@ -75,11 +78,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--max-workers", type=int, default=10)
     parser.add_argument("--page-seconds", type=float, default=19)
+    parser.add_argument("--pull-seconds", type=float, default=RECORDED.pull)
+    parser.add_argument("--start-seconds", type=float, default=RECORDED.start)
     parser.add_argument("--plot", type=Path, help="where to draw the figure")
     arguments = parser.parse_args()
     config = FleetConfig(max_workers=arguments.max_workers)
+    waits = Delays(arguments.pull_seconds, arguments.start_seconds)
     results = {
-        (boot, pages): simulate(config, pages, boot, arguments.page_seconds)
+        (boot, pages): simulate(config, pages, boot, arguments.page_seconds, waits)
         for boot in BOOT_SECONDS
         for pages in BURSTS
     }

@@ -19,7 +19,7 @@ from lambdas.scaling.pausing import is_stalled, review_pause, seconds_without_a_
 from lambdas.scaling.state import FleetState, WorkerReport
 from lambdas.scaling.steering import Steering
 from lambdas.spending import UNLIMITED, Purse
-from lambdas.stopping import withdraw_job
+from lambdas.stopping import withdraw_jobs
 from lambdas.stores.leases import LeaseHeldError
 from lambdas.stores.queues import MESSAGES_AT_ONCE, RETRY_DELAY_SECONDS, ModelMessage
 from pagefleet.deployment import BACKLOG, NORMAL, TIMEOUT_SECONDS, Metric
@@ -27,6 +27,8 @@ from pagefleet.results import Reason
 from pagefleet.runpod_api import ListedWorker, RunpodError
 
 _WORKING_SECONDS = 25
+# Of those, so that stopped jobs never hold up the others' pages for long.
+_WITHDRAWING_SECONDS = 5
 # Lambda stops a function that has run 16 times in one chain of messages. Past this, the sweep wakes us.
 _MOST_OWN_WAKES = 8
 _LONGEST_BACKOFF_SECONDS = 60
@@ -38,28 +40,39 @@ _OVER_BUDGET = Reason(code="daily_budget", message="daily_budget_usd is reached.
 
 
 def handler(event: dict[str, Any], _context: object) -> Any:
-    stop_at = time.monotonic() + _WORKING_SECONDS
-    own_wakes = max((_own_wakes(record["body"]) for record in event["Records"]), default=0)
-    once_a_model = cache(lambda model: dispatch(services(), model, stop_at, own_wakes))
+    began = time.monotonic()
+    messages = [message for record in event["Records"] if (message := _parse(record["body"]))]
+    own_wakes = max((message.own_wakes for message in messages), default=0)
+
+    @cache
+    def once_a_model(model: str) -> None:
+        stopped = {one.stopped_job: one.own_wakes for one in messages if one.model == model and one.stopped_job}
+        if stopped:
+            _withdraw(services(), model, stopped, began + _WITHDRAWING_SECONDS, own_wakes)
+        dispatch(services(), model, began + _WORKING_SECONDS, own_wakes)
 
     def handle(body: str) -> None:
         message = ModelMessage.model_validate_json(body)
         if message.model in services().config.models:
-            if message.stopped_job:
-                is_done = withdraw_job(services(), message.model, message.stopped_job, stop_at)
-                # A second look in any case: another dispatch may have had some of its pages in hand.
-                if not (is_done and message.own_wakes) and own_wakes < _MOST_OWN_WAKES:
-                    services().queues.ask_withdraw(message.model, message.stopped_job, own_wakes + 1)
             once_a_model(message.model)
 
     return consume(services(), "dispatch", event, handle)
 
 
-def _own_wakes(body: str) -> int:
+def _parse(body: str) -> ModelMessage | None:
     try:
-        return ModelMessage.model_validate_json(body).own_wakes
+        return ModelMessage.model_validate_json(body)
     except ValidationError:
-        return 0
+        return None
+
+
+def _withdraw(services: Services, model: str, wakes_by_job: dict[str, int], stop_at: float, own_wakes: int) -> None:
+    asked_before = {job_id for job_id, wakes in wakes_by_job.items() if wakes}
+    unfinished = withdraw_jobs(services, model, wakes_by_job, asked_before, stop_at)
+    if own_wakes < _MOST_OWN_WAKES:
+        # A second look in any case: another dispatch may have had some of a job's pages in hand.
+        for job_id in sorted(unfinished | (wakes_by_job.keys() - asked_before)):
+            services.queues.ask_withdraw(model, job_id, own_wakes + 1)
 
 
 def dispatch(services: Services, model: str, stop_at: float, own_wakes: int) -> None:

@@ -33,6 +33,13 @@ def pages_within(usd: float, fleet: FleetConfig, seen: Sighting) -> int:
     return UNLIMITED
 
 
+def billed_seconds(workers_before: int, seen: Sighting, since: float, now: float) -> float:
+    """A worker that has gone is counted until now, and one that has come from the start of its container."""
+    more = max(0, seen.started - workers_before)
+    newest_starts = sorted(seen.booting.values(), reverse=True)[:more]
+    return (workers_before + more) * (now - since) - sum(min(max(start, since), now) - since for start in newest_starts)
+
+
 class Purse:
     """For one look at one model's fleet."""
 
@@ -55,7 +62,8 @@ class Purse:
             state.metered_workers = workers
             return
         if workers and state.metered_at:
-            usd = workers * min(now - state.metered_at, _LONGEST_GAP_SECONDS) * self._fleet.usd_per_second
+            since = max(state.metered_at, now - _LONGEST_GAP_SECONDS)
+            usd = billed_seconds(state.metered_workers, state.sighting, since, now) * self._fleet.usd_per_second
             shares = state.shares = dict(self.flying) or state.shares
             self._services.spend.add(usd)
             for batch_id in filter(None, shares):

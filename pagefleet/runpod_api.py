@@ -18,6 +18,7 @@ MANAGEMENT_URL = "https://api.runpod.io/v2"
 
 T = TypeVar("T", bound=BaseModel)
 
+_ANSWER_SECONDS = 10
 _LONGEST_RETRY_AFTER = 86_400
 _LONGEST_PATIENT_WAIT = 90
 _ADVICE = {
@@ -58,20 +59,28 @@ def _wait_before_retry(error: BaseException) -> bool | float:
 patiently = stamina.retry(on=_wait_before_retry, attempts=6, timeout=150, wait_initial=0.5, wait_max=15)
 
 
+class NoAnswerYetError(RunpodError):
+    """RunPod has the request, and may still carry it out."""
+
+
 class Connection:
     def __init__(self, url: str, key: Callable[[], str]) -> None:
         self._url, self._key = url, key
 
     @cached_property
     def _http(self) -> httpx.Client:
-        return sync_client(self._url, httpx.Timeout(10, connect=3))
+        return sync_client(self._url, _timeout(_ANSWER_SECONDS))
 
-    def send(self, method: str, path: str, body: object = None) -> bytes:
+    def send(self, method: str, path: str, body: object = None, *, seconds: float = _ANSWER_SECONDS) -> bytes:
         """One request. RunPod has no idempotency, so only the caller knows whether a second is safe."""
         key = self._key()
         try:
             headers = {"authorization": f"Bearer {key}"}
-            response = self._http.request(method, f"{self._url}/{path}", json=body, headers=headers)
+            response = self._http.request(
+                method, f"{self._url}/{path}", json=body, headers=headers, timeout=_timeout(seconds)
+            )
+        except httpx.ReadTimeout:
+            raise NoAnswerYetError("RunPod gave no usable answer (ReadTimeout).") from None
         except (httpx.HTTPError, ValueError) as error:
             raise RunpodError(f"RunPod gave no usable answer ({type(error).__name__}).") from None
         if response.is_success:
@@ -84,6 +93,10 @@ class Connection:
             return reply.model_validate_json(self.send(method, path, body))
         except ValidationError:
             raise RunpodError("RunPod gave no usable answer (not what its API describes).") from None
+
+
+def _timeout(seconds: float) -> httpx.Timeout:
+    return httpx.Timeout(seconds, connect=3)
 
 
 def _retry_after(response: httpx.Response) -> float | None:
@@ -110,8 +123,9 @@ class Endpoint(OpenModel):
 class ListedWorker(BaseModel):
     id: str
     status: str
-    """RUNNING (also while it loads its model), IDLE, INITIALIZING, THROTTLED or UNHEALTHY."""
+    """INITIALIZING (pulling the image), IDLE, RUNNING (also while it loads its model), THROTTLED or UNHEALTHY."""
     started_at: datetime | None = Field(None, alias="startedAt")
+    """When it was placed on a host, and later when its container last started."""
     version: int | None = None
     is_stale: bool = Field(False, alias="isStale")
 

@@ -10,8 +10,9 @@ from typing import Any
 from devstack.loopback import LoopbackServer
 from devstack.runpod import api, management
 from devstack.runpod.containers import Containers
-from devstack.runpod.endpoint import Endpoint, Platform
+from devstack.runpod.endpoint import Endpoint
 from devstack.runpod.limits import RateLimit
+from devstack.runpod.platform import Platform
 from devstack.runpod.settings import EndpointSettings
 
 # Far longer than RunPod's own, so that a developer does not wait for a boot at every request.

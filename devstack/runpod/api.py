@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _LARGEST_BODY = 10 * 2**20
 # The SDK asks again at once after an empty answer, so the server must hold the request.
 _LONG_POLL_SECONDS = 5
+_CANCELS_AT_ONCE = 20
 _WEEK_MS = 7 * 86_400_000
 _POLICY_RANGES = {"executionTimeout": (5000, _WEEK_MS), "ttl": (10_000, _WEEK_MS)}
 
@@ -51,6 +52,15 @@ def _run(endpoint: Endpoint, body: dict[str, Any]) -> Response:
     return json_reply(endpoint.jobs.submit(body["input"], policy))
 
 
+def _cancel(endpoint: Endpoint, job_id: str) -> Response | None:
+    if endpoint.jobs.slow_cancels() >= _CANCELS_AT_ONCE:
+        return Response("Too Many Requests", 429)
+    if seconds := endpoint.jobs.cancel(job_id, endpoint.platform.delays.cancel):
+        endpoint.platform.hold_request(seconds)
+        endpoint.jobs.enforce_time_limits()
+    return json_reply(job) if (job := endpoint.jobs.status(job_id)) else None
+
+
 def _serve_caller(endpoint: Endpoint, request: Request, route: list[str]) -> Response | None:
     match request.method, route:
         case "POST", ["run"]:
@@ -60,7 +70,7 @@ def _serve_caller(endpoint: Endpoint, request: Request, route: list[str]) -> Res
         case "GET", ["status", job_id]:
             return json_reply(job) if (job := endpoint.jobs.status(job_id)) else None
         case "POST", ["cancel", job_id]:
-            return json_reply(job) if (job := endpoint.jobs.cancel(job_id)) else None
+            return _cancel(endpoint, job_id)
         case "GET", ["health"]:
             return json_reply(_health(endpoint))
     return None
@@ -73,8 +83,8 @@ def _serve_worker(endpoint: Endpoint, request: Request, route: list[str]) -> Res
     match request.method, route:
         case "GET", ["job-take" | "job-take-batch" as kind, _]:
             worker.has_polled = True
-            most = 0 if worker.retiring else request.args.get("batch_size", 1, type=int)
-            jobs = endpoint.jobs.take(worker.id, most, _LONG_POLL_SECONDS)
+            most = request.args.get("batch_size", 1, type=int)
+            jobs = endpoint.jobs.take(worker.id, most, _LONG_POLL_SECONDS, lambda: worker.takes_jobs)
             return json_reply(jobs if kind == "job-take-batch" else jobs[0]) if jobs else Response(status=204)
         case "POST", ["job-done", _, job_id]:
             body = json_body(request)  # JSON, though the SDK labels it as a form.

@@ -23,6 +23,8 @@ class Job:
     worker: str | None = None
     started: float | None = None
     ended: float | None = None
+    cancelled_at: float | None = None
+    """When a cancel that was asked for takes effect."""
     retries: int = 0
     result: dict[str, Any] = field(default_factory=dict)
 
@@ -44,7 +46,6 @@ class JobQueue:
         self._ended: OrderedDict[str, Job] = OrderedDict()
         self._ended_counts: Counter[str] = Counter()
         self._to_stop: dict[str, list[str]] = defaultdict(list)
-        self._gone_workers: set[str] = set()
 
     def submit(self, job_input: dict[str, Any], policy: dict[str, Any]) -> dict[str, Any]:
         now = self._clock()
@@ -68,6 +69,10 @@ class JobQueue:
         with self._changed:
             return {job.worker for job in self._with_status("IN_PROGRESS")}
 
+    def slow_cancels(self) -> int:
+        with self._changed:
+            return sum(job.cancelled_at is not None for job in self._jobs.values())
+
     def longest_wait(self) -> float:
         with self._changed:
             return max((self._clock() - job.submitted for job in self._with_status("IN_QUEUE")), default=0)
@@ -83,17 +88,23 @@ class JobQueue:
         with self._changed:
             return len([self._jobs.pop(job.id) for job in self._with_status("IN_QUEUE")])
 
-    def cancel(self, job_id: str) -> dict[str, Any] | None:
+    def cancel(self, job_id: str, seconds_if_running: float = 0) -> float:
+        """Returns how long it takes until the job is over."""
         with self._changed:
-            if (job := self._jobs.get(job_id)) and job.ended is None:
+            job = self._jobs.get(job_id)
+            if job and job.status == "IN_PROGRESS" and seconds_if_running:
+                job.cancelled_at = job.cancelled_at or self._clock() + seconds_if_running
+                return max(0, job.cancelled_at - self._clock())
+            if job:
                 self._interrupt(job, "CANCELLED", {})
-            return self.status(job_id)
+            return 0
 
-    def take(self, worker: str, most: int, wait_seconds: float) -> list[dict[str, Any]]:
+    def take(
+        self, worker: str, most: int, wait_seconds: float, may_take: Callable[[], bool] = lambda: True
+    ) -> list[dict[str, Any]]:
         with self._changed:
-            self._changed.wait_for(lambda: self._with_status("IN_QUEUE"), wait_seconds)
-            # The open request of a worker that has died must not take the jobs that it left.
-            jobs = [] if worker in self._gone_workers else self._with_status("IN_QUEUE")[:most]
+            self._changed.wait_for(lambda: may_take() and self._with_status("IN_QUEUE"), wait_seconds)
+            jobs = self._with_status("IN_QUEUE")[:most] if may_take() else []
             for job in jobs:
                 job.status, job.worker, job.started = "IN_PROGRESS", worker, self._clock()
             return [{"id": job.id, "input": job.input} for job in jobs]
@@ -113,7 +124,7 @@ class JobQueue:
     def lose_worker(self, worker: str) -> None:
         """Its jobs go to another worker once, and then fail."""
         with self._changed:
-            self._gone_workers.add(worker)
+            self._to_stop.pop(worker, None)
             for job in self._with_status("IN_PROGRESS"):
                 if job.worker == worker and job.retries:
                     self._end(job, "FAILED", {"error": "job timed out after 1 retries"})
@@ -128,6 +139,8 @@ class JobQueue:
                 if now > job.deleted_at:
                     self._interrupt(job, "CANCELLED", {})
                     self.lose(job.id)
+                elif job.cancelled_at is not None and now >= job.cancelled_at:
+                    self._interrupt(job, "CANCELLED", {})
                 elif job.started is not None and job.ended is None and now - job.started > job.execution_seconds:
                     self._interrupt(job, "FAILED", {"error": "executionTimeout exceeded"})
             while (oldest := next(iter(self._ended.values()), None)) and now > oldest.deleted_at:

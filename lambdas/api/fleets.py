@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from lambdas.environment import Services
 from lambdas.scaling.hindrances import hindrance
 from lambdas.scaling.rules import IDLE
+from lambdas.scaling.state import Sighting
 from pagefleet.fleets import FleetView, ServerLoad
 from pagefleet.results import Reason
 
@@ -21,7 +22,7 @@ def fleet_view(services: Services, name: str) -> FleetView:
         limit = (
             Reason(code="management_trouble", message=state.management_trouble) if state.management_trouble else None
         )
-        limit = limit or state.limit
+        limit = limit or _with_wait_for_runpod(state.limit, seen)
     return FleetView(
         model=name,
         backlog=backlog,
@@ -46,3 +47,10 @@ def fleet_view(services: Services, name: str) -> FleetView:
         ],
         limit=limit or IDLE,
     )
+
+
+def _with_wait_for_runpod(limit: Reason | None, seen: Sighting) -> Reason | None:
+    """For minutes after a deploy no worker is warm or booting, and all is well."""
+    if limit is None or seen.started or seen.idle or not seen.initializing:
+        return limit
+    return Reason(code=limit.code, message=f"{limit.message} RunPod is pulling the image, which it does not bill.")

@@ -17,7 +17,7 @@ def hindrance(name: str, record: FleetRecord, *, has_pages: bool = True) -> Reas
         return state.held
     if state.trouble:
         return Reason(code="fleet_trouble", message=state.trouble)
-    if seen.without_gpu and not seen.started:
+    if seen.has_no_gpu:
         message = "RunPod has no GPU to offer, and the pages wait. More pools in `gpus` or more `data_centers` help."
         return Reason(code="no_gpu", message=message)
     if is_stalled(state, now):

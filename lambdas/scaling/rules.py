@@ -19,6 +19,8 @@ class Counts:
     boot_seconds: float
     round_seconds: float
     stays_saturated: bool
+    head_start: float = 0
+    """The seconds that the booting workers will have worked, together, when one that starts now is ready."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,9 @@ def _useful_boots(fleet: FleetConfig, counts: Counts) -> tuple[int, Reason]:
         f"{counts.warm} warm x {slots} slots x (1 + {counts.boot_seconds:.0f} s a boot / {counts.round_seconds:.1f} s "
         f"a page) = {taken} pages are taken before a new worker is ready, of {pages} unfinished."
     )
+    # Hosts get the image at different times, so the first worker is often warm while others are well into their boots.
+    if read_by_booting := math.floor(slots * counts.head_start / counts.round_seconds):
+        taken, sums = taken + read_by_booting, f"{sums} Those now booting read {read_by_booting} more by then."
     if pages > taken:
         boots = workers_for(pages - taken, fleet)
         return boots, Reason(code="demand", message=f"{sums} The rest call for {boots} more.")

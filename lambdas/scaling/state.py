@@ -24,13 +24,16 @@ class Sighting(BaseModel):
     at: float = 0
     warm: int = 0
     booting: dict[str, float] = {}
-    """When each was first seen so. A key names one start, since RunPod starts one id again and again."""
-    unhealthy: list[str] = []
-    without_gpu: int = 0
+    """When each container started. A key names one start, since RunPod starts one id again and again."""
     overdue: int = 0
     """Running with no result for longer than a boot may take."""
-    stuck: int = 0
-    """Initializing for so long that the image cannot be coming."""
+    # These four have no container, and are not billed.
+    idle: int = 0
+    initializing: int = 0
+    throttled: list[str] = []
+    unhealthy: list[str] = []
+    unready_since: float | None = None
+    """Since when workers are initializing or unhealthy, and none is running or could be started."""
     release: int = 0
     is_releasing: bool = False
     last_result_at: float = 0
@@ -41,7 +44,13 @@ class Sighting(BaseModel):
 
     @property
     def started(self) -> int:
+        """The workers that RunPod bills."""
         return self.warm + len(self.booting)
+
+    @property
+    def has_no_gpu(self) -> bool:
+        """Some spares are throttled much of the time, which says nothing while another can start."""
+        return bool(self.throttled) and not (self.started or self.idle or self.initializing)
 
 
 class Saturation(BaseModel):
@@ -79,6 +88,8 @@ class FleetState(BaseModel):
     trouble: str | None = None
 
     failed_boots: int = 0
+    fewest_in_flight: int = 0
+    """Since the sighting."""
     pause: Pause | None = None
     resumed_at: float = 0
     purged_at: float = 0

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from lambdas.scaling import rules
-from lambdas.scaling.sightings import failed_boots, sight
+from lambdas.scaling.failed_boots import failed_boots
+from lambdas.scaling.sightings import sight
 from lambdas.scaling.state import FleetState, Saturation, WorkerReport
 from pagefleet.config import FleetConfig
 from pagefleet.results import Reason
@@ -48,6 +49,7 @@ class Steering:
     def steer(self, unfinished: int) -> int:
         """Set the ceiling for that many pages, and return how many of them may now be at RunPod."""
         state = self.state
+        state.fewest_in_flight = min(state.fewest_in_flight, self.in_flight_before)
         if self._needs_look(unfinished) and not self._look():
             return self._most_when_blind()
         self._watch_saturation(unfinished)
@@ -75,7 +77,12 @@ class Steering:
         # Workers that RunPod added beyond the ceiling must not raise it, or it would add more.
         started = min(seen.started, state.ceiling)
         saturated = bool(state.saturation and state.saturation.stays)
-        counts = rules.Counts(unfinished, seen.warm, started, seen.boot_seconds, seen.round_seconds, saturated)
+        head_start = sum(
+            min(seen.at - start, seen.boot_seconds) for start in seen.booting.values() if 0 < start < seen.at
+        )
+        counts = rules.Counts(
+            unfinished, seen.warm, started, seen.boot_seconds, seen.round_seconds, saturated, head_start
+        )
         return rules.plan(self.fleet, counts)
 
     def _is_fresh(self) -> bool:
@@ -111,7 +118,9 @@ class Steering:
         if seen.warm or seen.last_result_at > before.last_result_at:
             state.failed_boots = 0
         elif self.in_flight_before and state.busy_since is not None and state.busy_since <= before.at:
-            state.failed_boots += failed_boots(before, seen)
+            needed = min(state.ceiling, max(1, rules.workers_for(state.fewest_in_flight, self.fleet)))
+            state.failed_boots += failed_boots(before, seen, needed, state.busy_since)
+        state.fewest_in_flight = self.in_flight_before
         return True
 
     def _write(self, ceiling: int) -> bool:

@@ -5,14 +5,21 @@ from typing import Any
 from aws_lambda_powertools.utilities.parameters import GetParameterError, SecretsProvider
 from pydantic import BaseModel
 
-from pagefleet.runpod_api import Connection, ListedWorker, Management, RunpodError
+from pagefleet.runpod_api import Connection, ListedWorker, Management, NoAnswerYetError, RunpodError
 from pagefleet.tasks import Deadlines, PageTask
+
+# A queued job is cancelled at once. For a running one the answer takes 21 s, and nobody waits for that.
+_CANCEL_SECONDS = 2
 
 
 class RunpodJob(BaseModel):
     id: str
     status: str
     error: Any = None
+
+    @property
+    def running(self) -> bool:
+        return self.alive and self.status != "IN_QUEUE"
 
     @property
     def alive(self) -> bool:
@@ -45,12 +52,16 @@ class Runpod:
                 return None
             raise
 
-    def cancel(self, model: str, runpod_job: str) -> None:
+    def cancel(self, model: str, runpod_job: str) -> bool:
+        """Returns whether RunPod has confirmed that the job is over."""
         try:
-            self._jobs.send("POST", f"{self._endpoints[model]}/cancel/{runpod_job}")
+            self._jobs.send("POST", f"{self._endpoints[model]}/cancel/{runpod_job}", seconds=_CANCEL_SECONDS)
+        except NoAnswerYetError:
+            return False
         except RunpodError as error:
             if error.status != 404:
                 raise
+        return True
 
     def drop_waiting_jobs(self, model: str) -> None:
         """Those that a worker holds go on."""

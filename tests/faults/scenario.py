@@ -4,12 +4,13 @@ import hashlib
 import random
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unittest.mock import patch
 from uuid import UUID
 
 import httpx
 
+from devstack.runpod.platform import RECORDED
 from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
 from tests.support.memory.faults import Faults
@@ -18,6 +19,7 @@ from tests.support.scripted_workers import Workers
 
 FATES = ("lost", "lost after its result", "twice", "fails", "times out", "no result", "kills", "garbage", "expired")
 BLAMED_FATES = ("lost", "fails", "times out", "no result", "kills", "garbage")
+THROTTLED_SHARE = 0.25  # Of the workers in the lists of one recorded endpoint.
 
 
 @dataclass(frozen=True)
@@ -145,12 +147,18 @@ def run(seed, rates=None):
         open_memory_world(CONFIG, faults, Workers(fate=faults.fate)) as world,
     ):
         faults.world, users = world, Users(world, faults)
+        runpod = random.Random(f"RunPod {seed}")
+        world.runpod.platform.delays = replace(RECORDED, pull=runpod.uniform(30, 240), start=runpod.choice([1, 4, 70]))
         promise.watch_results(world.stack)
         world.run(60, step=60)
         faults.on = True
         for _ in range(10):
             users.act()
+            for host in world.endpoint.hosts.listed:
+                host.gpu_is_taken = host.status != "RUNNING" and runpod.random() < THROTTLED_SHARE
             world.run(faults.random.choice([2, 10, 60]), step=faults.random.choice([2, 10]))
+        for host in world.endpoint.hosts.listed:
+            host.gpu_is_taken = False
         world.run(900, step=15)
         faults.on = False
         promise.run_to_rest(world)

@@ -155,7 +155,7 @@ def test_two_batches_share_the_cost_of_their_workers(world):
 def test_a_pause_outlasts_max_wait_and_daily_work_goes_ahead(world):
     put(world, rulings(6, pages=30))
     batch = start(world)
-    world.run(100)
+    assert world.run(300, lambda: world.fleet()["warm"] == 3)
     daily = world.send(2)
     world.finish(daily, within=40)
     world.api("POST", f"/v1/batches/{batch}/pause")

@@ -30,15 +30,16 @@ def statuses(world, job):
     return [page["status"] for page in world.document(job)["pages"]]
 
 
-def test_cancel_stops_spending_at_once_and_keeps_what_was_read(world):
+def test_cancel_stops_spending_and_keeps_what_was_read(world):
     job = send(world, file_of(60))
     world.run(300, lambda: world.workers.read)
-    read = len(world.workers.read)
+    read, being_read = len(world.workers.read), world.endpoint.jobs.counts()["IN_PROGRESS"]
     world.api("POST", f"/v1/jobs/{job}/cancel")
     world.settle()
-    assert world.endpoint.jobs.counts().keys() == {"COMPLETED", "CANCELLED"}
+    assert world.endpoint.jobs.counts().keys() == {"COMPLETED", "CANCELLED", "IN_PROGRESS"}
+    assert world.run(30, lambda: not world.endpoint.workers)
     promise.run_to_rest(world)
-    assert (world.job(job)["status"], len(world.workers.read)) == ("cancelled", read)
+    assert (world.job(job)["status"], len(world.workers.read)) == ("cancelled", read + being_read)
     assert statuses(world, job) == ["ok"] * read + ["not_read"] * (60 - read)
     assert world.job(job)["pages"]["by_status"] == {"ok": read, "not_read": 60 - read}
     assert world.api("POST", f"/v1/jobs/{job}/cancel")["status"] == "cancelled"

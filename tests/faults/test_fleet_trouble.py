@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from devstack.runpod.platform import Delays
 from devstack.runpod.settings import EndpointSettings
 from infra.endpoint_settings import endpoint_settings
 from tests.faults.promise import CONFIG, file_of
@@ -32,27 +33,28 @@ def test_a_document_that_the_engine_fails_on_does_not_hold_the_model_for_others(
 def test_boots_that_end_for_another_cause_pause_nothing(world, cause):
     world.workers.boot_seconds = 400
     job = send(world, file_of(12))
-    world.run(150)
+    world.run(250)
+    assert world.fleet()["booting"] == 3
     if cause == "a deploy":
         world.endpoint.change(world.endpoint.settings.patched({"image": "newer"}))
     else:
-        world.runpod.platform.has_gpus = False
-        for worker in world.endpoint.workers.values():
-            worker.process = worker.started_at = None
+        for host in world.endpoint.hosts.listed:
+            host.gpu_is_taken = True
     assert not world.run(200, lambda: is_paused(world))
-    world.runpod.platform.has_gpus = True
+    for host in world.endpoint.hosts.listed:
+        host.gpu_is_taken = False
     assert world.finish(job) == ["complete"]
 
 
-def test_an_image_that_never_arrives_pauses_the_model_and_a_quick_trial_ends_it(world, monkeypatch, capsys):
-    world.workers.boot_seconds = 10**6
-    with monkeypatch.context() as patch:
-        patch.setattr(world.endpoint, "listed_workers", lambda: [{"id": "a", "status": "INITIALIZING"}])
-        job = send(world, file_of(1))
-        assert world.run(2400, lambda: is_paused(world), step=60)
+def test_an_image_that_never_arrives_pauses_the_model_and_a_quick_trial_ends_it(world, capsys):
+    world.runpod.platform.delays = Delays(pull=10**6)
+    world.endpoint.change(world.endpoint.settings.patched({"image": "missing"}))
+    job = send(world, file_of(1))
+    assert not world.run(1800, lambda: is_paused(world), step=60)
+    assert world.run(300, lambda: is_paused(world), step=60)
     assert "pull the image" in world.job(job)["waiting"]["message"]
     assert max(map(float, re.findall(r'"SecondsWithoutResult":\[(.*?)]', capsys.readouterr().out))) > 1800
-    world.endpoint.workers.clear()
+    world.runpod.platform.delays = Delays()
     world.workers.boot_seconds = world.workers.page_seconds = 1
     assert world.finish(job) == ["complete"]
     assert not is_paused(world)
@@ -67,7 +69,7 @@ def test_a_worker_that_came_between_two_looks_is_shown(world):
 def test_the_part_of_a_quota_that_is_free_is_used(world):
     world.runpod.worker_quota = 2
     send(world, file_of(60))
-    world.run(60)
+    world.run(180)
     assert (len(world.endpoint.workers), world.fleet()["limit"]["code"]) == (2, "runpod_quota")
 
 

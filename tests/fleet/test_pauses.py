@@ -44,7 +44,7 @@ def test_a_run_of_failing_pages_pauses_the_model_and_resume_loses_none(world, tm
     assert "Limited by  paused" in pagefleet("status", cwd=tmp_path, env=world.stack.environment()).stdout
     assert pagefleet("resume", cwd=tmp_path, env=world.stack.environment()).stdout == "ocr is resumed.\n"
     world.settle()
-    assert (is_paused(world), len(world.endpoint.workers)) == (False, 4)
+    assert (is_paused(world), world.endpoint.settings.workers.max) == (False, 4)
     assert world.finish(job, step=10) == ["complete"]
 
 

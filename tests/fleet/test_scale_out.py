@@ -6,38 +6,49 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from devstack.runpod.limits import RateLimit
+from devstack.runpod.platform import RECORDED
+from lambdas.scaling.state import FleetState
+from lambdas.stores.fleets import Fleets
 from tests.fleet.conftest import config_with, deploy
 
 
 @pytest.mark.parametrize("files", [1, 64])
 def test_64_pages_at_16_a_worker_start_four_workers_together(world_with, files):
     world = world_with(pages_per_worker=16)
+    world.workers.boot_seconds = 200
     for _ in range(files):
         world.send(64 // files)
         world.run(0.1, step=0.2)
-    starts = [worker.started for worker in world.workers.started]
-    assert len(starts) == 4
-    assert max(starts) - min(starts) < 15
+    world.run(RECORDED.pull + RECORDED.start + 5, step=1)
+    first, *after_their_pulls = (worker.started for worker in world.workers.started)
+    assert len(after_their_pulls) == 3
+    assert max(after_their_pulls) - first < RECORDED.pull + 15
     fleet = world.fleet()
     assert (fleet["backlog"], fleet["in_flight"], fleet["ceiling"]) == (0, 64, 4)
     assert fleet["limit"] == {"code": "demand", "message": "64 pages / 16 a worker call for 4."}
 
 
-def test_a_backlog_fills_the_fleet_four_boots_at_a_time_and_the_next_burst_is_held_too(world):
+def test_a_backlog_fills_the_fleet_four_boots_at_a_time(world):
     world.workers.boot_seconds, world.workers.page_seconds = 30, 30
-    job = world.send(90)
+    job = world.send(160)
     world.settle()
     assert world.fleet()["limit"]["code"] == "max_parallel_boots"
     assert world.finish(job) == ["complete"]
     assert (world.most_workers, world.most_booting, len(world.workers.started)) == (10, 4, 10)
-    assert sorted(world.workers.read) == [(job, page) for page in range(1, 91)]
+    assert sorted(world.workers.read) == [(job, page) for page in range(1, 161)]
     assert world.workers.ended_busy == 0
 
+
+def test_a_burst_just_after_another_is_held_to_four_boots_too(world):
+    world.workers.boot_seconds, world.workers.page_seconds = 30, 10
+    job = world.send(300)
+    assert world.run(600, lambda: world.fleet()["warm"] > 6)
+    world.api("POST", f"/v1/jobs/{job}/cancel")
     # The workers have only just gone, so the last list of them is recent, and wrong.
     assert world.run(30, lambda: not world.endpoint.workers, step=1)
     assert world.endpoint.settings.workers.max > 4
     world.send(30)
-    world.settle()
+    world.run(10)
     assert (len(world.endpoint.workers), world.most_booting) == (4, 4)
 
 
@@ -66,7 +77,7 @@ def test_racing_dispatchers_keep_both_limits(world):
 def test_a_fleet_that_is_merely_saturated_gets_one_more(world):
     world.workers.boot_seconds = 200
     world.send(2)
-    assert world.run(300, lambda: world.workers.read, step=20)
+    assert world.run(300, lambda: world.workers.read, step=10)
     world.send(5)
     for _ in range(9):  # As many arrive as are read, so some always wait.
         world.send(2)
@@ -78,6 +89,17 @@ def test_a_burst_that_ends_before_a_boot_would_starts_no_second_wave(world):
     world.workers.boot_seconds = 200
     assert world.finish(world.send(48), step=10) == ["complete"]
     assert len(world.workers.started) == 4
+
+
+def test_hosts_that_pull_a_new_image_do_not_keep_the_ceiling_above_the_limit_on_boots(world):
+    world.endpoint.change(world.endpoint.settings.patched({"workers": {"max": 10}, "image": "newer"}))
+    world.runpod.tick()
+    Fleets(world.stack.table).save_state("ocr", FleetState(ceiling=10))
+    job = world.send(60)
+    world.settle()
+    assert "RunPod is pulling the image" in world.fleet()["limit"]["message"]
+    assert world.finish(job) == ["complete"]
+    assert world.most_booting == 4
 
 
 def test_a_long_document_does_not_starve_a_short_one(world_with):
@@ -97,7 +119,7 @@ def test_an_endpoint_that_was_cut_to_zero_serves_the_next_page(world):
     job = world.send(1)
     world.settle()
     assert "HTTP 409" in world.job(job)["waiting"]["message"]
-    assert world.finish(job, within=130) == ["complete"]
+    assert world.finish(job, within=130 + RECORDED.pull) == ["complete"]
 
 
 def test_retry_after_holds_back_pages(world):

@@ -70,7 +70,7 @@ class Workers:
     def work(self, endpoint, http):
         for worker in list(endpoint.workers.values()):
             script = worker.process
-            if script is None or script.booting or script.crashes:
+            if script.booting or script.crashes:
                 continue
             worker.has_polled = True
             stopped = endpoint.jobs.jobs_to_stop(worker.id, 0)
@@ -79,7 +79,7 @@ class Workers:
                 if held.began is not None and held.began + held.seconds <= time.time() and not script.crashes:
                     script.pages.remove(held)
                     self._end(endpoint, worker, held, http)
-            room = 0 if worker.retiring else script.config.model.fleet.pages_per_worker - len(script.pages)
+            room = script.config.model.fleet.pages_per_worker - len(script.pages) if worker.takes_jobs else 0
             script.pages += [Held(job, self.seconds_for_a_page()) for job in endpoint.jobs.take(worker.id, room, 0)]
             self._begin(script, http)
 

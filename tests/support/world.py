@@ -13,6 +13,7 @@ import time_machine
 from devstack.aws.credentials import aws_session
 from devstack.aws.functions import InvocationError, function_environment
 from devstack.aws.runtime import Context
+from devstack.runpod.platform import RECORDED
 from devstack.stack import build_stack
 from devstack.template import ACCOUNT, REGION, name_in
 from lambdas.environment import services
@@ -64,6 +65,8 @@ class World:
         self.runpod = stack.runpod
         self.most_booting = self.most_workers = self.worker_seconds = 0
         self._next_sweep = time.time() + 60
+        self.runpod.tick()  # The deploy is long past, so an endpoint's first host has the image.
+        self.runpod.platform.delays, self.runpod.platform.idle_seconds = RECORDED, 5
 
     @property
     def endpoint(self):
@@ -110,8 +113,7 @@ class World:
         self.settle()
         self._work()
         while not (done := until()) and time.time() < end:
-            running = (one for endpoint in self.runpod.endpoints.values() for one in endpoint.workers.values())
-            self.worker_seconds += step * sum(worker.process is not None for worker in running)
+            self.worker_seconds += step * sum(len(endpoint.workers) for endpoint in self.runpod.endpoints.values())
             self.clock.shift(step)
             self._tick()
             self._work()
@@ -141,7 +143,7 @@ class World:
     def _tick(self):
         self.runpod.tick()
         for endpoint in self.runpod.endpoints.values():
-            running = [worker.process for worker in endpoint.workers.values() if worker.process]
+            running = [worker.process for worker in endpoint.workers.values()]
             self.most_workers = max(self.most_workers, len(running))
             self.most_booting = max(self.most_booting, sum(worker.booting for worker in running))
 
@@ -155,6 +157,5 @@ def open_world(config, folder):
         httpx.Client(trust_env=False, timeout=60) as http,
     ):
         stack.gate.long_polls = stack.gateway.throttles = False
-        stack.runpod.platform.idle_seconds = 5
         yield World(stack, workers, clock, http)
         assert stack.gate.denied == []

@@ -11,6 +11,7 @@ from lambdas.scaling.rules import Counts, plan
 from lambdas.scaling.sightings import sight
 from lambdas.scaling.state import FleetState, Sighting, WorkerReport
 from lambdas.scaling.steering import CALLS_A_MINUTE, Steering
+from lambdas.spending import billed_seconds
 from pagefleet.config import FleetConfig
 from pagefleet.runpod_api import ListedWorker, RunpodError
 
@@ -40,6 +41,29 @@ def test_the_ceiling(unfinished, warm, started, saturated, ceiling, limit):
     assert (planned.ceiling, planned.limit.code) == (ceiling, limit)
 
 
+def test_what_booting_workers_will_read_calls_for_no_further_boot():
+    planned = plan(FLEET, Counts(400, 1, 4, 200, 20, False, head_start=3 * 100))
+    assert (planned.ceiling, planned.limit.code) == (4, "boot_would_be_useless")
+    assert "Those now booting read 240 more" in planned.limit.message
+    assert plan(FLEET, Counts(400, 1, 4, 200, 20, False)).ceiling == 5
+
+
+@pytest.mark.parametrize(
+    ("before", "warm", "starts", "seconds"),
+    [
+        (0, 0, [-15], 15),
+        (1, 0, [-500, -15], 75),
+        (2, 0, [], 120),
+        (0, 1, [], 60),
+        (0, 0, [-500], 60),
+        (1, 0, [-15], 60),
+    ],
+)
+def test_a_worker_is_metered_from_the_start_of_its_container(before, warm, starts, seconds):
+    seen = Sighting(warm=warm, booting={str(start): NOW + start for start in starts}, idle=2, initializing=2)
+    assert billed_seconds(before, seen, NOW - 60, NOW) == seconds
+
+
 def listed(name, status="RUNNING", started=NOW - 100):
     return ListedWorker(id=name, status=status, startedAt=datetime.fromtimestamp(started, UTC))
 
@@ -50,6 +74,9 @@ def listed(name, status="RUNNING", started=NOW - 100):
         (listed("a"), None, 1, 0),
         (listed("a", started=NOW - 10), None, 0, 1),
         (listed("other"), None, 0, 1),
+        (listed("a", started=NOW - 29.6), None, 1, 0),
+        (listed("other", "INITIALIZING"), None, 0, 0),
+        (listed("other", "IDLE"), 60, 0, 0),
         (listed("a", "IDLE"), None, 0, 0),
         (listed("a", "IDLE"), 60, 1, 0),
         (listed("a", "UNHEALTHY"), 60, 0, 0),
@@ -117,7 +144,7 @@ def test_a_write_with_no_answer_is_not_trusted():
 
 
 def test_in_simulation_a_short_burst_saves_the_ideals_useless_boots():
-    run = simulate(FleetConfig(max_workers=10), 300, 200)
+    run = simulate(FleetConfig(max_workers=10), 1000, 200)
     assert (run["pagefleet"].wasted, run["pagefleet"].most_booting) == (0, 4)
     assert run["ideal"].wasted > 800
     assert is_within_target(run)

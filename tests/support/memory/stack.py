@@ -162,7 +162,7 @@ class MemoryStack:
         self.bucket = template.output("DocumentsBucket")
         (self.work_bucket,) = set(template.of_type("AWS::S3::Bucket")) - {self.bucket}
         self.runpod = Account(workers)
-        self.runpod.platform.idle_seconds = 5
+        self.timeouts = []  # How long each request that RunPod held was waited for.
         self.secrets = {
             one["Name"]: "Ab3" * 21 + "x" for one in template.of_type("AWS::SecretsManager::Secret").values()
         }
@@ -185,10 +185,16 @@ class MemoryStack:
         self.gateway.throttles = False
 
     def answer_as_runpod(self, request):
+        self.runpod.platform.hold_request = partial(self._hold, request)
         serve = management.answer if request.url.host.endswith(".io") else api.answer
         make_call = partial(_through(partial(serve, self.runpod)).handle_request, request)
         throttled = partial(httpx.Response, 429, headers={"retry-after": "7"})
         return self.faults.call(make_call, writes=request.method != "GET", throttled=throttled)
+
+    def _hold(self, request, seconds):
+        if seconds > (patience := request.extensions["timeout"]["read"]):
+            self.timeouts.append(patience)
+            raise httpx.ReadTimeout("", request=request)
 
     def note_exception(self, message, **_):
         """The handlers log a fault and go on, and one that we did not inject must not pass unseen."""
