@@ -7,6 +7,7 @@ from unittest.mock import AsyncMock, patch
 import httpx
 import pytest
 
+from devstack.runpod.platform import Delays
 from lambdas import webhooks
 from pagefleet.config import parse_config
 from tests.support.cloudwatch import CloudWatch, calculate, is_in_alarm
@@ -89,6 +90,16 @@ def a_slow_first_boot(run):
     assert run.world.job(job)["status"] == "complete"
 
 
+def a_first_boot_after_a_long_pull(run):
+    run.world.runpod.platform.delays = Delays(pull=15 * MINUTE, start=70)
+    run.world.endpoint.change(run.world.endpoint.settings.patched({"image": "newer"}))
+    job = run.send(12)
+    run.wait(15 * MINUTE)
+    assert not run.workers.read
+    run.wait(45 * MINUTE)
+    assert run.world.job(job)["status"] == "complete"
+
+
 def a_trickle(minutes_apart):
     def trickle(run):
         run.world.runpod.platform.idle_seconds = 30
@@ -115,7 +126,8 @@ def pages_that_are_coalesced(run):
 
 
 HEALTHY = [
-    *((USUAL, one) for one in (idle, a_burst_with_a_few_bad_pages, one_bad_small_file, a_slow_first_boot)),
+    *((USUAL, one) for one in (idle, a_burst_with_a_few_bad_pages, one_bad_small_file)),
+    *((USUAL, one) for one in (a_slow_first_boot, a_first_boot_after_a_long_pull)),
     *((USUAL, a_trickle(minutes)) for minutes in (3, 7, 14, 25)),
     *((PATIENT, one) for one in (workers_that_are_kept_warm, pages_that_are_coalesced)),
 ]
