@@ -65,8 +65,9 @@ class SeededFaults(Faults):
 
     def meanwhile(self):
         if len(self.running) == 1 and self.happens("race"):
-            # Two splits here would share the one /tmp that each has to itself on Lambda.
-            busy = self.world.function("split") if self.running[0].function == "split" else None
+            # Two of either here would share the one /tmp that each has to itself on Lambda.
+            name = self.running[0].function
+            busy = self.world.function(name) if name in ("split", "assemble") else None
             poller = self.random.choice([one for one in self.world.stack.pollers if one.function is not busy])
             poller.deliver(poller.receive())
 
