@@ -141,7 +141,8 @@ def main() -> None:
     }
     print(f"| For 1,000 pages | {' | '.join(columns)} |\n|---|---|---|---|")
     for name in columns["A batch"]:
-        cells = (f"{one[name]:,.{0 if one[name] > 10 or isinstance(one[name], int) else 3}f}" for one in columns.values())
+        values = (one[name] for one in columns.values())
+        cells = (f"{value:,.{0 if value > 10 or isinstance(value, int) else 3}f}" for value in values)
         print(f"| {name} | {' | '.join(cells)} |")
     idle = idle_month()
     print("\n| An idle month | Dollars |\n|---|---|")
