@@ -12,6 +12,7 @@ from aws_lambda_powertools.utilities.parameters import SecretsProvider
 from botocore.config import Config as ClientConfig
 from pydantic import BaseModel, BeforeValidator, Json
 
+from lambdas.invocation import Invocation
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.batches import Batches
 from lambdas.stores.calls import Calls
@@ -43,6 +44,7 @@ class Environment(BaseModel):
     work_bucket: str
     queues: Json[dict[str, str]]
     endpoints: Json[dict[str, str]] | None = None
+    models_outside_ecr: Json[list[str]] | None = None
     runpod_url: str = ""
     runpod_management_url: str = ""
     runpod_secret: str = ""
@@ -51,6 +53,8 @@ class Environment(BaseModel):
 @dataclass(frozen=True)
 class Services:
     config: Config
+    models_outside_ecr: list[str]
+    invocation: Invocation
     jobs: Jobs
     pages: Pages
     batches: Batches
@@ -90,6 +94,8 @@ def services() -> Services:
     s3 = session.client("s3", config=signing)
     return Services(
         config=env.config,
+        models_outside_ecr=env.models_outside_ecr or [],
+        invocation=Invocation(env.config.lambda_memory_mb),
         jobs=Jobs(table),
         pages=Pages(table),
         batches=Batches(table),
