@@ -17,7 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
 .PHONY: test test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
-.PHONY: test-vllm bench-vllm test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
+.PHONY: test-vllm bench-vllm bench-memory test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
 .NOTPARALLEL:
 
 demo: .venv/stack-installed node
@@ -92,6 +92,9 @@ bench-cost: install
 
 bench-batches: install
 	$(BIN)/python -m benchmarks.large_batches $(ARGS)
+
+bench-memory: install
+	$(BIN)/python -m benchmarks.lambda_memory $(ARGS)
 
 bench-documents: install
 	$(BIN)/python -m benchmarks.long_documents $(ARGS)
