@@ -88,7 +88,8 @@ def _serve_worker(endpoint: Endpoint, request: Request, route: list[str]) -> Res
             return json_reply(jobs if kind == "job-take-batch" else jobs[0]) if jobs else Response(status=204)
         case "POST", ["job-done", _, job_id]:
             body = json_body(request)  # JSON, though the SDK labels it as a form.
-            worker.retiring |= bool(body.get("stopPod"))
+            if body.get("stopPod"):
+                worker.retiring = True
             endpoint.jobs.report(worker.id, job_id, body)
             return json_reply({})
         case "GET", ["job-stop", _]:

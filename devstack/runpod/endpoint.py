@@ -118,7 +118,8 @@ class Endpoint:
                 worker.is_surplus = rank >= max(1, wanted)
         self._spares = _SPARE_HOSTS if wanted else self._spares  # They come with the first job, and stay.
         self.hosts.place(limits.max and limits.max + self._spares, self.version)
-        more = wanted - len(self.workers) if time.time() >= self._no_boot_before else 0
+        may_boot = time.time() >= self._no_boot_before and self.jobs.counts()["IN_QUEUE"] > 0
+        more = wanted - len(self.workers) if may_boot else 0
         for host in self.hosts.start(more):
             process = self.platform.containers.start(self._url, host.id, self.settings.env)
             self.workers[host.id] = Worker(host, process, time.time())
