@@ -45,7 +45,7 @@ def serve_arguments(model: ModelConfig, port: int) -> list[str]:
 
 
 def _turns_on_speculation(flag: str) -> bool:
-    is_named = name_of(flag).partition(".")[0] in ("speculative-config", "sc")
+    is_named = name_of(flag) in ("speculative-config", "sc")
     return is_named and flag.partition("=")[2] not in ("", "None")
 
 

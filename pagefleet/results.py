@@ -13,7 +13,7 @@ DocumentStatus = Literal["complete", "needs_review", "failed", "cancelled"]
 MARGIN_LABELS = ("PageHeader", "PageFooter")
 PICTURE_LABELS = ("Picture", "Figure", "Diagram")
 Box = tuple[int, int, int, int]
-_PASSING = {"failed", "not_read", "server_unavailable", "server_dead", "server_error", "page_timeout"}
+_PASSING = {"failed", "not_read", "server_unavailable", "server_dead", "server_error", "page_timeout", "damaged_prompt"}
 
 
 def may_pass(statuses_and_reasons: Iterable[str]) -> bool:

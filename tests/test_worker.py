@@ -47,7 +47,7 @@ def test_vllm_gets_the_models_ctx_and_the_baked_weights_and_ends_with_the_worker
     env = {"PATH": path_with_vllm(tmp_path, "damage"), "PAGEFLEET_BAKED": str(tmp_path / "baked.json")}
     env |= {"PAGEFLEET_CACHE": str(tmp_path / "volume")}
     with one_worker(surya({"ctx": 32768}, ctx=9000), tmp_path, env) as fleet:
-        assert ended(fleet, fleet.submit(PAGE))["output"] == {"page": 1, "status": "ok"}
+        assert ended(fleet, fleet.submit(PAGE))["output"] == {"page": 1, "status": "suspect"}
         assert "invalid_task" in ended(fleet, fleet.endpoint.jobs.submit({"page": 0}, {})["id"])["error"]
         (worker,) = fleet.endpoint.workers.values()
         worker.process.send_signal(signal.SIGTERM)

@@ -14,16 +14,12 @@ from infra.deploy import checks, memory_cap
 from infra.deploy.account import Account, DeployedStack
 from infra.deploy.images import Images
 from infra.deploy.operations import Keys, redrive
-from infra.deploy.programs import KEY_VARIABLE, DeployError, cdk, docker_is_running, npx
+from infra.deploy.programs import KEY_VARIABLE, DeployError, cdk, docker_is_running, npx, say
 from pagefleet.api_keys import key_id
 from pagefleet.config import Config
 from pagefleet.deployment import WEBHOOK_SECRET_PREFIX, runpod_secret_name, webhook_secret_name
 from pagefleet.errors import UsageError
 from pagefleet.runpod_api import MANAGEMENT_URL, Management, patiently
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 @dataclass

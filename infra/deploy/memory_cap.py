@@ -10,6 +10,7 @@ from botocore.exceptions import ClientError, WaiterError
 
 from infra.bundle import LAMBDA_PYTHON
 from infra.deploy.account import Account
+from infra.deploy.programs import say
 from pagefleet.deployment import LEAST_MEMORY_MB
 
 _REFUSAL = re.compile(r"memorysize'.*less than or equal to (\d+)", re.IGNORECASE)
@@ -27,21 +28,22 @@ def refusal_of_a_trial(account: Account, megabytes: int) -> str | None:
     """Makes one empty function of that size in a stack of its own, and deletes it. Only the cap is a fault here."""
     # No stage's stack can have this name.
     cloudformation, name = account.client("cloudformation"), f"memory-check-{account.stack_name}"
-    with suppress(ClientError, WaiterError):
-        try:
-            cloudformation.delete_stack(StackName=name)  # One that an interrupted deploy left.
-            cloudformation.get_waiter("stack_delete_complete").wait(StackName=name, WaiterConfig=_FOR_FIVE_MINUTES)
-            body = json.dumps(_one_function(megabytes))
-            cloudformation.create_stack(
-                StackName=name, TemplateBody=body, Capabilities=["CAPABILITY_IAM"], OnFailure="DO_NOTHING"
-            )
-            with suppress(WaiterError):
-                cloudformation.get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig=_FOR_FIVE_MINUTES)
-            return refusal_of(account, name, megabytes)
-        finally:
-            with suppress(ClientError):
-                cloudformation.delete_stack(StackName=name)
-    return None
+    try:
+        cloudformation.delete_stack(StackName=name)  # One that an interrupted deploy left.
+        cloudformation.get_waiter("stack_delete_complete").wait(StackName=name, WaiterConfig=_FOR_FIVE_MINUTES)
+        body = json.dumps(_one_function(megabytes))
+        cloudformation.create_stack(
+            StackName=name, TemplateBody=body, Capabilities=["CAPABILITY_IAM"], OnFailure="DO_NOTHING"
+        )
+        with suppress(WaiterError):
+            cloudformation.get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig=_FOR_FIVE_MINUTES)
+        return refusal_of(account, name, megabytes)
+    except (ClientError, WaiterError) as error:
+        say(f"That could not be tried, so the deploy goes on without knowing. {error}")
+        return None
+    finally:
+        with suppress(ClientError):
+            cloudformation.delete_stack(StackName=name)
 
 
 def refusal_of(account: Account, stack_name: str, megabytes: int) -> str | None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,10 @@ _LONGEST_SECONDS = 3 * 3600
 
 class DeployError(PagefleetError):
     """A step failed after the checks had passed. Running the command again goes on from there."""
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
 
 
 def run(command: Sequence[str], *, stdin: str | None = None, env: dict[str, str] | None = None) -> None:

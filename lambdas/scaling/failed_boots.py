@@ -1,13 +1,24 @@
 """Telling a boot that failed from one that RunPod ended for a cause of its own."""
 
-from lambdas.scaling.state import Sighting
+from lambdas.scaling.pausing import MOST_FAILED_BOOTS
+from lambdas.scaling.state import BootHistory, Sighting
+from pagefleet.tasks import BOOT_LIMIT_SECONDS
 
 # Pulls of 4 minutes were recorded, and once 14 minutes passed before the first container.
 _LONGEST_PULL_SECONDS = 1800
+_SPARE_WORKERS = 2  # RunPod may start so many beyond the demand.
 
 
-def failed_boots(before: Sighting, seen: Sighting, workers_needed: int, waiting_since: float) -> int:
-    """How many boots failed between two sightings, if pages waited all that time and none was read."""
+def failed_boots(
+    history: BootHistory, before: Sighting, seen: Sighting, workers_needed: int, waiting_since: float
+) -> int:
+    """How many boots failed between two sightings, if pages waited all that time and none was read.
+
+    It adds what it saw to `history`.
+    """
+    _count_starts(history, before, seen)
+    if _starts_lead_nowhere(history, seen, workers_needed):
+        return MOST_FAILED_BOOTS
     # RunPod stops the workers that demand no longer calls for, so only a missing one can have failed.
     missing = workers_needed - len(before.booting.keys() & seen.booting.keys())
     if missing <= 0:
@@ -16,7 +27,24 @@ def failed_boots(before: Sighting, seen: Sighting, workers_needed: int, waiting_
     gone = {start for start, at in before.booting.items() if at and start not in seen.booting}
     ended = set() if is_replacing else _ids(gone) - set(seen.throttled)
     newly_unhealthy = _ids(set(seen.unhealthy) - set(before.unhealthy))
+    failed_before, history.failed_workers = history.failed_workers, history.failed_workers | ended | newly_unhealthy
+    # One bad host may fail again and again while the others are still on their way, and that counts once.
+    if seen.initializing or _ids(set(seen.booting)) - history.failed_workers:
+        ended, newly_unhealthy = ended - failed_before, newly_unhealthy - failed_before
     return max(len(newly_unhealthy), min(len(ended | newly_unhealthy), missing), _none_is_coming(seen, waiting_since))
+
+
+def _count_starts(history: BootHistory, before: Sighting, seen: Sighting) -> None:
+    restarted = {worker for worker, at in seen.started_at.items() if before.started_at.get(worker, at) != at}
+    if started := restarted | _ids(seen.booting.keys() - before.booting.keys()):
+        history.starts += len(started)
+        history.first_start_at = history.first_start_at or seen.at
+
+
+def _starts_lead_nowhere(history: BootHistory, seen: Sighting, workers_needed: int) -> bool:
+    """For a crash loop that looks, at each sighting, like scaling down or like GPUs being taken away."""
+    has_had_time = seen.at - (history.first_start_at or seen.at) > 2 * BOOT_LIMIT_SECONDS
+    return has_had_time and history.starts >= workers_needed + _SPARE_WORKERS + MOST_FAILED_BOOTS
 
 
 def _ids(starts: set[str]) -> set[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from lambdas.scaling.state import FleetState, Pause
+from lambdas.scaling.state import BootHistory, FleetState, Pause
 from pagefleet.results import Reason
 
 MOST_FAILED_BOOTS = 3
@@ -30,19 +30,20 @@ class Outcomes:
 def review_pause(state: FleetState, outcomes: Outcomes, now: float) -> None:
     if outcomes.resumed_at > state.resumed_at:
         state.pause, state.failed_boots, state.resumed_at = None, 0, outcomes.resumed_at
+        state.boots = BootHistory()
         state.sighting.booting = {}  # Those that the pause sent away did not fail.
     pause = state.pause
     if pause and (outcomes.reported_at if pause.cause == "boots" else outcomes.read_at) > pause.since:
         pause = state.pause = None
     if pause and now < pause.until:
-        state.failed_boots = 0
+        state.failed_boots, state.boots = 0, BootHistory()
         return
     count = pause.count + 1 if pause else 1
     until = now + min(_FIRST_PAUSE_SECONDS * 2 ** min(count - 1, 10), _LONGEST_PAUSE_SECONDS)
     if state.failed_boots >= (1 if pause else MOST_FAILED_BOOTS):
         message = "Its workers fail to start, or die before their first page. See RunPod's logs: can it pull the image?"
         state.pause = Pause(cause="boots", message=message, since=now, until=until, count=count)
-        state.failed_boots = 0
+        state.failed_boots, state.boots = 0, BootHistory()
     elif len(outcomes.failing) >= FAILING_RUN and outcomes.failed_at > (pause.until if pause else state.resumed_at):
         message = f"{FAILING_RUN} pages failed in a row, the last as {outcomes.failure_code}. See the workers' logs."
         state.pause = Pause(cause="pages", message=message, since=now, until=until, count=count)

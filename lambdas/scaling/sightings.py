@@ -17,6 +17,7 @@ def sight(
     for worker in listed:
         # In whole seconds, as the time of a result is.
         started = int(worker.started_at.timestamp()) if worker.started_at else 0
+        seen.started_at[worker.id] = started
         start, has_read = f"{worker.id} {started}", results.get(worker.id, -1) >= started
         # IDLE is mostly a spare with no container. Within its idle timeout a worker is still up, and billed.
         is_kept_up = worker.status == "IDLE" and now - results.get(worker.id, 0) < (fleet.idle_seconds or 0)

@@ -25,6 +25,8 @@ class Sighting(BaseModel):
     warm: int = 0
     booting: dict[str, float] = {}
     """When each container started. A key names one start, since RunPod starts one id again and again."""
+    started_at: dict[str, int] = {}
+    """By worker, whatever its status. A container that came and went between two looks still changes it."""
     overdue: int = 0
     """Running with no result for longer than a boot may take."""
     # These four have no container, and are not billed.
@@ -51,6 +53,14 @@ class Sighting(BaseModel):
     def has_no_gpu(self) -> bool:
         """Some spares are throttled much of the time, which says nothing while another can start."""
         return bool(self.throttled) and not (self.started or self.idle or self.initializing)
+
+
+class BootHistory(BaseModel):
+    """The boots since pages began to wait, or a page was last read, or the model was last paused."""
+
+    failed_workers: set[str] = set()
+    starts: int = 0
+    first_start_at: float | None = None
 
 
 class Saturation(BaseModel):
@@ -88,6 +98,7 @@ class FleetState(BaseModel):
     trouble: str | None = None
 
     failed_boots: int = 0
+    boots: BootHistory = BootHistory()
     fewest_in_flight: int = 0
     """Since the sighting."""
     pause: Pause | None = None

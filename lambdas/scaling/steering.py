@@ -7,7 +7,7 @@ from typing import Protocol
 from lambdas.scaling import rules
 from lambdas.scaling.failed_boots import failed_boots
 from lambdas.scaling.sightings import sight
-from lambdas.scaling.state import FleetState, Saturation, WorkerReport
+from lambdas.scaling.state import BootHistory, FleetState, Saturation, WorkerReport
 from pagefleet.config import FleetConfig
 from pagefleet.results import Reason
 from pagefleet.runpod_api import ListedWorker, RunpodError
@@ -116,10 +116,12 @@ class Steering:
         state.management_trouble = None
         seen = state.sighting = sight(self.fleet, before, listed, self.controls.reports(), self.clock())
         if seen.warm or seen.last_result_at > before.last_result_at:
-            state.failed_boots = 0
+            state.failed_boots, state.boots = 0, BootHistory()
         elif self.in_flight_before and state.busy_since is not None and state.busy_since <= before.at:
             needed = min(state.ceiling, max(1, rules.workers_for(state.fewest_in_flight, self.fleet)))
-            state.failed_boots += failed_boots(before, seen, needed, state.busy_since)
+            state.failed_boots += failed_boots(state.boots, before, seen, needed, state.busy_since)
+        else:
+            state.boots = BootHistory()
         state.fewest_in_flight = self.in_flight_before
         return True
 

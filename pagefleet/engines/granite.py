@@ -18,7 +18,7 @@ from pagefleet.engines.served.doctags import INNER_TAG, PICTURES, TABLES, Elemen
 from pagefleet.engines.served.engine import open_served
 from pagefleet.markup import html_to_text
 from pagefleet.pool import ProcessPool
-from pagefleet.results import Block
+from pagefleet.results import Block, Box, Reason
 
 # The model's own processor scales every image to this long side, cuts it into tiles, and adds a tile of the whole.
 _LONGEST_SIDE, _TILE_SIDE, _TILE_TOKENS = 2048, 512, 67
@@ -38,6 +38,12 @@ _KINDS = {
     "checkbox_unselected": ("Form", '<p><input type="checkbox"/>{}</p>'),
 }
 _PLAIN = ("Text", "<p>{}</p>")
+_CELL_TAG = re.compile("<(?:[felux]cel|ched|rhed|srow)>")
+_ITEM_NUMBER = re.compile(r"[(\[]?(\d+|[A-Za-z]|[ivxlc]+|[IVXLC]+)[.)\]°]|\d+\s")
+_WARNINGS = {
+    "list_numbers_not_read": "The model gave a numbered list without its numbers. Those in the Markdown are counted.",
+    "uneven_table": "A table's rows do not line up, so a cell may be in the wrong column. Check it against the page.",
+}
 
 
 def open_engine(model: ModelConfig, pool: ProcessPool, terms: ServerTerms) -> AbstractAsyncContextManager[Engine]:
@@ -80,6 +86,7 @@ def _image_tokens(width: int, height: int) -> int:
 def _parse_page(reply: str, width: int, height: int) -> ParsedPage:
     elements, is_balanced = split_elements(reply)
     page = ParsedPage(malformed=not is_balanced)
+    places: dict[str, list[Box]] = {}
     for element in _captions_first(elements):
         parsed = _picture(element) if element.name in PICTURES else _parsed(element)
         block = parsed or _block("Text", _paragraphs(INNER_TAG.sub(" ", element.escaped)))
@@ -88,7 +95,39 @@ def _parse_page(reply: str, width: int, height: int) -> ParsedPage:
             page.blocks.append((block, slice(element.start, element.end)))
             page.recognised |= block.bbox is not None
             page.malformed |= not (parsed and block.bbox)
+        if parsed and block.bbox and element.name in TABLES and not _is_rectangular(element):
+            places.setdefault("uneven_table", []).append(block.bbox)
+        if parsed and block.bbox and (count := _count_of_unnumbered_item(element, block, elements)):
+            block.html = block.html.replace("<ul>", f'<ol start="{count}">').replace("</ul>", "</ol>")
+            places.setdefault("list_numbers_not_read", []).append(block.bbox)
+    page.doubts = [Reason(code=code, message=_WARNINGS[code], places=boxes) for code, boxes in places.items()]
     return page
+
+
+def _is_rectangular(table: Element) -> bool:
+    """All rows have as many cells, and a merged cell's parts have the neighbours that they extend."""
+    rows = [cells for row in table.content.split("<nl>") if (cells := _CELL_TAG.findall(row))]
+    if len(set(map(len, rows))) > 1:
+        return False
+    for top, row in enumerate(rows):
+        for left, cell in enumerate(row):
+            before, above = row[left - 1] if left else None, rows[top - 1][left] if top else None
+            is_inner = before in ("<ucel>", "<xcel>") and above in ("<lcel>", "<xcel>")
+            fits = {
+                "<lcel>": before not in (None, "<ucel>", "<xcel>"),
+                "<ucel>": above not in (None, "<lcel>", "<xcel>"),
+            }
+            if not (is_inner if cell == "<xcel>" else fits.get(cell, True)):
+                return False
+    return True
+
+
+def _count_of_unnumbered_item(item: Element, block: Block, elements: list[Element]) -> int:
+    """Its position, if the model says that its list is numbered but leaves the number out. Otherwise 0."""
+    is_numbered = item.name == "list_item" and item.parent is not None and item.parent.name == "ordered_list"
+    if not is_numbered or _ITEM_NUMBER.match(block.text):
+        return 0
+    return sum(other.parent is item.parent and other.start <= item.start for other in elements)
 
 
 def _captions_first(elements: list[Element]) -> list[Element]:
@@ -111,8 +150,10 @@ def _picture(element: Element) -> Block:
 
 
 def _parsed(element: Element) -> Block | None:
-    """None if docling-core fails on it, or loses any of its text."""
-    if element.name is None:
+    """None if docling-core fails on it, or would spoil its text."""
+    has_cells = element.name in (*TABLES, "key_value_region")
+    # In plain text, it would join the words on either side of a second box or a cell's tag.
+    if element.name is None or (not has_cells and re.search(r"[^>\s]\s*<(loc_\d+|nl|[felux]cel)>", element.content)):
         return None
     document, tags = _docling()
     try:

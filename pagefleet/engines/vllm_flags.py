@@ -9,6 +9,7 @@ _RESERVED = {
     "model": "set the model's `weights`",
     "revision": "set the model's `revision`",
     "max-model-len": "set the model's `ctx`",
+    "config": "the worker's image has no such file, so list its flags",
     "served-model-name": "the worker finds the model by its own name for it",
     **dict.fromkeys(("host", "port", "uds", "api-key", "ssl-keyfile", "ssl-certfile"), _ON_LOOPBACK),
 }
@@ -24,21 +25,30 @@ def normalised(typed: list[str]) -> list[str]:
     flags: list[str] = []
     for item in map(str.strip, typed):
         if match := _FLAG.fullmatch(item):
-            flags.append(match[1] if match[2] is None else f"{match[1]}={match[2]}")
+            flags.append(match[1] if match[2] is None else f"{match[1]}={_one_value(match[2], item)}")
         elif flags and "=" not in flags[-1] and re.match(r"[^-–—]|-\d", item):
-            flags[-1] += f"={item}"
+            flags[-1] += f"={_one_value(item, item)}"
         else:
-            raise ValueError(f'{item!r} is not a flag; write each as "--name" or "--name=value"')
-    flags = [re.sub(r"^([^=]+)='(.*)'$", r"\1=\2", flag) for flag in flags]  # A shell's quotes, copied along.
+            raise ValueError(f'{item!r} is not a flag; write each as "--name" or "--name=value", with one value')
     names = list(map(name_of, flags))
-    for name, flag in zip(names, flags, strict=True):
+    for name in names:
         if name in _RESERVED:
             raise ValueError(f"--{name} cannot be changed here: {_RESERVED[name]}")
         if names.count(name) > 1:
             raise ValueError(f"--{name} is given twice")
-        if re.search(r"[=\s]--[a-z]", flag):
-            raise ValueError(f"{flag!r} holds several flags; give each its own item of the list")
+        if "." in name:  # vLLM would drop the other keys that the worker gives that flag.
+            raise ValueError(f"--{name} sets one key; give --{name.partition('.')[0]} its whole JSON value")
     return flags
+
+
+def _one_value(value: str, item: str) -> str:
+    if quoted := re.fullmatch(r"""'([^']*)'|"([^"]*)\"""", value):  # A shell's quotes, copied along.
+        return quoted[1] or quoted[2] or ""
+    if re.search(r"(^|\s)--[a-z]", value):
+        raise ValueError(f"{item!r} holds several flags; give each its own item of the list")
+    if " " in value and not value.startswith(("{", "[")):
+        raise ValueError(f"{item!r} holds several values; a flag takes one here, which may be JSON or in quotes")
+    return value
 
 
 def overlaid(*layers: Sequence[str]) -> list[str]:

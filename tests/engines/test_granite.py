@@ -73,12 +73,37 @@ def test_our_blocks_are_those_of_the_makers_parser_on_the_whole_reply():
         ("<rhed>A<fcel>1<nl><ucel><fcel>2<nl>", '<td rowspan="2">A</td><td>1</td></tr><tr><td>2</td>'),
         ("<ched><ched>B<nl><fcel>1<fcel><nl>", "<td></td><td>B</td></tr><tr><td>1</td><td></td>"),
         ("<fcel><0.05<fcel>>3<nl>", "<td>&lt;0.05</td><td>&gt;3</td>"),
-        ("<ucel><fcel>2<nl>", "<td></td><td>2</td>"),
+        ("<fcel>A<lcel><nl><ucel><xcel><nl>", '<td colspan="2" rowspan="2">A</td></tr><tr>'),
     ],
 )
 def test_a_tables_cells_stay_in_their_columns(cells, html):
     (table,), malformed = parse(doctags(doctag("otsl", cells)))
     assert (table.html, malformed) == (f"<table><tr>{html}</tr></table>", False)
+    assert dialect().parse_page(doctags(doctag("otsl", cells)), *A4).doubts == []
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    "cells",
+    ["<ched>a<ched>b<ched>c<nl><fcel>1<fcel>3<nl>", "<fcel>a<fcel>b<nl><fcel>c<xcel><nl>", "<ucel><fcel>2<nl>"],
+)
+async def test_a_table_whose_rows_do_not_line_up_is_flagged(read, server, cells):
+    server.script = lambda seen: doctags(doctag("otsl", cells))
+    assert codes(await read("granite")) == ["uneven_table"]
+
+
+@pytest.mark.parametrize(
+    ("items", "markdown", "warnings"),
+    [
+        (["7. Pay", "8. Sign"], ["7. Pay", "8. Sign"], []),
+        (["Pay", "Sign"], ["1. Pay", "2. Sign"], ["list_numbers_not_read"]),
+    ],
+)
+def test_a_numbered_list_has_its_printed_numbers_or_is_flagged(items, markdown, warnings):
+    reply = doctags(f"<ordered_list>{''.join(doctag('list_item', item) for item in items)}</ordered_list>")
+    page = dialect().parse_page(reply, *A4)
+    assert [(block.text, block_markdown(block)) for block, _ in page.blocks] == list(zip(items, markdown, strict=True))
+    assert [reason.code for reason in page.doubts] == warnings
 
 
 @pytest.mark.parametrize(("top", "labels"), [(10, ["Caption", "Table"]), (400, ["Table", "Caption"])])
@@ -114,10 +139,11 @@ def test_the_rarer_elements_and_print_that_looks_like_a_tag(element, label, text
         doctags(doctag("text", "First"), doctag("text", "Kept words", (9, 9, 1, 1))),
         doctags(doctag("text", "First").removesuffix("</text>"), doctag("text", "Kept words")),
         doctags(doctag("text", "First"), doctag("otsl", "<ecel>Kept words<nl>")),
+        doctags(doctag("text", "First"), doctag("text", "Kept<loc_1><loc_2><loc_3><loc_4>words")),
         doctags(doctag("text", "First"), doctag("text", "Kept words")).removesuffix("</doctag>"),
         doctags(doctag("text", "First"), doctag("text", "Kept words")).removesuffix("xt>\n</doctag>"),
     ],
-    ids=["stray", "no box", "bad box", "not closed", "no cell", "no end", "cut"],
+    ids=["stray", "no box", "bad box", "not closed", "no cell", "two boxes", "no end", "cut"],
 )
 def test_text_that_the_makers_parser_would_drop_or_misplace_is_kept_and_flagged(reply):
     blocks, malformed = parse(reply)
@@ -140,6 +166,7 @@ def test_a_sparse_table_or_one_whose_rows_are_alike_is_no_loop_but_endless_rows_
     empty_row = "<ecel>" * 12 + "<nl>"
     assert find_loop(start + empty_row * 40) is None
     assert find_loop(start + "<fcel>not stated<fcel>none<nl>" * 60) is None
+    assert find_loop(doctag("text", "Tick one") + doctag("checkbox_unselected") * 40) is None
     assert find_loop(start + empty_row * 200) is not None
     assert find_loop(start + "<ecel>" * 300) is not None
 

@@ -125,3 +125,44 @@ def test_when_a_fleet_with_no_container_is_paused(workers, minutes):
         return replay.state.pause
 
     assert next(filter(pauses, range(60)), None) == minutes
+
+
+def minute_of_the_pause(workers_at, pages=64, minutes=60):
+    replay = Replay()
+
+    def pauses(minute):
+        replay.cycle(f"10:{minute:02}:30", workers_at(minute), pages)
+        return replay.state.pause
+
+    return next(filter(pauses, range(minutes)), None)
+
+
+@pytest.mark.parametrize(
+    ("bad_host", "others"),
+    [("RUNNING", BOOTING), ("UNHEALTHY", BOOTING), ("UNHEALTHY", "a INITIALIZING 09:59:00, b INITIALIZING 09:59:00")],
+)
+def test_one_bad_host_does_not_pause_a_fleet_whose_other_workers_are_on_their_way(bad_host, others):
+    assert minute_of_the_pause(lambda minute: f"{others}, d {bad_host} 10:{minute:02}:00", minutes=12) is None
+
+
+@pytest.mark.parametrize(
+    ("workers_at", "minute"),
+    [
+        pytest.param(lambda now: f"a RUNNING 10:{now:02}:00, x IDLE 09:00:00", 3, id="the only worker"),
+        pytest.param(
+            lambda now: f"a RUNNING 10:{now // 2 * 2:02}:00, b RUNNING 10:{max(0, (now - 1) // 2 * 2 + 1):02}:00",
+            32,
+            id="one more than is needed, in turn",
+        ),
+        pytest.param(lambda now: f"a IDLE 10:{now:02}:00", 32, id="between two looks"),
+        pytest.param(
+            lambda now: f"a {'THROTTLED' if now % 2 else 'RUNNING'} 10:{now // 2 * 2:02}:00", 33, id="then throttled"
+        ),
+    ],
+)
+def test_a_crash_loop_is_paused_however_it_looks(workers_at, minute):
+    assert minute_of_the_pause(workers_at, pages=1) == minute
+
+
+def test_a_first_boot_after_a_long_wait_for_a_gpu_is_not_paused():
+    assert minute_of_the_pause(lambda now: "a THROTTLED 09:00:00" if now < 50 else "a RUNNING 10:50:00") is None

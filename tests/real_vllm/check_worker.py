@@ -11,9 +11,11 @@ import sys
 import psutil
 import pytest
 
+from handler.image.checks import check_vllm
 from pagefleet.config import parse_config
+from pagefleet.errors import UsageError
 from pagefleet.tasks import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
-from tests.real_vllm.programs import BLOCK_TEXT, BOOT_SECONDS, PATH, process_in
+from tests.real_vllm.programs import BLOCK_TEXT, BOOT_SECONDS, ENVIRONMENT, PATH, process_in
 from tests.served.conftest import attempts, codes
 from tests.support.commands import eventually
 from tests.support.files import CHECKOUT, encode, sheet
@@ -23,6 +25,7 @@ from tests.support.worker import one_worker
 LINE = "The appeal is upheld and the order set aside"
 PAGE = encode(sheet(LINE, LINE, LINE))
 TEXT = "\n\n".join((HEADING, *PARAGRAPHS))
+VLLM_PYTHON = str(ENVIRONMENT / "bin/python")
 ENV = {"PATH": PATH, BOOT_LIMIT_VARIABLE: str(BOOT_SECONDS)}
 
 
@@ -95,7 +98,8 @@ class TestOneEndpoint:
 
     def test_a_killed_engine_hands_its_page_back_and_the_next_worker_reads_it(self, fleet, folder):
         first = read(fleet)
-        processes = psutil.Process(process_in(log_of(folder, first), "APIServer")).children(recursive=True)
+        api = psutil.Process(process_in(log_of(folder, first), "APIServer"))
+        processes = [api, *api.children(recursive=True)]
         job = fleet.submit(PAGE, max_tokens=5, max_continuations=99)
         eventually(lambda: fleet.endpoint.jobs.status(job)["status"] == "IN_PROGRESS")
         os.kill(process_in(log_of(folder, first), "EngineCore"), signal.SIGKILL)
@@ -107,7 +111,7 @@ class TestOneEndpoint:
 
         second = read(fleet)
         assert (second.status, second.text) == ("ok", TEXT)
-        assert second.diagnostics["worker_id"] != first.diagnostics["worker_id"]
+        assert process_in(log_of(folder, second), "APIServer") != api.pid
         assert re.search(r"Restored [1-9]\d* compiled files", log_of(folder, second))
         print("Boots took", [page.diagnostics["worker_boot_seconds"] for page in (first, second)], "s")
 
@@ -120,11 +124,9 @@ def test_under_the_wrong_tokenizer_the_prompt_is_damaged_too(checkpoint, tmp_pat
     with one_worker(surya(weights), tmp_path, ENV) as fleet:
         page = read(fleet, max_tokens=60, max_continuations=0)
     assert not PAGE_REPLY.startswith(page.diagnostics["raw_replies"][0] or "empty")
-    assert (page.flagged, page.diagnostics["prompt_damaged"], page.diagnostics["context_tokens"]) == (
-        True,
-        True,
-        18_432,
-    )
+    assert ("damaged_prompt" in codes(page), page.diagnostics["context_tokens"]) == (True, 18_432)
+    with pytest.raises(UsageError, match="counts 5 tokens and not 3"):
+        check_vllm(parse_config(surya(weights)).model_named("surya"), weights, VLLM_PYTHON)
     assert "It also garbles the prompt" in log_of(tmp_path, page)
 
 
@@ -144,3 +146,11 @@ def test_a_boot_that_fails_names_the_cause(checkpoint, tmp_path, model, cause):
     print(last_line)
     assert (done.returncode, "The worker cannot start" in last_line, cause in last_line) == (1, True, True)
     assert not re.search("ulimit|pydantic", last_line)
+
+
+def test_the_images_own_check_takes_our_flags_and_refuses_an_unknown_one(checkpoint):
+    check_vllm(parse_config(surya(checkpoint)).model_named("surya"), checkpoint, VLLM_PYTHON)
+    with pytest.raises(UsageError, match="unrecognized arguments: --faster"):
+        check_vllm(
+            parse_config(surya(checkpoint, vllm_flags=["--faster"])).model_named("surya"), checkpoint, VLLM_PYTHON
+        )

@@ -19,7 +19,7 @@ def test_our_account_of_the_damage_is_what_a_byte_level_decoder_does():
 async def test_accents_are_mended_from_token_ids(server, read, tmp_path, caplog, cap):
     server.script, server.bad_tokenizer, server.tokens_a_chunk = lambda seen: div(TEXT), True, 500
     page = await read(model={"weights": str(write_vocabulary(tmp_path))}, max_tokens=cap, max_continuations=20)
-    assert (codes(page), page.text, page.diagnostics["prompt_damaged"]) == (["damaged_prompt"] * bool(cap), TEXT, True)
+    assert (page.status, codes(page), page.text) == ("suspect", ["damaged_prompt"], TEXT)
     assert page.diagnostics["accents_repaired"] == sum("\xa0" < character <= "\u0143" for character in TEXT)
     assert "It also garbles the prompt, which cannot be repaired" in caplog.text
 
@@ -28,7 +28,7 @@ async def test_accents_are_mended_from_token_ids(server, read, tmp_path, caplog,
 async def test_without_the_vocabulary_the_page_is_flagged_with_a_trace(server, read, text, character):
     server.script, server.bad_tokenizer = lambda seen: div(f"<p>{text}</p>"), True
     page = await read()
-    assert (page.status, codes(page)) == ("suspect", ["damaged_characters"])
+    assert (page.status, codes(page)) == ("suspect", ["damaged_characters", "damaged_prompt"])
     assert page.diagnostics["unreadable_trace"][0]["character"] == character
 
 
@@ -36,7 +36,7 @@ async def test_a_sound_server_raises_no_alarm_and_a_true_replacement_character_i
     server.script = lambda seen: div(f"{TEXT} \ufffd")
     page = await read(model={"weights": str(write_vocabulary(tmp_path))})
     assert (page.text, codes(page)) == (f"{TEXT} \ufffd", ["damaged_characters"])
-    assert not {"accents_repaired", "prompt_damaged"} & set(page.diagnostics)
+    assert "accents_repaired" not in page.diagnostics
     assert "tokenizer" not in caplog.text
 
 

@@ -10,7 +10,7 @@ def model(flags, engine="surya", **more):
 
 
 @pytest.mark.parametrize(
-    "typed", [["--seed=-1"], ["--seed -1"], ["--seed", "-1"], [" --seed = -1 "], ["--seed='-1'"], ["--seed '-1'"]]
+    "typed", [["--seed=-1"], ["--seed -1"], ["--seed", "-1"], [" --seed = -1 "], ["--seed='-1'"], ['--seed "-1"']]
 )
 def test_a_flag_may_be_typed_as_on_a_command_line(typed):
     assert model([*typed, "--enforce-eager"]).vllm_flags == ["--seed=-1", "--enforce-eager"]
@@ -26,6 +26,9 @@ def test_a_flag_may_be_typed_as_on_a_command_line(typed):
         (["--enforce-eager --seed=1"], "holds several flags"),
         (["--enforce_eager", "--no-enforce-eager"], "given twice"),
         (["--max_model_len=9"], "set the model's `ctx`"),
+        (["--config", "vllm.yaml"], "list its flags"),
+        (["--cudagraph-capture-sizes 1 2 4"], "holds several values"),
+        (["--limit-mm-per-prompt.image=1"], "give --limit-mm-per-prompt its whole JSON"),
         (["--host", "0.0.0.0"], "loopback"),
     ],
 )
@@ -56,7 +59,7 @@ def test_a_models_flags_add_to_the_workers_or_replace_them():
         ("surya", ["--speculative-config=None"], "--enable-prefix-caching"),
         ("chandra", [], "--enable-prefix-caching"),
         ("chandra", ['--speculative-config={"method":"mtp"}'], "--no-enable-prefix-caching"),
-        ("olmocr", ["--speculative-config.method=ngram"], "--no-enable-prefix-caching"),
+        ("olmocr", ["""-sc '{"method": "ngram"}'"""], "--no-enable-prefix-caching"),
     ],
 )
 def test_prefix_caching_is_off_beside_speculative_decoding(engine, flags, prefix_caching, caplog):

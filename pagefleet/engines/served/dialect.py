@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image
 
 from pagefleet.config import ModelConfig
-from pagefleet.results import Block, Box
+from pagefleet.results import Block, Box, Reason
 
 USUALLY_RETRIED = ("loop", "empty_reply", "no_markup")
 
@@ -38,6 +38,8 @@ class ParsedPage:
     """Some of the reply was not in the model's format. Its text is kept, with no box."""
     recognised: bool = False
     """The reply, or at least one block of it, was in the model's format."""
+    doubts: list[Reason] = field(default_factory=list)
+    """Warnings that only this model's format can give."""
     turn: int | None = None
     """The model says that the page is not upright, and asks for it turned this many degrees clockwise."""
     diagnostics: dict[str, Any] = field(default_factory=dict)

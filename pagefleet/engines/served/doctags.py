@@ -21,8 +21,10 @@ _NAMES = {*_TEXTS, *_WITH_NOTES, *_GROUPS, "key_value_region"}
 
 _ELEMENT_TAG = re.compile(rf"<(/?)({'|'.join(sorted(_NAMES))})>")
 _BOX = re.compile(r"\s*" + r"<loc_(\d{1,4})>" * 4)
-# Inside an element: a box's edge, a table's cell, a form's field, or a listing's language.
-INNER_TAG = re.compile(r"(<(?:/?(?:loc|key|value|link)_\d+|[felux]cel|ched|rhed|srow|nl|page_break|_[\w#+-]+_)>)")
+# Inside an element: a box's edge, a table's cell, a form's field, a molecule, or a listing's language.
+INNER_TAG = re.compile(
+    r"(<(?:/?(?:loc|key|value|link)_\d+|[felux]cel|ched|rhed|srow|nl|page_break|/?smiles|_[\w#+-]+_)>)"
+)
 _END_TOKEN = "<|end_of_text|>"  # llama-server writes it out.
 
 

@@ -63,9 +63,7 @@ class ServedEngine:
         if run.best.fault not in (None, "error") and run.outcomes and run.outcomes[-1].fault == "error":
             reading.doubts.append(reasons.server_failed(run.outcomes[-1].error))
         if self.damages_prompts:
-            reading.diagnostics["prompt_damaged"] = True
-            if any(attempt.kind == "continuation" for attempt in trace.attempts):
-                reading.doubts.append(reasons.damaged_continuation())
+            reading.doubts.append(reasons.damaged_prompt())
         if isinstance(interruption, ServerError):
             reading.outage = interruption
         return reading
@@ -144,8 +142,8 @@ async def _has_wrong_tokenizer(server: ModelServer, vocabulary: Vocabulary | Non
     logger.warning(
         "The server's tokenizer damages accents (%r counts %d tokens, not %d). It also garbles the prompt, which "
         "cannot be repaired, so the model may read badly. Start the server again with transformers<5.18. Until then, "
-        "continued replies are flagged, and %s.",
+        "every page is flagged.%s",
         *(PROBE_TEXT, count, len(PROBE_TEXT)),
-        "accents in replies are recovered from token ids" if vocabulary else "so are pages with damaged accents",
+        " Accents in replies are recovered from token ids." if vocabulary else "",
     )
     return True

@@ -34,7 +34,7 @@ _LONGEST_EMPTY_MARKUP = 8000
 _LONGEST_EMPTY_TABLE = 11_000
 # Where a table's row, or a block or a line, ends: in HTML and in DocTags.
 _ROW_BREAK = re.compile("<tr|<nl>")
-_LINE_BREAK = re.compile("<tr|<nl>|</div>|<br|</picture>")
+_LINE_BREAK = re.compile("<tr|<nl>|</div>|<br|</picture>|</checkbox_")
 
 
 def find_loop(reply: str, *, cut: bool = False) -> int | None:

@@ -116,7 +116,7 @@ class PageRun:
             block.confidence = answer.confidence(span)
         outcome = Outcome([block for block, _ in parsed.blocks], _fault(answer, parsed.recognised), answer.error)
         outcome.reply, outcome.sheet = answer.text, self.sheet
-        outcome.turn, outcome.diagnostics = parsed.turn, parsed.diagnostics
+        outcome.turn, outcome.diagnostics, outcome.doubts = parsed.turn, parsed.diagnostics, parsed.doubts
         if parsed.turn is not None and outcome.fault is None and answer.last_attempt:
             outcome.fault = answer.last_attempt.fault = "wrong_rotation"
         if parsed.malformed and outcome.fault is None:

@@ -60,9 +60,9 @@ def damaged_characters(count: int) -> Reason:
     return Reason(code="damaged_characters", message=message)
 
 
-def damaged_continuation() -> Reason:
+def damaged_prompt() -> Reason:
     message = (
-        "The reply was continued on a server whose tokenizer garbles the text that it is sent, so the model continued "
-        "from damaged text. Give the server transformers<5.18, and read the page again."
+        "The server's tokenizer garbles the text that the model is sent, so this reading cannot be trusted. "
+        "Give the server transformers<5.18, and read the page again."
     )
     return Reason(code="damaged_prompt", message=message)

@@ -51,5 +51,5 @@ class Scans:
             return Reason(code=self._refusal.code, message=f"The review page lacks scans. {self._refusal.message}")
         notes = [f"Page {number} has no scan. {why}" for number, why in sorted(self._too_large.items())[:3]]
         if self._left_out:
-            notes.append(f"The scans of the {self._left_out:,} soundest pages were left out, to keep the file small.")
+            notes.append(f"The scans of the {self._left_out:,} soundest pages were left out, to save room or time.")
         return Reason(code="scans_left_out", message=" ".join(notes)) if notes else None
