@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import time
 
 import pytest
 from PIL import Image
@@ -44,11 +45,14 @@ def test_a_table_keeps_its_cells_and_its_box(read):
 
 
 @pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus of real scans")
-def test_a_pdf_of_real_scans_comes_out_right(read):
+def test_a_pdf_of_real_scans_comes_out_right(read, tmp_path):
     scans = [CORPUS / "accuracy" / name for name in REAL_SCANS]
+    started = time.monotonic()
     document, _ = read("scans.pdf", pdf(*(Image.open(scan).convert("RGB") for scan in scans)))
+    print(f"{(time.monotonic() - started) / len(scans):.0f} s a page, from the upload to the result")
+    (tmp_path / "document.json").write_text(json.dumps(document))  # To look at beside the scans.
     rates = []
     for scan, page in zip(scans, document["pages"], strict=True):
         rates.append(error_rate(scan.with_suffix(".txt").read_text(), page["text"]))
-        print(f"{rates[-1]:6.2%} {page['status']:8} {page['diagnostics']['seconds']:5.0f} s  {scan.name}")
+        print(f"{rates[-1]:6.2%} {page['status']:8} {scan.name}")
     assert (document["status"], statistics.mean(rates) < 0.05) == ("complete", True)
