@@ -14,7 +14,7 @@ from pagefleet.engines.base import Engine, ServerTerms
 from pagefleet.engines.makers import part_of
 from pagefleet.engines.served.dialect import Dialect, ParsedPage, Prompt, Sampling
 from pagefleet.engines.served.divs import in_pixels
-from pagefleet.engines.served.doctags import INNER_TAG, PICTURES, TABLES, Element, split_elements
+from pagefleet.engines.served.doctags import CELL_TAG, INNER_TAG, PICTURES, TABLES, Element, split_elements
 from pagefleet.engines.served.engine import open_served
 from pagefleet.markup import html_to_text
 from pagefleet.pool import ProcessPool
@@ -38,7 +38,6 @@ _KINDS = {
     "checkbox_unselected": ("Form", '<p><input type="checkbox"/>{}</p>'),
 }
 _PLAIN = ("Text", "<p>{}</p>")
-_CELL_TAG = re.compile("<(?:[felux]cel|ched|rhed|srow)>")
 _ITEM_NUMBER = re.compile(r"[(\[]?(\d+|[A-Za-z]|[ivxlc]+|[IVXLC]+)[.)\]°]|\d+\s")
 _WARNINGS = {
     "list_numbers_not_read": "The model gave a numbered list without its numbers. Those in the Markdown are counted.",
@@ -106,7 +105,7 @@ def _parse_page(reply: str, width: int, height: int) -> ParsedPage:
 
 def _is_rectangular(table: Element) -> bool:
     """All rows have as many cells, and a merged cell's parts have the neighbours that they extend."""
-    rows = [cells for row in table.content.split("<nl>") if (cells := _CELL_TAG.findall(row))]
+    rows = [cells for row in table.content.split("<nl>") if (cells := CELL_TAG.findall(row))]
     if len(set(map(len, rows))) > 1:
         return False
     for top, row in enumerate(rows):

@@ -21,10 +21,10 @@ _NAMES = {*_TEXTS, *_WITH_NOTES, *_GROUPS, "key_value_region"}
 
 _ELEMENT_TAG = re.compile(rf"<(/?)({'|'.join(sorted(_NAMES))})>")
 _BOX = re.compile(r"\s*" + r"<loc_(\d{1,4})>" * 4)
+_CELLS = "[felux]cel|ched|rhed|srow"
+CELL_TAG = re.compile(f"<(?:{_CELLS})>")
 # Inside an element: a box's edge, a table's cell, a form's field, a molecule, or a listing's language.
-INNER_TAG = re.compile(
-    r"(<(?:/?(?:loc|key|value|link)_\d+|[felux]cel|ched|rhed|srow|nl|page_break|/?smiles|_[\w#+-]+_)>)"
-)
+INNER_TAG = re.compile(rf"(<(?:/?(?:loc|key|value|link)_\d+|{_CELLS}|nl|page_break|/?smiles|_[\w#+-]+_)>)")
 _END_TOKEN = "<|end_of_text|>"  # llama-server writes it out.
 
 
