@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
+from devstack.simulation.stack import Client, InOrder, MemoryFunction
 from pagefleet.documents.allowance import MB_A_CORE
-from tests.support.memory.stack import Client, InOrder, MemoryFunction
 
 # us-east-1, on demand, for a million of each. No free tier.
 USD_A_MILLION = {

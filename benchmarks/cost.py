@@ -13,12 +13,12 @@ import psutil
 from PIL import Image
 
 from benchmarks.aws_meter import USD_A_MILLION, Meter, metering, priced
-from lambdas.batches.aws_cost import USD_A_PULL, USD_AN_IMAGE_MONTH
+from devstack.samples.files import CORPUS
+from devstack.samples.prose import prose
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
+from lambdas.pipeline.batches.aws_cost import USD_A_PULL, USD_AN_IMAGE_MONTH
 from pagefleet.config import parse_config
-from tests.support.files import CORPUS
-from tests.support.memory.stack import open_memory_world
-from tests.support.prose import prose
-from tests.support.scripted_workers import Workers
 
 PAGES = 10
 _DAY, _MONTH = 86_400, 30 * 86_400

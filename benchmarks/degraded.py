@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from pagefleet.paper.ink import Ink, survey
+from pagefleet.ocr.image.ink import Ink, analyse_ink
 
 Degrade = Callable[[Image.Image, Ink, float, np.random.Generator], Image.Image]
 
@@ -61,7 +61,7 @@ STEPS: dict[str, tuple[Degrade, tuple[float, ...]]] = {
 def versions(page: Image.Image, seed: int) -> Iterator[tuple[str, float, Image.Image]]:
     """The kind of damage, its step, and the page. The first is undamaged."""
     page, random = page.convert("L"), np.random.default_rng(seed)
-    ink = survey(page).ink
+    ink = analyse_ink(page).ink
     yield "none", 0, page
     for kind, (degrade, steps) in STEPS.items():
         for step in steps:

@@ -24,9 +24,9 @@ import psutil
 
 from benchmarks.degraded import STEPS, versions
 from benchmarks.long_documents import peak_megabytes
+from devstack.samples.files import CHECKOUT, CORPUS
 from pagefleet.documents.render import render
-from pagefleet.results import DocumentResult
-from tests.support.files import CHECKOUT, CORPUS
+from pagefleet.schemas.results import DocumentResult
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "OPENCV_FOR_THREADS_NUM"), "1")
 

@@ -9,19 +9,20 @@ from pathlib import Path
 import pikepdf
 
 from benchmarks.embedded_engine import run
-from pagefleet.assembly import DocumentFacts, assemble
+from devstack.harness.browser import CHROMIUM, browser_page
+from devstack.samples.files import SCANS, encode, full_page, grainy
 from pagefleet.config import Limits, load_config
 from pagefleet.documents import file_sha256, open_document
 from pagefleet.documents.guarded import open_guarded
-from pagefleet.engines.paddle import read_page
-from pagefleet.exports import FILE_NAMES
-from pagefleet.options import Options
-from pagefleet.results import PageResult, Reason
+from pagefleet.ocr.engines.paddle import read_page
+from pagefleet.ocr.verdict import judge
+from pagefleet.results.assembly import DocumentFacts, assemble
+from pagefleet.results.spool import temporary_spool
 from pagefleet.run.result_folders import write_result
-from pagefleet.spool import temporary_spool
-from pagefleet.verdict import judge
-from tests.support.browser import CHROMIUM, browser_page
-from tests.support.files import SCANS, encode, full_page, grainy
+from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.schemas.options import Options
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import PageResult
 
 _DOUBT = Reason(code="low_confidence", message="One page in twenty is flagged.")
 
@@ -46,7 +47,7 @@ def store_result(folder: Path, scan: Path, page: PageResult, count: int) -> None
         for number in range(1, count + 1):
             flag = {"status": "suspect", "reasons": [_DOUBT]} if number % 20 == 0 else {}
             pages.add(page.model_copy(update={"page": number, **flag}))
-        write_result(folder, assemble(facts, pages.outlines), pages, partial(open_guarded, scan, Limits()))
+        write_result(folder, assemble(facts, pages.summaries), pages, partial(open_guarded, scan, Limits()))
 
 
 def browse(path: Path) -> str:

@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 from itertools import count
 
 from devstack.runpod.platform import Delays
+from lambdas.scaling.controller import ScalingController
 from lambdas.scaling.state import FleetState, WorkerReport
-from lambdas.scaling.steering import Steering
+from pagefleet.cloud.runpod import ListedWorker
 from pagefleet.config import FleetConfig
-from pagefleet.runpod_api import ListedWorker
 
 IDLE_SECONDS = 5
 # RunPod keeps this many hosts beyond the ceiling, and each pulls the image when it is placed.
@@ -204,7 +204,9 @@ class Steered(Ideal):
 
     def _dispatch(self) -> None:
         self._pass_is_due = False
-        steering = Steering(self.fleet, self._state, _Controls(self), 1, self._in_flight, lambda: _EPOCH + self.now)
+        steering = ScalingController(
+            self.fleet, self._state, _Controls(self), 1, self._in_flight, lambda: _EPOCH + self.now
+        )
         room = min(self._backlog, steering.steer(self._in_flight + self._backlog) - self._in_flight)
         pages = max(0, min(room, SUBMITS_A_SECOND * DISPATCH_SECONDS))
         self._backlog, self._in_flight = self._backlog - pages, self._in_flight + pages
@@ -235,7 +237,7 @@ class _Controls:
     def reports(self) -> Sequence[WorkerReport]:
         return list(self.run._reports.values())
 
-    def set_ceiling(self, workers: int) -> None:
+    def set_worker_limit(self, workers: int) -> None:
         self.run.outcome.management_calls += 1
         assert workers >= len(self.run.workers), "RunPod may have removed a busy worker"
         self.run._ceiling = workers

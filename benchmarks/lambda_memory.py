@@ -15,14 +15,14 @@ from PIL import Image
 
 from benchmarks.lambda_instance import Instance
 from benchmarks.long_documents import write_scan
+from devstack.samples.files import CORPUS, encode, full_page
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
+from pagefleet.cloud.names import FILE_OPENERS
 from pagefleet.config import parse_config
-from pagefleet.deployment import FILE_OPENERS
-from pagefleet.engines.paddle import read_page
-from pagefleet.exports import FILE_NAMES
-from pagefleet.stored import load_result
-from tests.support.files import CORPUS, encode, full_page
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
+from pagefleet.ocr.engines.paddle import read_page
+from pagefleet.results.load import load_result
+from pagefleet.schemas.formats import FILE_NAMES
 
 _A4, _A3, _A0 = (8.27, 11.69), (11.69, 16.54), (33.11, 46.81)
 Maker = Callable[[Path], list[Path]]

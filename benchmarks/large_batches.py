@@ -8,11 +8,11 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.aws_meter import metering
-from lambdas import batches
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
+from lambdas.pipeline import batches
 from pagefleet.config import parse_config
 from tests.faults.promise import file_of
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
 
 CONFIG = {"models": {"ocr": {"engine": "surya"}}, "allowed_sources": ["s3://scans/"]}
 

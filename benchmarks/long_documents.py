@@ -14,11 +14,11 @@ import pikepdf
 import psutil
 from PIL import Image
 
+from devstack.samples.files import CHECKOUT
+from devstack.samples.prose import prose
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
 from pagefleet.config import parse_config
-from tests.support.files import CHECKOUT
-from tests.support.memory.stack import open_memory_world
-from tests.support.prose import prose
-from tests.support.scripted_workers import Workers
 
 CONFIG = {"models": {"ocr": {"engine": "surya", "fleet": {"max_workers": 10}}}}
 FUNCTIONS = ("split", "dispatch", "collect", "assemble", "sweep")

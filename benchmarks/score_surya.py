@@ -17,15 +17,15 @@ from pathlib import Path
 
 from rapidfuzz.distance import Levenshtein
 
+from devstack.harness.commands import free_port
+from devstack.harness.worker import one_worker
+from devstack.samples.files import CHECKOUT
 from handler.image.weights import COMMIT_FILE, download
 from pagefleet.config import Limits, ModelConfig
 from pagefleet.documents import open_document
 from pagefleet.errors import PagefleetError
-from pagefleet.results import PageResult
-from pagefleet.tasks import BOOT_LIMIT_SECONDS, BOOT_LIMIT_VARIABLE
-from tests.support.commands import free_port
-from tests.support.files import CHECKOUT
-from tests.support.worker import one_worker
+from pagefleet.schemas.results import PageResult
+from pagefleet.schemas.worker import BOOT_LIMIT_SECONDS, BOOT_LIMIT_VARIABLE
 
 _WEIGHTS = CHECKOUT / ".devstack/weights"
 _CTX = 18_432

@@ -19,12 +19,12 @@ import httpx
 import psutil
 
 from benchmarks.simulated_server import SLOTS
+from devstack.harness.commands import eventually, free_port
+from devstack.harness.worker import one_worker
+from devstack.samples.files import CHECKOUT, CORPUS
 from pagefleet.config import Limits
 from pagefleet.documents import open_document
 from pagefleet.errors import DocumentError
-from tests.support.commands import eventually, free_port
-from tests.support.files import CHECKOUT, CORPUS
-from tests.support.worker import one_worker
 
 PAGE_SECONDS = 19
 IN_FLIGHT = SLOTS * 5 // 4

@@ -15,8 +15,8 @@ from typing import Any
 
 from aiohttp import web
 
-from tests.support.prose import page_reply, prose
-from tests.support.vllm import FakeVllm, Say, Seen, div
+from devstack.samples.prose import page_reply, prose
+from devstack.simulation.vllm import FakeVllm, Say, Seen, div
 
 SLOTS = 32
 MEAN_TOKENS = 2400

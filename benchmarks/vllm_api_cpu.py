@@ -16,18 +16,18 @@ from pathlib import Path
 import psutil
 from PIL import Image
 
+from devstack.samples.files import A4, encode, full_page
+from devstack.simulation.vllm import div
 from handler.vllm_command import ALLOCATOR, API_PROCESS_FLAGS
 from pagefleet.config import Config, parse_config
-from pagefleet.engines import surya
-from pagefleet.engines.base import ServerTerms
-from pagefleet.engines.served.engine import open_served
-from pagefleet.options import Options
-from pagefleet.pool import ProcessPool
-from pagefleet.reader import PageReader
-from pagefleet.results import PageResult
+from pagefleet.ocr.engines import surya
+from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.engines.served.engine import open_served
+from pagefleet.ocr.pool import ProcessPool
+from pagefleet.ocr.reader import PageReader
+from pagefleet.schemas.options import Options
+from pagefleet.schemas.results import PageResult
 from tests.real_vllm.programs import build_checkpoint, serving
-from tests.support.files import A4, encode, full_page
-from tests.support.vllm import div
 
 _WARM_UP_PAGES = 2
 
@@ -67,8 +67,11 @@ def make_pages(count: int, scans: Path | None) -> list[bytes]:
 
 
 async def read_all(config: Config, url: str, api: psutil.Process, pages: list[bytes], *, tuned: bool) -> Run:
-    model, terms = config.model_named("surya").model_copy(update={"server": url}), ServerTerms(time.time() + 60, 600)
-    async with ProcessPool(1) as pool, open_served(surya.dialect(), model, pool, terms) as engine:
+    model, timeouts = (
+        config.model_named("surya").model_copy(update={"server": url}),
+        ServerTimeouts(time.time() + 60, 600),
+    )
+    async with ProcessPool(1) as pool, open_served(surya.adapter(), model, pool, timeouts) as engine:
         engine.server.is_vllm = tuned  # Any other server is asked for one alternative to each token.
 
         async def read(files: list[bytes], options: Options) -> list[PageResult]:

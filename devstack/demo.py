@@ -9,7 +9,7 @@ from pathlib import Path
 from devstack.launch import launch, say
 from devstack.loopback import CHECKOUT
 from pagefleet import DocumentResult
-from pagefleet.exports import RESULT_FILE
+from pagefleet.schemas.formats import RESULT_FILE
 
 _WAIT_SECONDS = 600
 

@@ -27,10 +27,10 @@ from devstack.template import Properties, Template, name_in
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.table import Table
 from pagefleet.addresses import is_loopback
+from pagefleet.cloud.names import ENDPOINT_TYPE, runpod_secret_name
+from pagefleet.cloud.runpod import JOBS_URL, MANAGEMENT_URL
 from pagefleet.config import DEFAULT_KEY_NAME, Config, parse_config
-from pagefleet.deployment import ENDPOINT_TYPE, runpod_secret_name
 from pagefleet.errors import UsageError
-from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 
 # Each worker already uses every core, so a second one would only take memory.
 DEFAULT_CONFIG = {"models": {"paddle": {"engine": "paddle", "fleet": {"max_workers": 1}}}}

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pagefleet.deployment import ENDPOINT_TYPE
+from pagefleet.cloud.names import ENDPOINT_TYPE
 
 REGION = "us-east-1"
 ACCOUNT = "123456789012"

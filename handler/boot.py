@@ -16,13 +16,13 @@ from handler.settings import WorkerSettings
 from handler.vllm import Vllm, run_vllm
 from handler.vllm_command import serve_arguments
 from pagefleet.config import ModelConfig
-from pagefleet.engines.base import ServerTerms
-from pagefleet.engines.registry import ENGINES
+from pagefleet.config.engines import ENGINES
 from pagefleet.errors import ServerDeadError, ServerError
 from pagefleet.http import async_client
-from pagefleet.pool import ProcessPool
-from pagefleet.pool.sizing import pool_size
-from pagefleet.reader import open_reader
+from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.pool import ProcessPool
+from pagefleet.ocr.pool.sizing import pool_size
+from pagefleet.ocr.reader import open_reader
 
 # RunPod would end a slow boot without a word, so we give up first and say why.
 _SHARE_OF_BOOT_LIMIT = 0.9
@@ -40,16 +40,16 @@ async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> Async
     async with AsyncExitStack() as stack:
         vllm: Vllm | None = None
         cache: CompileCache | None = None
-        terms = ServerTerms(ready_by, _SERVER_AWAY_SECONDS)
+        timeouts = ServerTimeouts(ready_by, _SERVER_AWAY_SECONDS)
         if spec.served and not model.server:
             cache = await _restored_cache(settings, model)
             vllm = await stack.enter_async_context(run_vllm(model, cache.environment if cache else {}))
             model = model.model_copy(update={"server": vllm.url})
-            terms = replace(terms, why_dead=vllm.why_dead, explain_dead_engine=vllm.explain_dead_engine)
+            timeouts = replace(timeouts, why_dead=vllm.why_dead, explain_dead_engine=vllm.explain_dead_engine)
         size = pool_size(model.fleet.pages_held, spec.process_megabytes, on_gpu=not spec.served)
         pool = await stack.enter_async_context(ProcessPool(size))
         try:
-            reader = await stack.enter_async_context(open_reader(model, pool, terms))
+            reader = await stack.enter_async_context(open_reader(model, pool, timeouts))
         except ServerError as error:
             if cache:
                 await cache.discard()

@@ -15,8 +15,9 @@ from handler.load import ServerLoad
 from handler.turns import NoTurnError, Turns
 from pagefleet.errors import ServerDeadError, ServerError
 from pagefleet.http import describe_failure, retry_temporary
-from pagefleet.reader import PageReader
-from pagefleet.tasks import (
+from pagefleet.ocr.reader import PageReader
+from pagefleet.schemas.validation import describe
+from pagefleet.schemas.worker import (
     FLEET_TROUBLE,
     NO_TURN,
     OTHER_ENGINE,
@@ -28,7 +29,6 @@ from pagefleet.tasks import (
     StoredPage,
     WorkerConfig,
 )
-from pagefleet.validation import describe
 
 logger = logging.getLogger(__name__)
 

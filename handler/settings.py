@@ -9,8 +9,14 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from pagefleet.errors import UsageError
-from pagefleet.tasks import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, IMAGE_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
-from pagefleet.validation import describe
+from pagefleet.schemas.validation import describe
+from pagefleet.schemas.worker import (
+    BOOT_LIMIT_VARIABLE,
+    CACHE_VARIABLE,
+    IMAGE_VARIABLE,
+    WORKER_CONFIG_VARIABLE,
+    WorkerConfig,
+)
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T", bound=BaseModel)

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from pagefleet.config import ModelConfig
-from pagefleet.engines.registry import ENGINES
-from pagefleet.engines.vllm_flags import name_of, overlaid
+from pagefleet.config.engines import ENGINES
+from pagefleet.config.vllm_flags import name_of, overlaid
 
 logger = logging.getLogger(__name__)
 

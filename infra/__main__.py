@@ -11,9 +11,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from infra.bundle import CHECKOUT
 from infra.deploy.commands import Stage
+from pagefleet.cloud.runpod import RunpodError
 from pagefleet.config import DEFAULT_KEY_NAME, NAME_PATTERN, load_config
 from pagefleet.errors import PagefleetError, UsageError
-from pagefleet.runpod_api import RunpodError
 
 
 def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> int:

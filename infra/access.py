@@ -2,23 +2,23 @@
 
 from dataclasses import dataclass, field
 
-from pagefleet.deployment import (
+from pagefleet.cloud.names import (
     BATCH_REPORT,
     BY_OWNER_INDEX,
     IN_FLIGHT_INDEX,
     INBOX,
     INBOX_RESULTS,
+    ISOLATION_MARKERS,
     JOB_RESULTS,
     MISTRAL_FILES,
     PAGES,
     PASSWORDS,
     READINGS,
     REPORTS,
-    TURNS,
     UPLOADS,
     WATCHED_INDEX,
 )
-from pagefleet.exports import TABLES
+from pagefleet.schemas.formats import TABLES
 
 GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
 PAGE_QUEUES = "pages"
@@ -84,7 +84,7 @@ ACCESS = {
             "UpdateItem": ["job", "lease", "fleet", "batch", "spend"],
         },
         indexes=[IN_FLIGHT_INDEX],
-        work={GET: [PAGES], PUT: [READINGS, TURNS]},
+        work={GET: [PAGES], PUT: [READINGS, ISOLATION_MARKERS]},
         sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
         counts=[PAGE_QUEUES],
         takes_pages=True,
@@ -92,7 +92,7 @@ ACCESS = {
     ),
     "collect": Access(
         items={"GetItem": ["job"], "UpdateItem": ["job", "fleet"]},
-        work={GET: [READINGS, TURNS], DELETE: [READINGS]},
+        work={GET: [READINGS, ISOLATION_MARKERS], DELETE: [READINGS]},
         sees_missing_work=True,
         sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
     ),
@@ -113,7 +113,7 @@ ACCESS = {
         work={
             GET: [UPLOADS, PASSWORDS, READINGS, REPORTS],
             PUT: [PASSWORDS, REPORTS],
-            DELETE: [UPLOADS, PASSWORDS, PAGES, READINGS, TURNS],
+            DELETE: [UPLOADS, PASSWORDS, PAGES, READINGS, ISOLATION_MARKERS],
         },
         sees_missing_work=True,
         reads_sources=True,
@@ -129,7 +129,7 @@ ACCESS = {
             "UpdateItem": ["job", "fleet", "inbox"],
         },
         indexes=[IN_FLIGHT_INDEX, WATCHED_INDEX],
-        work={GET: [UPLOADS, PAGES, READINGS, TURNS], DELETE: [UPLOADS]},
+        work={GET: [UPLOADS, PAGES, READINGS, ISOLATION_MARKERS], DELETE: [UPLOADS]},
         sees_missing_work=True,
         lists=[INBOX],
         sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],

@@ -8,8 +8,8 @@ from aws_cdk import aws_s3 as s3
 from cdk_nag import AwsSolutionsChecks
 
 from infra.pipeline import Pipeline
+from pagefleet.cloud.names import stack_name
 from pagefleet.config import Config
-from pagefleet.deployment import stack_name
 
 _CONTEXT = {"@aws-cdk/core:validateAgainstDefaultRules": True}
 

@@ -1,7 +1,7 @@
 """What a model's RunPod endpoint is set up with."""
 
 from pagefleet.config import Config
-from pagefleet.tasks import (
+from pagefleet.schemas.worker import (
     BOOT_LIMIT_SECONDS,
     BOOT_LIMIT_VARIABLE,
     CACHE_VARIABLE,

@@ -11,10 +11,10 @@ from constructs import Construct
 
 from infra.endpoint_settings import endpoint_settings
 from infra.runtime import Function, secret_statement
+from pagefleet.cloud.names import ENDPOINT_TYPE, TIMEOUT_SECONDS, runpod_secret_name
+from pagefleet.cloud.runpod import MANAGEMENT_URL
 from pagefleet.config import Config
-from pagefleet.deployment import ENDPOINT_TYPE, TIMEOUT_SECONDS, runpod_secret_name
 from pagefleet.errors import UsageError
-from pagefleet.runpod_api import MANAGEMENT_URL
 
 
 class Fleets(Construct):

@@ -13,8 +13,7 @@ from infra.fleets import Fleets
 from infra.queues import Queues
 from infra.runtime import Function, allow, secret_statement
 from infra.storage import Storage
-from pagefleet.config import Config
-from pagefleet.deployment import (
+from pagefleet.cloud.names import (
     EVENT_SOURCE,
     FILE_OPENERS,
     LEAST_MEMORY_MB,
@@ -22,8 +21,9 @@ from pagefleet.deployment import (
     runpod_secret_name,
     webhook_secret_name,
 )
+from pagefleet.cloud.runpod import JOBS_URL, MANAGEMENT_URL
+from pagefleet.config import Config
 from pagefleet.errors import UsageError
-from pagefleet.runpod_api import JOBS_URL, MANAGEMENT_URL
 
 # Lambda allows 4 KB of variables. The names in them are not known until deployment, so these are generous.
 _VARIABLE_BYTES = 4096

@@ -11,8 +11,8 @@ from aws_cdk.aws_sns_subscriptions import EmailSubscription
 from constructs import Construct
 
 from infra.queues import Queues
+from pagefleet.cloud.names import BACKLOG, METRICS_NAMESPACE, NORMAL, PRIORITIES, Metric, page_queue
 from pagefleet.config import Config
-from pagefleet.deployment import BACKLOG, LANES, METRICS_NAMESPACE, NORMAL, Metric, page_queue
 
 _STATUSES = ("ok", "blank", "suspect", "truncated", "failed")
 _FEWEST_PAGES_FOR_A_RATE = 50
@@ -81,9 +81,9 @@ class Monitoring(Construct):
         """A page that RunPod refuses is never in flight, and is queued afresh each time, so no other alarm sees it."""
         seconds = 3600 + self._config.models[model].fleet.gather_seconds
         period = 900 if seconds + 900 <= 86_400 else 3600  # Shorter periods may not add up to more than a day.
-        queues = {lane: self._queues.named[page_queue(model, lane)] for lane in LANES}
+        queues = {lane: self._queues.named[page_queue(model, lane)] for lane in PRIORITIES}
         unread = cloudwatch.MathExpression(
-            expression=f"IF(FILL(read, 0) > 0, 0, {' + '.join(LANES)})",
+            expression=f"IF(FILL(read, 0) > 0, 0, {' + '.join(PRIORITIES)})",
             using_metrics={
                 "read": self._metric(model, Metric.PAGES, "Sum"),
                 **{lane: queue.metric_approximate_number_of_messages_visible() for lane, queue in queues.items()},

@@ -22,8 +22,8 @@ from infra.functions import Functions
 from infra.monitoring import Monitoring
 from infra.queues import Queues
 from infra.storage import Storage
+from pagefleet.cloud.names import LEAST_CONCURRENCY, webhook_secret_name
 from pagefleet.config import Config
-from pagefleet.deployment import LEAST_CONCURRENCY, webhook_secret_name
 
 # A whole function's time may go to one file, so these take one message at a time.
 _ONE_AT_A_TIME = ("split", "assemble")

@@ -8,17 +8,17 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from infra.storage import Storage
-from pagefleet.config import Config
-from pagefleet.deployment import (
+from pagefleet.cloud.names import (
     CONSUMERS,
     INBOX,
-    LANES,
     MOST_DELIVERIES,
+    PRIORITIES,
     READINGS,
     TIMEOUT_SECONDS,
     UPLOADS,
     page_queue,
 )
+from pagefleet.config import Config
 
 _LONGEST_RETENTION = Duration.days(14)
 
@@ -30,7 +30,7 @@ class Queues(Construct):
         self.consumed = [*CONSUMERS, *(["webhooks"] if config.webhooks else [])]
         self.named = {name: self._queue(name, 2 * TIMEOUT_SECONDS[name]) for name in self.consumed}
         # No mapping reads these: it could not take only what the fleet can hold.
-        self.pages = [page_queue(model, lane) for model in config.models for lane in LANES]
+        self.pages = [page_queue(model, lane) for model in config.models for lane in PRIORITIES]
         self.named |= {name: self._queue(name, 2 * TIMEOUT_SECONDS["dispatch"]) for name in self.pages}
         self._route("Inbox", storage.documents, INBOX, "split")
         self._route("Uploads", storage.work, UPLOADS, "split")

@@ -9,7 +9,20 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from infra.bundle import LAMBDA_PYTHON
-from pagefleet.deployment import LEAST_MEMORY_MB, TIMEOUT_SECONDS
+from pagefleet.cloud.names import LEAST_MEMORY_MB, TIMEOUT_SECONDS
+
+# A function's name is part of its logical id, so it stays when the module moves.
+HANDLERS = {
+    "api": "lambdas.functions.api.handler",
+    "mistral": "lambdas.functions.mistral.handler",
+    "split": "lambdas.functions.split.handler",
+    "dispatch": "lambdas.functions.dispatch.handler",
+    "collect": "lambdas.functions.collect.handler",
+    "assemble": "lambdas.functions.assemble.handler",
+    "sweep": "lambdas.functions.sweep.handler",
+    "webhooks": "lambdas.functions.webhooks.handler",
+    "endpoints": "lambdas.functions.runpod_endpoint.handler",
+}
 
 
 class Function(Construct):
@@ -39,7 +52,7 @@ class Function(Construct):
             runtime=lambda_.Runtime(f"python{LAMBDA_PYTHON}", lambda_.RuntimeFamily.PYTHON),
             architecture=lambda_.Architecture.ARM_64,
             code=code,
-            handler=f"lambdas.{name}.handler",
+            handler=HANDLERS[name],
             role=role,
             log_group=log_group,
             timeout=Duration.seconds(TIMEOUT_SECONDS[name]),

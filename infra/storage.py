@@ -5,8 +5,8 @@ from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
+from pagefleet.cloud.names import BY_OWNER_INDEX, IN_FLIGHT_INDEX, WATCHED_INDEX
 from pagefleet.config import Config
-from pagefleet.deployment import BY_OWNER_INDEX, IN_FLIGHT_INDEX, WATCHED_INDEX
 
 # Kept by every update and by a destroy. Only a first deploy that fails takes its empty stores with it.
 _KEPT = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
-from pagefleet.deployment import METRICS_NAMESPACE, Metric
-from pagefleet.results import PageResult
+from pagefleet.cloud.names import METRICS_NAMESPACE, Metric
+from pagefleet.schemas.results import PageResult
 
 
 def emit(stage: str, model: str, values: Mapping[str, int]) -> None:

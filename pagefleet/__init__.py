@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pagefleet.client import Client
     from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
-    from pagefleet.jobs import JobView
-    from pagefleet.results import Block, DocumentResult, PageResult, Reason, Settings, Summary, TextLine
     from pagefleet.run.one_file import read
+    from pagefleet.schemas.jobs import JobView
+    from pagefleet.schemas.reasons import Reason
+    from pagefleet.schemas.results import Block, DocumentResult, PageResult, Settings, Summary, TextLine
 else:
     # On first use: the command, the Lambdas and every child process import this package before anything else.
     _MODULES = {
         "Client": "client",
-        "JobView": "jobs",
+        "JobView": "schemas.jobs",
+        "Reason": "schemas.reasons",
         "read": "run.one_file",
         **dict.fromkeys(("ApiError", "PagefleetError", "UsageError", "WaitTimeoutError"), "errors"),
         **dict.fromkeys(
-            ("Block", "DocumentResult", "PageResult", "Reason", "Settings", "Summary", "TextLine"), "results"
+            ("Block", "DocumentResult", "PageResult", "Settings", "Summary", "TextLine"), "schemas.results"
         ),
     }
 

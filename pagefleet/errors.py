@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pagefleet.results import PageResult, Reason
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import PageResult
 
 
 class PagefleetError(Exception):

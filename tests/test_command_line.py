@@ -13,15 +13,15 @@ import zipfile
 import pytest
 from PIL import ImageFilter
 
+from devstack.harness.commands import free_port, pagefleet, result_in
+from devstack.samples.files import CHECKOUT, SCANS, bad_files, encode, encrypted, pdf, sheet
 from pagefleet.config import load_config
 from pagefleet.documents import file_sha256
-from pagefleet.options import Options
 from pagefleet.run.files import read_files
 from pagefleet.run.inputs import find_inputs
 from pagefleet.run.local import open_local
 from pagefleet.run.observer import Observer
-from tests.support.commands import free_port, pagefleet, result_in
-from tests.support.files import CHECKOUT, SCANS, bad_files, encode, encrypted, pdf, sheet
+from pagefleet.schemas.options import Options
 
 BLANK = encode(sheet())
 

@@ -19,6 +19,7 @@ from devstack.aws.credentials import aws_client, aws_environment
 from devstack.loopback import LoopbackServer
 from devstack.runpod.account import open_account
 from devstack.runpod.settings import EndpointSettings
+from devstack.samples.files import CHECKOUT
 from infra import __main__ as entry
 from infra.deploy import checks, commands, memory_cap, programs
 from infra.deploy.account import Account, DeployedStack
@@ -26,10 +27,9 @@ from infra.deploy.images import Images
 from infra.endpoint_settings import endpoint_settings
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.table import Table
+from pagefleet.cloud.names import ENDPOINT_TAG_VARIABLE, ENDPOINT_TYPE, endpoint_tag
+from pagefleet.cloud.runpod import Management
 from pagefleet.config import parse_config
-from pagefleet.deployment import ENDPOINT_MARK_VARIABLE, ENDPOINT_TYPE, endpoint_mark
-from pagefleet.runpod_api import Management
-from tests.support.files import CHECKOUT
 
 CONFIG = """
 alarm_email = "ops@example.com"
@@ -216,7 +216,7 @@ def test_another_stage_counts_with_its_configured_workers_and_our_own_not_at_all
     config = parse_config({"models": {"surya": {"engine": "surya", "fleet": {"max_workers": 3}}}})
     settings = endpoint_settings(config, "surya", "worker:1") | {"workers": {"max": 1}}
     settings["name"] += "-0a1b"
-    settings["env"][ENDPOINT_MARK_VARIABLE] = endpoint_mark("stack", "Endpoint")
+    settings["env"][ENDPOINT_TAG_VARIABLE] = endpoint_tag("stack", "Endpoint")
     cloud.runpod.add_endpoint(EndpointSettings.model_validate(settings))
     runpod = Management(cloud.runpod.management_url, lambda: cloud.runpod.key)
     assert list(checks.runpod_faults(runpod, config, DeployedStack("stack", {}, {"Endpoint": {}}))) == []

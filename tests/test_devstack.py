@@ -8,10 +8,10 @@ import httpx
 import psutil
 import pytest
 
+from devstack.harness.commands import eventually
 from devstack.loopback import refuse_other_addresses
 from devstack.runpod.jobs import JobQueue
-from tests.support.commands import eventually
-from tests.support.files import CHECKOUT
+from devstack.samples.files import CHECKOUT
 
 
 def test_the_demo_prints_what_a_worker_read():

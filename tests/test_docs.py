@@ -7,11 +7,11 @@ import tomllib
 
 import pytest
 
+from devstack.samples.files import CHECKOUT
 from pagefleet import __all__ as public_names
 from pagefleet.config import parse_config
 from tests.compatibility.surface import surface
 from tests.support.docs import PAGES, examples
-from tests.support.files import CHECKOUT
 
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 OFFERED = surface()

@@ -10,13 +10,14 @@ import pytest
 
 from devstack.aws.calls import Call, Need
 from devstack.aws.policies import Policies
+from devstack.samples.files import CHECKOUT
 from devstack.synthesis import template_for
 from devstack.template import Template, name_in
+from infra.runtime import HANDLERS
+from pagefleet.cloud.names import ENDPOINT_TYPE, METRICS_NAMESPACE, Metric, runpod_secret_name
 from pagefleet.config import load_config, parse_config
-from pagefleet.deployment import ENDPOINT_TYPE, METRICS_NAMESPACE, Metric, runpod_secret_name
 from pagefleet.errors import UsageError
-from pagefleet.tasks import Deadlines, WorkerConfig
-from tests.support.files import CHECKOUT
+from pagefleet.schemas.worker import Deadlines, WorkerConfig
 
 SHIPPED = load_config(CHECKOUT / "infra/pagefleet.toml")
 
@@ -33,7 +34,7 @@ def template(path):
 
 def function(template, name):
     functions = template.of_type("AWS::Lambda::Function").values()
-    return next(one for one in functions if one["Handler"] == f"lambdas.{name}.handler")
+    return next(one for one in functions if one["Handler"] == HANDLERS[name])
 
 
 def test_cfn_lint_is_clean(path):
@@ -46,8 +47,10 @@ def test_cfn_lint_is_clean(path):
 def test_cdk_nag_fails_the_synthesis_of_a_wider_role(tmp_path):
     program = """
 import pathlib, sys
+from infra.runtime import HANDLERS
 from infra.app import build_app
 from aws_cdk import aws_iam as iam
+from infra.runtime import HANDLERS
 from pagefleet.config import load_config
 app, stack = build_app(load_config(None), pathlib.Path("lambdas"), {"paddle": "image:1"}, pathlib.Path(sys.argv[1]))
 role = next(part for part in stack.node.find_all() if part.node.path.endswith("split/Role"))

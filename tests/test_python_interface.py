@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import pagefleet
-from tests.support.files import CHECKOUT, encode, encrypted, pdf, sheet
+from devstack.samples.files import CHECKOUT, encode, encrypted, pdf, sheet
 
 
 def test_one_call_reads_a_file_even_where_a_loop_runs_and_leaves_nothing_behind(tmp_path, monkeypatch, capfd):

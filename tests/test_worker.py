@@ -9,14 +9,14 @@ import sys
 import psutil
 import pytest
 
+from devstack.harness.commands import eventually
+from devstack.harness.worker import one_worker, path_with_vllm
+from devstack.samples.files import CHECKOUT, encode, sheet
+from devstack.simulation.vllm import FakeVllm, Say, div, write_vocabulary
 from handler.settings import Baked, read_settings
 from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
-from pagefleet.tasks import WorkerConfig
-from tests.support.commands import eventually
-from tests.support.files import CHECKOUT, encode, sheet
-from tests.support.vllm import FakeVllm, Say, div, write_vocabulary
-from tests.support.worker import one_worker, path_with_vllm
+from pagefleet.schemas.worker import WorkerConfig
 
 PAGE = encode(sheet("Some print"))
 

@@ -12,10 +12,10 @@ import pytest
 from werkzeug.wrappers import Response
 
 from devstack.loopback import LoopbackServer
+from devstack.samples.files import CHECKOUT
 from handler.settings import read_settings
-from pagefleet.engines.registry import ENGINES
+from pagefleet.config.engines import ENGINES
 from tests.support.dockerfile import DOCKERFILE, Build
-from tests.support.files import CHECKOUT
 
 COMMIT = "5" * 40
 FILES = {"tokenizer.json": b"{}", "model.safetensors": b"weights"}
@@ -167,7 +167,12 @@ def test_only_other_weights_repeat_the_download_and_only_another_engine_the_inst
         return [next(inputs[step] for step in inputs if f"steps/{name}.py" in step) for name in ("packages", "weights")]
 
     packages, weights = inputs_of_the_large_steps()
-    for name in ("pagefleet/engines/registry.py", "pagefleet/config.py", "handler/job.py", "handler/image/bake.py"):
+    for name in (
+        "pagefleet/config/engines.py",
+        "pagefleet/config/__init__.py",
+        "handler/job.py",
+        "handler/image/bake.py",
+    ):
         (context / name).write_text((context / name).read_text() + "# Changed.\n")
     (context / "infra/pagefleet.toml").write_text(CONFIG.replace("9000", "9001"))
     assert inputs_of_the_large_steps() == [packages, weights]

@@ -32,7 +32,7 @@ class Function:
         self._folder = folder
         self._log = (folder / f"{properties['Handler'].rpartition('.')[0]}.log").open("ab")
         # Mistral's function must have an instance left to turn a call away with.
-        waits = properties["Handler"] == "lambdas.mistral.handler"
+        waits = properties["Handler"] == "lambdas.functions.mistral.handler"
         self._places = threading.Semaphore(_MOST_WAITING_INSTANCES if waits else _MOST_INSTANCES)
         self._lock = threading.Lock()
         self._instances: list[subprocess.Popen[bytes]] = []

@@ -5,8 +5,8 @@ from pathlib import Path
 from handler.image.weights import COMMIT_FILE
 from handler.settings import Baked
 from pagefleet.config import ModelConfig, load_config
-from pagefleet.engines.registry import ENGINES
-from pagefleet.tasks import WorkerConfig
+from pagefleet.config.engines import ENGINES
+from pagefleet.schemas.worker import WorkerConfig
 
 BAKED_FILE = "baked.json"
 

@@ -11,14 +11,14 @@ from PIL import Image, ImageDraw, ImageFont
 
 from handler.vllm_command import serve_arguments
 from pagefleet.config import ModelConfig
-from pagefleet.engines.base import ServerTerms
-from pagefleet.engines.registry import ENGINES
-from pagefleet.engines.served.accents import PROBE_TEXT
-from pagefleet.engines.served.pictures import first_picture
+from pagefleet.config.engines import ENGINES
 from pagefleet.errors import UsageError
-from pagefleet.pool import ProcessPool
-from pagefleet.reader import open_reader
-from pagefleet.results import Settings
+from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.engines.served.accents import PROBE_TEXT
+from pagefleet.ocr.engines.served.pictures import first_picture
+from pagefleet.ocr.pool import ProcessPool
+from pagefleet.ocr.reader import open_reader
+from pagefleet.schemas.results import Settings
 
 _CHECK_SECONDS = 600
 _WORDS = "Built and checked"
@@ -36,10 +36,10 @@ async def _try_page(model: ModelConfig, page_file: bytes) -> None:
     spec = ENGINES[model.engine]
     async with ProcessPool(1) as pool:
         if spec.served:
-            dialect = spec.load().dialect()
-            await pool.run(first_picture, page_file, dialect.dpi, dialect.fit, seconds=_CHECK_SECONDS)
+            adapter = spec.load().adapter()
+            await pool.run(first_picture, page_file, adapter.dpi, adapter.fit, seconds=_CHECK_SECONDS)
             return
-        async with open_reader(model, pool, ServerTerms(time.time(), 0)) as reader:
+        async with open_reader(model, pool, ServerTimeouts(time.time(), 0)) as reader:
             result = await reader.read(page_file, 1, Settings(model=spec.name, engine=spec.name, formats=[]))
     if result.text != _WORDS:
         raise UsageError("engine_error", f"{spec.name} did not read a test page: {result.model_dump_json()}")
@@ -48,7 +48,7 @@ async def _try_page(model: ModelConfig, page_file: bytes) -> None:
 def check_vllm(model: ModelConfig, weights: Path, python: str) -> None:
     """vLLM's environment takes our flags, and its tokenizer keeps accents."""
     arguments = serve_arguments(model.model_copy(update={"weights": str(weights), "revision": None}), 8000)
-    probe = PROBE_TEXT if ENGINES[model.engine].load().dialect().find_vocabulary else ""
+    probe = PROBE_TEXT if ENGINES[model.engine].load().adapter().find_vocabulary else ""
     done = subprocess.run(
         [python, "-P", Path(__file__).with_name("inside_vllm.py"), probe, *arguments],
         env={**os.environ, "HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"},

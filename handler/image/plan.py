@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from handler.image.bake import has_weights, worker_config
-from pagefleet.engines.registry import ENGINES
+from pagefleet.config.engines import ENGINES
 from pagefleet.errors import PagefleetError
 
 

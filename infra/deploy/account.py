@@ -10,8 +10,8 @@ import boto3
 from botocore.config import Config as ClientConfig
 from botocore.exceptions import BotoCoreError, ClientError
 
+from pagefleet.cloud.names import ENDPOINT_TYPE, runpod_secret_name, stack_name
 from pagefleet.config import Config
-from pagefleet.deployment import ENDPOINT_TYPE, runpod_secret_name, stack_name
 from pagefleet.errors import UsageError
 
 _BOOTSTRAP_PARAMETER = "/cdk-bootstrap/hnb659fds/version"

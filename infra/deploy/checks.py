@@ -8,16 +8,16 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from infra.deploy.account import Account, DeployedStack
-from pagefleet.config import Config
-from pagefleet.deployment import (
-    ENDPOINT_MARK_VARIABLE,
+from pagefleet.cloud.names import (
+    ENDPOINT_TAG_VARIABLE,
     IN_FLIGHT_INDEX,
-    LANES,
+    PRIORITIES,
     EcrRepository,
-    endpoint_mark,
+    endpoint_tag,
     page_queue,
 )
-from pagefleet.runpod_api import Endpoint, Management, RunpodError, patiently
+from pagefleet.cloud.runpod import Endpoint, Management, RunpodError, patiently
+from pagefleet.config import Config
 
 # For each kind of store, the properties that CloudFormation can change only by replacing it.
 _REPLACING = {
@@ -38,12 +38,12 @@ def runpod_faults(
     except RunpodError as error:
         yield f"RunPod cannot be used. {error.in_full} RUNPOD_API_KEY must manage endpoints and registries."
         return
-    ours = {endpoint_mark(deployed.id, name) for name in deployed.resources} if deployed else set()
-    if is_new_key and deployed and not any((one.env or {}).get(ENDPOINT_MARK_VARIABLE) in ours for one in endpoints):
+    ours = {endpoint_tag(deployed.id, name) for name in deployed.resources} if deployed else set()
+    if is_new_key and deployed and not any((one.env or {}).get(ENDPOINT_TAG_VARIABLE) in ours for one in endpoints):
         yield "This RunPod key is another account's: it sees none of the stage's endpoints. Unset RUNPOD_API_KEY."
     others = Counter[str]()
     for endpoint in endpoints:
-        if (endpoint.env or {}).get(ENDPOINT_MARK_VARIABLE) not in ours:
+        if (endpoint.env or {}).get(ENDPOINT_TAG_VARIABLE) not in ours:
             others[endpoint.name] += _claim(endpoint)
     wanted = sum(model.fleet.max_workers for model in config.models.values())
     if wanted + others.total() <= _SMALLEST_QUOTA:
@@ -90,7 +90,7 @@ def removed_busy_models(account: Account, deployed: DeployedStack, config: Confi
     sqs, dynamodb = account.client("sqs"), account.client("dynamodb")
     queues = deployed.queues
     for model in {name.partition("/")[2] for name in queues if "/" in name} - set(config.models):
-        urls = [queues[page_queue(model, lane)] for lane in LANES]
+        urls = [queues[page_queue(model, lane)] for lane in PRIORITIES]
         replies = (sqs.get_queue_attributes(QueueUrl=url, AttributeNames=_QUEUE_COUNTS) for url in urls)
         pages = sum(int(count) for reply in replies for count in reply["Attributes"].values())
         pages += dynamodb.query(

@@ -15,11 +15,11 @@ from infra.deploy.account import Account, DeployedStack
 from infra.deploy.images import Images
 from infra.deploy.operations import Keys, redrive
 from infra.deploy.programs import KEY_VARIABLE, DeployError, cdk, docker_is_running, npx, say
-from pagefleet.api_keys import key_id
+from pagefleet.cloud.api_keys import key_id
+from pagefleet.cloud.names import WEBHOOK_SECRET_PREFIX, runpod_secret_name, webhook_secret_name
+from pagefleet.cloud.runpod import MANAGEMENT_URL, Management, patiently
 from pagefleet.config import Config
-from pagefleet.deployment import WEBHOOK_SECRET_PREFIX, runpod_secret_name, webhook_secret_name
 from pagefleet.errors import UsageError
-from pagefleet.runpod_api import MANAGEMENT_URL, Management, patiently
 
 
 @dataclass

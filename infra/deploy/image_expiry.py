@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from pagefleet.deployment import EcrRepository
+from pagefleet.cloud.names import EcrRepository
 
 _NEWEST_KEPT = 3
 _MOST_RULES = 50  # ECR's limit.

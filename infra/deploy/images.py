@@ -13,9 +13,9 @@ from infra.bundle import CHECKOUT
 from infra.deploy.account import Account
 from infra.deploy.image_expiry import expire_unused
 from infra.deploy.programs import run
+from pagefleet.cloud.names import EcrRepository
 from pagefleet.config import Config, ModelConfig
-from pagefleet.deployment import EcrRepository
-from pagefleet.engines.registry import ENGINES
+from pagefleet.config.engines import ENGINES
 
 _SOURCES = (
     "Dockerfile.worker",

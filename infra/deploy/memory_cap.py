@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError, WaiterError
 from infra.bundle import LAMBDA_PYTHON
 from infra.deploy.account import Account
 from infra.deploy.programs import say
-from pagefleet.deployment import LEAST_MEMORY_MB
+from pagefleet.cloud.names import LEAST_MEMORY_MB
 
 _REFUSAL = re.compile(r"memorysize'.*less than or equal to (\d+)", re.IGNORECASE)
 _FOR_FIVE_MINUTES = {"Delay": 5, "MaxAttempts": 60}

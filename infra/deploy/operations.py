@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pagefleet.api_keys import LISTED_FOR, item_key, key_id, new_key
-from pagefleet.deployment import BY_OWNER_INDEX, ITEM_VERSION
+from pagefleet.cloud.api_keys import LISTED_FOR, item_key, key_id, new_key
+from pagefleet.cloud.names import BY_OWNER_INDEX, ITEM_VERSION
 from pagefleet.errors import UsageError
 
 

@@ -1,8 +1,8 @@
 """Telling a boot that failed from one that RunPod ended for a cause of its own."""
 
-from lambdas.scaling.pausing import MOST_FAILED_BOOTS
-from lambdas.scaling.state import BootHistory, Sighting
-from pagefleet.tasks import BOOT_LIMIT_SECONDS
+from lambdas.scaling.circuit_breaker import MOST_FAILED_BOOTS
+from lambdas.scaling.state import BootHistory, FleetSnapshot
+from pagefleet.schemas.worker import BOOT_LIMIT_SECONDS
 
 # Pulls of 4 minutes were recorded, and once 14 minutes passed before the first container.
 _LONGEST_PULL_SECONDS = 1800
@@ -10,7 +10,7 @@ _SPARE_WORKERS = 2  # RunPod may start so many beyond the demand.
 
 
 def failed_boots(
-    history: BootHistory, before: Sighting, seen: Sighting, workers_needed: int, waiting_since: float
+    history: BootHistory, before: FleetSnapshot, seen: FleetSnapshot, workers_needed: int, waiting_since: float
 ) -> int:
     """How many boots failed between two sightings, if pages waited all that time and none was read.
 
@@ -34,14 +34,14 @@ def failed_boots(
     return max(len(newly_unhealthy), min(len(ended | newly_unhealthy), missing), _none_is_coming(seen, waiting_since))
 
 
-def _count_starts(history: BootHistory, before: Sighting, seen: Sighting) -> None:
+def _count_starts(history: BootHistory, before: FleetSnapshot, seen: FleetSnapshot) -> None:
     restarted = {worker for worker, at in seen.started_at.items() if before.started_at.get(worker, at) != at}
     if started := restarted | _ids(seen.booting.keys() - before.booting.keys()):
         history.starts += len(started)
         history.first_start_at = history.first_start_at or seen.at
 
 
-def _starts_lead_nowhere(history: BootHistory, seen: Sighting, workers_needed: int) -> bool:
+def _starts_lead_nowhere(history: BootHistory, seen: FleetSnapshot, workers_needed: int) -> bool:
     """For a crash loop that looks, at each sighting, like scaling down or like GPUs being taken away."""
     has_had_time = seen.at - (history.first_start_at or seen.at) > 2 * BOOT_LIMIT_SECONDS
     return has_had_time and history.starts >= workers_needed + _SPARE_WORKERS + MOST_FAILED_BOOTS
@@ -51,7 +51,7 @@ def _ids(starts: set[str]) -> set[str]:
     return {start.rpartition(" ")[0] for start in starts}
 
 
-def _none_is_coming(seen: Sighting, waiting_since: float) -> bool:
+def _none_is_coming(seen: FleetSnapshot, waiting_since: float) -> bool:
     if seen.unready_since is None:
         return False
     # One that crashes over and over may keep its name and its start.

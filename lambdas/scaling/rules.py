@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from pagefleet.config import FleetConfig
-from pagefleet.results import Reason
+from pagefleet.schemas.reasons import Reason
 
 IDLE = Reason(code="idle", message="No page is waiting.")
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from pagefleet.results import Reason
+from pagefleet.schemas.reasons import Reason
 
 
 class WorkerReport(BaseModel):
@@ -18,7 +18,7 @@ class WorkerReport(BaseModel):
     load: dict[str, float] = {}
 
 
-class Sighting(BaseModel):
+class FleetSnapshot(BaseModel):
     """RunPod's list of workers, read together with their reports."""
 
     at: float = 0
@@ -84,7 +84,7 @@ class FleetState(BaseModel):
     ceiling: int = 1
     ceiling_confirmed_at: float = 0
     """0 while RunPod may hold another value."""
-    sighting: Sighting = Sighting()
+    sighting: FleetSnapshot = FleetSnapshot()
     saturation: Saturation | None = None
     limit: Reason | None = None
 

@@ -1,7 +1,7 @@
 """API keys in the table."""
 
 from lambdas.stores.table import Table
-from pagefleet.api_keys import is_key_of, item_key, key_id, new_key
+from pagefleet.cloud.api_keys import is_key_of, item_key, key_id, new_key
 
 
 class ApiKeys:

@@ -10,9 +10,9 @@ from typing import Literal
 from pydantic import BaseModel, Field, Json
 
 from lambdas.stores.table import Item, Table, id_in, now_as_text, set_each
-from pagefleet.deployment import BY_OWNER_INDEX, ITEM_VERSION, WATCHED_INDEX
-from pagefleet.options import Options
-from pagefleet.report.records import FileRecord
+from pagefleet.cloud.names import BY_OWNER_INDEX, ITEM_VERSION, WATCHED_INDEX
+from pagefleet.exports.report.records import FileRecord
+from pagefleet.schemas.options import Options
 
 _WATCHED = "batches"
 

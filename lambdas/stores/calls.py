@@ -4,7 +4,7 @@ import time
 from dataclasses import asdict, dataclass
 
 from lambdas.stores.table import Item, Table, set_each
-from pagefleet.deployment import ITEM_VERSION, TIMEOUT_SECONDS
+from pagefleet.cloud.names import ITEM_VERSION, TIMEOUT_SECONDS
 
 
 @dataclass(frozen=True)

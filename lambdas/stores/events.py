@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from pagefleet.deployment import EVENT_SOURCE
-from pagefleet.events import Event
+from pagefleet.cloud.names import EVENT_SOURCE
+from pagefleet.schemas.events import Event
 
 if TYPE_CHECKING:
     from mypy_boto3_events import EventBridgeClient

@@ -8,10 +8,10 @@ from typing import IO, TYPE_CHECKING, Any
 from botocore.exceptions import ClientError
 from pydantic import BaseModel, Field
 
-from pagefleet.deployment import INBOX, PAGES, PASSWORDS, READINGS, TURNS, UPLOADS
+from pagefleet.cloud.names import INBOX, ISOLATION_MARKERS, PAGES, PASSWORDS, READINGS, UPLOADS
 from pagefleet.errors import DocumentError
-from pagefleet.jobs import Upload
-from pagefleet.tasks import PUT_HEADERS
+from pagefleet.schemas.jobs import Upload
+from pagefleet.schemas.worker import PUT_HEADERS
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -73,7 +73,7 @@ def text_layer_key(job_id: str, number: int) -> str:
 
 
 def turn_key(job_id: str, number: int, submission: int) -> str:
-    return f"{TURNS}{job_id}/{number}/{submission}"
+    return f"{ISOLATION_MARKERS}{job_id}/{number}/{submission}"
 
 
 def parse_reading_key(key: str) -> tuple[str, int]:

@@ -4,11 +4,11 @@ import json
 import time
 from dataclasses import dataclass
 
-from lambdas.scaling.pausing import FAILING_RUN, Outcomes
+from lambdas.scaling.circuit_breaker import FAILING_RUN, Outcomes
 from lambdas.scaling.state import FleetState, WorkerReport
 from lambdas.stores.table import Item, Table
+from pagefleet.cloud.names import ITEM_VERSION
 from pagefleet.config import ModelConfig
-from pagefleet.deployment import ITEM_VERSION
 
 _REPORT_KEPT_SECONDS = 6 * 3600
 

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from lambdas.stores.table import Table
-from pagefleet.deployment import ITEM_VERSION
+from pagefleet.cloud.names import ITEM_VERSION
 
 _KEY = {"pk": "inbox#", "sk": "round"}
 

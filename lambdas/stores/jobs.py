@@ -8,15 +8,16 @@ from typing import get_args
 
 from pydantic_core import to_json
 
+from lambdas.model.job import COUNT_PREFIX, Job
 from lambdas.stores.files import Stored
-from lambdas.stores.job import COUNT_PREFIX, Job
 from lambdas.stores.table import Item, Table, id_in, now_as_text, set_each
-from pagefleet.assembly import DocumentFacts
-from pagefleet.deployment import BY_OWNER_INDEX, WATCHED_INDEX
-from pagefleet.exports import is_table
-from pagefleet.jobs import UNFINISHED
-from pagefleet.report.records import flags_of
-from pagefleet.results import DocumentResult, PageStatus, Reason
+from pagefleet.cloud.names import BY_OWNER_INDEX, WATCHED_INDEX
+from pagefleet.exports.report.records import flags_of
+from pagefleet.results.assembly import DocumentFacts
+from pagefleet.schemas.formats import is_table
+from pagefleet.schemas.jobs import UNFINISHED
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import DocumentResult, PageStatus
 
 FIRST_CHECK_SECONDS = 120
 MOST_TABLES_LISTED = 200  # An item holds 400 KB, and each name costs a signed URL in every answer.

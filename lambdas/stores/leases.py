@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from lambdas.stores.table import Table
-from pagefleet.deployment import ITEM_VERSION
+from pagefleet.cloud.names import ITEM_VERSION
 
 _KEPT_SECONDS = 86_400
 

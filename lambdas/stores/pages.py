@@ -6,12 +6,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Json
 
+from lambdas.model.job import COUNT_PREFIX, Job
 from lambdas.stores.files import reading_key
-from lambdas.stores.job import COUNT_PREFIX, Job
 from lambdas.stores.jobs import job_key
 from lambdas.stores.table import Item, Table
-from pagefleet.deployment import IN_FLIGHT_INDEX
-from pagefleet.results import PageStatus, Reason
+from pagefleet.cloud.names import IN_FLIGHT_INDEX
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import PageStatus
 
 # RunPod is asked about a page this long after it was last known to be alive there.
 CHECK_AFTER_SECONDS = 60

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import BaseModel
 
 from lambdas.stores.files import Stored
-from pagefleet.deployment import LANES, page_queue
-from pagefleet.events import Event
+from pagefleet.cloud.names import PRIORITIES, page_queue
+from pagefleet.schemas.events import Event
 
 if TYPE_CHECKING:
     from mypy_boto3_sqs import SQSClient
@@ -118,10 +118,10 @@ class Queues:
         )
 
     def pages_waiting(self, model: str) -> int:
-        return sum(self._count(page_queue(model, lane), "", "Delayed") for lane in LANES)
+        return sum(self._count(page_queue(model, lane), "", "Delayed") for lane in PRIORITIES)
 
     def has_no_pages(self, model: str) -> bool:
-        return not any(self._count(page_queue(model, lane), "", "Delayed", "NotVisible") for lane in LANES)
+        return not any(self._count(page_queue(model, lane), "", "Delayed", "NotVisible") for lane in PRIORITIES)
 
     def is_busy(self, queue: str) -> bool:
         return self._count(queue, "") > _BUSY_MESSAGES

@@ -1,7 +1,7 @@
 """For a key's file and settings, the job that has a complete result."""
 
 from lambdas.stores.table import Item, Table
-from pagefleet.deployment import ITEM_VERSION
+from pagefleet.cloud.names import ITEM_VERSION
 
 
 class Reusable:

@@ -5,8 +5,8 @@ from typing import Any
 from aws_lambda_powertools.utilities.parameters import GetParameterError, SecretsProvider
 from pydantic import BaseModel
 
-from pagefleet.runpod_api import Connection, ListedWorker, Management, NoAnswerYetError, RunpodError
-from pagefleet.tasks import Deadlines, PageTask
+from pagefleet.cloud.runpod import Connection, ListedWorker, Management, NoAnswerYetError, RunpodError
+from pagefleet.schemas.worker import Deadlines, PageTask
 
 # A queued job is cancelled at once. For a running one the answer takes 21 s, and nobody waits for that.
 _CANCEL_SECONDS = 2
@@ -70,5 +70,5 @@ class Runpod:
     def workers(self, model: str) -> list[ListedWorker]:
         return self._management.workers(self._endpoints[model])
 
-    def set_ceiling(self, model: str, workers: int) -> None:
+    def set_worker_limit(self, model: str, workers: int) -> None:
         self._management.change_endpoint(self._endpoints[model], {"workers": {"max": workers}})

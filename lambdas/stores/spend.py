@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from lambdas.stores.table import Item, Table
-from pagefleet.deployment import ITEM_VERSION
+from pagefleet.cloud.names import ITEM_VERSION
 
 
 def _today() -> Item:

@@ -9,7 +9,7 @@ import stamina
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from botocore.exceptions import ClientError
 
-from pagefleet.deployment import ITEM_VERSION
+from pagefleet.cloud.names import ITEM_VERSION
 
 if TYPE_CHECKING:
     from mypy_boto3_dynamodb import DynamoDBClient

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from pagefleet.batches import BatchRedo, BatchRequest, BatchResume, BatchView, Estimate
 from pagefleet.cli import flags
 from pagefleet.cli.exits import exit_status, if_interrupted
 from pagefleet.cli.printing import print_json, print_lines, say, words
 from pagefleet.client.operator import Operator
-from pagefleet.validation import StrictModel
+from pagefleet.schemas.batches import BatchRedo, BatchRequest, BatchResume, BatchView, Estimate
+from pagefleet.schemas.validation import StrictModel
 
 app = typer.Typer(no_args_is_help=True, help="Read a whole S3 prefix, with an estimate, a budget and a report.")
 Id = Annotated[str, typer.Argument(metavar="ID")]

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pagefleet.client.operator import Operator
 from pagefleet.errors import PagefleetError
-from pagefleet.jobs import UNFINISHED, JobView, ModelView
-from pagefleet.results import PageResult
+from pagefleet.schemas.jobs import UNFINISHED, JobView, ModelView
+from pagefleet.schemas.results import PageResult
 
 KNOWN_PAGE = Path(__file__).with_name("known_page.png")
 KNOWN_TEXT = "La città è già pronta, perché la società può ripartire. La décision arrive mañana: Grüße aus Köln."

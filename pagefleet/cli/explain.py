@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pagefleet.cli.printing import words
 from pagefleet.errors import UsageError
-from pagefleet.explanation import how_it_was_read
-from pagefleet.page_ranges import format_ranges
+from pagefleet.results.explain import how_it_was_read
 from pagefleet.run.result_folders import open_result
+from pagefleet.schemas.page_ranges import format_ranges
 
 
 def explain_result(path: Path, number: int | None) -> Iterator[str]:

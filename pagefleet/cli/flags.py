@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pagefleet.exports import FILE_NAMES
-from pagefleet.options import Options
+from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.schemas.options import Options
 
 DAY = 86_400
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from pagefleet.client.operator import Operator
-from pagefleet.fleets import FleetView, ServerLoad
+from pagefleet.schemas.fleets import FleetView, ServerLoad
 
 
 def resume(client: Operator, model: str | None) -> list[str]:

@@ -14,8 +14,8 @@ from pagefleet.cli.exits import JOBS_GO_ON, SOME_FAILED, WRONG_FOR_ALL, exit_sta
 from pagefleet.cli.printing import print_json, print_lines, say, words
 from pagefleet.client import Client
 from pagefleet.errors import PagefleetError, WaitTimeoutError
-from pagefleet.jobs import JobView, parse_job_id
 from pagefleet.run.inputs import find_inputs
+from pagefleet.schemas.jobs import JobView, parse_job_id
 
 app = typer.Typer(no_args_is_help=True, help="Submit, list, wait for, fetch, cancel, redo and delete jobs.")
 Ids = Annotated[list[str], typer.Argument(metavar="ID...")]

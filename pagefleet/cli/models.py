@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pagefleet.config import Config, ModelConfig
-from pagefleet.engines.registry import ENGINES
+from pagefleet.config.engines import ENGINES
 from pagefleet.http import without_credentials
 
 

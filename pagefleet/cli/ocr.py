@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pagefleet.cli.terminal import Terminal
 from pagefleet.config import load_config
-from pagefleet.options import Options
 from pagefleet.run.files import read_files
 from pagefleet.run.inputs import find_inputs
 from pagefleet.run.local import open_local
 from pagefleet.run.remote import open_remote
+from pagefleet.schemas.options import Options
 
 
 @dataclass(frozen=True)

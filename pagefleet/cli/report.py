@@ -12,10 +12,10 @@ from typing import TextIO
 from pagefleet.client import Client
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import UsageError
-from pagefleet.exports import RESULT_FILE
-from pagefleet.report import PASSES, REPORT_FILES, Report
-from pagefleet.report.records import FileRecord, Totals, flags_of, outcome_of
+from pagefleet.exports.report import PASSES, REPORT_FILES, Report
+from pagefleet.exports.report.records import FileRecord, Totals, flags_of, outcome_of
 from pagefleet.run.result_folders import find_results, open_result
+from pagefleet.schemas.formats import RESULT_FILE
 
 
 @dataclass(frozen=True)

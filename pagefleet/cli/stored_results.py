@@ -7,20 +7,20 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from pagefleet.assembly import DocumentFacts
 from pagefleet.cli.terminal import Terminal
 from pagefleet.config import Limits, load_config
 from pagefleet.documents import file_sha256
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.errors import DocumentError, UsageError
-from pagefleet.options import Options
-from pagefleet.page_ranges import format_ranges
-from pagefleet.redo import merge, options_for_redo, pages_to_redo
-from pagefleet.results import DocumentResult
+from pagefleet.results.assembly import DocumentFacts
+from pagefleet.results.merge import merge, options_for_redo, pages_to_redo
+from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.local import open_local
 from pagefleet.run.remote import open_remote
 from pagefleet.run.result_folders import find_results, locked, open_result, write_result
-from pagefleet.spool import PageSpool, temporary_spool
+from pagefleet.schemas.options import Options
+from pagefleet.schemas.page_ranges import format_ranges
+from pagefleet.schemas.results import DocumentResult
 
 
 @dataclass(frozen=True)

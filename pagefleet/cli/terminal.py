@@ -13,9 +13,9 @@ from pagefleet.cli.exits import WRONG_FOR_ALL, exit_status
 from pagefleet.cli.printing import print_json, printable, words
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import PagefleetError
-from pagefleet.page_ranges import format_ranges
-from pagefleet.results import DocumentResult
 from pagefleet.run.observer import Observer
+from pagefleet.schemas.page_ranges import format_ranges
+from pagefleet.schemas.results import DocumentResult
 
 
 class Terminal(Observer):

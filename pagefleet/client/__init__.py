@@ -18,12 +18,12 @@ from pydantic import BaseModel
 from pagefleet.client.transport import REQUEST_SECONDS, OutageError, Transport
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import ApiError, UsageError, WaitTimeoutError
-from pagefleet.exports import RESULT_FILE, SINGLE_FILES, is_table
-from pagefleet.jobs import RESULT_REPLACED, JobList, JobRequest, JobView, RedoRequest, parse_job_id
-from pagefleet.options import OptionArguments, Options
-from pagefleet.results import DocumentResult
-from pagefleet.spool import PageSpool, temporary_spool
-from pagefleet.stored import load_result, why_not_a_result
+from pagefleet.results.load import load_result, why_not_a_result
+from pagefleet.results.spool import PageSpool, temporary_spool
+from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_table
+from pagefleet.schemas.jobs import RESULT_REPLACED, JobList, JobRequest, JobView, RedoRequest, parse_job_id
+from pagefleet.schemas.options import OptionArguments, Options
+from pagefleet.schemas.results import DocumentResult
 
 T = TypeVar("T", bound=BaseModel)
 _POLLS_A_SECOND = 10

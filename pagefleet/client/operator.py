@@ -5,14 +5,14 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from pagefleet.batches import BatchList, BatchView
 from pagefleet.client import Client
 from pagefleet.errors import UsageError
-from pagefleet.fleets import FleetList, FleetView
-from pagefleet.jobs import JobView, ModelList, ModelView
-from pagefleet.results import DocumentResult
-from pagefleet.spool import PageSpool
-from pagefleet.validation import suggest
+from pagefleet.results.spool import PageSpool
+from pagefleet.schemas.batches import BatchList, BatchView
+from pagefleet.schemas.fleets import FleetList, FleetView
+from pagefleet.schemas.jobs import JobView, ModelList, ModelView
+from pagefleet.schemas.results import DocumentResult
+from pagefleet.schemas.validation import suggest
 
 
 class Operator(Client):

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pagefleet.addresses import check_http_url
 from pagefleet.errors import ApiError, UsageError
 from pagefleet.http import describe_failure, is_temporary, retry_temporary, sync_client, without_credentials
-from pagefleet.jobs import Problem, Upload
+from pagefleet.schemas.jobs import Problem, Upload
 
 T = TypeVar("T", bound=BaseModel)
 REQUEST_SECONDS = 60

@@ -11,7 +11,7 @@ from pagefleet.documents.envelopes import unwrapped
 from pagefleet.documents.images import ImageDocument
 from pagefleet.documents.pdf import PdfDocument
 from pagefleet.errors import DocumentError
-from pagefleet.page_ranges import select_pages
+from pagefleet.schemas.page_ranges import select_pages
 
 
 class Document(Protocol):

@@ -22,7 +22,7 @@ from pagefleet.documents.allowance import Allowance
 from pagefleet.documents.caps import EXPANDS_HUGELY, OUT_OF_TIME
 from pagefleet.documents.opener import OUT_OF_MEMORY
 from pagefleet.errors import DocumentError, PageError, PagefleetError
-from pagefleet.results import PageResult
+from pagefleet.schemas.results import PageResult
 
 # Of CPU time. A large file gets more, since mending it reads all of it.
 _SECONDS, _BYTES_A_SECOND = 15, 20 * 2**20

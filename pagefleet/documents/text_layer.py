@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import pypdfium2 as pdfium
 from PIL import Image, ImageDraw, ImageStat
 
-from pagefleet.layout import lines_to_blocks
-from pagefleet.layout.lines import Line, enclose
-from pagefleet.results import Box, PageResult
+from pagefleet.schemas.base import Box
+from pagefleet.schemas.results import PageResult
+from pagefleet.text.layout import lines_to_blocks
+from pagefleet.text.layout.lines import Line, enclose
 
 MODEL = "text_layer"
 _SCALE, _CHECK_SCALE = 200 / 72, 0.3  # The second is of the first.

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from pagefleet.exports.material import Material, blocks_of, lines_of, unplaced_note, words_of
 from pagefleet.exports.xml_writing import write_xml, xml_text
-from pagefleet.results import Block, Box, PageResult, Reason, TextLine
+from pagefleet.schemas.base import Box
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import Block, PageResult, TextLine
 
 _LABELS = ("SectionHeader", "PageHeader", "PageFooter", "Table", "ListGroup", "Caption", "Footnote", "Equation")
 _QUALITIES = {"ok": "OK", "blank": "OK", "failed": "Missing", "not_read": "Missing"}

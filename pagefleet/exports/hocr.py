@@ -5,7 +5,9 @@ from pathlib import Path
 
 from pagefleet.exports.material import Material, blocks_of, lines_of, unplaced_note, words_of
 from pagefleet.exports.xml_writing import write_xml, xml_text
-from pagefleet.results import PICTURE_LABELS, Block, Box, PageResult, Reason
+from pagefleet.schemas.base import Box
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import PICTURE_LABELS, Block, PageResult
 
 _CLASSES = {
     "PageHeader": "ocr_header",

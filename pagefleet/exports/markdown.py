@@ -7,7 +7,7 @@ from lxml.html import HtmlElement
 
 from pagefleet.exports.material import blocks_of
 from pagefleet.exports.tree import grid_of, parse, text_of
-from pagefleet.results import MARGIN_LABELS, PICTURE_LABELS, Block, PageResult
+from pagefleet.schemas.results import MARGIN_LABELS, PICTURE_LABELS, Block, PageResult
 
 _INLINE_SYNTAX = re.compile(r"[\\`*_\[\]<>|~$]|&(?=#?\w+;)")
 _LINE_SYNTAX = re.compile(r"^([ \t]*)([#+=-])", re.MULTILINE)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from pagefleet.documents.allowance import Allowance
 from pagefleet.documents.guarded import GuardedDocument
-from pagefleet.letters import is_right_to_left
-from pagefleet.page_ranges import format_ranges
-from pagefleet.results import Block, DocumentResult, PageResult, Reason, TextLine
-from pagefleet.spool import PageSpool
+from pagefleet.results.spool import PageSpool
+from pagefleet.schemas.page_ranges import format_ranges
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import Block, DocumentResult, PageResult, TextLine
+from pagefleet.text.letters import is_right_to_left
 
 SourceOpener = Callable[[], AbstractContextManager[GuardedDocument]]
 
@@ -18,7 +19,7 @@ SourceOpener = Callable[[], AbstractContextManager[GuardedDocument]]
 @dataclass(frozen=True)
 class Material:
     document: DocumentResult
-    """With its pages' outlines only."""
+    """With its pages' summaries only."""
     pages: PageSpool
     source: Callable[[], GuardedDocument]
     """The file that was read. Raises PagefleetError if it cannot be had."""

@@ -4,11 +4,11 @@ import csv
 from functools import cache
 from pathlib import Path
 
-from pagefleet.exports import table_name
 from pagefleet.exports.material import Material
+from pagefleet.exports.spreadsheets import as_text
 from pagefleet.exports.tree import grid_of, outer_tables, parse, text_of
-from pagefleet.results import Reason
-from pagefleet.spreadsheets import as_text
+from pagefleet.schemas.formats import table_name
+from pagefleet.schemas.reasons import Reason
 
 
 def write_tables(material: Material, folder: Path) -> Reason | None:

@@ -6,7 +6,7 @@ import lxml.html
 from lxml.html import HtmlElement
 
 from pagefleet.exports.xml_writing import xml_safe
-from pagefleet.markup import html_to_text, with_maths_escaped
+from pagefleet.text.markup import html_to_text, with_maths_escaped
 
 _WIDEST = 1000
 Grid = list[list[HtmlElement | None]]

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from pagefleet.documents.allowance import Allowance
 from pagefleet.errors import PagefleetError
-from pagefleet.exports import FILE_NAMES, RESULT_FILE
 from pagefleet.exports.alto import write_alto
 from pagefleet.exports.hocr import write_hocr
 from pagefleet.exports.markdown import page_markdown
@@ -17,8 +16,10 @@ from pagefleet.exports.material import Material, SourceOpener
 from pagefleet.exports.review import write_review
 from pagefleet.exports.searchable import write_searchable
 from pagefleet.exports.tables import write_tables
-from pagefleet.results import DocumentResult, Reason
-from pagefleet.spool import PageSpool
+from pagefleet.results.spool import PageSpool
+from pagefleet.schemas.formats import FILE_NAMES, RESULT_FILE
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import DocumentResult
 
 Writer = Callable[[Material, Path], Reason | None]
 """Writes to a path, and may say what the export lacks."""

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 from pagefleet.exports.material import Material, has_unplaced_text
-from pagefleet.results import PageResult
+from pagefleet.schemas.results import PageResult
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

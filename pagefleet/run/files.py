@@ -6,16 +6,17 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from pagefleet.assembly import DocumentFacts, assemble
 from pagefleet.documents import file_sha256
 from pagefleet.errors import PagefleetError
-from pagefleet.results import DocumentResult, Reason
+from pagefleet.results.assembly import DocumentFacts, assemble
+from pagefleet.results.spool import PageSpool
 from pagefleet.run.inputs import InputFile
 from pagefleet.run.observer import Observer
 from pagefleet.run.place import Place
 from pagefleet.run.result_folders import ResultFolders, write_result
 from pagefleet.run.resuming import is_done, open_journal, reads_alike
-from pagefleet.spool import PageSpool
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import DocumentResult
 
 
 async def read_files(files: Iterable[InputFile], place: Place, out: Path, observer: Observer, *, force: bool) -> None:
@@ -50,13 +51,13 @@ class _Run:
                 self._observer.file_done(alike, folder, reused=True)
                 return
             with open_journal(folder, facts, afresh=self._afresh, from_result=bool(alike)) as pages:
-                before = pages.outlines
+                before = pages.summaries
                 document = await self._read_pages(file, facts, pages)
                 if earlier and earlier.sha256 == facts.sha256 and document.error and not earlier.error:
                     self._observer.say(f"{file.name}: its earlier result is left as it was")
                 else:
                     if alike:
-                        document.job_id, document.revision = alike.job_id, alike.revision + (pages.outlines != before)
+                        document.job_id, document.revision = alike.job_id, alike.revision + (pages.summaries != before)
                     open_source = partial(self._place.open_source, file.path)
                     await asyncio.to_thread(write_result, folder, document, pages, open_source)
         except OSError as error:

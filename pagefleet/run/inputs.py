@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pagefleet.documents.file_types import is_junk, readable_name
 from pagefleet.errors import UsageError
-from pagefleet.exports import JOURNAL_FILE, RESULT_FILE, SINGLE_FILES, TABLES
+from pagefleet.schemas.formats import JOURNAL_FILE, RESULT_FILE, SINGLE_FILES, TABLES
 
 
 @dataclass(frozen=True)

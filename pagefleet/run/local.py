@@ -8,23 +8,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pagefleet.addresses import check_http_url
-from pagefleet.assembly import DocumentFacts, assemble
 from pagefleet.config import Config, Limits
+from pagefleet.config.engines import ENGINES
 from pagefleet.documents import pages_to_read
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
-from pagefleet.engines.base import ServerTerms
-from pagefleet.engines.registry import ENGINES
 from pagefleet.errors import DocumentError, PageError, ServerError, UsageError
 from pagefleet.http import without_credentials
-from pagefleet.options import Options
-from pagefleet.pool import ProcessPool
-from pagefleet.pool.sizing import pool_size
-from pagefleet.reader import PageReader, open_reader
-from pagefleet.redo import better, pages_for_fallback
-from pagefleet.results import DocumentResult, PageResult, Settings, failed_page
+from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.pool import ProcessPool
+from pagefleet.ocr.pool.sizing import pool_size
+from pagefleet.ocr.reader import PageReader, open_reader
+from pagefleet.results.assembly import DocumentFacts, assemble
+from pagefleet.results.merge import better, pages_for_fallback
+from pagefleet.results.spool import PageSpool
 from pagefleet.run.observer import Observer
 from pagefleet.run.resuming import is_settled
-from pagefleet.spool import PageSpool
+from pagefleet.schemas.options import Options
+from pagefleet.schemas.results import DocumentResult, PageResult, Settings, failed_page
 
 _SERVER_WAIT_SECONDS = 30
 
@@ -60,7 +60,7 @@ class LocalPlace:
             facts.page_count = document.page_count
             numbers = pages_to_read(document, self.settings.pages)
             pages.keep_only(set(numbers))
-            done = {page.page for page in pages.outlines if is_settled(page)}
+            done = {page.page for page in pages.summaries if is_settled(page)}
             if done:
                 self.observer.say(f"{facts.name}: {len(done)} of {len(numbers)} pages are already read")
             self.observer.pages_found(len(numbers) - len(done))
@@ -71,7 +71,7 @@ class LocalPlace:
                         group.create_task(read_page(number))
             except* (DocumentError, OSError) as refusals:
                 raise refusals.exceptions[0] from None
-        return assemble(facts, pages.outlines)
+        return assemble(facts, pages.summaries)
 
     async def _read_page(self, document: GuardedDocument, number: int, copying: asyncio.Lock) -> PageResult:
         async with self._page_places:
@@ -125,9 +125,9 @@ async def open_local(
     observer.say(f"Reading on this machine with {chain[0].model}{through}{then}")
     held, megabytes = models[0].fleet.pages_held, sum(spec.process_megabytes for spec in specs)
     size = pool_size(held, megabytes, on_gpu=not all(spec.served for spec in specs))
-    terms = ServerTerms(time.time() + _SERVER_WAIT_SECONDS, _SERVER_WAIT_SECONDS)
+    timeouts = ServerTimeouts(time.time() + _SERVER_WAIT_SECONDS, _SERVER_WAIT_SECONDS)
     async with ProcessPool(size) as pool, AsyncExitStack() as stack:
-        readers = [await stack.enter_async_context(open_reader(model, pool, terms)) for model in models]
+        readers = [await stack.enter_async_context(open_reader(model, pool, timeouts)) for model in models]
         for reader, settings in zip(readers, chain, strict=True):
             for name, value in reader.identity.items():
                 setattr(settings, name, value)

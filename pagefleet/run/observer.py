@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pagefleet.results import DocumentResult
+from pagefleet.schemas.results import DocumentResult
 
 
 class Observer:
@@ -15,4 +15,4 @@ class Observer:
     def pages_read(self, count: int) -> None: ...
 
     def file_done(self, document: DocumentResult, folder: Path, *, reused: bool = False) -> None:
-        """`document` holds at most its pages' outlines."""
+        """`document` holds at most its pages' summaries."""

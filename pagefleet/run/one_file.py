@@ -11,13 +11,13 @@ from typing import Any, Unpack
 
 from pagefleet.config import load_config
 from pagefleet.errors import UsageError
-from pagefleet.options import OptionArguments, Options
-from pagefleet.results import DocumentResult
 from pagefleet.run.files import read_files
 from pagefleet.run.inputs import find_inputs
 from pagefleet.run.local import open_local
 from pagefleet.run.observer import Observer
 from pagefleet.run.result_folders import open_result
+from pagefleet.schemas.options import OptionArguments, Options
+from pagefleet.schemas.results import DocumentResult
 
 
 def read(

@@ -4,10 +4,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
-from pagefleet.assembly import DocumentFacts
 from pagefleet.documents.guarded import GuardedDocument
-from pagefleet.results import DocumentResult, Settings
-from pagefleet.spool import PageSpool
+from pagefleet.results.assembly import DocumentFacts
+from pagefleet.results.spool import PageSpool
+from pagefleet.schemas.results import DocumentResult, Settings
 
 
 class Place(Protocol):

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from pagefleet.assembly import DocumentFacts
 from pagefleet.client.operator import Operator
 from pagefleet.config import Limits
 from pagefleet.documents.guarded import GuardedDocument, open_guarded
 from pagefleet.errors import ApiError, WaitTimeoutError
-from pagefleet.jobs import JobView
-from pagefleet.options import Options
-from pagefleet.results import DocumentResult, Settings
+from pagefleet.results.assembly import DocumentFacts
+from pagefleet.results.spool import PageSpool
 from pagefleet.run.observer import Observer
-from pagefleet.spool import PageSpool
+from pagefleet.schemas.jobs import JobView
+from pagefleet.schemas.options import Options
+from pagefleet.schemas.results import DocumentResult, Settings
 
 T = TypeVar("T")
 _UPLOADS_AT_ONCE = 4

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from pagefleet.documents import file_sha256
 from pagefleet.errors import UsageError
-from pagefleet.exports import FILE_NAMES, RESULT_FILE, SINGLE_FILES, TABLES, is_table
 from pagefleet.exports.material import SourceOpener
 from pagefleet.exports.writing import write_exports
-from pagefleet.results import DocumentResult
+from pagefleet.results.load import load_result, why_not_a_result
+from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.inputs import InputFile
-from pagefleet.spool import PageSpool, temporary_spool
-from pagefleet.stored import load_result, why_not_a_result
+from pagefleet.schemas.formats import FILE_NAMES, RESULT_FILE, SINGLE_FILES, TABLES, is_table
+from pagefleet.schemas.results import DocumentResult
 
 DRAFT = ".draft"
 

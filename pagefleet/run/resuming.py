@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pagefleet.assembly import DocumentFacts
-from pagefleet.exports import JOURNAL_FILE, RESULT_FILE
-from pagefleet.results import DocumentResult, PageResult, Settings, may_pass
+from pagefleet.results.assembly import DocumentFacts
+from pagefleet.results.load import load_result
+from pagefleet.results.spool import PageSpool
 from pagefleet.run.result_folders import locked
-from pagefleet.spool import PageSpool
-from pagefleet.stored import load_result
+from pagefleet.schemas.formats import JOURNAL_FILE, RESULT_FILE
+from pagefleet.schemas.reasons import retry_may_help
+from pagefleet.schemas.results import DocumentResult, PageResult, Settings
 
 _JOURNAL_VERSION = 1
 
@@ -20,12 +21,12 @@ def reads_alike(earlier: DocumentResult, facts: DocumentFacts) -> bool:
 
 
 def is_settled(page: PageResult) -> bool:
-    return not may_pass([page.status, *(reason.code for reason in page.reasons)])
+    return not retry_may_help([page.status, *(reason.code for reason in page.reasons)])
 
 
 def is_done(earlier: DocumentResult, settings: Settings, folder: Path) -> bool:
     """For a result that was read alike."""
-    all_settled = not may_pass([*earlier.summary.pages, *earlier.summary.reasons])
+    all_settled = not retry_may_help([*earlier.summary.pages, *earlier.summary.reasons])
     has_files = set(settings.formats) <= set(earlier.settings.formats) - set(earlier.export_errors)
     has_files = has_files and all((folder / name).exists() for name in earlier.files)
     is_whole = not earlier.error and not (folder / JOURNAL_FILE).exists()

@@ -7,15 +7,15 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+from devstack.simulation.s3 import Object
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
 from devstack.template import name_in
 from lambdas.stores.calls import Calls
 from pagefleet.config import parse_config
 from tests.faults.promise import file_of
 from tests.faults.test_batches import SETTINGS, put, settled, start
 from tests.faults.test_redo import CUT
-from tests.support.memory.s3 import Object
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
 
 CONFIG = parse_config(SETTINGS | {"webhooks": {"all": {"url": "http://127.0.0.1:1/all", "events": ["batch.finished"]}}})
 

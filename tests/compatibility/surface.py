@@ -9,11 +9,11 @@ import typer.main
 from pydantic import BaseModel, TypeAdapter
 
 import pagefleet
-from lambdas.api.openapi import openapi_text
-from lambdas.mistral.requests import OcrRequest
+from lambdas.functions.api.openapi import openapi_text
+from lambdas.functions.mistral.requests import OcrRequest
 from pagefleet.cli.app import app
 from pagefleet.config import Config
-from pagefleet.options import OptionArguments
+from pagefleet.schemas.options import OptionArguments
 
 PUBLISHED = ("openapi.json", "document.schema.json")
 _SPECIAL = ("__init__", "__enter__", "__exit__")

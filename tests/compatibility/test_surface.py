@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from devstack.samples.files import CHECKOUT
 from tests.compatibility.breaks import openapi_breaks, schema_breaks
 from tests.compatibility.surface import PUBLISHED, surface
-from tests.support.files import CHECKOUT
 
 NOW = surface()
 RELEASED = {name: json.loads((Path(__file__).parent / "released" / name).read_text()) for name in NOW}

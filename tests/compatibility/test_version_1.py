@@ -7,17 +7,17 @@ from pathlib import Path
 
 import jsonschema
 
-from lambdas import webhooks
+from devstack.harness.commands import pagefleet
+from devstack.samples.files import CHECKOUT
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
+from lambdas.functions import webhooks
 from lambdas.stores.calls import Calls
 from pagefleet import DocumentResult
 from tests.compatibility.stored import CONFIG, restore
 from tests.faults import promise
 from tests.faults.test_batches import settled, start
 from tests.faults.test_events import Receiver
-from tests.support.commands import pagefleet
-from tests.support.files import CHECKOUT
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
 
 V1 = Path(__file__).with_name("v1")
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from pagefleet.engines import doctr
+from devstack.samples.files import encode
 from pagefleet.errors import UsageError
-from tests.support.files import encode
+from pagefleet.ocr.engines import doctr
 
 
 def finds_what_is_dark(network):
@@ -37,7 +37,7 @@ def test_words_come_back_at_their_places_and_columns_stay_apart(untrained_doctr,
     print("The device:", reading.diagnostics["device"])
     assert reading.diagnostics["lines"] + reading.diagnostics["lines_unread"] == 8
 
-    monkeypatch.setattr("pagefleet.engines.line_reading._LEAST_SCORE", 0)
+    monkeypatch.setattr("pagefleet.ocr.engines.line_reading._LEAST_SCORE", 0)
     lines = [line for block in doctr.read_page(untrained_doctr, encode(image)).blocks for line in block.lines]
     found = [((x0 + x1) / 2, (y0 + y1) / 2) for line in lines for x0, y0, x1, y1 in line.words]
     assert len(found) == len(middles)

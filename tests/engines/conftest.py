@@ -3,13 +3,13 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from devstack.samples.files import encode, sheet
 from pagefleet.config import parse_config
-from pagefleet.engines.base import ServerTerms
-from pagefleet.engines.registry import ENGINES
-from pagefleet.options import Options
-from pagefleet.reader import open_reader
+from pagefleet.config.engines import ENGINES
+from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.reader import open_reader
+from pagefleet.schemas.options import Options
 from tests.served.conftest import pool, server  # noqa: F401
-from tests.support.files import encode, sheet
 
 LINES = ["The appeal is upheld and the order set aside.", "Costs of 1.250,00 follow the event."]
 PAGE = encode(sheet(*LINES))
@@ -32,15 +32,15 @@ def untrained_doctr(tmp_path_factory):
 
 @pytest.fixture
 def read(request, server, pool, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("pagefleet.engines.served.page._PAUSE_AFTER_ERROR", 0)
-    monkeypatch.setattr("pagefleet.engines.served.generation._PAUSES_AFTER_ERRORS", (0, 0))
+    monkeypatch.setattr("pagefleet.ocr.engines.served.page._PAUSE_AFTER_ERROR", 0)
+    monkeypatch.setattr("pagefleet.ocr.engines.served.generation._PAUSES_AFTER_ERRORS", (0, 0))
 
     @asynccontextmanager
     async def opened(engine):
         model = {"engine": engine} | ({"server": server.url} if ENGINES[engine].served else {})
         model |= {"weights": request.getfixturevalue("untrained_doctr")} if engine == "doctr" else {}
         config = parse_config({"models": {"m": model}})
-        async with open_reader(config.model_named("m"), pool, ServerTerms(time.time() + 60, 30)) as reader:
+        async with open_reader(config.model_named("m"), pool, ServerTimeouts(time.time() + 60, 30)) as reader:
             yield reader, config
 
     async def read(engine, page=PAGE, **options):

@@ -4,11 +4,11 @@ from chandra.output import parse_layout
 from chandra.prompts import PROMPT_MAPPING
 from PIL import Image
 
-from pagefleet.engines.chandra import dialect
-from pagefleet.markup import html_to_text
+from devstack.samples.files import A4, encode, sheet
+from devstack.simulation.vllm import div
+from pagefleet.ocr.engines.chandra import adapter
+from pagefleet.text.markup import html_to_text
 from tests.engines.conftest import LINES
-from tests.support.files import A4, encode, sheet
-from tests.support.vllm import div
 
 REPLY = "\n".join(
     [
@@ -22,7 +22,7 @@ REPLY = "\n".join(
 
 
 def test_our_blocks_are_those_of_chandras_own_parser():
-    ours = [block for block, _ in dialect().parse_page(REPLY, *A4).blocks]
+    ours = [block for block, _ in adapter().parse_page(REPLY, *A4).blocks]
     theirs = parse_layout(REPLY, Image.new("L", A4))
     assert [block.label for block in ours] == ["PageHeader", "SectionHeader", "Text", "Table", "Equation"]
     for one, other in zip(ours, theirs, strict=True):
@@ -32,13 +32,13 @@ def test_our_blocks_are_those_of_chandras_own_parser():
 
 @pytest.mark.parametrize("box", ["1 2 3", "a b c d", "900 0 100 50"])
 def test_a_bad_box_is_none_and_not_a_corner(box):
-    page = dialect().parse_page(div("Kept", box), *A4)
+    page = adapter().parse_page(div("Kept", box), *A4)
     assert (page.malformed, page.blocks[0][0].bbox, page.blocks[0][0].text) == (True, None, "Kept")
 
 
 @pytest.mark.parametrize("html", ['<img alt="A seal"/>', '<img alt="Seal"/><p>A seal</p>'])
 def test_a_pictures_description_is_not_the_pages_text(html):
-    ((block, _),) = dialect().parse_page(div(html, label="Image"), *A4).blocks
+    ((block, _),) = adapter().parse_page(div(html, label="Image"), *A4).blocks
     assert (block.label, block.text, block.description) == ("Picture", "", "A seal")
 
 

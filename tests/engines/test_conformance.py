@@ -6,18 +6,18 @@ from importlib import import_module
 import pytest
 from PIL import Image
 
+from devstack.samples.files import encode, full_page, sheet
+from devstack.samples.prose import prose
+from devstack.simulation.vllm import Refuse, Say
 from pagefleet import PageResult
-from pagefleet.engines.registry import ENGINES, EngineSpec
+from pagefleet.config.engines import ENGINES, EngineSpec
 from pagefleet.errors import UsageError
-from pagefleet.exports import FILE_NAMES
-from pagefleet.markup import html_to_text
+from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.text.markup import html_to_text
 from tests.engines.conftest import LINES, PAGE
 from tests.served.conftest import attempts, codes
-from tests.support.files import encode, full_page, sheet
-from tests.support.prose import prose
 from tests.support.replies import REPLIES
 from tests.support.results import exported, result_of
-from tests.support.vllm import Refuse, Say
 
 pytestmark = pytest.mark.anyio
 EVERY = pytest.mark.parametrize("engine", ENGINES)
@@ -112,9 +112,9 @@ def by_olmocr(reply):
 @pytest.mark.parametrize(("engine", "parse"), [("chandra", by_chandra), ("olmocr", by_olmocr)])
 @pytest.mark.parametrize("end", ["", " and the same again" * 9, " \n" * 9], ids=["cut", "loop", "spaces"])
 def test_a_broken_reply_has_the_words_that_its_makers_parser_finds(engine, parse, end):
-    dialect = import_module(f"pagefleet.engines.{engine}").dialect()
+    adapter = import_module(f"pagefleet.ocr.engines.{engine}").adapter()
     reply = REPLIES[engine](*LONG)[:400] + end
-    ours = " ".join(block.text for block, _ in dialect.parse_page(reply, 800, 600).blocks)
+    ours = " ".join(block.text for block, _ in adapter.parse_page(reply, 800, 600).blocks)
     assert ours.split() == parse(reply).split() != []
 
 

@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from pagefleet.engines.granite import dialect
-from pagefleet.engines.served.loops import find_loop
+from devstack.samples.files import A4, encode, sheet
+from devstack.samples.prose import prose
 from pagefleet.exports.markdown import block_markdown
+from pagefleet.ocr.engines.granite import adapter
+from pagefleet.ocr.engines.served.loops import find_loop
 from tests.engines.conftest import LINES
 from tests.served.conftest import attempts, codes
-from tests.support.files import A4, encode, sheet
-from tests.support.prose import prose
 from tests.support.replies import doctag, doctags
 
 # What the model, with its real weights, wrote for examples/scans/table.tif.
@@ -36,7 +36,7 @@ EVERY_KIND = doctags(
 
 
 def parse(reply, size=A4):
-    page = dialect().parse_page(reply, *size)
+    page = adapter().parse_page(reply, *size)
     return [block for block, _ in page.blocks], page.malformed
 
 
@@ -79,7 +79,7 @@ def test_our_blocks_are_those_of_the_makers_parser_on_the_whole_reply():
 def test_a_tables_cells_stay_in_their_columns(cells, html):
     (table,), malformed = parse(doctags(doctag("otsl", cells)))
     assert (table.html, malformed) == (f"<table><tr>{html}</tr></table>", False)
-    assert dialect().parse_page(doctags(doctag("otsl", cells)), *A4).doubts == []
+    assert adapter().parse_page(doctags(doctag("otsl", cells)), *A4).doubts == []
 
 
 @pytest.mark.anyio
@@ -101,7 +101,7 @@ async def test_a_table_whose_rows_do_not_line_up_is_flagged(read, server, cells)
 )
 def test_a_numbered_list_has_its_printed_numbers_or_is_flagged(items, markdown, warnings):
     reply = doctags(f"<ordered_list>{''.join(doctag('list_item', item) for item in items)}</ordered_list>")
-    page = dialect().parse_page(reply, *A4)
+    page = adapter().parse_page(reply, *A4)
     assert [(block.text, block_markdown(block)) for block, _ in page.blocks] == list(zip(items, markdown, strict=True))
     assert [reason.code for reason in page.doubts] == warnings
 

@@ -6,20 +6,20 @@ from olmocr.prompts import PageResponse, build_no_anchoring_v4_yaml_prompt
 from olmocr.train.front_matter import FrontMatterParser
 from PIL import Image
 
-from pagefleet.engines.olmocr import dialect
-from pagefleet.engines.served.loops import find_loop
-from pagefleet.engines.served.page import Outcome
+from devstack.samples.files import difference
+from devstack.samples.prose import prose
+from pagefleet.ocr.engines.olmocr import adapter
+from pagefleet.ocr.engines.served.loops import find_loop
+from pagefleet.ocr.engines.served.page import Outcome
 from tests.engines.conftest import LINES
 from tests.served.conftest import attempts, codes
-from tests.support.files import difference
-from tests.support.prose import prose
 from tests.support.replies import REPLIES, front_matter
 
 GOOD = front_matter()
 
 
 def blocks(body):
-    return [block for block, _ in dialect().parse_page(GOOD + body, 1, 1).blocks]
+    return [block for block, _ in adapter().parse_page(GOOD + body, 1, 1).blocks]
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def blocks(body):
     ],
 )
 def test_front_matter_is_taken_as_olmocrs_own_parser_takes_it(reply):
-    ours, parser = dialect().parse_page(reply, 1, 1), FrontMatterParser(PageResponse)
+    ours, parser = adapter().parse_page(reply, 1, 1), FrontMatterParser(PageResponse)
     fields, text = parser._extract_front_matter_and_text(reply)
     assert " ".join(block.text for block, _ in ours.blocks) == text
     try:
@@ -69,7 +69,7 @@ def test_markdown_becomes_blocks_with_no_box_and_no_word_lost(body, label, text)
 
 
 def test_a_table_that_is_left_open_is_malformed():
-    assert [dialect().parse_page(f"{GOOD}<table><tr><td>1{end}", 1, 1).malformed for end in ("", "</table>")] == [
+    assert [adapter().parse_page(f"{GOOD}<table><tr><td>1{end}", 1, 1).malformed for end in ("", "</table>")] == [
         True,
         False,
     ]
@@ -83,7 +83,7 @@ def test_a_whole_retry_with_less_than_a_cut_reply_had_is_not_trusted():
 
 
 def test_a_reply_cut_inside_its_front_matter_has_no_text():
-    assert all(not dialect().parse_page(GOOD[:end], 1, 1).blocks for end in range(3, len(GOOD)))
+    assert all(not adapter().parse_page(GOOD[:end], 1, 1).blocks for end in range(3, len(GOOD)))
 
 
 def test_a_less_than_sign_is_no_loop():

@@ -5,7 +5,7 @@ from mdit_py_plugins.footnote import footnote_plugin
 
 from pagefleet import Block
 from pagefleet.exports.markdown import page_markdown
-from pagefleet.markup import html_to_text
+from pagefleet.text.markup import html_to_text
 from tests.support.results import block, page_of
 
 VIEWER = MarkdownIt().enable("table").use(dollarmath_plugin).use(footnote_plugin)

@@ -1,9 +1,9 @@
 import pytest
 
+from devstack.harness.browser import CHROMIUM, browser_page
+from devstack.samples.files import pdf, sheet
 from pagefleet import Reason
 from pagefleet.exports.review import scans
-from tests.support.browser import CHROMIUM, browser_page
-from tests.support.files import pdf, sheet
 from tests.support.results import block, exported, page_of, result_of
 
 HOSTILE = (

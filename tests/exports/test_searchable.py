@@ -13,13 +13,13 @@ from fontTools.ttLib import TTFont
 from pikepdf import Dictionary, Name
 from PIL import Image, ImageDraw, ImageFont
 
+from devstack.samples.files import difference, edit_pdf, encode, encrypted, pdf, sheet
 from pagefleet import TextLine
 from pagefleet.documents.render import render
-from pagefleet.engines.base import Reading
-from pagefleet.engines.paddle import read_page
-from pagefleet.verdict import judge
+from pagefleet.ocr.engines.base import Reading
+from pagefleet.ocr.engines.paddle import read_page
+from pagefleet.ocr.verdict import judge
 from tests.support import blank_font
-from tests.support.files import difference, edit_pdf, encode, encrypted, pdf, sheet
 from tests.support.results import block, exported, page_of, result_of
 
 LINES = [

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from lambdas.stores.job import Job
+from devstack.samples.files import encode, encrypted, pdf
+from devstack.simulation.workers import text_of
+from lambdas.model.job import Job
 from pagefleet.config import Limits, parse_config
 from pagefleet.documents import open_document
-from tests.support.files import encode, encrypted, pdf
-from tests.support.scripted_workers import text_of
 
 CONFIG = parse_config({"models": {"ocr": {"engine": "surya", "fleet": {"max_workers": 3, "pages_per_worker": 4}}}})
 PASSWORD = "open sesame"

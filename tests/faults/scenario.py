@@ -11,11 +11,11 @@ from uuid import UUID
 import httpx
 
 from devstack.runpod.platform import RECORDED
+from devstack.simulation.faults import Faults
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
 from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
-from tests.support.memory.faults import Faults
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
 
 FATES = ("lost", "lost after its result", "twice", "fails", "times out", "no result", "kills", "garbage", "expired")
 BLAMED_FATES = ("lost", "fails", "times out", "no result", "kills", "garbage")

@@ -6,14 +6,14 @@ import json
 
 import pytest
 
-from lambdas.batches import feeding, reporting
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
+from lambdas.pipeline.batches import feeding, reporting
 from pagefleet.config import parse_config
 from tests.faults import promise
 from tests.faults.promise import file_of
 from tests.faults.test_deaths import OneDeath, insistently
 from tests.faults.test_redo import CUT
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
 
 FLEET = {"max_workers": 3, "pages_per_worker": 4, "usd_per_hour": 3.6}
 SETTINGS = {"models": {"ocr": {"engine": "surya", "fleet": FLEET}}, "allowed_sources": ["s3://scans/"]}
@@ -107,7 +107,7 @@ def test_a_batch_never_reads_our_own_outputs():
 
 
 def test_a_dry_run_wakes_no_gpu_and_its_error_covers_the_truth(world, monkeypatch):
-    monkeypatch.setattr("lambdas.batches.listing.SAMPLE_SIZE", 30)
+    monkeypatch.setattr("lambdas.pipeline.batches.listing.SAMPLE_SIZE", 30)
     put(
         world,
         {f"{number}.tif": file_of(1 + number % 5).content for number in range(100)} | {"empty": b"", "cold": b"x"},
@@ -221,7 +221,7 @@ def test_a_result_that_another_batch_has_replaced_is_not_unchanged(world):
 
 
 def test_a_dry_run_samples_only_the_files_that_would_be_read(world, monkeypatch):
-    monkeypatch.setattr("lambdas.batches.listing.SAMPLE_SIZE", 2)
+    monkeypatch.setattr("lambdas.pipeline.batches.listing.SAMPLE_SIZE", 2)
     put(world, rulings(12, pages=1))
     settled(world, start(world))
     put(world, {"new.tif": file_of(9, 77).content})

@@ -5,11 +5,11 @@ from contextlib import suppress
 import httpx
 import pytest
 
+from devstack.simulation.faults import Faults
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
 from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
-from tests.support.memory.faults import Faults
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
 
 
 class OneDeath(Faults):

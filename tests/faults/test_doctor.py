@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
 from pagefleet.cli import doctor
 from pagefleet.client import transport
 from pagefleet.client.operator import Operator
 from pagefleet.config import parse_config
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
 
 
 @pytest.fixture

@@ -6,14 +6,14 @@ import pytest
 from botocore.exceptions import ClientError
 
 from devstack.runpod.limits import RateLimit
-from lambdas import split
-from lambdas.readings import LARGEST_READING
+from devstack.simulation.stack import open_memory_world
+from lambdas.functions import split
+from lambdas.pipeline.readings import LARGEST_READING
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.jobs import Jobs
 from lambdas.stores.queues import Queues
 from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
-from tests.support.memory.stack import open_memory_world
 
 
 @pytest.fixture

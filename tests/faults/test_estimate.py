@@ -3,9 +3,9 @@
 import pytest
 
 from benchmarks.aws_meter import metering
+from devstack.simulation.stack import open_memory_world
 from pagefleet.config import parse_config
 from tests.faults.promise import file_of
-from tests.support.memory.stack import open_memory_world
 
 EVENTS = "S3's events, with later expiries"
 

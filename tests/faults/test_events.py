@@ -8,15 +8,15 @@ import httpx
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from lambdas import webhooks
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
+from lambdas.functions import webhooks
 from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
 from tests.faults import promise
 from tests.faults.test_batches import SETTINGS, put, rulings, settled, start
 from tests.faults.test_deaths import OneDeath
 from tests.faults.test_redo import CUT
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
 
 HOOKS = {
     "all": {"url": "http://127.0.0.1:1/all"},

@@ -2,14 +2,14 @@
 
 import pytest
 
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
 from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
 from tests.faults import promise
 from tests.faults.promise import file_of
 from tests.faults.test_deaths import OneDeath
 from tests.faults.test_redo import CUT, ONCE, finished
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
 
 MODELS = {"surya": {"engine": "surya", "fallback": "chandra"}, "chandra": {"engine": "chandra", "fallback": "olmocr"}}
 CONFIG = parse_config({"models": MODELS, "max_wait": 7200})

@@ -6,10 +6,10 @@ import pytest
 
 from devstack.runpod.platform import Delays
 from devstack.runpod.settings import EndpointSettings
+from devstack.simulation.stack import open_memory_world
 from infra.endpoint_settings import endpoint_settings
 from tests.faults.promise import CONFIG, file_of
 from tests.faults.test_endings import send
-from tests.support.memory.stack import open_memory_world
 
 
 @pytest.fixture

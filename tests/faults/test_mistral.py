@@ -7,7 +7,9 @@ from types import SimpleNamespace
 import pytest
 from aws_lambda_powertools.event_handler.api_gateway import BaseRouter
 
-from lambdas.mistral import replies, waiting
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
+from lambdas.functions.mistral import replies, waiting
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.calls import Calls, Waiter
 from pagefleet.config import parse_config
@@ -16,9 +18,7 @@ from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
 from tests.faults.test_fallback import MODELS
 from tests.faults.test_redo import CUT
-from tests.support.memory.stack import open_memory_world
 from tests.support.results import block
-from tests.support.scripted_workers import Workers
 
 FAILED = {"status": "failed", "text": "", "reasons": [{"code": "corrupt_file", "message": "It cannot be drawn."}]}
 

@@ -11,10 +11,10 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 from werkzeug.wrappers import Request
 
-from lambdas.api import app
+from devstack.samples.files import CHECKOUT
+from devstack.simulation.stack import open_memory_world
+from lambdas.functions.api import app
 from tests.faults.promise import CONFIG, file_of
-from tests.support.files import CHECKOUT
-from tests.support.memory.stack import open_memory_world
 
 DOCUMENT = json.loads((CHECKOUT / "docs/openapi.json").read_text())
 ROUTES = [(path, method) for path, methods in DOCUMENT["paths"].items() for method in methods]

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
 from pagefleet.config import parse_config
 from tests.faults import promise
 from tests.faults.promise import file_of
 from tests.faults.test_deaths import OneDeath, insistently
-from tests.support.memory.stack import open_memory_world
 from tests.support.results import block
-from tests.support.scripted_workers import Workers
 
 CONFIG = parse_config({"models": {"ocr": {"engine": "surya"}, "other": {"engine": "paddle"}}})
 CUT = {"status": "truncated", "text": "Text", "reasons": [{"code": "cut_off", "message": "Cut."}]}

@@ -2,15 +2,15 @@
 
 import pytest
 
+from devstack.samples.files import typed
+from devstack.samples.prose import prose
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
 from lambdas.stores.api_keys import ApiKeys
 from pagefleet.config import parse_config
 from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
 from tests.faults.test_batches import FLEET, billed
-from tests.support.files import typed
-from tests.support.memory.stack import open_memory_world
-from tests.support.prose import prose
-from tests.support.scripted_workers import Workers
 
 
 def world_with(fleet, workers, **general):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from lambdas import publishing
+from lambdas.pipeline.assemble import publish as publishing
+from lambdas.pipeline.sweep.jobs import JobChecks
 from lambdas.stores.table import Table
-from lambdas.sweep.jobs import JobChecks
 from tests.faults import scenario
 
 

@@ -7,13 +7,14 @@ import pikepdf
 import pytest
 from PIL import Image
 
-from lambdas import exporting, split
+from devstack.samples.files import edit_pdf, encode, pdf, sheet
+from devstack.simulation.stack import open_memory_world
+from lambdas.functions import split
+from lambdas.pipeline.assemble import export as exporting
 from pagefleet.config import parse_config
 from pagefleet.documents.guarded import GuardedDocument
-from pagefleet.exports import FILE_NAMES
+from pagefleet.schemas.formats import FILE_NAMES
 from tests.faults.promise import file_of
-from tests.support.files import edit_pdf, encode, pdf, sheet
-from tests.support.memory.stack import open_memory_world
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to a cap on memory")
 CONFIG = parse_config(

@@ -4,12 +4,12 @@ from contextlib import ExitStack
 import pytest
 
 from devstack.aws.custom_resources import send_event
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.world import open_world
 from devstack.stack import for_loopback
 from infra.endpoint_settings import endpoint_settings
+from pagefleet.cloud.names import ENDPOINT_TYPE
 from pagefleet.config import parse_config
-from pagefleet.deployment import ENDPOINT_TYPE
-from tests.support.memory.stack import open_memory_world
-from tests.support.world import open_world
 
 
 def config_with(engine="surya", ctx=None, **fleet):
@@ -21,7 +21,7 @@ def deploy(world, config, image="checkout"):
     """What CloudFormation does when only a model's settings change. It spares a synthesis for each case."""
     (name,) = world.stack.template.of_type(ENDPOINT_TYPE)
     settings = {"Settings": json.dumps(endpoint_settings(config, "ocr", image))}
-    assert send_event(world.function("endpoints"), "Update", name, settings)["Status"] == "SUCCESS"
+    assert send_event(world.function("runpod_endpoint"), "Update", name, settings)["Status"] == "SUCCESS"
     for function in ("api", "split", "dispatch", "collect", "assemble", "sweep"):
         world.function(function).restart(PAGEFLEET_CONFIG=for_loopback(config).model_dump_json(exclude_unset=True))
 

@@ -8,13 +8,13 @@ import httpx
 import pytest
 
 from devstack.runpod.platform import Delays
-from lambdas import webhooks
+from devstack.samples.files import pdf
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers
+from devstack.simulation.world import SLIP
+from lambdas.functions import webhooks
 from pagefleet.config import parse_config
 from tests.support.cloudwatch import CloudWatch, calculate, is_in_alarm
-from tests.support.files import pdf
-from tests.support.memory.stack import open_memory_world
-from tests.support.scripted_workers import Workers
-from tests.support.world import SLIP
 
 MINUTE, HOUR = 60, 3600
 LOOPED = {"model_attempts": [{"fault": "loop"}]}

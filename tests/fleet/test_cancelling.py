@@ -6,7 +6,7 @@ import pytest
 
 from devstack.runpod.limits import RateLimit
 from devstack.runpod.platform import Delays
-from lambdas import dispatch
+from lambdas.functions import dispatch
 from lambdas.stores.queues import Queues
 
 

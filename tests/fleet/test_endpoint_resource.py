@@ -7,11 +7,11 @@ import stamina
 
 from devstack.aws.custom_resources import send_event
 from devstack.runpod.settings import EndpointSettings
+from devstack.simulation.world import open_world
 from infra.endpoint_settings import endpoint_settings
-from pagefleet.runpod_api import Management, RunpodError
-from pagefleet.tasks import CACHE_VARIABLE
+from pagefleet.cloud.runpod import Management, RunpodError
+from pagefleet.schemas.worker import CACHE_VARIABLE
 from tests.fleet.conftest import config_with
-from tests.support.world import open_world
 
 ECR_IMAGE = "123456789012.dkr.ecr.eu-central-1.amazonaws.com/pagefleet/prod:surya-1"
 
@@ -29,7 +29,7 @@ def event(world):
 
     def event(kind, name="Endpoint", image="registry.test/worker:1", **settings):
         properties = {"Settings": json.dumps(endpoint_settings(config_with(**settings), "ocr", image))}
-        answer = send_event(world.function("endpoints"), kind, name, properties)
+        answer = send_event(world.function("runpod_endpoint"), kind, name, properties)
         assert world.runpod.key not in json.dumps(answer)
         return answer
 

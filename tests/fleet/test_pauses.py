@@ -2,8 +2,8 @@
 
 import pytest
 
+from devstack.harness.commands import pagefleet
 from tests.fleet.conftest import metrics
-from tests.support.commands import pagefleet
 
 
 def is_paused(world):

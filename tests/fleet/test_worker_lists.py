@@ -5,11 +5,11 @@ from datetime import datetime
 
 import pytest
 
-from lambdas.scaling.pausing import Outcomes, review_pause
+from lambdas.scaling.circuit_breaker import Outcomes, review_pause
+from lambdas.scaling.controller import ScalingController
 from lambdas.scaling.state import FleetState
-from lambdas.scaling.steering import Steering
+from pagefleet.cloud.runpod import ListedWorker
 from pagefleet.config import FleetConfig
-from pagefleet.runpod_api import ListedWorker
 
 FLEET = FleetConfig(max_workers=10, pages_per_worker=16)
 FIRST_BOOT = {
@@ -38,7 +38,7 @@ class Replay:
     def reports(self):
         return []
 
-    def set_ceiling(self, workers):
+    def set_worker_limit(self, workers):
         pass
 
     def save(self, state):
@@ -50,7 +50,7 @@ class Replay:
         self.listed = [ListedWorker(id=name, status=status, startedAt=moment(start)) for name, status, start in rows]
         now = moment(at).timestamp()
         self.state.busy_since = self.state.busy_since or now
-        Steering(FLEET, self.state, self, 1, pages, lambda: now).steer(pages)
+        ScalingController(FLEET, self.state, self, 1, pages, lambda: now).steer(pages)
         failed = self.state.failed_boots
         review_pause(self.state, Outcomes(), now)
         return failed

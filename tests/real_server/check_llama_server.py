@@ -8,16 +8,16 @@ from contextlib import asynccontextmanager
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+from devstack.harness.commands import free_port
+from devstack.samples.files import CHECKOUT, encode
+from devstack.samples.prose import prose
 from pagefleet.config import parse_config
-from pagefleet.engines.base import ServerTerms
-from pagefleet.engines.served.engine import open_served
-from pagefleet.options import Options
-from pagefleet.pool import ProcessPool
-from pagefleet.reader import PageReader
+from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.engines.served.engine import open_served
+from pagefleet.ocr.pool import ProcessPool
+from pagefleet.ocr.reader import PageReader
+from pagefleet.schemas.options import Options
 from tests.real_server import granite
-from tests.support.commands import free_port
-from tests.support.files import CHECKOUT, encode
-from tests.support.prose import prose
 
 pytestmark = pytest.mark.anyio
 FOLDER = CHECKOUT / ".devstack/real-server"
@@ -45,7 +45,7 @@ ILLEGIBLE = tile(textwrap.wrap(prose(5000), 150), 6, 10)  # The model makes up w
 
 
 @asynccontextmanager
-async def llama_server(window, tmp_path, dialect):
+async def llama_server(window, tmp_path, adapter):
     port = free_port()
     command = [FOLDER / "llama/bin/llama-server", "-m", FOLDER / "model.gguf", "--mmproj", FOLDER / "projector.gguf"]
     command += (
@@ -56,10 +56,10 @@ async def llama_server(window, tmp_path, dialect):
     )
     with (tmp_path / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:  # noqa: ASYNC220
         try:
-            terms = ServerTerms(time.time() + 120, 30)
+            timeouts = ServerTimeouts(time.time() + 120, 30)
             async with (
                 ProcessPool(1) as pool,
-                open_served(dialect, config.model_named("granite"), pool, terms) as engine,
+                open_served(adapter, config.model_named("granite"), pool, timeouts) as engine,
             ):
 
                 async def read(page_file, **options):
@@ -78,7 +78,7 @@ async def llama_server(window, tmp_path, dialect):
 
 
 async def test_the_window_is_learnt_and_pieces_equal_the_uncut_reply(tmp_path):
-    async with llama_server(4096, tmp_path, granite.dialect()) as read:
+    async with llama_server(4096, tmp_path, granite.adapter()) as read:
         whole = await read(CLEAR)
         print(whole.blocks[0].html)
         assert (whole.status, whole.diagnostics["context_tokens"]) == ("ok", 4096)
@@ -94,7 +94,7 @@ async def test_the_window_is_learnt_and_pieces_equal_the_uncut_reply(tmp_path):
 
 async def test_a_full_window_is_told_from_a_cap(tmp_path):
     # The estimate is far too low, so that it is the server that ends the reply, as it would at a cap.
-    async with llama_server(256, tmp_path, granite.dialect(estimated_prompt_tokens=1)) as read:
+    async with llama_server(256, tmp_path, granite.adapter(estimated_prompt_tokens=1)) as read:
         page = await read(CLEAR, max_tokens=200)
     first, second, *_ = attempts = page.diagnostics["model_attempts"]
     assert (first["finish_reason"], first["prompt_tokens"] + first["tokens"]) == ("length", 256)
@@ -103,7 +103,7 @@ async def test_a_full_window_is_told_from_a_cap(tmp_path):
 
 
 async def test_a_real_loop_is_stopped_and_told_from_a_cap(tmp_path):
-    async with llama_server(4096, tmp_path, granite.dialect()) as read:
+    async with llama_server(4096, tmp_path, granite.adapter()) as read:
         page = await read(ILLEGIBLE, max_tokens=3000)
     (attempt,) = page.diagnostics["model_attempts"]
     assert (page.reasons[0].code, attempt["finish_reason"], page.diagnostics["truncated"]) == ("loop", "loop", False)

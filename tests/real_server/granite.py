@@ -1,9 +1,9 @@
-"""granite-docling as a dialect of the shared client. Only these checks use it."""
+"""granite-docling as a adapter of the shared client. Only these checks use it."""
 
 import re
 
-from pagefleet.engines.served.dialect import Dialect, ParsedPage, Prompt, Sampling
-from pagefleet.results import Block
+from pagefleet.ocr.engines.served.adapter import ModelAdapter, ParsedPage, Prompt, Sampling
+from pagefleet.schemas.results import Block
 
 NAME = "granite-docling"
 
@@ -19,8 +19,8 @@ def parse_page(reply, _width, _height):
     return ParsedPage([(block, slice(0, len(reply)))], recognised="<loc_" in reply)
 
 
-def dialect(estimated_prompt_tokens=160):
-    return Dialect(
+def adapter(estimated_prompt_tokens=160):
+    return ModelAdapter(
         dpi=150,
         fit=fit,
         image_tokens=lambda *_: estimated_prompt_tokens,

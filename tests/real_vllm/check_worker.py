@@ -11,16 +11,16 @@ import sys
 import psutil
 import pytest
 
+from devstack.harness.commands import eventually
+from devstack.harness.worker import one_worker
+from devstack.samples.files import CHECKOUT, encode, sheet
 from handler.image.checks import check_vllm
 from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
-from pagefleet.tasks import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
+from pagefleet.schemas.worker import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
 from tests.real_vllm.programs import BLOCK_TEXT, BOOT_SECONDS, ENVIRONMENT, PATH, process_in
 from tests.served.conftest import attempts, codes
-from tests.support.commands import eventually
-from tests.support.files import CHECKOUT, encode, sheet
 from tests.support.vllm_contract import CTX, HEADING, PAGE_REPLY, PARAGRAPHS
-from tests.support.worker import one_worker
 
 LINE = "The appeal is upheld and the order set aside"
 PAGE = encode(sheet(LINE, LINE, LINE))

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import httpx
 
+from devstack.harness.commands import eventually, free_port
+from devstack.samples.files import CHECKOUT
 from handler.vllm_command import serve_arguments, serve_environment
-from pagefleet.engines import granite, surya
-from tests.support.commands import eventually, free_port
-from tests.support.files import CHECKOUT
+from pagefleet.ocr.engines import granite, surya
 from tests.support.vllm_contract import DOCTAGS_REPLY, PAGE_REPLY
 
 ENVIRONMENT = CHECKOUT / ".venv/vllm"
@@ -28,12 +28,12 @@ BLOCK_TEXT = "Lu à part, après la mise en page."
 
 
 def build_checkpoint(folder, page_reply=PAGE_REPLY):
-    dialect = surya.dialect()
+    adapter = surya.adapter()
     replies = {
-        dialect.page_prompt.text: page_reply,
-        dialect.block_mode.layout_prompt.text: json.dumps(LAYOUT),
-        dialect.block_mode.block_prompt.text: f"<p>{BLOCK_TEXT}</p>",
-        granite.dialect().page_prompt.text: DOCTAGS_REPLY,
+        adapter.page_prompt.text: page_reply,
+        adapter.block_mode.layout_prompt.text: json.dumps(LAYOUT),
+        adapter.block_mode.block_prompt.text: f"<p>{BLOCK_TEXT}</p>",
+        granite.adapter().page_prompt.text: DOCTAGS_REPLY,
     }
     command = [ENVIRONMENT / "bin/python", Path(__file__).with_name("tiny_checkpoint.py"), folder]
     subprocess.run(command, input=json.dumps(replies), text=True, check=True, timeout=600)

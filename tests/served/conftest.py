@@ -3,13 +3,13 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from devstack.samples.files import encode, sheet
+from devstack.simulation.vllm import FakeVllm
 from pagefleet.config import parse_config
-from pagefleet.engines.base import ServerTerms
-from pagefleet.options import Options
-from pagefleet.pool import ProcessPool
-from pagefleet.reader import open_reader
-from tests.support.files import encode, sheet
-from tests.support.vllm import FakeVllm
+from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.pool import ProcessPool
+from pagefleet.ocr.reader import open_reader
+from pagefleet.schemas.options import Options
 
 LINE = "The appeal is upheld and the order set aside"
 PAGE = encode(sheet(LINE, LINE))
@@ -35,7 +35,7 @@ def attached(server, pool):
     async def attached(away_seconds=30, **model):
         config = parse_config({"models": {"surya": {"engine": "surya", "server": server.url, **model}}})
         async with open_reader(
-            config.model_named("surya"), pool, ServerTerms(time.time() + 60, away_seconds)
+            config.model_named("surya"), pool, ServerTimeouts(time.time() + 60, away_seconds)
         ) as reader:
             yield lambda page=PAGE, **options: reader.read(page, 1, config.settings_for(Options(**options)))
 

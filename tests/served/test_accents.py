@@ -2,9 +2,9 @@
 
 import pytest
 
-from pagefleet.engines.served.accents import Vocabulary, as_misdecoded
+from devstack.simulation.vllm import div, write_vocabulary
+from pagefleet.ocr.engines.served.accents import Vocabulary, as_misdecoded
 from tests.served.conftest import codes
-from tests.support.vllm import div, write_vocabulary
 
 pytestmark = pytest.mark.anyio
 TEXT = "La città è già «là», CAFÉ» § 3 – Čačak, Łódź, doğru, più"

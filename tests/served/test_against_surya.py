@@ -7,11 +7,11 @@ import sys
 import pytest
 from PIL import Image
 
-from pagefleet.engines import surya as engine
+from devstack.simulation.vllm import div
 from pagefleet.errors import UsageError
+from pagefleet.ocr.engines import surya as engine
 from tests.served.conftest import PAGE
 from tests.served.test_budgets import by_kind
-from tests.support.vllm import div
 
 pytestmark = pytest.mark.anyio
 BLOCKS = [
@@ -75,8 +75,8 @@ def test_the_image_is_fitted_as_surya_fits_it():
 
 
 def test_a_surya_that_lacks_a_part_is_named(monkeypatch):
-    engine.dialect()
+    engine.adapter()
     monkeypatch.delattr(sys.modules["surya.inference.parsers"], "parse_layout")
     engine._surya.cache_clear()
     with pytest.raises(UsageError, match=r"lacks surya\.inference\.parsers\.parse_layout"):
-        engine.dialect()
+        engine.adapter()

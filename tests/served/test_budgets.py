@@ -6,11 +6,11 @@ import math
 
 import pytest
 
-from pagefleet.markup import html_to_text
+from devstack.samples.files import encode, sheet
+from devstack.samples.prose import page_reply, prose
+from devstack.simulation.vllm import Say, div
+from pagefleet.text.markup import html_to_text
 from tests.served.conftest import LINE, attempts, codes
-from tests.support.files import encode, sheet
-from tests.support.prose import page_reply, prose
-from tests.support.vllm import Say, div
 
 pytestmark = pytest.mark.anyio
 REPLY = page_reply(1500)
@@ -63,13 +63,13 @@ async def test_what_stays_cut_off_is_truncated_and_says_what_to_raise(server, re
 
 
 def test_a_reply_cut_at_any_character_leaks_no_markup_and_loses_no_text():
-    from pagefleet.engines.surya import dialect
+    from pagefleet.ocr.engines.surya import adapter
 
     reply = (
         div("<p>14.400,00 euro</p>") + "\n" + div("<div><table><tr><td>annui</td></tr></table></div>", label="Table")
     )
     for end in range(len(reply) + 1):
-        text = "".join(block.text for block, _ in dialect().parse_page(reply[:end], 100, 100).blocks)
+        text = "".join(block.text for block, _ in adapter().parse_page(reply[:end], 100, 100).blocks)
         assert "14.400,00 euroannui".startswith(text)
         assert len(text) >= min(14, end - reply.index("14.")) - 1
 

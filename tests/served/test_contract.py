@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.vllm import FakeVllm, Say
+from devstack.simulation.vllm import FakeVllm, Say
 from tests.support.vllm_contract import CTX, DOCTAGS_REPLY, PAGE_REPLY, VllmContract
 
 

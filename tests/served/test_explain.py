@@ -1,9 +1,9 @@
 """`pagefleet ocr --server`, and `pagefleet explain` on what it wrote."""
 
+from devstack.harness.commands import pagefleet
+from devstack.samples.prose import prose
 from tests.served.conftest import PAGE
 from tests.served.test_budgets import REPLY, by_kind
-from tests.support.commands import pagefleet
-from tests.support.prose import prose
 
 
 def test_a_page_cut_by_its_cap(server, tmp_path):

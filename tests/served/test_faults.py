@@ -10,12 +10,12 @@ import pytest
 from aiohttp import web
 from PIL import Image, ImageOps
 
+from devstack.samples.files import encode, sheet
+from devstack.samples.prose import page_reply
+from devstack.simulation.vllm import Refuse, Say, div
 from pagefleet.errors import ServerDeadError, ServerError
 from tests.served.conftest import LINE, attempts, codes
 from tests.served.test_budgets import REPLY, by_kind
-from tests.support.files import encode, sheet
-from tests.support.prose import page_reply
-from tests.support.vllm import Refuse, Say, div
 
 pytestmark = pytest.mark.anyio
 FIRST_LINE, SECOND_LINE = "90 95 900 165", "90 195 900 265"
@@ -146,7 +146,7 @@ async def test_a_server_that_stays_away_is_not_called_dead_and_the_page_is_not_b
         return web.Response(status=503, text="Loading model" if health == "loading" else None)
 
     async with attached(away_seconds=1) as read:
-        monkeypatch.setattr("pagefleet.engines.served.server._PROBE_SECONDS", 0.3)
+        monkeypatch.setattr("pagefleet.ocr.engines.served.server._PROBE_SECONDS", 0.3)
         server.script, server.routes = lambda seen: Refuse(503), {"/health": probe, "/v1/models": probe}
         with pytest.raises(ServerError) as failure:
             await read()

@@ -6,11 +6,11 @@ import signal
 import psutil
 import pytest
 
+from devstack.harness.commands import eventually, pagefleet, result_in, running
+from devstack.samples.files import pdf, sheet
+from devstack.samples.prose import prose
+from devstack.simulation.vllm import MODEL, Say, div
 from pagefleet.cli.exits import PAGES_ARE_KEPT
-from tests.support.commands import eventually, pagefleet, result_in, running
-from tests.support.files import pdf, sheet
-from tests.support.prose import prose
-from tests.support.vllm import MODEL, Say, div
 
 SHORT, LONG = div("<p>A short page.</p>"), div(f"<p>{prose(400)}</p>")
 CUT = ["--max-tokens", "200", "--max-continuations", "0"]

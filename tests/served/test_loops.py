@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from pagefleet.engines.served.loops import find_loop
+from devstack.samples.prose import page_reply, prose
+from devstack.simulation.vllm import Say, div
+from pagefleet.ocr.engines.served.loops import find_loop
 from tests.served.conftest import attempts, codes
 from tests.served.test_budgets import REPLY, by_kind
-from tests.support.prose import page_reply, prose
-from tests.support.vllm import Say, div
 
 pytestmark = pytest.mark.anyio
 START = page_reply(1200, "start")

@@ -6,12 +6,12 @@ import pytest
 from werkzeug.wrappers import Response
 
 from devstack.aws.credentials import aws_client
+from devstack.harness.commands import eventually
 from devstack.loopback import LoopbackServer
+from devstack.simulation.vllm import FakeVllm
 from devstack.stack import run_stack
 from pagefleet.config import parse_config
-from pagefleet.jobs import UNFINISHED
-from tests.support.commands import eventually
-from tests.support.vllm import FakeVllm
+from pagefleet.schemas.jobs import UNFINISHED
 
 SERVED_WINDOW = 16_000
 

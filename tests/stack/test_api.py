@@ -3,9 +3,9 @@
 import httpx
 import pytest
 
+from devstack.harness.commands import pagefleet
+from devstack.samples.files import SCANS, encode, sheet
 from lambdas.stores.api_keys import ApiKeys
-from tests.support.commands import pagefleet
-from tests.support.files import SCANS, encode, sheet
 
 BLANK = encode(sheet())
 

@@ -38,7 +38,7 @@ def test_an_upload_form_holds_its_key_and_size(bucket):
 
 def test_a_function_is_held_to_its_role(stack, bucket):
     functions = stack.template.of_type("AWS::Lambda::Function").values()
-    role = next(name_in(one["Role"]) for one in functions if one["Handler"] == "lambdas.split.handler")
+    role = next(name_in(one["Role"]) for one in functions if one["Handler"] == "lambdas.functions.split.handler")
     with pytest.raises(ClientError, match="AccessDenied"):
         aws_client("s3", stack.aws_url, role).put_object(Bucket=bucket.name, Key="results/a", Body=b"")
     assert "s3:PutObject" in stack.gate.denied.pop()

@@ -4,8 +4,8 @@ import csv
 
 import httpx
 
-from tests.support.commands import pagefleet
-from tests.support.files import encode, pdf, sheet
+from devstack.harness.commands import pagefleet
+from devstack.samples.files import encode, pdf, sheet
 
 
 def test_a_prefix_is_estimated_read_reported_and_not_read_twice(stack, api, bucket, tmp_path):

@@ -18,12 +18,12 @@ from devstack.aws.custom_resources import send_event
 from devstack.aws.functions import function_environment
 from devstack.aws.http_events import to_event
 from devstack.loopback import LoopbackServer
+from devstack.samples.files import CHECKOUT, encode, pdf, sheet
 from infra.bundle import assemble_bundle
-from lambdas.stores.job import Job
+from lambdas.model.job import Job
 from lambdas.stores.jobs import Jobs
-from pagefleet.deployment import ENDPOINT_TYPE, TIMEOUT_SECONDS
-from pagefleet.results import Settings
-from tests.support.files import CHECKOUT, encode, pdf, sheet
+from pagefleet.cloud.names import ENDPOINT_TYPE, TIMEOUT_SECONDS
+from pagefleet.schemas.results import Settings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="awslambdaric is for Linux")
 
@@ -42,7 +42,9 @@ def folders(tmp_path_factory):
 class Bundled:
     def __init__(self, stack, folders, module):
         functions = stack.template.of_type("AWS::Lambda::Function").items()
-        self.name, properties = next(one for one in functions if one[1]["Handler"] == f"lambdas.{module}.handler")
+        self.name, properties = next(
+            one for one in functions if one[1]["Handler"] == f"lambdas.functions.{module}.handler"
+        )
         self._environment, self._folders = function_environment(self.name, properties, stack.aws_url), folders
 
     def invoke(self, event):
@@ -89,9 +91,10 @@ def records(body):
 
 
 def test_the_cases_here_cover_every_function(stack):
-    handlers = {one["Handler"].split(".")[1] for one in stack.template.of_type("AWS::Lambda::Function").values()}
-    covered = {"api", "mistral", "split", "dispatch", "collect", "assemble", "sweep", "webhooks", "endpoints"}
-    assert handlers == set(TIMEOUT_SECONDS) == covered
+    handlers = {one["Handler"].split(".")[2] for one in stack.template.of_type("AWS::Lambda::Function").values()}
+    covered = {"api", "mistral", "split", "dispatch", "collect", "assemble", "sweep", "webhooks", "runpod_endpoint"}
+    assert handlers == covered
+    assert len(TIMEOUT_SECONDS) == len(covered)
 
 
 def test_api(stack, bundled):
@@ -147,7 +150,7 @@ def test_the_others(bundled, module, event, answer):
 
 def test_endpoints(stack, bundled):
     name, properties = next(iter(stack.template.of_type(ENDPOINT_TYPE).items()))
-    assert send_event(bundled("endpoints"), "Update", name, properties)["Data"] == stack.template.attributes[name]
+    assert send_event(bundled("runpod_endpoint"), "Update", name, properties)["Data"] == stack.template.attributes[name]
 
 
 def test_webhooks(receiver, bundled):

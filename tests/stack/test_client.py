@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from devstack.harness.commands import eventually, pagefleet, result_in
+from devstack.samples.files import encode, pdf, sheet
+from devstack.simulation.vllm import Say, div
 from lambdas.stores.api_keys import ApiKeys
 from pagefleet import ApiError, Client, read
-from tests.support.commands import eventually, pagefleet, result_in
-from tests.support.files import encode, pdf, sheet
-from tests.support.vllm import Say, div
 
 
 def test_a_jobs_whole_life_gives_the_same_types_as_reading_here(stack, bucket, tmp_path):

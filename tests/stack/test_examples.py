@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from devstack.aws.credentials import aws_client
+from devstack.harness.commands import eventually, pagefleet
+from devstack.samples.files import CHECKOUT, encode, pdf, sheet
 from lambdas.stores.api_keys import ApiKeys
 from pagefleet import Client
-from tests.support.commands import eventually, pagefleet
 from tests.support.docs import examples
-from tests.support.files import CHECKOUT, encode, pdf, sheet
 
 # These need an account, Docker or an installation. Tests of their own cover them as far as that can be done.
 NOT_RUN = re.compile(r".*(\b(make|docker|pip|export PAGEFLEET_API)\b|\.venv/bin/pagefleet).*\n")

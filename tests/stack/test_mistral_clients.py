@@ -10,7 +10,7 @@ import pytest
 from mistralai.client import Mistral
 from mistralai.client.errors import MistralError
 
-from tests.support.files import CHECKOUT, encode, pdf, sheet
+from devstack.samples.files import CHECKOUT, encode, pdf, sheet
 
 SCAN = pdf(sheet("The appeal is upheld"), sheet(), sheet("Costs are reserved"))
 DATA_URL = f"data:application/pdf;base64,{base64.b64encode(SCAN).decode()}"

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 
 from devstack.aws.credentials import aws_client
+from devstack.harness.commands import eventually
+from devstack.samples.files import CHECKOUT, encode, pdf, sheet
+from devstack.simulation.vllm import Say, div
 from infra.deploy.operations import redrive
-from tests.support.commands import eventually
-from tests.support.files import CHECKOUT, encode, pdf, sheet
-from tests.support.vllm import Say, div
 
 
 def test_a_key_is_made_listed_and_revoked_by_command(stack, api_as):

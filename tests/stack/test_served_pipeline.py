@@ -5,14 +5,14 @@ import asyncio
 import httpx
 import pytest
 
+from devstack.harness.commands import eventually, pagefleet, result_in
 from devstack.loopback import end_child
+from devstack.samples.files import encode, pdf, sheet
+from devstack.simulation.vllm import Refuse, Say, div
 from lambdas.stores.pages import Pages
 from pagefleet.cli.doctor import KNOWN_TEXT
-from pagefleet.tasks import PUT_HEADERS
+from pagefleet.schemas.worker import PUT_HEADERS
 from tests.stack.conftest import SERVED_WINDOW
-from tests.support.commands import eventually, pagefleet, result_in
-from tests.support.files import encode, pdf, sheet
-from tests.support.vllm import Refuse, Say, div
 
 PAGE = encode(sheet("Some print"))
 

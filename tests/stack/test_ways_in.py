@@ -8,9 +8,9 @@ import httpx
 import pytest
 
 from devstack.aws.credentials import aws_client
+from devstack.harness.commands import eventually, pagefleet, result_in
+from devstack.samples.files import CORPUS, SCANS, bad_files, encode, encrypted, pdf, sheet
 from lambdas.stores.api_keys import ApiKeys
-from tests.support.commands import eventually, pagefleet, result_in
-from tests.support.files import CORPUS, SCANS, bad_files, encode, encrypted, pdf, sheet
 
 BLANK = encode(sheet())
 

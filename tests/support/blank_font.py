@@ -5,7 +5,7 @@ import io
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 
-from tests.support.files import CHECKOUT
+from devstack.samples.files import CHECKOUT
 
 PATH = CHECKOUT / "pagefleet/exports/searchable/blank.ttf"
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.support.files import CHECKOUT
+from devstack.samples.files import CHECKOUT
 
 DOCKERFILE = (CHECKOUT / "Dockerfile.worker").read_text()
 

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support.files import CHECKOUT
+from devstack.samples.files import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 

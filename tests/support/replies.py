@@ -1,6 +1,6 @@
 """Some paragraphs, as each served model would write them."""
 
-from tests.support.vllm import div
+from devstack.simulation.vllm import div
 
 
 def front_matter(valid=True, correction=0):

@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 
 from pagefleet import Block, PageResult, Reason
-from pagefleet.assembly import DocumentFacts, assemble
 from pagefleet.config import Limits, load_config
 from pagefleet.documents.guarded import open_guarded
 from pagefleet.exports.writing import write_exports
-from pagefleet.markup import html_to_text
-from pagefleet.options import Options
-from pagefleet.spool import temporary_spool
+from pagefleet.results.assembly import DocumentFacts, assemble
+from pagefleet.results.spool import temporary_spool
+from pagefleet.schemas.options import Options
+from pagefleet.text.markup import html_to_text
 
 
 def block(html, label="Text", bbox=(100, 100, 700, 200), **more):

@@ -16,14 +16,14 @@ import httpx
 import pytest
 from PIL import Image
 
-from pagefleet.engines import granite, surya
-from pagefleet.engines.base import ServerTerms
-from pagefleet.engines.served.server import ModelServer
-from pagefleet.engines.served.stream import Reply
+from devstack.harness.commands import eventually
+from devstack.samples.files import encode
+from devstack.simulation.vllm import END_TOKEN, ENGINE_DEAD, MODEL, div
 from pagefleet.http import async_client
-from tests.support.commands import eventually
-from tests.support.files import encode
-from tests.support.vllm import END_TOKEN, ENGINE_DEAD, MODEL, div
+from pagefleet.ocr.engines import granite, surya
+from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.engines.served.server import ModelServer
+from pagefleet.ocr.engines.served.stream import Reply
 
 CTX = 2048
 HEADING = "Sentenza della Corte: società e città"
@@ -40,9 +40,9 @@ DOCTAGS_REPLY = "<doctag><text>Marked up.</text></doctag>"
 SIZE = (320, 320)
 
 
-def request(prefix=None, size=SIZE, dialect=surya.dialect, **changes):
+def request(prefix=None, size=SIZE, adapter=surya.adapter, **changes):
     url = "data:image/png;base64," + base64.b64encode(encode(Image.new("L", size, "white"))).decode()
-    content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": dialect().page_prompt.text}]
+    content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": adapter().page_prompt.text}]
     body = {"model": MODEL, "messages": [{"role": "user", "content": content}], "max_tokens": 600, "temperature": 0}
     body |= {"stream": True, "stream_options": {"include_usage": True, "continuous_usage_stats": True}}
     body |= {"logprobs": True, "top_logprobs": 0, "return_token_ids": True}
@@ -118,7 +118,7 @@ class VllmContract:
     @pytest.mark.parametrize("size", [(28, 28), (812, 588), (2800, 28)])
     def test_our_estimate_of_a_prompt_is_never_too_low(self, vllm, size):
         counted = Stream(post(vllm, request(size=size, max_tokens=1))).usage["prompt_tokens"]
-        assert counted <= surya.dialect().image_tokens(*size) < counted + 150
+        assert counted <= surya.adapter().image_tokens(*size) < counted + 150
 
     @pytest.mark.parametrize(("cap", "finish_reason"), [(7, "length"), (40, "length"), (41, "stop")])
     def test_the_cap_counts_the_end_token_and_a_continuation_gives_only_new_text(self, vllm, cap, finish_reason):
@@ -135,8 +135,8 @@ class VllmContract:
         assert (stream.text, stream.finish_reason, stream.usage["total_tokens"]) == (PAGE_REPLY[50:55], "length", CTX)
 
     def test_special_tokens_are_left_out_unless_they_are_asked_for(self, vllm):
-        assert Stream(post(vllm, request(dialect=granite.dialect))).text == "Marked up."
-        assert Stream(post(vllm, request(dialect=granite.dialect, skip_special_tokens=False))).text == DOCTAGS_REPLY
+        assert Stream(post(vllm, request(adapter=granite.adapter))).text == "Marked up."
+        assert Stream(post(vllm, request(adapter=granite.adapter, skip_special_tokens=False))).text == DOCTAGS_REPLY
 
     @pytest.mark.parametrize(
         ("changes", "status", "words"),
@@ -168,7 +168,7 @@ class VllmContract:
         overruns = [prompt_of(vllm, CTX), prompt_of(vllm, CTX + 1), request(max_tokens=CTX), request(max_tokens=9999)]
         reasons = []
         async with async_client(vllm.url, httpx.Timeout(600)) as http:
-            server = ModelServer(vllm.url, http, ServerTerms(time.time() + 60, 30))
+            server = ModelServer(vllm.url, http, ServerTimeouts(time.time() + 60, 30))
             await server.attach([MODEL])
             for body in (one for overrun in overruns for one in (overrun, request(max_tokens=2))):
                 await server.generate(body, reply := Reply(), lambda: None)

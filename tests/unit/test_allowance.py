@@ -11,12 +11,12 @@ import pikepdf
 import pytest
 from PIL import Image
 
+from devstack.samples.files import edit_pdf, encode, pdf, sheet
 from pagefleet.config import Limits
 from pagefleet.documents import guarded
 from pagefleet.documents.allowance import Allowance
 from pagefleet.documents.guarded import open_guarded
 from pagefleet.errors import PagefleetError
-from tests.support.files import edit_pdf, encode, pdf, sheet
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to a cap on memory")
 WORDS = {"page": 1, "size": [100, 100], "rotation": 0, "lines": [[["word", [1, 1, 9, 9]]]], "whole": True}

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from pagefleet import Block, DocumentResult, PageResult, Reason
-from pagefleet.assembly import DocumentFacts, assemble
 from pagefleet.config import load_config
-from pagefleet.markup import html_to_text
-from pagefleet.options import Options
+from pagefleet.results.assembly import DocumentFacts, assemble
+from pagefleet.schemas.options import Options
+from pagefleet.text.markup import html_to_text
 from tests.support.results import exported
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
-from pagefleet.engines.paddle import read_page
-from pagefleet.engines.sheet import render_sheet
-from pagefleet.ppocr.strips import Strip
-from pagefleet.verdict import judge
-from tests.support.files import A4, encode, full_page, grainy, sheet
+from devstack.samples.files import A4, encode, full_page, grainy, sheet
+from pagefleet.ocr.engines.paddle import read_page
+from pagefleet.ocr.image.rendered_page import render_sheet
+from pagefleet.ocr.ppocr.strips import Strip
+from pagefleet.ocr.verdict import judge
 
 LINE = "The appeal is upheld and the order is set aside"
 

@@ -7,13 +7,13 @@ import zlib
 import pikepdf
 import pytest
 
+from devstack.samples.files import edit_pdf, pdf, sheet
 from pagefleet.config import Limits
 from pagefleet.documents import guarded
 from pagefleet.documents.guarded import open_guarded
 from pagefleet.errors import DocumentError, PageError
-from pagefleet.pool import ProcessPool
+from pagefleet.ocr.pool import ProcessPool
 from tests.support import pool_calls
-from tests.support.files import edit_pdf, pdf, sheet
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to a cap on memory")
 THREE_PAGES = pdf(sheet(), sheet(), sheet())

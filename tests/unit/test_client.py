@@ -13,10 +13,10 @@ import pytest
 import stamina
 from werkzeug.wrappers import Response
 
+from devstack.harness.commands import eventually, free_port, pagefleet, running
 from devstack.loopback import LoopbackServer
 from pagefleet import ApiError, Client, UsageError, WaitTimeoutError
-from pagefleet.options import OptionArguments, Options
-from tests.support.commands import eventually, free_port, pagefleet, running
+from pagefleet.schemas.options import OptionArguments, Options
 from tests.support.results import result_of
 
 ID = "a" * 32

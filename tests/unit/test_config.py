@@ -1,10 +1,10 @@
 import pytest
 
+from devstack.samples.files import CHECKOUT
 from pagefleet.config import load_config, parse_config
 from pagefleet.errors import UsageError
-from pagefleet.options import Options
-from pagefleet.page_ranges import format_ranges, select_pages
-from tests.support.files import CHECKOUT
+from pagefleet.schemas.options import Options
+from pagefleet.schemas.page_ranges import format_ranges, select_pages
 
 
 def surya(general=None, **model):

@@ -7,12 +7,12 @@ import pytest
 from PIL import Image, ImageChops
 from PIL.TiffImagePlugin import IFDRational
 
+from devstack.samples.files import archive, bad_files, difference, edit_pdf, encode, encrypted, pdf, sheet
 from pagefleet.config import Limits
 from pagefleet.documents import open_document, pages_to_read
 from pagefleet.documents.render import render
-from pagefleet.engines.sheet import render_sheet
 from pagefleet.errors import DocumentError, PageError, PagefleetError
-from tests.support.files import archive, bad_files, difference, edit_pdf, encode, encrypted, pdf, sheet
+from pagefleet.ocr.image.rendered_page import render_sheet
 
 PAGES = [sheet("First page"), sheet("Second page", "has two lines"), sheet("Third page")]
 

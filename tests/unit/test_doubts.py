@@ -3,9 +3,9 @@
 import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from pagefleet.engines.paddle import read_page
-from pagefleet.verdict import judge
-from tests.support.files import encode, full_page
+from devstack.samples.files import encode, full_page
+from pagefleet.ocr.engines.paddle import read_page
+from pagefleet.ocr.verdict import judge
 
 PAGE = full_page().crop((100, 150, 1450, 830))
 PATCH = (400, 180, 900, 450)

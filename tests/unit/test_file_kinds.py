@@ -12,14 +12,14 @@ import pytest
 from pikepdf import Dictionary, Name
 from PIL import Image, ImageChops
 
+from devstack.samples.files import archive, difference, edit_pdf, encode, encrypted, pdf, sheet
 from pagefleet.config import Limits
 from pagefleet.documents.file_types import is_junk
 from pagefleet.documents.guarded import open_guarded
 from pagefleet.documents.render import render
-from pagefleet.engines.paddle import read_page
 from pagefleet.errors import DocumentError, PageError
+from pagefleet.ocr.engines.paddle import read_page
 from tests.support.envelopes import WRAPPERS, signed, signed_as_a_stream
-from tests.support.files import archive, difference, edit_pdf, encode, encrypted, pdf, sheet
 
 PAGE = sheet("The appeal is upheld", "and the order is set aside", size=(1600, 1200))
 BITS = PAGE.convert("1", dither=Image.Dither.NONE)

@@ -1,13 +1,13 @@
 from PIL import ImageDraw, ImageFont
 
-from pagefleet.paper.ink import survey
-from tests.support.files import A4, sheet
+from devstack.samples.files import A4, sheet
+from pagefleet.ocr.image.ink import analyse_ink
 
 LINE = "The appeal is upheld and the order is set aside"
 
 
 def measure_ink(image):
-    return survey(image).ink
+    return analyse_ink(image).ink
 
 
 def test_print_outside_the_boxes_is_found_but_a_rule_is_not():

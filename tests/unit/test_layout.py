@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from pagefleet.layout import lines_to_blocks
-from pagefleet.layout.lines import straighten
+from pagefleet.text.layout import lines_to_blocks
+from pagefleet.text.layout.lines import straighten
 
 
 def read(*lines, skew=0.0, page_height=3000, top=1000):

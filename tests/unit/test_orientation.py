@@ -3,11 +3,11 @@ import itertools
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from pagefleet.engines.paddle import read_page
-from pagefleet.paper import orientation
-from pagefleet.paper.ink import survey
-from pagefleet.verdict import judge
-from tests.support.files import encode, full_page, sheet
+from devstack.samples.files import encode, full_page, sheet
+from pagefleet.ocr.engines.paddle import read_page
+from pagefleet.ocr.image import orientation
+from pagefleet.ocr.image.ink import analyse_ink
+from pagefleet.ocr.verdict import judge
 
 LINES = [
     "The court has heard both of the parties",
@@ -32,19 +32,19 @@ def test_a_page_is_read_upright_and_says_how_far_it_was_turned(degrees):
 def test_an_upright_page_costs_a_few_letters(monkeypatch):
     looks, look = [], orientation.letters_read
     monkeypatch.setattr(orientation, "letters_read", lambda *how: looks.append(how) or look(*how))
-    assert orientation.find_rotation(survey(fed(full_page(), 0.7))) == 0
+    assert orientation.find_rotation(analyse_ink(fed(full_page(), 0.7))) == 0
     assert len(looks) <= 3
 
 
 def test_the_body_decides_and_not_a_fax_machines_header():
     image = fed(full_page(), 90)
     ImageDraw.Draw(image).text((200, 20), "FROM the registry, 12 May, page 1 of 3", 0, ImageFont.load_default(28))
-    assert orientation.find_rotation(survey(image)) == 90
+    assert orientation.find_rotation(analyse_ink(image)) == 90
 
 
 @pytest.mark.parametrize("text", ["6", "9", "69", "I"])
 def test_too_little_print_to_judge_is_left_as_it_is(text):
-    assert orientation.find_rotation(survey(sheet(text))) == 0
+    assert orientation.find_rotation(analyse_ink(sheet(text))) == 0
 
 
 def grid(cell):
@@ -57,16 +57,18 @@ def grid(cell):
 
 
 def test_columns_of_single_letters_are_not_taken_for_lines():
-    assert orientation.find_rotation(survey(grid(lambda index: "ABCDEFG"[index * index % 7]))) == 0
+    assert orientation.find_rotation(analyse_ink(grid(lambda index: "ABCDEFG"[index * index % 7]))) == 0
 
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 def test_a_table_of_short_numbers_is_turned(degrees):
-    assert orientation.find_rotation(survey(fed(grid(lambda index: str(23 + index * 37 % 55)), degrees))) == degrees
+    assert (
+        orientation.find_rotation(analyse_ink(fed(grid(lambda index: str(23 + index * 37 % 55)), degrees))) == degrees
+    )
 
 
 def test_a_signature_up_the_margin_does_not_turn_a_few_lines():
     image = sheet("Read, approved and signed.", "Rome, 3 May 2021", "The Registrar", size=(900, 1200))
     note = sheet("Digitally signed by the registry, issued by the national authority", size=(1200, 60))
     image.paste(note.rotate(90, expand=True), (820, 0))
-    assert orientation.find_rotation(survey(image)) == 0
+    assert orientation.find_rotation(analyse_ink(image)) == 0

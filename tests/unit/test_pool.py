@@ -7,11 +7,11 @@ import sys
 import psutil
 import pytest
 
+from devstack.harness.commands import eventually
+from devstack.samples.files import CHECKOUT
 from pagefleet.errors import PageError, UsageError
-from pagefleet.pool import ProcessPool
-from pagefleet.pool.sizing import pool_size
-from tests.support.commands import eventually
-from tests.support.files import CHECKOUT
+from pagefleet.ocr.pool import ProcessPool
+from pagefleet.ocr.pool.sizing import pool_size
 from tests.support.pool_calls import crash, pid_after
 
 pytestmark = pytest.mark.anyio
@@ -49,7 +49,7 @@ async def test_an_idle_process_exits():
 
 def test_a_busy_process_does_not_outlive_a_parent_that_is_killed(tmp_path):
     program = (
-        "import asyncio, pathlib, sys; from pagefleet.pool import ProcessPool; "
+        "import asyncio, pathlib, sys; from pagefleet.ocr.pool import ProcessPool; "
         "from tests.support.pool_calls import note_pid_and_hang as hang; "
         "asyncio.run(ProcessPool(1).run(hang, pathlib.Path(sys.argv[1]), seconds=100))"
     )

@@ -6,15 +6,15 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from devstack.samples.prose import WORDS
+from devstack.simulation.vllm import div
 from pagefleet.config import Config, FleetConfig, ModelConfig, load_config, parse_config
-from pagefleet.engines import surya
-from pagefleet.engines.served.loops import find_loop
-from pagefleet.engines.served.stream import Reply
 from pagefleet.errors import UsageError
-from pagefleet.options import Options
-from pagefleet.page_ranges import format_ranges, select_pages
-from tests.support.prose import WORDS
-from tests.support.vllm import div
+from pagefleet.ocr.engines import surya
+from pagefleet.ocr.engines.served.loops import find_loop
+from pagefleet.ocr.engines.served.stream import Reply
+from pagefleet.schemas.options import Options
+from pagefleet.schemas.page_ranges import format_ranges, select_pages
 
 settings.register_profile("steady", deadline=None, derandomize=True, database=None, max_examples=200)
 settings.load_profile("steady")
@@ -60,7 +60,7 @@ BLOCKS = st.tuples(
 @given(st.lists(BLOCKS, min_size=1, max_size=3))
 def test_a_reply_cut_at_any_character_keeps_its_text_so_far_and_adds_none(blocks):
     reply = "".join(div(wrapper.format(words), label=label) for label, wrapper, words in blocks)
-    parse = surya.dialect().parse_page
+    parse = surya.adapter().parse_page
 
     def letters(text):
         return "".join("".join(block.text.split()) for block, _ in parse(text, 100, 100).blocks)
@@ -80,9 +80,9 @@ def test_a_reply_cut_at_any_character_keeps_its_text_so_far_and_adds_none(blocks
     )
 )
 def test_any_reply_gives_boxes_on_the_page_and_a_loop_within_it(parts):
-    reply, dialect = "".join(parts), surya.dialect()
-    boxes = [block.bbox for block, _ in dialect.parse_page(reply, 100, 50).blocks]
-    boxes += [region.bbox for region in dialect.block_mode.parse_layout(reply, 100, 50)]
+    reply, adapter = "".join(parts), surya.adapter()
+    boxes = [block.bbox for block, _ in adapter.parse_page(reply, 100, 50).blocks]
+    boxes += [region.bbox for region in adapter.block_mode.parse_layout(reply, 100, 50)]
     assert all(0 <= x0 <= x1 <= 100 and 0 <= y0 <= y1 <= 50 for x0, y0, x1, y1 in filter(None, boxes))
     assert 0 <= (find_loop(reply * 40, cut=True) or 0) <= 40 * len(reply)
 

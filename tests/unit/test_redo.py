@@ -2,8 +2,10 @@ import json
 
 import pytest
 
-from pagefleet import Reason, redo, stored
-from pagefleet.spool import temporary_spool
+from pagefleet import Reason
+from pagefleet.results import load as stored
+from pagefleet.results import merge as redo
+from pagefleet.results.spool import temporary_spool
 from tests.support.results import block, exported, page_of, result_of
 
 

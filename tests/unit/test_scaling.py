@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 import pytest
 
 from benchmarks.scale_out import is_within_target, simulate
+from lambdas.pipeline.dispatch.budget import billed_seconds
+from lambdas.scaling.controller import CALLS_A_MINUTE, ScalingController
 from lambdas.scaling.rules import Counts, plan
-from lambdas.scaling.sightings import sight
-from lambdas.scaling.state import FleetState, Sighting, WorkerReport
-from lambdas.scaling.steering import CALLS_A_MINUTE, Steering
-from lambdas.spending import billed_seconds
+from lambdas.scaling.snapshot import sight
+from lambdas.scaling.state import FleetSnapshot, FleetState, WorkerReport
+from pagefleet.cloud.runpod import ListedWorker, RunpodError
 from pagefleet.config import FleetConfig
-from pagefleet.runpod_api import ListedWorker, RunpodError
 
 FLEET = FleetConfig(max_workers=10, pages_per_worker=16)
 NOW = 1_800_000_000
@@ -60,7 +60,7 @@ def test_what_booting_workers_will_read_calls_for_no_further_boot():
     ],
 )
 def test_a_worker_is_metered_from_the_start_of_its_container(before, warm, starts, seconds):
-    seen = Sighting(warm=warm, booting={str(start): NOW + start for start in starts}, idle=2, initializing=2)
+    seen = FleetSnapshot(warm=warm, booting={str(start): NOW + start for start in starts}, idle=2, initializing=2)
     assert billed_seconds(before, seen, NOW - 60, NOW) == seconds
 
 
@@ -84,7 +84,7 @@ def listed(name, status="RUNNING", started=NOW - 100):
 )
 def test_a_worker_is_warm_only_with_a_result_since_its_start(worker, idle_seconds, warm, booting):
     reports = [WorkerReport(id="a", result_at=NOW - 30)]
-    seen = sight(FleetConfig(idle_seconds=idle_seconds), Sighting(), [worker], reports, NOW)
+    seen = sight(FleetConfig(idle_seconds=idle_seconds), FleetSnapshot(), [worker], reports, NOW)
     assert (seen.warm, len(seen.booting)) == (warm, booting)
 
 
@@ -103,7 +103,7 @@ class Controls:
     def reports(self):
         return []
 
-    def set_ceiling(self, workers):
+    def set_worker_limit(self, workers):
         self.calls.append(self.now)
         self.ceilings.append(workers)
         if self.fails:
@@ -113,7 +113,7 @@ class Controls:
         pass
 
     def steer(self, state, unfinished, in_flight=0, models=1):
-        return Steering(FLEET, state, self, models, in_flight, lambda: self.now).steer(unfinished)
+        return ScalingController(FLEET, state, self, models, in_flight, lambda: self.now).steer(unfinished)
 
 
 @pytest.mark.parametrize("models", [1, 3])

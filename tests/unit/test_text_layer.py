@@ -4,9 +4,9 @@ import io
 import pikepdf
 import pytest
 
+from devstack.harness.commands import pagefleet, result_in
+from devstack.samples.files import CORPUS, full_page, pdf, typed
 from pagefleet.documents.text_layer import page_from_text_layer
-from tests.support.commands import pagefleet, result_in
-from tests.support.files import CORPUS, full_page, pdf, typed
 
 TEXT = (
     "The appellant gave notice within the period that the statute allows, and the respondent received it in good time. "

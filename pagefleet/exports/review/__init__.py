@@ -11,7 +11,8 @@ from pagefleet.exports.material import Material
 from pagefleet.exports.review.page import page_section
 from pagefleet.exports.review.scans import Scans
 from pagefleet.exports.xml_writing import xml_text
-from pagefleet.results import WORST_FIRST, DocumentResult, PageResult, Reason, soundness
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import WORST_FIRST, DocumentResult, PageResult, status_rank
 
 
 def write_review(material: Material, path: Path) -> Reason | None:
@@ -34,7 +35,7 @@ def write_review(material: Material, path: Path) -> Reason | None:
 
 
 def _worst_first(page: PageResult) -> tuple[int, int, int]:
-    return soundness(page), -len(page.reasons), page.page
+    return status_rank(page), -len(page.reasons), page.page
 
 
 def _digest(source: str) -> str:

@@ -6,11 +6,12 @@ from html import escape
 
 import nh3
 
-from pagefleet.explanation import how_it_was_read
 from pagefleet.exports.material import blocks_of
 from pagefleet.exports.xml_writing import xml_safe, xml_text
-from pagefleet.markup import html_to_text, with_maths_escaped
-from pagefleet.results import Block, Box, PageResult, Settings
+from pagefleet.results.explain import how_it_was_read
+from pagefleet.schemas.base import Box
+from pagefleet.schemas.results import Block, PageResult, Settings
+from pagefleet.text.markup import html_to_text, with_maths_escaped
 
 _TAGS = {"b", "br", "code", "del", "div", "em", "hr", "i", "p", "pre", "small", "strong", "sub", "sup", "u"}
 _TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "li", "ol", "ul"}

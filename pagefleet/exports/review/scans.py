@@ -4,9 +4,10 @@ import base64
 import time
 
 from pagefleet.errors import PageError, PagefleetError
-from pagefleet.exports import FILE_NAMES
 from pagefleet.exports.material import Material
-from pagefleet.results import PageResult, Reason
+from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import PageResult
 
 _BUDGET_BYTES = 10 * 2**20
 _SECONDS = 300

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pagefleet.exports.material import Material, blocks_of, has_unplaced_text, lines_of, unplaced_note, words_of
-from pagefleet.page_ranges import format_ranges
-from pagefleet.results import PageResult, Reason, TextLine
+from pagefleet.schemas.page_ranges import format_ranges
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import PageResult, TextLine
 
 _ROW = 120
 

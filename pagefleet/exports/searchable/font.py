@@ -5,7 +5,7 @@ from importlib.resources import files
 import pikepdf
 from pikepdf import Dictionary, Name
 
-from pagefleet.letters import letter_width
+from pagefleet.text.letters import letter_width
 
 DESCENT = 0.2
 """As a share of the font's size, which is a line's whole height."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pikepdf import Matrix
 
 from pagefleet.exports.searchable.font import DESCENT, BlankFont, advance
-from pagefleet.letters import is_right_to_left
+from pagefleet.text.letters import is_right_to_left
 
 Word = tuple[str, tuple[float, float, float, float]]
 _LEFT_TO_RIGHT_RUN = re.compile(r"[0-9A-Za-z\u0660-\u0669\u06f0-\u06f9]+(?:[.,:/-][0-9\u0660-\u0669\u06f0-\u06f9]+)*")

@@ -1,0 +1,1 @@
+"""Starting real programs, for tests and benchmarks."""

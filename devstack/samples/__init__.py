@@ -1,0 +1,1 @@
+"""Generated pages and text, for tests and benchmarks."""

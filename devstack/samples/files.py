@@ -1,0 +1,105 @@
+"""Small documents that the tests make for themselves."""
+
+import io
+import textwrap
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pikepdf
+from PIL import Image, ImageChops, ImageDraw, ImageFont
+
+from devstack.samples.prose import prose
+
+CHECKOUT = Path(__file__).parents[2]
+SCANS = CHECKOUT / "examples/scans"
+CORPUS = CHECKOUT.parent / "shared/corpus"
+A4 = (1654, 2339)
+
+
+def sheet(*lines, size=(800, 600), paper=255, ink=0):
+    """Lines of print at 10% from the left, from 10% of the way down and then every 10%."""
+    image = Image.new("L", size, paper)
+    for number, line in enumerate(lines, 1):
+        ImageDraw.Draw(image).text((size[0] / 10, number * size[1] / 10), line, ink, ImageFont.load_default(28))
+    return image
+
+
+def full_page(seed=0):
+    image = sheet(size=A4)
+    for row, line in enumerate(textwrap.wrap(prose(2600, seed), 85)):
+        ImageDraw.Draw(image).text((200, 200 + 44 * row), line, 0, ImageFont.load_default(28))
+    return image
+
+
+def grainy(image, strength):
+    grain = np.random.default_rng(0).normal(0, strength, image.size[::-1])
+    return Image.fromarray((np.asarray(image) + grain).clip(0, 255).astype(np.uint8))
+
+
+def difference(one, other):
+    return np.asarray(ImageChops.difference(one.convert("L"), other.convert("L").resize(one.size))).mean()
+
+
+def encode(image, kind="PNG", **options):
+    output = io.BytesIO()
+    image.copy().save(output, kind, **options)
+    return output.getvalue()
+
+
+def pdf(*images):
+    return encode(
+        images[0],
+        "PDF",
+        save_all=True,
+        append_images=[image.copy() for image in images[1:]],
+        resolution=150,
+        quality=90,
+    )
+
+
+def edit_pdf(content, change=lambda document: None, **save_options):
+    output = io.BytesIO()
+    with pikepdf.open(io.BytesIO(content)) as document:
+        change(document)
+        document.save(output, **save_options)
+    return output.getvalue()
+
+
+def typed(text, before=b"", onto=None):
+    """A born-digital page."""
+    output, lines = io.BytesIO(), textwrap.wrap(text, 80)
+    with pikepdf.open(io.BytesIO(onto)) if onto else pikepdf.new() as document:
+        page = document.pages[0] if onto else document.add_blank_page()
+        font = pikepdf.Dictionary(Type=pikepdf.Name.Font, Subtype=pikepdf.Name.Type1, BaseFont=pikepdf.Name.Helvetica)
+        page.add_resource(font, pikepdf.Name.Font, pikepdf.Name.F)
+        shown = "".join(f"<{line.encode().hex()}> ' " for line in lines)
+        page.contents_add(before + f" BT /F 11 Tf 14 TL 70 620 Td {shown} ET".encode())
+        document.save(output, deterministic_id=True)
+    return output.getvalue()
+
+
+def encrypted(content, user="secret"):
+    return edit_pdf(content, encryption=pikepdf.Encryption(user=user, owner="owner"))
+
+
+def archive(member):
+    output = io.BytesIO()
+    with zipfile.ZipFile(output, "w") as file:
+        file.writestr(member, pdf(sheet("Inside an archive")))
+    return output.getvalue()
+
+
+def bad_files():
+    """For each file's name: its content, the code that it must fail with, and a word of the advice."""
+    good = pdf(sheet("First page"), sheet("Second page"))
+    jpeg = encode(sheet("Half of this is missing"), "JPEG")
+    return {
+        "empty.pdf": (b"", "empty_file", "again"),
+        "garbage.pdf": (b"%PDF-1.7\n" + bytes(range(256)) * 8, "corrupt_file", "fresh copy"),
+        "cut-short.pdf": (good[: len(good) * 3 // 4], "corrupt_file", "again"),
+        "cut-short.jpg": (jpeg[: len(jpeg) // 2], "corrupt_file", "fresh copy"),
+        "locked.pdf": (encrypted(good), "password_required", "--password"),
+        "letter.docx": (archive("word/document.xml"), "unsupported_format", "Export it as a PDF"),
+        "notes.pdf": (b"Only some words.\n", "unsupported_format", "Send a PDF"),
+    }

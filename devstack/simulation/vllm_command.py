@@ -1,0 +1,36 @@
+"""Stands in for the `vllm` program."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+from devstack.simulation.vllm import FakeVllm, Say, div
+
+folder, behaviour, *arguments = sys.argv[1:]
+flags = dict(argument.split("=", 1) for argument in arguments if "=" in argument)
+with Path(folder, "starts").open("a") as starts:
+    print(json.dumps({"pid": os.getpid(), "arguments": arguments, "environment": sorted(os.environ)}), file=starts)
+
+print("INFO Loading weights", flush=True)
+if behaviour == "crash":
+    print("torch.OutOfMemoryError: CUDA out of memory", flush=True)
+    sys.exit("RuntimeError: Engine core initialization failed")
+if behaviour == "hang":
+    time.sleep(600)
+
+
+def script(_seen):
+    if behaviour == "die-once" and len(Path(folder, "starts").read_text().splitlines()) == 1:
+        os._exit(9)
+    if behaviour == "kill-engine":
+        server.engine_is_dead = True
+        print("(EngineCore pid=2) torch.AcceleratorError: CUDA error: an illegal memory access", flush=True)
+    return Say(div("<p>La città è qui</p>", "0 0 1000 1000"))
+
+
+with FakeVllm(
+    script, window=int(flags["--max-model-len"]), port=int(flags["--port"]), bad_tokenizer=behaviour == "damage"
+) as server:
+    time.sleep(600)

@@ -1,0 +1,1 @@
+"""The Lambda entry points. Each parses its event, calls the pipeline, and answers."""

@@ -1,0 +1,43 @@
+"""What the two functions that answer HTTPS have in common: the key, the body and the reply."""
+
+import base64
+
+from aws_lambda_powertools.event_handler import Response
+from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
+from pydantic import BaseModel
+from pydantic_core import from_json
+
+from lambdas.services import Services
+from pagefleet.errors import PagefleetError
+
+
+def caller(services: Services, event: BaseProxyEvent) -> str:
+    """The name of the request's key."""
+    scheme, _, secret = event.headers.get("authorization", "").partition(" ")
+    name = services.api_keys.name_of(secret.strip()) if scheme.lower() == "bearer" else None
+    if name is None:
+        raise PagefleetError("unauthorized", "The API key is missing or wrong. Send `Authorization: Bearer KEY`.")
+    return name
+
+
+def request_body(event: BaseProxyEvent) -> bytes:
+    if event.is_base64_encoded:
+        return base64.b64decode(event.body or "")
+    # API Gateway decodes a body that is labelled as text, and a file's bytes do not survive that.
+    if "\ufffd" in (event.body or "") and not (event.body or "").lstrip().startswith("{"):
+        message = "The file was labelled as text, which damages it. Send it as application/octet-stream."
+        raise PagefleetError("unsupported_body", message)
+    return (event.body or "").encode()
+
+
+def json_fields(body: bytes, advice: str = "") -> object:
+    try:
+        return from_json(body)
+    except ValueError as error:
+        raise PagefleetError("invalid_request", f"The body is not JSON ({error}).{advice}") from None
+
+
+def json_reply(body: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response[str]:
+    return Response(
+        status, "application/json", body.model_dump_json(), {"Cache-Control": "no-store", **(headers or {})}
+    )

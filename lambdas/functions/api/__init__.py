@@ -1,0 +1,240 @@
+"""The HTTPS API: its routes, and the key check in front of them."""
+
+import re
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+from aws_lambda_powertools.event_handler.exceptions import NotFoundError
+
+from lambdas.functions._http import caller, json_fields, json_reply, request_body
+from lambdas.functions._problems import problem
+from lambdas.functions.api.batches import batch_view, redo_batch, start_batch, steer
+from lambdas.functions.api.creating import create_job
+from lambdas.functions.api.fleets import fleet_view
+from lambdas.functions.api.openapi import openapi_text
+from lambdas.functions.api.views import file_name, job_view, models_view
+from lambdas.model.job import Job
+from lambdas.pipeline.assemble.publish import result_was_replaced
+from lambdas.pipeline.reprocess.redo import start_redo
+from lambdas.services import services
+from lambdas.stores.batches import Batch
+from pagefleet.errors import PagefleetError
+from pagefleet.results.assembly import CANCELLED
+from pagefleet.schemas.batches import BatchList, BatchRedo, BatchRequest, BatchResume
+from pagefleet.schemas.fleets import FleetList
+from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.schemas.jobs import (
+    ID_PATTERN,
+    RESULT_REPLACED,
+    ExportRequest,
+    JobList,
+    ListQuery,
+    RedoRequest,
+    ResultQuery,
+)
+from pagefleet.schemas.validation import StrictModel
+
+app = APIGatewayHttpResolver()
+_BATCHES_LISTED = 50
+T = TypeVar("T", bound=StrictModel)
+
+
+def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
+    return app.resolve(event, context)
+
+
+@app.post("/v1/jobs")
+def post_job() -> Response[str]:
+    owner, event = _caller(), app.current_event
+    job = create_job(services(), owner, _query(), request_body(event), event.headers)
+    return json_reply(job_view(services(), job), 201, {"Location": f"/v1/jobs/{job.id}"})
+
+
+@app.get("/v1/jobs")
+def list_jobs() -> Response[str]:
+    owner = _caller()
+    query = ListQuery.parse(_query(), code="invalid_request", origin="Query", from_text=True)
+    before = _own_job(query.cursor, even_deleted=True).position if query.cursor else None
+    jobs = services().jobs.newest_first(owner, before, query.limit + 1)
+    views = [job_view(services(), job, with_urls=False) for job in jobs[: query.limit]]
+    return json_reply(JobList(jobs=views, next_cursor=views[-1].id if len(jobs) > query.limit else None))
+
+
+@app.get("/v1/jobs/<job_id>")
+def get_job(job_id: str) -> Response[str]:
+    return json_reply(job_view(services(), _own_job(job_id)))
+
+
+@app.post("/v1/jobs/<job_id>/cancel")
+def cancel_job(job_id: str) -> Response[str]:
+    job = _own_job(job_id)
+    if not (job := services().jobs.running_redo(job) or job).finished:
+        services().jobs.mark_ending(job.id, CANCELLED)
+        _stop(job)
+    return json_reply(job_view(services(), _own_job(job_id)))
+
+
+@app.delete("/v1/jobs/<job_id>")
+def delete_job(job_id: str) -> Response[str]:
+    job = _own_job(job_id)
+    for one in filter(None, (job, services().jobs.running_redo(job))):
+        services().jobs.mark_deleted(one.id)
+        _stop(one)
+    return Response(202, body="")
+
+
+@app.post("/v1/jobs/<job_id>/redo")
+def redo_job(job_id: str) -> Response[str]:
+    return _revise(job_id, RedoRequest)
+
+
+@app.post("/v1/jobs/<job_id>/exports")
+def export_job(job_id: str) -> Response[str]:
+    return _revise(job_id, ExportRequest)
+
+
+def _revise(job_id: str, kind: type[RedoRequest] | type[ExportRequest]) -> Response[str]:
+    job, request = _own_job(job_id), _body(RedoRequest) if kind is RedoRequest else _body(ExportRequest)
+    start_redo(services(), job, request, app.current_event.headers.get("idempotency-key"))
+    return json_reply(job_view(services(), _own_job(job_id)), 202)
+
+
+def _stop(job: Job) -> None:
+    if not job.finished:
+        services().queues.ask_withdraw(job.settings.model, job.id)
+    services().queues.ask_assemble(job.id)
+
+
+@app.get("/v1/jobs/<job_id>/result")
+def get_result(job_id: str) -> Response[str]:
+    job = _own_job(job_id)
+    query = ResultQuery.parse(_query(), code="invalid_request", origin="Query")
+    if query.format not in FILE_NAMES:
+        raise PagefleetError("invalid_request", f"Unknown format {query.format!r}; choose from {', '.join(FILE_NAMES)}")
+    if not job.finished:
+        raise PagefleetError("not_finished", f"The job is {job.status}. Ask again when it is done.")
+    if result_was_replaced(services().files, job):
+        raise PagefleetError(*RESULT_REPLACED)
+    url = services().files.result_url(f"{job.result_prefix}{file_name(services(), job, query.format, query.file)}")
+    return Response(302, body="", headers={"Location": url, "Cache-Control": "no-store"})
+
+
+@app.post("/v1/batches")
+def post_batch() -> Response[str]:
+    return _show_batch(start_batch(services(), _caller(), _body(BatchRequest)), 202)
+
+
+@app.get("/v1/batches")
+def list_batches() -> Response[str]:
+    batches = services().batches.newest_first(_caller(), _BATCHES_LISTED)
+    return json_reply(BatchList(batches=[batch_view(services(), batch) for batch in batches]))
+
+
+@app.get("/v1/batches/<batch_id>")
+def get_batch(batch_id: str) -> Response[str]:
+    return _show_batch(batch_id, 200)
+
+
+@app.post("/v1/batches/<batch_id>/pause")
+def pause_batch(batch_id: str) -> Response[str]:
+    steer(services(), _own_batch(batch_id), "paused")
+    return _show_batch(batch_id, 202)
+
+
+@app.post("/v1/batches/<batch_id>/resume")
+def resume_batch(batch_id: str) -> Response[str]:
+    steer(services(), _own_batch(batch_id), "running", _body(BatchResume).budget_usd)
+    return _show_batch(batch_id, 202)
+
+
+@app.post("/v1/batches/<batch_id>/cancel")
+def cancel_batch(batch_id: str) -> Response[str]:
+    steer(services(), _own_batch(batch_id), "cancelled")
+    return _show_batch(batch_id, 202)
+
+
+@app.post("/v1/batches/<batch_id>/redo")
+def post_batch_redo(batch_id: str) -> Response[str]:
+    redo_batch(services(), _own_batch(batch_id), _body(BatchRedo))
+    return _show_batch(batch_id, 202)
+
+
+def _show_batch(batch_id: str, status: int) -> Response[str]:
+    return json_reply(batch_view(services(), _own_batch(batch_id)), status)
+
+
+def _own_batch(batch_id: str) -> Batch:
+    owner = _caller()
+    batch = services().batches.get(batch_id) if re.fullmatch(ID_PATTERN, batch_id) else None
+    if batch is None or batch.owner != owner:
+        raise PagefleetError("not_found", "This key has no such batch.")
+    return batch
+
+
+@app.get("/v1/models")
+def list_models() -> Response[str]:
+    _caller()
+    return json_reply(models_view(services()))
+
+
+@app.get("/v1/fleets")
+def list_fleets() -> Response[str]:
+    _caller()
+    return json_reply(FleetList(fleets=[fleet_view(services(), name) for name in services().config.models]))
+
+
+@app.post("/v1/fleets/<model>/resume")
+def resume_fleet(model: str) -> Response[str]:
+    _caller()
+    services().config.model_named(model)
+    services().fleets.note_resumed(model)
+    services().queues.wake_dispatch(model)
+    return json_reply(fleet_view(services(), model))
+
+
+@app.get("/v1/openapi.json")
+def get_openapi() -> Response[str]:
+    _caller()
+    return Response(200, "application/json", openapi_text())
+
+
+@app.not_found
+def no_such_route(_: NotFoundError) -> Response[str]:
+    try:
+        _caller()
+    except PagefleetError as error:
+        return problem(error)
+    return problem(PagefleetError("not_found", "There is no such route. /v1/openapi.json lists them."))
+
+
+@app.exception_handler(Exception)  # type: ignore[untyped-decorator]
+def answer_error(error: Exception) -> Response[str]:
+    return problem(error)
+
+
+def _caller() -> str:
+    return caller(services(), app.current_event)
+
+
+def _own_job(job_id: str, *, even_deleted: bool = False) -> Job:
+    owner = _caller()
+    job = services().jobs.get(job_id) if re.fullmatch(ID_PATTERN, job_id) else None
+    # Another key's job gets the same answer as none, so that ids cannot be tried out.
+    if job is None or job.owner != owner or job.redo_of or (job.deleted_at and not even_deleted):
+        raise PagefleetError("not_found", "This key has no such job.")
+    return job
+
+
+def _body(kind: type[T]) -> T:
+    if _query():
+        raise PagefleetError("invalid_request", "This route takes a JSON body, and nothing in the query.")
+    return kind.parse(json_fields(request_body(app.current_event) or b"{}"), code="invalid_request", origin="Body")
+
+
+def _query() -> dict[str, str]:
+    """Repeated names are joined with commas, which is what `formats` and `pages` take."""
+    query: dict[str, str] = {}
+    for name, value in parse_qsl(app.current_event.raw_query_string, keep_blank_values=True):
+        query[name] = f"{query[name]},{value}" if name in query else value
+    return query

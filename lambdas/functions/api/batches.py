@@ -1,0 +1,141 @@
+"""Starting and steering a batch, and what its owner sees of it."""
+
+import uuid
+from datetime import UTC, datetime
+
+from lambdas.model.ids import derived_id
+from lambdas.pipeline.batches.progress import Progress, status_of
+from lambdas.pipeline.batches.reporting import report_key
+from lambdas.pipeline.sources import OUR_PREFIXES, may_read
+from lambdas.scaling.wait_reason import hindrance
+from lambdas.services import Services
+from lambdas.stores.batches import Batch
+from lambdas.stores.files import password_key
+from pagefleet.cloud.names import BATCH_RESULTS, INBOX
+from pagefleet.errors import PagefleetError
+from pagefleet.exports.report import REPORT_FILES
+from pagefleet.schemas.batches import BatchRedo, BatchRequest, BatchView
+from pagefleet.schemas.options import Options
+from pagefleet.schemas.reasons import Reason
+
+
+def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
+    """The same source and `out` are the same batch: it goes on if it is under way, and else runs again."""
+    bucket, prefix = _place("source", request.source)
+    if not may_read(services, owner, bucket, prefix):
+        raise PagefleetError("source_not_allowed", "This key may not read that source. See allowed_sources.")
+    services.config.settings_for(request.options)
+    out = _out_prefix(services, request.out, bucket, prefix)
+    ledger = derived_id(owner, "batch", bucket, prefix, out or "")
+    earlier = None if request.dry_run else services.batches.get(ledger)
+    if earlier and not earlier.finished:
+        is_the_same = earlier.mode == "read" and earlier.options == _without_password(request.options)
+        password = request.options.password
+        if not is_the_same or (password and not earlier.has_password) or earlier.wanted == "cancelled":
+            message = "This batch is being redone, cancelled, or read with other options. Let it end, or cancel it."
+            raise PagefleetError("not_finished", message)
+        if password:
+            services.files.put_work(password_key(ledger), password.encode())
+        steer(services, earlier, "running", request.budget_usd)
+        return ledger
+    fields = {"id": uuid.uuid4().hex if request.dry_run else ledger, "owner": owner, "bucket": bucket, "prefix": prefix}
+    fields |= {"out": out or f"{BATCH_RESULTS}{ledger}/", "ledger": ledger}
+    mode = "estimate" if request.dry_run else "read"
+    return _begin(services, fields | {"mode": mode}, earlier, request.options, request.budget_usd)
+
+
+def redo_batch(services: Services, batch: Batch, request: BatchRedo) -> None:
+    """The same redo, asked for again while it runs, changes nothing: the first answer may have been lost."""
+    if request.options.pages is not None:
+        raise PagefleetError(
+            "invalid_request", "A batch's redo reads each file's flagged pages, so it takes no `pages`."
+        )
+    options = request.options.model_copy(update={"model": request.options.model or batch.options.model})
+    services.config.settings_for(options)
+    asked = "redo", _without_password(options), bool(options.password), request.budget_usd, "running"
+    if not batch.finished and (batch.mode, batch.options, batch.has_password, batch.budget_usd, batch.wanted) == asked:
+        return
+    if not batch.finished or batch.mode == "estimate":
+        raise PagefleetError("not_finished", "Only a batch that has been read to its end can be redone.")
+    fields = batch.model_dump(include={"id", "owner", "bucket", "prefix", "out", "ledger"})
+    _begin(services, fields | {"mode": "redo"}, batch, options, request.budget_usd)
+
+
+def _begin(
+    services: Services, fields: dict[str, str], earlier: Batch | None, options: Options, usd: float | None
+) -> str:
+    run = {"run": earlier.run + 1 if earlier else 1, "budget_usd": usd, "has_password": bool(options.password)}
+    batch = Batch.model_validate({**fields, **run, "options": _without_password(options).model_dump_json()})
+    if options.password:
+        services.files.put_work(password_key(batch.id), options.password.encode())
+    services.batches.begin(batch)
+    services.queues.ask_batch(batch.id)
+    return batch.id
+
+
+def steer(services: Services, batch: Batch, wanted: str, budget_usd: float | None = None) -> None:
+    if not batch.finished and batch.wanted != "cancelled":
+        services.batches.change(batch, wanted=wanted, **({} if budget_usd is None else {"budget_usd": budget_usd}))
+        services.queues.ask_batch(batch.id)
+
+
+def _without_password(options: Options) -> Options:
+    return options.model_copy(update={"password": None})
+
+
+def _place(field: str, address: str) -> tuple[str, str]:
+    bucket, _, prefix = address.removeprefix("s3://").partition("/")
+    if not (address.startswith("s3://") and bucket and address.isprintable()) or len(prefix.encode()) > 900:
+        raise PagefleetError("invalid_request", f"`{field}` must be like s3://bucket/prefix.")
+    return bucket, prefix
+
+
+def _out_prefix(services: Services, out: str | None, source_bucket: str, source_prefix: str) -> str | None:
+    if out is None:
+        return None
+    bucket, prefix = _place("out", out)
+    prefix, ours = prefix.rstrip("/") + "/", services.files.documents_bucket
+    taken = INBOX, *OUR_PREFIXES
+    if bucket != ours or prefix.startswith(("/", *taken)) or ".." in prefix.split("/"):
+        message = f"`out` must be a folder of s3://{ours}/, outside {', '.join(taken)}."
+        raise PagefleetError("invalid_request", message)
+    if source_bucket == ours and f"{source_prefix}/".startswith(prefix):
+        raise PagefleetError("invalid_request", "`out` may lie inside the source, but may not be it or hold it.")
+    return prefix
+
+
+def batch_view(services: Services, batch: Batch) -> BatchView:
+    progress = Progress.model_validate(services.batches.progress(batch))
+    status, (pages_rate, files_rate) = status_of(batch, progress), progress.rates()
+    settled = sum(progress.files.values())
+    total = settled + len(progress.active) if progress.is_fed else None
+    total = progress.files_total if total is None and progress.is_counted else total
+    is_moving = status == "running" and total is not None and files_rate > 0
+    has_report = batch.finished and batch.mode != "estimate"
+    return BatchView(
+        id=batch.id,
+        source=batch.source,
+        out=services.files.result_uri(batch.out),
+        status=status,
+        run=batch.run,
+        started_at=datetime.fromtimestamp(batch.started_at, UTC),
+        files_total=total,
+        files=progress.files,
+        files_unchanged=progress.unchanged,
+        pages_done=progress.pages_done,
+        pages_per_second=round(pages_rate, 2),
+        seconds_left=round(max(0, (total or 0) - settled) / files_rate) if is_moving else None,
+        spent_usd=round(batch.spent_usd, 4),
+        budget_usd=batch.budget_usd,
+        waiting=_why_it_waits(services, batch) if status == "running" and progress.active else None,
+        error=progress.error,
+        estimate=progress.estimate,
+        report={name: services.files.result_url(report_key(batch, name)) for name in REPORT_FILES}
+        if has_report
+        else None,
+    )
+
+
+def _why_it_waits(services: Services, batch: Batch) -> Reason | None:
+    model = batch.options.model or services.config.default_model
+    return hindrance(model, services.fleets.get(model))

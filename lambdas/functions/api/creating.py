@@ -1,0 +1,90 @@
+"""`POST /v1/jobs` in its three ways: a file to be uploaded, a file in S3, or the file as the body."""
+
+import hashlib
+import uuid
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+
+from lambdas.functions._http import json_fields
+from lambdas.model.ids import derived_id
+from lambdas.model.job import Job
+from lambdas.pipeline.ingest import take_content
+from lambdas.pipeline.sources import may_read
+from lambdas.services import Services
+from lambdas.stores.files import Stored, password_key
+from pagefleet.errors import PagefleetError
+from pagefleet.schemas.jobs import JobRequest
+from pagefleet.schemas.options import Options
+
+_LONGEST_KEY_BYTES = 1024
+
+
+def create_job(services: Services, owner: str, query: dict[str, str], body: bytes, headers: Mapping[str, str]) -> Job:
+    request, content = _parse(query, body, headers.get("content-type", "").lower())
+    settings = services.config.settings_for(request.options)
+    idempotency_key = headers.get("idempotency-key")
+    job_id = derived_id(owner, idempotency_key) if idempotency_key else uuid.uuid4().hex
+    # The password stays out, since this hash outlives it.
+    asked = request.model_dump_json(exclude={"options": {"password"}}).encode()
+    fingerprint = hashlib.sha256(asked + (b"" if content is None else b"\n" + content)).hexdigest()
+
+    job = services.jobs.get(job_id) if idempotency_key else None
+    if job is None:
+        file = _find_source(services, owner, request.source) if request.source is not None else None
+        if request.options.password:
+            services.files.put_work(password_key(job_id), request.options.password.encode())
+        job = services.jobs.create(
+            Job(
+                id=job_id,
+                owner=owner,
+                name=request.filename or PurePosixPath(request.source or "").name,
+                status="queued" if file else "awaiting_upload",
+                settings=settings,
+                has_password=bool(request.options.password),
+                file=file,
+                source=request.source,
+                fingerprint=fingerprint,
+                reuse=request.options.reuse is not False,
+            )
+        )
+    if job.deleted_at:
+        raise PagefleetError("idempotency_conflict", "The job of this Idempotency-Key was deleted. Use a new one.")
+    if job.fingerprint != fingerprint:
+        raise PagefleetError("idempotency_conflict", "This Idempotency-Key was used for another request.")
+
+    if job.status == "awaiting_upload" and content is not None and not job.stopped:
+        take_content(services, job, content)
+    elif job.status == "queued" and job.source:
+        services.queues.ask_split(job.id)
+    return job
+
+
+def _parse(query: dict[str, str], body: bytes, content_type: str) -> tuple[JobRequest, bytes | None]:
+    """The request, and the file if it came as the body."""
+    if content_type.startswith("multipart/"):
+        raise PagefleetError("unsupported_body", "Send the file itself as the body (curl --data-binary), not a form.")
+    if not body and "filename" not in query:
+        raise PagefleetError("invalid_request", "The request has no body. Send JSON, or a file with ?filename=NAME.")
+    # curl -d labels JSON as a form, and no file that we read starts with a brace.
+    if "filename" in query or not (content_type.startswith("application/json") or body.lstrip().startswith(b"{")):
+        filename = query.pop("filename", "document")
+        options = Options.parse(query, code="invalid_request", origin="Query", from_text=True)
+        return JobRequest.parse(
+            {"filename": filename, "options": options}, code="invalid_request", origin="Query"
+        ), body
+    if query:
+        raise PagefleetError("invalid_request", "With a JSON body, options go in its `options`, not in the query.")
+    fields = json_fields(body, " To send a file as the body, add ?filename=NAME.")
+    return JobRequest.parse(fields, code="invalid_request", origin="Body"), None
+
+
+def _find_source(services: Services, owner: str, source: str) -> Stored:
+    bucket, _, key = source.removeprefix("s3://").partition("/")
+    if not source.startswith("s3://") or not key or key.endswith("/") or len(key.encode()) > _LONGEST_KEY_BYTES:
+        raise PagefleetError("invalid_request", "`source` must name one file, as s3://bucket/key.")
+    if not may_read(services, owner, bucket, key):
+        raise PagefleetError("source_not_allowed", "This key may not read that source. See allowed_sources.")
+    file = services.files.look_up(bucket, key)
+    if file is None:
+        raise PagefleetError("source_not_found", "That source does not exist, or the stack may not read it.")
+    return file

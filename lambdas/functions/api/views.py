@@ -1,0 +1,90 @@
+"""What a caller sees of jobs and models."""
+
+from datetime import datetime
+
+from lambdas.model.job import Job
+from lambdas.pipeline.assemble.publish import result_was_replaced
+from lambdas.scaling.wait_reason import hindrance
+from lambdas.services import Services
+from pagefleet.errors import PagefleetError
+from pagefleet.schemas.formats import FILE_NAMES, is_table
+from pagefleet.schemas.jobs import JobView, ModelList, ModelView, PageCounts
+from pagefleet.schemas.reasons import Reason
+
+_WAITING = {
+    "awaiting_upload": Reason(code="upload", message="The file has not arrived yet."),
+    "queued": Reason(code="split", message="The file is waiting to be opened."),
+    "running": Reason(code="worker", message="No page is back yet. A cold worker takes minutes to start."),
+}
+
+
+def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView:
+    redo = services.jobs.get(job.redo_id) if job.redo_id else None
+    moving = redo if redo and redo.is_running and job.finished and not redo.is_fallback else job
+    view = JobView(
+        id=job.id,
+        name=job.name,
+        status=moving.status,
+        created_at=datetime.fromisoformat(job.created_at),
+        settings=job.settings,
+        pages=PageCounts(total=moving.pages_total, done=moving.pages_done, by_status=moving.counts),
+        waiting=_fallback_wait(services, redo) if redo and not job.finished else _why_it_waits(services, moving),
+        error=moving.error if moving.finished else None,
+        flags=job.flags,
+        revision=job.revision,
+        redo_error=redo.error if redo and redo.finished and not redo.is_fallback else job.redo_error,
+        export_errors=job.export_errors,
+    )
+    if with_urls and job.status == "awaiting_upload" and not job.stopped:
+        view.upload = services.files.upload_form(job.id, services.config.limits.max_bytes)
+    if with_urls and job.finished and not result_was_replaced(services.files, job):
+        view.files = {name: services.files.result_url(f"{job.result_prefix}{name}") for name in job.files}
+    return view
+
+
+def file_name(services: Services, job: Job, wanted: str, name: str | None) -> str:
+    """A file of the job's result, by its name or else by its format."""
+    if name is not None:
+        files = services.files
+        if name in job.files or (
+            is_table(name) and files.look_up(files.documents_bucket, f"{job.result_prefix}{name}")
+        ):
+            return name
+        raise PagefleetError("no_such_format", "The job has no such file. Its document.json lists them in `files`.")
+    names = [name for name in job.files if name.startswith(FILE_NAMES[wanted])]
+    if len(names) > 1:
+        raise PagefleetError("invalid_request", f"The job has several tables. Name one, as in ?file={names[0]}")
+    if not names:
+        cause = job.error or job.export_errors.get(wanted)
+        why = f"it failed: {cause.message}" if cause else f"its files are {', '.join(job.files[-10:])}."
+        raise PagefleetError("no_such_format", f"The job has no {wanted} result; {why}")
+    return names[0]
+
+
+def _fallback_wait(services: Services, fallback: Job) -> Reason:
+    model = fallback.settings.model
+    reading = Reason(code="fallback", message=f"The flagged pages are being read again by {model}.")
+    return hindrance(model, services.fleets.get(model)) or reading
+
+
+def _why_it_waits(services: Services, job: Job) -> Reason | None:
+    if job.stopped or job.exports_to_add:
+        return (
+            None
+            if job.finished
+            else Reason(code="result", message="No more pages are to be read, and the result is being written.")
+        )
+    model = job.settings.model
+    if job.status == "running" and (trouble := hindrance(model, services.fleets.get(model))):
+        return trouble
+    return None if job.pages_done else _WAITING.get(job.status)
+
+
+def models_view(services: Services) -> ModelList:
+    views = []
+    for name in services.config.models:
+        model = services.config.model_named(name)
+        window = model.ctx and (services.fleets.get(name).served_window(model) or model.ctx)
+        default = name == services.config.default_model
+        views.append(ModelView(id=name, engine=model.engine, default=default, max_model_len=window))
+    return ModelList(data=views)

@@ -1,0 +1,102 @@
+"""A job's result in the shape of Mistral's reply. A flagged page says so in its markdown, which every client shows."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from lambdas.functions.mistral.requests import OcrRequest
+from lambdas.model.job import Job
+from lambdas.services import Services
+from pagefleet.errors import PagefleetError
+from pagefleet.exports.markdown import block_markdown, blocks_markdown
+from pagefleet.exports.material import blocks_of
+from pagefleet.results.load import load_result
+from pagefleet.results.spool import temporary_spool
+from pagefleet.schemas.formats import RESULT_FILE
+from pagefleet.schemas.jobs import RESULT_REPLACED
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import Block, PageResult
+
+# Lambda returns 6 MB, in which the reply is a JSON string.
+_MOST_BYTES = 6_000_000
+# The reply must name one. Each page is rendered near it, and boxes are in the pixels that `dimensions` gives.
+_NOMINAL_DPI = 200
+_BLOCK_TYPES = {
+    "SectionHeader": "title",
+    "PageHeader": "header",
+    "PageFooter": "footer",
+    "Caption": "caption",
+    "Code": "code",
+    "Equation": "equation",
+    "ListGroup": "list",
+    "Table": "table",
+    "Bibliography": "references",
+}
+# The job's own messages count pages from 1, and name options that this API lacks.
+_IN_THIS_APIS_TERMS = {
+    "pages_out_of_range": "The file has none of `pages`, which count from 0.",
+    "password_required": "The PDF is encrypted. Send it unlocked, or with its password to /v1/jobs of the main API.",
+}
+Json = dict[str, Any]
+
+
+class OcrReply(BaseModel):
+    pages: list[Json]
+    model: str
+    document_annotation: None = None
+    usage_info: Json
+    pagefleet: Json
+
+
+def ocr_reply(services: Services, job: Job, request: OcrRequest) -> OcrReply:
+    if job.error or job.status == "cancelled":
+        error = job.error or Reason(code="cancelled", message="It was cancelled.")
+        why = f"{error.code}: {_IN_THIS_APIS_TERMS.get(error.code, error.message)}"
+        raise PagefleetError("document_failed", f"The job {job.id} has no text. {why}")
+    result = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
+    if result is None:
+        raise PagefleetError(*RESULT_REPLACED)
+    pages, size = list[Json](), 0
+    with tempfile.NamedTemporaryFile() as copy, temporary_spool() as spool:
+        services.files.download(result, Path(copy.name))
+        document = load_result(Path(copy.name), spool)
+        for page in spool:
+            pages.append(_page(page, request))
+            size += len(json.dumps(to_json(pages[-1]).decode()))
+            if size > _MOST_BYTES:
+                message = f"The reply would pass 6 MB. Ask for fewer `pages`, or fetch the job {job.id} from /v1/jobs."
+                raise PagefleetError("reply_too_large", message)
+    return OcrReply(
+        pages=pages,
+        model=job.settings.model,
+        usage_info={"pages_processed": len(pages), "doc_size_bytes": job.file and job.file.size},
+        pagefleet={"job_id": job.id, "status": document.status},
+    )
+
+
+def _page(page: PageResult, request: OcrRequest) -> Json:
+    blocks = blocks_of(page)
+    wanted = {"header": request.extract_header, "footer": request.extract_footer}
+    margins = {kind: [one.text for one in blocks if _type(one) == kind and wanted[kind]] for kind in wanted}
+    return {
+        "index": page.page - 1,
+        "markdown": blocks_markdown(page, [block for block in blocks if not wanted.get(_type(block))]),
+        "images": [],
+        "dimensions": {"dpi": _NOMINAL_DPI, "width": page.width, "height": page.height} if page.width else None,
+        **{kind: "\n".join(texts) or None for kind, texts in margins.items()},
+        "blocks": [_block(block) for block in blocks if block.bbox and block.text] if request.include_blocks else None,
+        "pagefleet": page.model_dump(include={"status", "reasons", "model"}),
+    }
+
+
+def _type(block: Block) -> str:
+    return _BLOCK_TYPES.get(block.label, "text")
+
+
+def _block(block: Block) -> Json:
+    corners = zip(("top_left_x", "top_left_y", "bottom_right_x", "bottom_right_y"), block.bbox or (), strict=True)
+    return {"type": _type(block), "content": block_markdown(block), **dict(corners)}

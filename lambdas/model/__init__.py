@@ -1,0 +1,1 @@
+"""Jobs, pages, batches and messages, and the decisions about them. No I/O."""

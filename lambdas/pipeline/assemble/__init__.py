@@ -1,0 +1,1 @@
+"""Building, publishing and reporting a finished result."""

@@ -1,0 +1,56 @@
+"""A result's files, written to the function's disk."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from lambdas.model.job import Job
+from lambdas.services import Services
+from pagefleet.cloud.names import TIMEOUT_SECONDS
+from pagefleet.documents.guarded import GuardedDocument, open_guarded
+from pagefleet.errors import DocumentError
+from pagefleet.exports.writing import write_exports
+from pagefleet.results.spool import PageSpool
+from pagefleet.schemas.results import DocumentResult
+
+# After this many tries that never ended, the heavy exports are given up so that the text is not.
+_DEATHS_BEFORE_TEXT_ONLY = 2
+# The rest of the function's time is kept for document.json and the uploads.
+EXPORT_SECONDS = TIMEOUT_SECONDS["assemble"] - 330
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """One fixed name: /tmp outlives a function that dies, and its files must not fill the disk."""
+    folder = Path(tempfile.gettempdir(), "pagefleet-result")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def export(services: Services, job: Job, document: DocumentResult, pages: PageSpool, folder: Path) -> list[str]:
+    """Returns the names that were written."""
+    source, password, refusal = folder / "source", None, None
+    allowance = services.invocation.allowance(EXPORT_SECONDS)
+    # Fetched beforehand, so that passing trouble with S3 brings another try and not a failed export.
+    if job.file and job.exports_need_its_file and not document.error:
+        try:
+            if job.assemble_tries >= _DEATHS_BEFORE_TEXT_ONLY:
+                message = "Making it ran out of time or memory. Raise lambda_memory_mb, or use `pagefleet export`."
+                raise DocumentError("export_failed", message)
+            services.files.download(job.file, source)
+            password = services.files.password_of(job.id) if job.has_password else None
+        except DocumentError as error:
+            refusal = error
+
+    def open_source() -> AbstractContextManager[GuardedDocument]:
+        if refusal:
+            raise refusal
+        return open_guarded(source, services.config.limits, password, allowance)
+
+    return write_exports(document, pages, open_source, folder, job.exports_to_add or None, allowance)

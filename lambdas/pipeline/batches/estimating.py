@@ -1,0 +1,90 @@
+"""A dry run: what a batch would read, and what that would cost. It opens a sample of the files, and wakes no GPU."""
+
+import math
+import statistics
+import time
+from collections import Counter
+
+from lambdas.pipeline.assemble.export import scratch_folder
+from lambdas.pipeline.batches.aws_cost import AwsCost
+from lambdas.pipeline.batches.listing import name_of, name_refusal
+from lambdas.pipeline.batches.progress import Progress, Sampled
+from lambdas.pipeline.dispatch.budget import round_seconds
+from lambdas.services import Services
+from lambdas.stores.batches import Batch
+from pagefleet.cloud.names import TIMEOUT_SECONDS
+from pagefleet.documents import pages_to_read
+from pagefleet.documents.guarded import open_guarded
+from pagefleet.errors import DocumentError
+from pagefleet.schemas.batches import Estimate
+
+_WORKING_SECONDS = 120
+_LAST_FILE_SECONDS = TIMEOUT_SECONDS["assemble"] - 90
+
+
+def estimate(services: Services, batch: Batch, progress: Progress) -> None:
+    stop_at = time.monotonic() + _WORKING_SECONDS
+    for sampled in progress.sample if progress.is_counted else ():
+        if sampled.pages is None and time.monotonic() < stop_at:
+            try:
+                sampled.pages = _pages_to_read(services, batch, sampled.key)
+            except DocumentError as error:
+                sampled.pages, sampled.refusal = 0, error.code
+                name_refusal(progress, name_of(batch, sampled.key), error.reason)
+    if progress.is_counted and all(sampled.pages is not None for sampled in progress.sample):
+        progress.estimate, progress.is_over = _scaled_up(services, batch, progress, progress.sample), True
+        progress.sample, progress.refused_files = [], []
+
+
+def _pages_to_read(services: Services, batch: Batch, key: str) -> int:
+    if (file := services.files.look_up(batch.bucket, key)) is None:
+        raise DocumentError("source_unreadable", "The stack may not read this file, or it has been deleted.")
+    settings = services.config.settings_for(batch.options)
+    password = services.files.password_of(batch.id) if batch.has_password else None
+    with scratch_folder() as folder:
+        services.files.download(file, folder / "source")
+        allowance = services.invocation.allowance(_LAST_FILE_SECONDS)
+        with open_guarded(folder / "source", services.config.limits, password, allowance) as document:
+            return len(pages_to_read(document, settings.pages))
+
+
+def _scaled_up(services: Services, batch: Batch, progress: Progress, sample: list[Sampled]) -> Estimate:
+    counts = [one.pages or 0 for one in sample]
+    candidates = progress.files_total - progress.unchanged - sum(progress.refused.values())
+    weight = candidates / max(1, len(sample))
+    pages = round(weight * sum(counts))
+    spread = statistics.stdev(counts) if len(counts) > 1 else 0
+    # A sample whose files are all alike still says little of the rest.
+    error = max(2 * spread * math.sqrt(weight * (candidates - len(sample))), weight * (candidates > len(sample)))
+    found = Counter(one.refusal for one in sample if one.refusal)
+    refused = Counter(progress.refused) + Counter({code: round(weight * count) for code, count in found.items()})
+
+    model = services.config.settings_for(batch.options).model
+    fleet, seen = services.config.models[model].fleet, services.fleets.get(model).state.sighting
+    rounds, one_round = math.ceil(pages / fleet.pages_per_worker), round_seconds(fleet, seen)
+    bytes_to_read = progress.bytes_total * candidates / max(1, progress.files_total)
+    workers = min(fleet.max_workers, rounds)
+    origin = "as its workers last reported" if seen.is_measured else "by the fleet's seconds_per_page"
+    seconds = round(seen.boot_seconds + rounds / workers * one_round) if workers else 0
+    aws = AwsCost(pages, bytes_to_read, seconds, workers, seen.warm, model not in services.models_outside_ecr)
+    return Estimate(
+        files=progress.files_total,
+        bytes=progress.bytes_total,
+        sampled=len(sample),
+        pages=pages,
+        pages_error=math.ceil(error),
+        refused=dict(refused),
+        refused_files=progress.refused_files,
+        seconds=seconds,
+        gpu_usd=round((rounds * one_round + workers * seen.boot_seconds) * fleet.usd_per_second, 2),
+        aws_usd=round(aws.usd, 2),
+        assumptions=[
+            f"A page takes {one_round / fleet.pages_per_worker:.2f} s of a {model} worker, {origin}.",
+            f"{workers} workers at ${3600 * fleet.usd_per_second:.2f} an hour each boot once.",
+            f"A boot takes {seen.boot_seconds:.0f} s.",
+            *aws.assumptions(),
+            f"{progress.unchanged:,} files were read before, and count no pages.",
+            "Fallbacks, duplicates and text layers are not foreseen.",
+            "A few very long files that the sample missed can put the pages beyond the stated error.",
+        ],
+    )

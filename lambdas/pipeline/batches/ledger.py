@@ -1,0 +1,53 @@
+"""What a batch's ledger says of a file."""
+
+from lambdas.model.ids import derived_id
+from lambdas.model.job import Job
+from lambdas.pipeline.assemble.publish import job_that_wrote
+from lambdas.services import Services
+from lambdas.stores.batches import Batch, Entry
+from lambdas.stores.files import Stored
+from pagefleet.exports.report.records import FileRecord, outcome_of
+from pagefleet.schemas.formats import RESULT_FILE
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import Settings
+
+_REDO_FAILED = "redo_failed"
+# Reading the same bytes again would end the same way.
+_LASTING_FAULTS = {"corrupt_file", "empty_file", "unsupported_format", _REDO_FAILED}
+
+
+def edition_of(file: Stored, settings: Settings) -> str:
+    return derived_id(file.etag, str(file.size), settings.pages or "", settings.how_read(), *settings.formats)
+
+
+def standing_entry(services: Services, batch: Batch, name: str, edition: str) -> Entry | None:
+    """The file's entry, unless it is new, changed or unfinished, or its result is gone or replaced."""
+    entry = services.batches.entry(batch, name) if batch.options.reuse is not False else None
+    if entry is None or entry.edition != edition or entry.record.result is None:
+        return None
+    record = entry.record
+    unread = [kind.split()[1:2] for kind in record.flags if kind.split()[0] in ("failed", "not_read")]
+    if not {code for codes in unread for code in codes or [""]} | set(filter(None, record.why[:1])) <= _LASTING_FAULTS:
+        return None
+    result = services.files.look_up(services.files.documents_bucket, batch.result_prefix(name) + RESULT_FILE)
+    return entry if job_that_wrote(result) == record.job_id else None
+
+
+def with_failed_redo(entry: Entry, cause: Reason) -> Entry:
+    reason = Reason(code=_REDO_FAILED, message=f"{cause.code}: {cause.message}")
+    return entry.model_copy(update={"record": entry.record.model_copy(update={"reason": reason})})
+
+
+def record_of(services: Services, job: Job) -> FileRecord:
+    outcome, reason = outcome_of("cancelled" if job.deleted_at else job.status, job.error)
+    if outcome == "complete" and job.export_errors:
+        outcome, reason = "needs_review", next(iter(job.export_errors.values()))
+    return FileRecord(
+        name=job.name,
+        outcome=outcome,
+        reason=reason,
+        pages=job.counts,
+        flags=job.flags,
+        job_id=job.id,
+        result=job.result_prefix and services.files.result_uri(job.result_prefix),
+    )

@@ -1,0 +1,110 @@
+"""A batch's files, a thousand keys at a time."""
+
+import time
+from collections import Counter
+
+from lambdas.model.ids import derived_id
+from lambdas.pipeline.assemble.publish import check_prefix_fits, job_that_wrote
+from lambdas.pipeline.batches.ledger import edition_of, standing_entry
+from lambdas.pipeline.batches.progress import Progress, Sampled
+from lambdas.pipeline.sources import OUR_PREFIXES, may_read
+from lambdas.services import Services
+from lambdas.stores.batches import Batch
+from lambdas.stores.files import Stored
+from lambdas.threads import in_threads
+from pagefleet.cloud.names import BATCH_REPORT
+from pagefleet.documents import check_size
+from pagefleet.documents.file_types import is_junk
+from pagefleet.errors import DocumentError
+from pagefleet.exports.report import REPORT_FILES
+from pagefleet.schemas.batches import Refusal
+from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_table
+from pagefleet.schemas.reasons import Reason
+
+SAMPLE_SIZE = 200
+_COUNTING_CALLS, _COUNTING_SECONDS = 20, 60
+_MOST_NAMED_BYTES = 60_000
+_LAST_CHARACTER = "\U0010ffff"
+_ARCHIVED = Reason(code="archived", message="It is in a Glacier class. Unless it has been restored, it cannot be read.")
+
+
+def list_some(services: Services, batch: Batch, after_key: str) -> tuple[list[Stored], str | None]:
+    """The files that are not our own outputs, and the key to go on after, if there is more."""
+    files, has_more = services.files.list_source(batch.bucket, batch.prefix, after_key)
+    ours = (batch.out, *OUR_PREFIXES) if batch.bucket == services.files.documents_bucket else ()
+    last = files[-1].key if files else after_key
+    following = next((prefix + _LAST_CHARACTER for prefix in ours if last.startswith(prefix)), last)
+    are_ours = in_threads(lambda file: file.key.startswith(ours) or _is_a_result(services, file), files)
+    theirs = [file for file, is_ours in zip(files, are_ours, strict=True) if not is_ours]
+    return theirs, following if has_more else None
+
+
+def _is_a_result(services: Services, file: Stored) -> bool:
+    """Of another batch, or copied here. A scan may well be called document.pdf, but no result of ours is beside it."""
+    parts = file.key.split("/")
+    if "/".join(parts[-2:]) in [BATCH_REPORT + name for name in REPORT_FILES]:
+        return True
+    depth = 1 if parts[-1] in SINGLE_FILES else 2 if is_table("/".join(parts[-2:])) else 0
+    beside = services.files.look_up(file.bucket, "/".join([*parts[:-depth], RESULT_FILE])) if depth else None
+    return job_that_wrote(beside) is not None
+
+
+def name_of(batch: Batch, key: str) -> str:
+    """Its place under the prefix's folder, which its result keeps."""
+    return key[batch.prefix.rfind("/") + 1 :] or key
+
+
+def why_skipped(services: Services, batch: Batch, file: Stored) -> Reason | None:
+    if is_junk(file.key):
+        return Reason(code="not_a_document", message="It is a folder's marker, or a file that a desktop left behind.")
+    if not may_read(services, batch.owner, file.bucket, file.key):
+        return Reason(code="source_not_allowed", message="This key may not read it. See allowed_sources.")
+    return None
+
+
+def count_some(services: Services, batch: Batch, progress: Progress) -> None:
+    stop_at = time.monotonic() + _COUNTING_SECONDS
+    for _ in range(0 if progress.is_counted else _COUNTING_CALLS):
+        files, following = list_some(services, batch, progress.counted_to)
+        progress.files_total += len(files)
+        progress.bytes_total += sum(file.size for file in files)
+        if batch.mode == "estimate":
+            _sample(services, batch, progress, files)
+        progress.counted_to, progress.is_counted = following or "", following is None
+        if progress.is_counted or time.monotonic() > stop_at:
+            return
+
+
+def _sample(services: Services, batch: Batch, progress: Progress, files: list[Stored]) -> None:
+    """The keys with the least hashes are a fair sample, however the listing is cut into steps."""
+    settings, has_run = services.config.settings_for(batch.options), services.batches.get(batch.ledger) is not None
+
+    def is_read(file: Stored) -> bool:
+        return has_run and bool(standing_entry(services, batch, name_of(batch, file.key), edition_of(file, settings)))
+
+    for file, is_unchanged in zip(files, in_threads(is_read, files), strict=True):
+        if is_unchanged:
+            progress.unchanged += 1
+        elif reason := _seen_in_the_listing(services, batch, file):
+            progress.refused = dict(Counter(progress.refused) + Counter([reason.code]))
+            name_refusal(progress, name_of(batch, file.key), reason)
+        else:
+            progress.sample.append(Sampled(key=file.key))
+    progress.sample = sorted(progress.sample, key=lambda one: derived_id(one.key))[:SAMPLE_SIZE]
+
+
+def name_refusal(progress: Progress, name: str, reason: Reason) -> None:
+    named = progress.refused_files
+    if len(named) < SAMPLE_SIZE and sum(len(one.name.encode()) + 200 for one in named) < _MOST_NAMED_BYTES:
+        named.append(Refusal(name=name, reason=reason))
+
+
+def _seen_in_the_listing(services: Services, batch: Batch, file: Stored) -> Reason | None:
+    if skipped := why_skipped(services, batch, file):
+        return skipped
+    try:
+        check_size(file.size, services.config.limits)
+        check_prefix_fits(batch.result_prefix(name_of(batch, file.key)))
+    except DocumentError as error:
+        return error.reason
+    return _ARCHIVED if file.is_archived else None

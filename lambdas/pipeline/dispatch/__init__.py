@@ -1,0 +1,1 @@
+"""Scaling the fleet and submitting pages to RunPod."""

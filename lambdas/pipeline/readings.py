@@ -1,0 +1,38 @@
+"""What a worker wrote. It comes from someone else's machine, so nothing of it is used before it is checked."""
+
+from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError
+
+from lambdas.services import Services
+from lambdas.stores.files import parse_reading_key
+from pagefleet.schemas.results import PageResult
+from pagefleet.schemas.worker import StoredPage
+
+LARGEST_READING = 8 * 2**20
+
+
+class InvalidReadingError(Exception):
+    """What a worker wrote is not a result of the page that it was given."""
+
+
+def load_reading(services: Services, key: str) -> PageResult | None:
+    content = services.files.get_work(key, LARGEST_READING + 1)
+    if content is None:
+        return None
+    if len(content) > LARGEST_READING:
+        raise InvalidReadingError(key)
+    try:
+        stored = StoredPage.model_validate_json(content)
+        stored.result.model_dump_json()  # Diagnostics can be nested deeper than they could be written again.
+    except (ValidationError, PydanticSerializationError):
+        raise InvalidReadingError(key) from None
+    if (stored.job_id, stored.result.page) != parse_reading_key(key) or not _keeps_the_promise(stored.result):
+        raise InvalidReadingError(key)
+    return stored.result
+
+
+def _keeps_the_promise(result: PageResult) -> bool:
+    """A page is read whole, or says why not."""
+    if result.flagged:
+        return bool(result.reasons) and result.status != "not_read"
+    return not result.reasons and bool(result.text) == (result.status == "ok")

@@ -1,0 +1,1 @@
+"""Reading pages again, or not reading them twice."""

@@ -1,0 +1,1 @@
+"""Finding work that has stalled, and restarting it."""

@@ -1,0 +1,115 @@
+"""A function's environment, checked once, and the stores that it leads to."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Annotated
+
+import boto3
+from aws_lambda_powertools import Logger
+from aws_lambda_powertools.utilities.parameters import SecretsProvider
+from botocore.config import Config as ClientConfig
+from pydantic import BaseModel, BeforeValidator, Json
+
+from lambdas.invocation import Invocation
+from lambdas.stores.api_keys import ApiKeys
+from lambdas.stores.batches import Batches
+from lambdas.stores.calls import Calls
+from lambdas.stores.events import Events
+from lambdas.stores.files import Files
+from lambdas.stores.fleets import Fleets
+from lambdas.stores.inbox import InboxRounds
+from lambdas.stores.jobs import Jobs
+from lambdas.stores.leases import Leases
+from lambdas.stores.multipart import GrowingFiles
+from lambdas.stores.pages import Pages
+from lambdas.stores.queues import Queues
+from lambdas.stores.reusable import Reusable
+from lambdas.stores.runpod import Runpod, read_key
+from lambdas.stores.spend import Spend
+from lambdas.stores.table import Table
+from pagefleet.cloud.runpod import Connection, Management
+from pagefleet.config import Config
+
+logger = Logger(service="pagefleet")
+
+
+class Environment(BaseModel):
+    """Each field is the variable `PAGEFLEET_<NAME>`. A function gets only the queues and endpoints it uses."""
+
+    config: Annotated[Config, BeforeValidator(json.loads)]
+    table: str
+    documents_bucket: str
+    work_bucket: str
+    queues: Json[dict[str, str]]
+    endpoints: Json[dict[str, str]] | None = None
+    models_outside_ecr: Json[list[str]] | None = None
+    runpod_url: str = ""
+    runpod_management_url: str = ""
+    runpod_secret: str = ""
+
+
+@dataclass(frozen=True)
+class Services:
+    config: Config
+    models_outside_ecr: list[str]
+    invocation: Invocation
+    jobs: Jobs
+    pages: Pages
+    batches: Batches
+    spend: Spend
+    reusable: Reusable
+    leases: Leases
+    fleets: Fleets
+    api_keys: ApiKeys
+    inbox_rounds: InboxRounds
+    files: Files
+    growing: GrowingFiles
+    queues: Queues
+    events: Events
+    secrets: SecretsProvider
+    calls: Calls
+    runpod: Runpod
+
+
+@cache
+def services() -> Services:
+    env = Environment.model_validate(
+        {
+            name.removeprefix("PAGEFLEET_").lower(): value
+            for name, value in os.environ.items()
+            if name.startswith("PAGEFLEET_")
+        }
+    )
+    usual = ClientConfig(retries={"mode": "standard"}, connect_timeout=5, read_timeout=25, max_pool_connections=32)
+    # boto3 would otherwise presign with the retired SigV2, and for the global host, which redirects.
+    signing = usual.merge(ClientConfig(signature_version="s3v4", s3={"addressing_style": "virtual"}))
+    # So that a call which stalls is made again well within the shortest function's time.
+    quick = usual.merge(ClientConfig(read_timeout=5))
+    session = boto3.Session()
+    secrets = SecretsProvider(boto3_client=session.client("secretsmanager", config=quick))
+    key = partial(read_key, secrets, env.runpod_secret)
+    table = Table(session.client("dynamodb", config=quick), env.table)
+    s3 = session.client("s3", config=signing)
+    return Services(
+        config=env.config,
+        models_outside_ecr=env.models_outside_ecr or [],
+        invocation=Invocation(env.config.lambda_memory_mb),
+        jobs=Jobs(table),
+        pages=Pages(table),
+        batches=Batches(table),
+        spend=Spend(table),
+        reusable=Reusable(table),
+        leases=Leases(table),
+        fleets=Fleets(table),
+        api_keys=ApiKeys(table),
+        inbox_rounds=InboxRounds(table),
+        files=Files(s3, env.documents_bucket, env.work_bucket, env.config.work_days),
+        growing=GrowingFiles(s3, env.documents_bucket),
+        queues=Queues(session.client("sqs", config=quick), env.queues),
+        events=Events(session.client("events", config=quick)),
+        secrets=secrets,
+        calls=Calls(table),
+        runpod=Runpod(Connection(env.runpod_url, key), Management(env.runpod_management_url, key), env.endpoints or {}),
+    )

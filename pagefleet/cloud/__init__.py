@@ -1,0 +1,1 @@
+"""What the stack, its functions and the commands share about a deployment."""

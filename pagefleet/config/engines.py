@@ -1,0 +1,89 @@
+"""What is known of each engine without importing it, so that the Lambdas can use this too."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+from pagefleet.errors import UsageError
+
+
+@dataclass(frozen=True)
+class ServedDefaults:
+    weights: str
+    ctx: int
+    max_tokens: int
+    vllm_flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class EngineSpec:
+    name: str
+    """Also the name of its extra, and of its module in this package, which has `open_engine(model, pool, timeouts)`."""
+    package: str
+    licence: str
+    """Of its weights."""
+    served: ServedDefaults | None = None
+    process_megabytes: int = 450
+    image_packages: str = ""
+    """What its worker image installs beyond requirements/worker.txt, as arguments to `uv pip install`."""
+
+    @property
+    def is_installed(self) -> bool:
+        return find_spec(self.package) is not None
+
+    @property
+    def install_command(self) -> str:
+        return f'pip install ".[{self.name}]"'
+
+    def load(self) -> ModuleType:
+        if not self.is_installed:
+            message = f"The {self.name} engine is not installed. In a clone of pagefleet, run: {self.install_command}"
+            raise UsageError("engine_not_installed", message)
+        return import_module(f"pagefleet.ocr.engines.{self.name}")
+
+
+# The windows, caps and flags are those of each maker's own launcher.
+_DATALAB_FLAGS = (
+    "--dtype=bfloat16",
+    "--enable-prefix-caching",
+    '--mm-processor-kwargs={"min_pixels":3136,"max_pixels":6291456}',
+)
+_DRAFT_TOKENS = '--speculative-config={"method":"mtp","num_speculative_tokens":2}'
+
+ENGINES = {
+    spec.name: spec
+    for spec in (
+        EngineSpec(
+            "paddle",
+            "rapidocr",
+            "Apache-2.0",
+            process_megabytes=700,
+            image_packages="onnxruntime-gpu[cuda,cudnn]==1.32.0",
+        ),
+        EngineSpec(
+            "surya",
+            "surya",
+            "OpenRAIL-M, free under $5M",
+            ServedDefaults("datalab-to/surya-ocr-2", 18_432, 12_288, (*_DATALAB_FLAGS, _DRAFT_TOKENS)),
+            image_packages="--torch-backend cpu torch==2.13.0",
+        ),
+        EngineSpec(
+            "chandra",
+            "chandra",
+            "OpenRAIL-M, free under $2M",
+            ServedDefaults("datalab-to/chandra-ocr-2", 18_000, 12_384, _DATALAB_FLAGS),
+        ),
+        EngineSpec("olmocr", "olmocr", "Apache-2.0", ServedDefaults("allenai/olmOCR-2-7B-1025-FP8", 16_384, 8000)),
+        EngineSpec(
+            "granite", "docling_core", "Apache-2.0", ServedDefaults("ibm-granite/granite-docling-258M", 8192, 8192)
+        ),
+        EngineSpec(
+            "doctr",
+            "doctr",
+            "Apache-2.0",
+            process_megabytes=2500,
+            image_packages="--torch-backend cu130 -r requirements/doctr.in --excludes requirements/no-desktop.txt",
+        ),
+    )
+}

@@ -1,1 +1,0 @@
-"""The client that every served model shares. What differs between models is a `Dialect`."""

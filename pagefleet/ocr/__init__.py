@@ -1,0 +1,1 @@
+"""Reading one page: rendering, the engines, and the verdict."""

@@ -1,0 +1,1 @@
+"""The client that every served model shares. What differs between models is a `ModelAdapter`."""

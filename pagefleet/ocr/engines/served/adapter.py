@@ -1,0 +1,90 @@
+"""What one served model brings to the shared client: its prompts, its image size and its reply format."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from pagefleet.config import ModelConfig
+from pagefleet.schemas.base import Box
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import Block
+
+USUALLY_RETRIED = ("loop", "empty_reply", "no_markup")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    schema: dict[str, Any] | None = None
+    before_image: bool = False
+    keeps_special_tokens: bool = False
+    """The reply's markup is made of special tokens, which a server leaves out unless it is asked."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float
+    top_p: float | None = None
+    """None leaves it to the model's own generation settings."""
+
+
+@dataclass
+class ParsedPage:
+    blocks: list[tuple[Block, slice]] = field(default_factory=list)
+    """Each block with the part of the reply that it came from."""
+    malformed: bool = False
+    """Some of the reply was not in the model's format. Its text is kept, with no box."""
+    recognised: bool = False
+    """The reply, or at least one block of it, was in the model's format."""
+    doubts: list[Reason] = field(default_factory=list)
+    """Warnings that only this model's format can give."""
+    turn: int | None = None
+    """The model says that the page is not upright, and asks for it turned this many degrees clockwise."""
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Region:
+    label: str
+    bbox: Box
+    has_text: bool
+    expected_characters: int
+
+
+@dataclass(frozen=True)
+class BlockMode:
+    """Reading a page as a layout and then one request a region."""
+
+    layout_prompt: Prompt
+    layout_scale: float
+    parse_layout: Callable[[str, int, int], list[Region]]
+    block_prompt: Prompt
+    parse_block: Callable[[str, Region], Block]
+
+
+@dataclass(frozen=True)
+class ModelAdapter:
+    dpi: int
+    fit: Callable[[Image.Image], Image.Image]
+    """Runs in a pool process, so it must be a module-level function that is cheap to import."""
+    image_tokens: Callable[[int, int], int]
+    """An upper estimate of a prompt's tokens from its image's size, used until the server gives its count."""
+    page_prompt: Prompt
+    parse_page: Callable[[str, int, int], ParsedPage]
+    samplings: Sequence[Sampling]
+    """The first is the usual one; the others are for retries."""
+    retried: Sequence[str] = USUALLY_RETRIED
+    """The faults that bring the next sampling. A server's error is otherwise tried again with the same one."""
+    block_mode: BlockMode | None = None
+    smaller_image_saves_tokens: bool = True
+    find_vocabulary: Callable[[ModelConfig], Path | None] | None = None
+    """For a model whose tokens are single characters: its tokenizer.json, if that is on this machine."""
+
+
+def patch_tokens(patch_side: int, prompt_tokens: int) -> Callable[[int, int], int]:
+    """`image_tokens` for a model that takes a token for each square of so many pixels."""
+    return lambda width, height: math.ceil(width / patch_side) * math.ceil(height / patch_side) + prompt_tokens

@@ -1,0 +1,243 @@
+"""A model server: attaching to it, streaming from it, and telling busy from dead."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+from pydantic_core import from_json, to_json
+
+from pagefleet.errors import ServerDeadError, ServerError, UsageError
+from pagefleet.http import without_credentials
+from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.engines.served.stream import Reply, error_message
+
+logger = logging.getLogger(__name__)
+
+_PROBE_SECONDS = 10
+_LEAST_READY_SECONDS = 2
+_UNAVAILABLE_STATUSES = (408, 429, 502, 503, 504)
+_LONGEST_LINE = 8 * 2**20
+# Tokens arrive one by one. Letting them gather in the socket between reads saves most of the client's CPU.
+_READ_PAUSE = 0.1
+_WINDOW_OVERRUN = re.compile(
+    "greater than max_model_len|maximum context length|longer than the maximum model length|available context size"
+    "|max_tokens must be at least 1"  # vLLM lowers max_tokens to the room that the prompt leaves, and then checks it.
+)
+_NAMED_WINDOW = re.compile(
+    r"(?:max_model_len(?:=max_total_tokens)?=|maximum (?:context|model) length (?:is |of |\())(\d+)"
+)
+# No connection is used twice. vLLM drops one after a refusal, without saying so. And RunPod's SDK forks after boot: a
+# connection kept from before would stay open in the child when a page closes it, and the server would go on generating.
+_ONE_REQUEST = {"connection": "close"}
+_ENGINE_DEAD = re.compile("EngineDeadError|EngineCore encountered an issue")
+
+
+class ModelServer:
+    def __init__(self, url: str, http: httpx.AsyncClient, timeouts: ServerTimeouts) -> None:
+        self._root = url.removesuffix("/v1")
+        self._http = http
+        self._terms = timeouts
+        self._away_since: float | None = None
+        self._streams = 0
+        self.is_vllm = False
+        self.address = without_credentials(url)
+        self.model = self.weights = ""
+        self.window: int | None = None
+        self.slots: int | None = None
+
+    async def attach(self, names: list[str]) -> None:
+        """Wait until the server is ready, and learn its window and which of the names its model has."""
+        problem, seconds = "no answer", max(_LEAST_READY_SECONDS, self._terms.ready_by - time.time())
+        try:
+            async with asyncio.timeout(seconds):
+                while isinstance(models := await self._list_models(), str):
+                    problem = models
+                    self._raise_if_exited()
+                    await asyncio.sleep(1)
+        except TimeoutError:
+            raise ServerError(
+                "server_unavailable",
+                f"The model server at {self.address} was not ready within {seconds:.0f} s ({problem}). "
+                "Check that it is running and that the address is right.",
+            ) from None
+        named = [model for model in models if model["id"] in names]
+        if not named and len(models) > 1:
+            served = ", ".join(str(model["id"]) for model in models)
+            raise UsageError("model_not_served", f"{self.address} serves {served}, but not {names[0]}.")
+        entry = (named or models)[0]
+        if not named:
+            logger.warning("%s serves %s, not %s; reading with it", self.address, entry["id"], names[0])
+        self.model, self.weights = entry["id"], str(entry.get("root") or "")
+        self.is_vllm = entry.get("owned_by") == "vllm"
+        self.window = _count(entry.get("max_model_len"))
+        if self.window is None:  # llama-server gives its window and slots elsewhere.
+            props = await self._get_json("/props")
+            self.slots = _count(props.get("total_slots"))
+            settings = props.get("default_generation_settings") or entry.get("meta") or {}
+            self.window = _count(settings.get("n_ctx"))
+
+    async def _list_models(self) -> list[dict[str, Any]] | str:
+        """The models, or why there are none yet."""
+        response = await self._probe("GET", "/v1/models")
+        if response is None:
+            return "no answer"
+        if response.status_code in _UNAVAILABLE_STATUSES or response.is_server_error:
+            return f"HTTP {response.status_code}"
+        models = _json_object(response).get("data")
+        if not isinstance(models, list) or not all(isinstance(model, dict) and "id" in model for model in models):
+            raise UsageError(
+                "not_a_model_server",
+                f"{self.address} gave HTTP {response.status_code} and no list of models at /v1/models. "
+                "Give the address of an OpenAI-compatible server that needs no key.",
+            )
+        return models or "it lists no model"
+
+    async def count_tokens(self, text: str) -> int | None:
+        body = {"model": self.model, "prompt": text, "add_special_tokens": False}
+        response = await self._probe("POST", "/tokenize", body)
+        return _count(_json_object(response).get("count"))
+
+    async def generate(self, request: dict[str, Any], reply: Reply, should_stop: Callable[[], str | None]) -> None:
+        """Stream into `reply`, which always ends with a finish reason. Leaving early cancels the generation."""
+        # Without running counts, a stream that we abort would have none. llama-server has its own switch.
+        counts = {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}
+        llama_counts = {"timings_per_token": True} if self.slots else {}
+        # Only the chosen token's is used. llama-server sends 20 more by default, and none at all for 0.
+        logprobs = {"logprobs": True, "top_logprobs": 0 if self.is_vllm else 1}
+        body = to_json({**request, "model": self.model, "stream": True, **counts, **llama_counts, **logprobs})
+        url, headers = f"{self._root}/v1/chat/completions", {"content-type": "application/json", **_ONE_REQUEST}
+        try:
+            async with self._http.stream("POST", url, content=body, headers=headers) as response:
+                if response.is_success:
+                    self._streams += 1
+                    try:
+                        await _read_stream(response, reply, should_stop)
+                    finally:
+                        self._streams, self._away_since = self._streams - 1, None
+                else:
+                    self._note_refusal(response.status_code, await _error_text(response), reply)
+        except (httpx.ConnectError, httpx.ConnectTimeout):
+            reply.finish_reason, reply.error = "unavailable", "no connection"
+        except (httpx.HTTPError, ValueError) as error:
+            if reply.finish_reason is None:
+                reply.finish_reason, reply.error = "error", f"the stream broke ({type(error).__name__})"
+        if reply.finish_reason is None:
+            reply.finish_reason, reply.error = "error", "the stream ended without a finish reason"
+        if reply.finish_reason in ("error", "unavailable"):
+            await self._raise_if_dead(reply)
+
+    def _note_refusal(self, status: int, message: str, reply: Reply) -> None:
+        reply.error = f"HTTP {status}: {message}"
+        if status == 404 and re.search("model.*(does not exist|not found)", message, re.IGNORECASE):
+            reply.finish_reason = "error"
+            raise ServerDeadError("server_dead", f"{self.address} no longer serves {self.model}.")
+        if status == 400 and _WINDOW_OVERRUN.search(message):
+            reply.finish_reason = "rejected"
+            if self.window is None and (named := _NAMED_WINDOW.search(message)):
+                self.window = int(named[1])
+        else:
+            reply.finish_reason = "unavailable" if status in _UNAVAILABLE_STATUSES else "error"
+
+    def _raise_if_exited(self) -> None:
+        if cause := self._terms.why_dead():
+            raise ServerDeadError("server_dead", cause)
+
+    async def _raise_if_dead(self, reply: Reply) -> None:
+        self._raise_if_exited()
+        # A dead vLLM answers a request with an error. A 503 there is a gateway's, whatever its other routes say.
+        if _ENGINE_DEAD.search(reply.error or "") or (
+            reply.finish_reason == "error" and await self._reports_dead_engine()
+        ):
+            if explain := self._terms.explain_dead_engine:
+                raise ServerDeadError("server_dead", await explain())
+            raise ServerDeadError("server_dead", f"The engine of {self.address} is dead. Restart the server.")
+
+    async def _reports_dead_engine(self) -> bool:
+        """vLLM says so with a bare 503 while it still lists its model. A gateway or a loading server cannot list."""
+        if not await self._health_is_bare_503():
+            return False
+        models = await self._probe("GET", "/v1/models")
+        # Asked twice, since the server may have become ready between the first two answers.
+        return models is not None and models.is_success and await self._health_is_bare_503()
+
+    async def _health_is_bare_503(self) -> bool:
+        health = await self._probe("GET", "/health")
+        return health is not None and health.status_code == 503 and not health.content
+
+    async def wait_for_return(self, problem: str | None) -> None:
+        """Pause before asking an absent server again. All pages share one clock, so they give up together."""
+        now = time.monotonic()
+        if self._streams:  # It is answering other pages, so it is only full. The page's deadline bounds this.
+            self._away_since = None
+            await asyncio.sleep(1)
+            return
+        self._away_since = self._away_since or now
+        away = now - self._away_since
+        if away >= self._terms.away_seconds:
+            raise ServerError(
+                "server_unavailable",
+                f"The model server at {self.address} has been away for {away:.0f} s ({problem}). "
+                "Read the page again when it is back.",
+            )
+        await asyncio.sleep(min(max(0.25, away), 10, self._terms.away_seconds - away))
+
+    async def _get_json(self, path: str) -> dict[str, Any]:
+        return _json_object(await self._probe("GET", path))
+
+    async def _probe(self, method: str, path: str, body: object = None) -> httpx.Response | None:
+        """None means busy or away, never dead. The limit is on the whole reply, which may trickle."""
+        try:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                return await self._http.request(method, self._root + path, json=body, headers=_ONE_REQUEST)
+        except (httpx.HTTPError, TimeoutError):
+            return None
+
+
+async def _read_stream(response: httpx.Response, reply: Reply, should_stop: Callable[[], str | None]) -> None:
+    rest = b""
+    last_read = time.monotonic()
+    async for data in response.aiter_bytes():
+        waited = time.monotonic() - last_read
+        *lines, rest = (rest + data).split(b"\n")
+        if len(rest) > _LONGEST_LINE:
+            raise ValueError("a line of the stream has no end")
+        for line in lines:
+            reply.add_line(line)
+        if reply.ended:
+            return
+        if reply.finish_reason is None:
+            if reason := should_stop():
+                reply.finish_reason = reason
+                return
+            if waited > 0.002:  # It had to wait, so the socket is drained.
+                await asyncio.sleep(_READ_PAUSE)
+        last_read = time.monotonic()
+    reply.add_line(rest)
+
+
+async def _error_text(response: httpx.Response) -> str:
+    body = b""
+    async for data in response.aiter_bytes():
+        body += data
+        if len(body) > 65_536:
+            break
+    try:
+        return error_message(from_json(body))
+    except ValueError:
+        return error_message(body.decode(errors="replace"))
+
+
+def _json_object(response: httpx.Response | None) -> dict[str, Any]:
+    try:
+        value = response.json() if response is not None and response.is_success else None
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _count(value: object) -> int | None:
+    return value if isinstance(value, int) and value > 0 else None

@@ -1,0 +1,1 @@
+"""Assembling, merging, loading and explaining document results."""

@@ -1,0 +1,94 @@
+"""Page results become a document result, the same way on this machine and in the cloud."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from pagefleet.schemas.formats import RESULT_FILE
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import DocumentResult, DocumentStatus, PageResult, Settings, Summary
+
+CANCELLED = Reason(code="cancelled", message="The job was cancelled before this page was read.")
+_SUMMED = ("tokens", "seconds")
+
+
+@dataclass
+class DocumentFacts:
+    """What is known of a file apart from its pages. `error` is set when it was refused."""
+
+    job_id: str
+    name: str
+    source: str | None
+    settings: Settings
+    sha256: str | None = None
+    page_count: int | None = None
+    error: Reason | None = None
+    revision: int = 1
+
+    @classmethod
+    def of(cls, document: DocumentResult) -> Self:
+        """For putting a stored result's pages together again."""
+        known = document.job_id, document.name, document.source, document.settings, document.sha256
+        return cls(*known, document.page_count, revision=document.revision)
+
+
+def assemble(facts: DocumentFacts, results: Iterable[PageResult], ending: Reason | None = None) -> DocumentResult:
+    """`ending` is why a job was stopped. One that had read every page by then is judged as any other."""
+    pages = sorted(results, key=lambda page: page.page)
+    error = facts.error
+    is_cancelled = ending == CANCELLED and not error and (not pages or any(p.status == "not_read" for p in pages))
+    if not error and not is_cancelled and all(page.status == "failed" and not page.text for page in pages):
+        error = _why_nothing_was_read(pages)
+    status: DocumentStatus = "needs_review" if any(page.flagged for page in pages) else "complete"
+    status = "failed" if error else "cancelled" if is_cancelled else status
+    return DocumentResult(
+        name=facts.name,
+        source=facts.source,
+        sha256=facts.sha256,
+        page_count=facts.page_count,
+        job_id=facts.job_id,
+        revision=facts.revision,
+        files=[RESULT_FILE],
+        settings=facts.settings,
+        status=status,
+        error=error,
+        summary=_summarise(pages),
+        pages=pages,
+    )
+
+
+def page_summary(page: PageResult) -> PageResult:
+    """All that `assemble` needs of a page, and small whatever the page holds."""
+    reasons = [Reason(code=reason.code[:100], message=reason.message[:1000]) for reason in page.reasons[:20]]
+    sums = {key: _total([page], key) for key in _SUMMED}
+    return PageResult(
+        page=page.page, status=page.status, reasons=reasons, text=page.text[:1], model="", diagnostics=sums
+    )
+
+
+def _why_nothing_was_read(pages: list[PageResult]) -> Reason:
+    causes = {reason.code: reason for page in pages for reason in page.reasons[:1]}
+    if len(causes) == 1:
+        return next(iter(causes.values()))
+    return Reason(code="no_page_read", message="No page could be read. Each page gives its own reason.")
+
+
+def _summarise(pages: list[PageResult]) -> Summary:
+    reasons: dict[str, list[int]] = defaultdict(list)
+    for page in pages:
+        for code in dict.fromkeys(reason.code for reason in page.reasons):
+            reasons[code].append(page.page)
+    return Summary(
+        pages=Counter(str(page.status) for page in pages),
+        flagged_pages=[page.page for page in pages if page.flagged],
+        reasons=reasons,
+        tokens=int(_total(pages, "tokens")),
+        seconds=round(_total(pages, "seconds"), 3),
+    )
+
+
+def _total(pages: list[PageResult], key: str) -> float:
+    # Diagnostics are open-ended and come from someone else's machine, so any value may be odd.
+    values = (page.diagnostics.get(key) for page in pages)
+    return sum(value for value in values if isinstance(value, int | float) and 0 <= value < 1e12)

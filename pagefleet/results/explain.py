@@ -1,0 +1,115 @@
+"""A page's diagnostics in plain words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pagefleet.schemas.results import PageResult, Settings
+
+_KINDS = {
+    "page": "The whole page",
+    "smaller_page": "The whole page, from a smaller image",
+    "layout": "The page's layout",
+    "block": "One block",
+    "continuation": "A continuation",
+}
+_ENDINGS = {
+    "stop": "finished",
+    "length": "was cut off",
+    "window": "was stopped at the window",
+    "rejected": "was refused as too long for the window",
+    "loop": "was stopped because it repeated itself",
+    "repetition": "was stopped by the server because it repeated itself",
+    "unavailable": "found the server away",
+    "deadline": "was still running when the page's time was up",
+    "abort": "was aborted by the server",
+    "error": "failed",
+}
+_FAULTS = {
+    "loop": "it was repeating itself",
+    "empty_reply": "the reply was empty",
+    "no_markup": "the reply was not in the model's format",
+    "wrong_rotation": "it said that the page was not upright",
+    "restarted": "it began again instead of continuing",
+}
+
+
+def how_it_was_read(page: PageResult, settings: Settings) -> list[str]:
+    try:
+        own = page.diagnostics.get("redo_settings")
+        return [*_this_reading(page, Settings(**own) if own else settings), *_other_readings(page)]
+    except (KeyError, TypeError, ValueError, AttributeError):  # Diagnostics come from someone else's machine.
+        return ["Its diagnostics are not in a form that this version knows. See document.json."]
+
+
+def _other_readings(page: PageResult) -> Iterator[str]:
+    for other in page.diagnostics.get("other_readings", []):
+        codes = "".join(f", {reason['code']}" for reason in other["reasons"])
+        outcome = f"{other['status']}{codes}, {len(other['text']):,} characters"
+        yield f"Another reading, by {other['model']} ({outcome}), was set aside: {other['set_aside']}."
+        attempts = other["diagnostics"].get("model_attempts", [])
+        yield from (f"  {number}. {_attempt(attempt)}" for number, attempt in enumerate(attempts, 1))
+
+
+def _this_reading(page: PageResult, settings: Settings) -> Iterator[str]:
+    if page.status == "blank":
+        yield "  It has no ink, so no model was asked."
+    diagnostics = page.diagnostics
+    if attempts := diagnostics.get("model_attempts"):
+        yield "Attempts:"
+        yield from (f"  {number}. {_attempt(attempt)}" for number, attempt in enumerate(attempts, 1))
+        yield "Limits:"
+        yield from _limits(settings, diagnostics)
+    if diagnostics.get("accents_repaired"):
+        yield f"{diagnostics['accents_repaired']} accents that the server damaged were mended from token ids."
+    for damage in diagnostics.get("unreadable_trace", [])[:5]:
+        yield f"Unreadable {damage['character']} in: {damage['context']}"
+    if advice := _advice(settings, diagnostics):
+        yield f"What to try: {advice}"
+
+
+def _attempt(attempt: dict[str, Any]) -> str:
+    what = _KINDS.get(attempt["kind"], attempt["kind"])
+    what += f" (block {attempt['block']})" if "block" in attempt else ""
+    what += f", at temperature {attempt['temperature']}," if attempt.get("temperature") else ""
+    ending = _ENDINGS.get(attempt["finish_reason"], attempt["finish_reason"])
+    counts = f"{attempt['tokens']:,} of at most {attempt['max_tokens']:,} tokens"
+    counts += f", on a prompt of {attempt['prompt_tokens']:,}" if attempt["prompt_tokens"] else ""
+    fault = _FAULTS.get(attempt.get("fault", "")) if attempt["finish_reason"] not in ("loop", "repetition") else None
+    detail = attempt.get("error") or fault
+    return f"{what} {ending} after {counts}" + (f": {detail}" if detail else "") + "."
+
+
+def _limits(settings: Settings, diagnostics: dict[str, Any]) -> Iterator[str]:
+    origins = {
+        "request": "set by the request",
+        "model": f"set in [models.{settings.model}]",
+        "general": "set by the general ctx",
+        "engine": "the default",
+    }
+
+    def origin(setting: str) -> str:
+        return origins.get(settings.origins.get(setting, ""), "of unknown origin")
+
+    window, served = diagnostics["context_tokens"], diagnostics.get("served_context_tokens")
+    if window != served:
+        window_origin = f"set by the request's context_tokens; the server has {served:,}"
+    elif served == settings.ctx:
+        window_origin = f"ctx, {origin('ctx')}"
+    else:
+        window_origin = f"the server's own; ctx is {settings.ctx:,}, {origin('ctx')}"
+    mark = {diagnostics.get("limited_by"): " This is what cut the reply off."}
+    yield f"  max_tokens is {diagnostics['cap']:,} ({origin('max_tokens')}).{mark.get('cap', '')}"
+    yield f"  max_continuations is {settings.max_continuations} ({origin('max_continuations')})."
+    yield f"  The window is {window:,} tokens ({window_origin}).{mark.get('window', '')}"
+
+
+def _advice(settings: Settings, diagnostics: dict[str, Any]) -> str | None:
+    limit = diagnostics.get("limited_by")
+    if limit is None:
+        return None
+    window, served = diagnostics["context_tokens"], diagnostics.get("served_context_tokens")
+    if limit == "cap":
+        return f"read it again with --max-tokens {window}, which leaves the window as the only limit."
+    if window != served:
+        return f"read it again with --context-tokens 0, which gives it all {served:,} tokens."
+    return f"raise ctx in [models.{settings.model}] above {window:,}, and start the server with that window."

@@ -1,0 +1,122 @@
+"""The HTTPS API's requests and replies, shared by the server and the client."""
+
+import re
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from pagefleet.errors import UsageError
+from pagefleet.schemas.base import OpenModel
+from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.schemas.options import Options
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import DocumentStatus, Settings
+from pagefleet.schemas.validation import StrictModel
+
+JobStatus = Literal["awaiting_upload", "queued", "running"] | DocumentStatus
+UNFINISHED = ("awaiting_upload", "queued", "running")
+ID_PATTERN = "[0-9a-f]{32}"
+"""Of a job or a batch."""
+RESULT_REPLACED = "result_replaced", "This job's result was deleted, or replaced by a newer upload's."
+
+
+def parse_job_id(text: str) -> str:
+    if not re.fullmatch(ID_PATTERN, job_id := text.strip()):
+        raise UsageError("invalid_options", f"{job_id[:80]!r} is no job's id, which has 32 letters and digits.")
+    return job_id
+
+
+class JobRequest(StrictModel):
+    filename: str | None = Field(None, min_length=1, max_length=1024)
+    source: str | None = Field(None, max_length=2048)
+    options: Options = Options()
+
+    @model_validator(mode="after")
+    def _check_one_way_in(self) -> Self:
+        if (self.filename is None) == (self.source is None):
+            raise ValueError("give either `filename`, to upload a file, or `source`, to read one from S3")
+        return self
+
+
+class ListQuery(StrictModel):
+    limit: int = Field(20, ge=1, le=100)
+    cursor: str | None = Field(None, pattern=f"^({ID_PATTERN})?$")
+
+
+class ResultQuery(StrictModel):
+    format: str = Field("json", json_schema_extra={"enum": [*FILE_NAMES]})
+    file: str | None = None
+
+
+class RedoRequest(StrictModel):
+    options: Options = Field(Options(), description="Without `pages`, the flagged ones are read again.")
+
+
+class ExportRequest(StrictModel):
+    formats: list[Literal[tuple(FILE_NAMES)]] = Field(min_length=1)  # type: ignore[valid-type]
+    password: str | None = Field(None, max_length=1024, repr=False)
+
+
+class Upload(OpenModel):
+    """A presigned POST: send `fields`, then the file as `file`, in one multipart form."""
+
+    url: str
+    fields: dict[str, str]
+    max_bytes: int
+
+
+class PageCounts(OpenModel):
+    total: int | None = Field(description="The pages to read; null until the file is opened.")
+    done: int
+    by_status: dict[str, int]
+
+
+class JobView(OpenModel):
+    id: str
+    name: str
+    status: JobStatus
+    created_at: datetime
+    settings: Settings
+    pages: PageCounts
+    waiting: Reason | None = None
+    error: Reason | None = None
+    flags: dict[str, str] = Field({}, description="The flagged pages as ranges, by their status and reason codes.")
+    revision: int = 1
+    redo_error: Reason | None = Field(None, description="Why the latest redo or export changed nothing.")
+    export_errors: dict[str, Reason] = {}
+    upload: Upload | None = None
+    files: dict[str, str] | None = Field(None, description="Short-lived URLs by file name.")
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+
+class JobList(OpenModel):
+    jobs: list[JobView]
+    next_cursor: str | None
+
+
+class ModelView(OpenModel):
+    id: str
+    object: Literal["model"] = "model"
+    created: int = 0
+    owned_by: str = "pagefleet"
+    engine: str
+    default: bool
+    max_model_len: int | None
+
+
+class ModelList(OpenModel):
+    object: Literal["list"] = "list"
+    data: list[ModelView]
+
+
+class Problem(OpenModel):
+    """An error, as `application/problem+json`."""
+
+    title: str
+    status: int
+    code: str
+    detail: str

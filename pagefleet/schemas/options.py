@@ -1,0 +1,71 @@
+"""What one request may ask for, by the command line, HTTPS or an inbox rule."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self, TypedDict, cast
+
+from pydantic import Field, field_validator
+
+from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.schemas.page_ranges import parse_ranges
+from pagefleet.schemas.validation import StrictModel, suggest
+
+Tokens = Annotated[int, Field(ge=0, le=10_000_000)]
+Continuations = Annotated[int, Field(ge=0, le=1000)]
+
+
+class OptionArguments(TypedDict, total=False):
+    """`Options`, as the keyword arguments of the Python interface."""
+
+    model: str | None
+    formats: Sequence[str] | None
+    pages: str | None
+    password: str | None
+    max_tokens: int | None
+    max_continuations: int | None
+    context_tokens: int | None
+    text_layer: Literal["never", "auto"] | None
+    reuse: bool | None
+
+
+class Options(StrictModel):
+    """None leaves the choice to the model's configuration. 0 is a value."""
+
+    model: str | None = None
+    formats: list[str] | None = None
+    pages: str | None = Field(None, max_length=2000)
+    password: str | None = Field(None, max_length=1024, repr=False)
+    max_tokens: Tokens | None = None
+    max_continuations: Continuations | None = None
+    context_tokens: Tokens | None = None
+    text_layer: Literal["never", "auto"] | None = None
+    reuse: bool | None = None
+    """False reads the file even if this key has had it read in the same way."""
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, object]) -> Self:
+        return cls.parse(dict(arguments), code="invalid_options", origin="Wrong option")
+
+    def arguments(self) -> OptionArguments:
+        return cast(OptionArguments, self.model_dump(exclude_none=True))
+
+    @field_validator("formats", mode="before")
+    @classmethod
+    def _split_formats(cls, formats: Any) -> Any:
+        if isinstance(formats, str):
+            return [name.strip().lower() for name in formats.split(",")]
+        return list(formats) if isinstance(formats, Sequence) else formats
+
+    @field_validator("formats")
+    @classmethod
+    def _check_formats(cls, formats: list[str] | None) -> list[str] | None:
+        for name in formats or []:
+            if name not in FILE_NAMES:
+                raise ValueError(f"unknown format {name!r}; {suggest(name, list(FILE_NAMES))}")
+        return formats
+
+    @field_validator("pages")
+    @classmethod
+    def _check_pages(cls, pages: str | None) -> str | None:
+        if pages is not None:
+            parse_ranges(pages)
+        return pages

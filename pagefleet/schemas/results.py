@@ -1,0 +1,117 @@
+"""What a reading gives: the one definition that the worker, the Lambdas and `document.json` share."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from pagefleet.schemas.base import Box, OpenModel
+from pagefleet.schemas.reasons import Reason
+
+SCHEMA_VERSION = 1
+
+PageStatus = Literal["ok", "blank", "suspect", "truncated", "failed", "not_read"]
+WORST_FIRST: tuple[PageStatus, ...] = ("not_read", "failed", "truncated", "suspect", "ok", "blank")
+DocumentStatus = Literal["complete", "needs_review", "failed", "cancelled"]
+MARGIN_LABELS = ("PageHeader", "PageFooter")
+PICTURE_LABELS = ("Picture", "Figure", "Diagram")
+
+
+class Settings(OpenModel):
+    """The settings in effect for a document. The budgets are null for an engine that has no tokens."""
+
+    model: str
+    engine: str
+    formats: list[str]
+    pages: str | None = None
+    max_tokens: int | None = None
+    max_continuations: int | None = None
+    ctx: int | None = Field(None, description="The configured window. A server's own word wins over it.")
+    context_tokens: int | None = Field(None, description="The request's own limit on the window, if any.")
+    model_revision: str | None = Field(None, description="Which weights read it, as far as that is known.")
+    served_ctx: int | None = Field(None, description="The window that the server named, when read on this machine.")
+    text_layer: str = "never"
+    fallback: "Settings | None" = Field(None, description="How the flagged pages are read once more.")
+    origins: dict[str, str] = Field({}, description="Who set each budget: request, model, general or engine.")
+
+    def asked_budgets(self) -> dict[str, Any]:
+        """Those that the request itself set."""
+        asked = {name: getattr(self, name) for name, origin in self.origins.items() if origin == "request"}
+        return asked | {"context_tokens": self.context_tokens}
+
+    def how_read(self) -> str:
+        """All that decides a page's text."""
+        fallback = self.fallback.how_read() if self.fallback else ""
+        return self.model_dump_json(exclude={"formats", "pages", "origins", "fallback"}) + fallback
+
+
+class TextLine(OpenModel):
+    """A line as it is printed, so with the hyphen that a block's text has mended."""
+
+    text: str
+    bbox: Box
+    words: list[Box] = Field([], description="A box for each word of the text, or none if they are not known.")
+    confidence: float | None = None
+
+
+class Block(OpenModel):
+    label: str
+    bbox: Box | None
+    text: str
+    html: str
+    confidence: float | None = None
+    lines: list[TextLine] = []
+    description: str | None = Field(None, exclude_if=lambda description: description is None)
+    """Of a picture, in the model's own words. It is not part of the page's text."""
+
+
+class PageResult(OpenModel):
+    page: int = Field(ge=1)
+    status: PageStatus
+    reasons: list[Reason] = []
+    text: str = ""
+    blocks: list[Block] = []
+    width: int | None = None
+    height: int | None = None
+    rotation: int = 0
+    model: str
+    diagnostics: dict[str, Any] = {}
+
+    @property
+    def flagged(self) -> bool:
+        return self.status not in ("ok", "blank")
+
+
+def status_rank(page: PageResult) -> int:
+    """Higher is better. A blank page is as sound as one that is ok."""
+    return min(WORST_FIRST.index(page.status), WORST_FIRST.index("ok"))
+
+
+class Summary(OpenModel):
+    pages: dict[str, int] = Field(description="How many pages have each status.")
+    flagged_pages: list[int]
+    reasons: dict[str, list[int]] = Field(description="The pages that each reason code applies to.")
+    tokens: int
+    seconds: float = Field(description="The pages' reading times, added up.")
+
+
+class DocumentResult(OpenModel):
+    schema_version: int = SCHEMA_VERSION
+    name: str
+    source: str | None = Field(description="The file's s3:// or file:// address; null for an upload.")
+    sha256: str | None
+    page_count: int | None
+    job_id: str
+    revision: int = 1
+    reused_from: str | None = Field(None, description="The job whose reading of the same file this is.")
+    files: list[str]
+    settings: Settings
+    status: DocumentStatus
+    error: Reason | None
+    export_errors: dict[str, Reason] = Field({}, description="By format: why it is not among the files.")
+    export_notes: dict[str, Reason] = Field({}, description="By format: what it lacks.")
+    summary: Summary
+    pages: list[PageResult]
+
+
+def failed_page(number: int, model: str, reason: Reason) -> PageResult:
+    return PageResult(page=number, status="failed", reasons=[reason], model=model)

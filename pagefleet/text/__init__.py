@@ -1,0 +1,1 @@
+"""Text and layout analysis that needs no image."""

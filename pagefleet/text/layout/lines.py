@@ -1,0 +1,108 @@
+"""A line of text and its place, with the page's skew taken out."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from pagefleet.schemas.base import Box
+
+Quad = Sequence[Sequence[float]]
+"""Four corners, clockwise from the top left."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """The four edges are on the straightened page; `bbox` is on the page as rendered."""
+
+    text: str
+    score: float
+    left: float
+    top: float
+    right: float
+    bottom: float
+    bbox: Box
+    words: Sequence[Box] = ()
+    """The box of each word of the text, where the engine knows them."""
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    @property
+    def middle(self) -> float:
+        return (self.top + self.bottom) / 2
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+    @property
+    def vertical(self) -> bool:
+        return self.height > 3 * self.width
+
+
+Row = list[Line]
+
+
+def is_list_marker(text: str) -> bool:
+    return bool(re.fullmatch(r"[•●○▪■◦·‣*–—-]|\(?(\d{1,3}(\.\d{1,2})*|[a-zA-Z]|[ivx]{1,5})(\)|\.\)?)", text))
+
+
+def straighten(
+    quads: Sequence[Quad], texts: Sequence[str], scores: Sequence[float], words: Sequence[Sequence[Quad]] = ()
+) -> list[Line]:
+    long_edges = [(a, b) for a, b, c, _ in quads if math.dist(a, b) > 4 * math.dist(b, c)]
+    skew = median(math.atan2(b[1] - a[1], b[0] - a[0]) for a, b in long_edges) if long_edges else 0.0
+    cos, sin = math.cos(skew), math.sin(skew)
+    lines = []
+    for quad, text, score, word_quads in zip(quads, texts, scores, words or [()] * len(quads), strict=True):
+        xs = sorted(x * cos + y * sin for x, y in quad)
+        ys = sorted(y * cos - x * sin for x, y in quad)
+        left, top, right, bottom = (sum(pair) / 2 for pair in (xs[:2], ys[:2], xs[2:], ys[2:]))
+        boxes = [box_around(word) for word in word_quads]
+        lines.append(Line(text.strip(), float(score), left, top, right, bottom, box_around(quad), boxes))
+    return lines
+
+
+def box_around(quad: Quad) -> Box:
+    return enclose([(round(x), round(y), round(x), round(y)) for x, y in quad])
+
+
+def enclose(boxes: Sequence[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return min(lefts), min(tops), max(rights), max(bottoms)
+
+
+def mean_score(lines: Sequence[Line]) -> float:
+    """Weighted by length, so that a stray mark counts for little."""
+    characters = sum(len(line.text) for line in lines)
+    return round(sum(line.score * len(line.text) for line in lines) / characters, 4)
+
+
+def usual_height(lines: Sequence[Line]) -> float:
+    """A long line counts for more than a cell or a label."""
+    return max(1.0, median(line.height for line in lines for _ in range(1 + len(line.text) // 10)))
+
+
+def usual_leading(rows: Sequence[Row]) -> float:
+    """The gap between the rows of a paragraph. Double spacing is one only if many rows have it."""
+    gaps = sorted(lower[0].top - upper[0].bottom for upper, lower in pairwise(rows))
+    return min(gaps[len(gaps) // 3], (2 if len(gaps) > 5 else 0.5) * rows[0][0].height) if gaps else 0.0
+
+
+def group_rows(lines: Sequence[Line]) -> list[list[Line]]:
+    """Lines that stand side by side, from the top row down and from left to right."""
+    rows: list[list[Line]] = []
+    for line in sorted(lines, key=lambda line: line.middle):
+        if rows and line.middle - rows[-1][0].middle < min(line.height, rows[-1][0].height) / 2:
+            rows[-1].append(line)
+        else:
+            rows.append([line])
+    return [sorted(row, key=lambda line: line.left) for row in rows]
