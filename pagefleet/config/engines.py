@@ -1,4 +1,4 @@
-"""What is known of each engine without importing it, so that the Lambdas can use this too."""
+"""The registry of OCR engines. It imports none of them, so that the Lambdas can use it too."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -19,10 +19,10 @@ class ServedDefaults:
 @dataclass(frozen=True)
 class EngineSpec:
     name: str
-    """Also the name of its extra, and of its module in this package, which has `open_engine(model, pool, timeouts)`."""
+    """Also the name of its pip extra, and of its module in `pagefleet.ocr.engines`, which defines `open_engine`."""
     package: str
     licence: str
-    """Of its weights."""
+    """The licence of its weights."""
     served: ServedDefaults | None = None
     process_megabytes: int = 450
     image_packages: str = ""
@@ -43,7 +43,7 @@ class EngineSpec:
         return import_module(f"pagefleet.ocr.engines.{self.name}")
 
 
-# The windows, caps and flags are those of each maker's own launcher.
+# The context lengths, token limits and flags are those of each model vendor's own launcher.
 _DATALAB_FLAGS = (
     "--dtype=bfloat16",
     "--enable-prefix-caching",

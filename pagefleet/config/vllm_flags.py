@@ -1,22 +1,24 @@
-"""A model's `vllm_flags`: checking them, and laying them over the worker's own."""
+"""A model's `vllm_flags`: validating them, and merging them with the worker's default flags."""
 
 import re
 from collections.abc import Sequence
 
+from pagefleet.config.whitespace import with_plain_whitespace
+
 _FLAG = re.compile(r"(--?[A-Za-z][\w.-]*)(?:(?:\s*=\s*|\s+)(.*))?", re.DOTALL)
-_ON_LOOPBACK = "the worker serves on loopback, for itself alone"
+_ON_LOOPBACK = "the worker runs vLLM on loopback, as its only client"
 _RESERVED = {
     "model": "set the model's `weights`",
     "revision": "set the model's `revision`",
     "max-model-len": "set the model's `ctx`",
-    "config": "the worker's image has no such file, so list its flags",
-    "served-model-name": "the worker finds the model by its own name for it",
+    "config": "the worker's image has no such file, so list its flags here",
+    "served-model-name": "the worker looks the model up under a fixed name",
     **dict.fromkeys(("host", "port", "uds", "api-key", "ssl-keyfile", "ssl-certfile"), _ON_LOOPBACK),
 }
 
 
 def name_of(flag: str) -> str:
-    """vLLM takes `--a_b` for `--a-b`, and `--no-a-b` switches the same thing off."""
+    """vLLM treats `--a_b`, `--a-b` and `--no-a-b` as the same flag."""
     return flag.partition("=")[0].lstrip("-").replace("_", "-").removeprefix("no-")
 
 
@@ -42,13 +44,17 @@ def normalised(typed: list[str]) -> list[str]:
 
 
 def _one_value(value: str, item: str) -> str:
-    if quoted := re.fullmatch(r"""'([^']*)'|"([^"]*)\"""", value):  # A shell's quotes, copied along.
-        return quoted[1] or quoted[2] or ""
-    if re.search(r"(^|\s)--[a-z]", value):
+    if quoted := re.fullmatch(r"""'([^']*)'|"([^"]*)\"""", value):  # Quotes copied from a shell command.
+        value = quoted[1] or quoted[2] or ""
+    elif re.search(r"(^|\s)--[a-z]", value):
         raise ValueError(f"{item!r} holds several flags; give each its own item of the list")
-    if " " in value and not value.startswith(("{", "[")):
+    elif re.search(r"[ \xa0]", value) and not _is_json(value):
         raise ValueError(f"{item!r} holds several values; a flag takes one here, which may be JSON or in quotes")
-    return value
+    return with_plain_whitespace(value) if _is_json(value) else value
+
+
+def _is_json(value: str) -> bool:
+    return value.startswith(("{", "["))
 
 
 def overlaid(*layers: Sequence[str]) -> list[str]:

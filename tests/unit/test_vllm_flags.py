@@ -37,6 +37,10 @@ def test_a_flag_that_cannot_work_is_refused_by_name(typed, cause):
         model(typed)
 
 
+def test_json_pasted_with_non_breaking_spaces_stays_valid_and_keeps_its_strings():
+    assert model(['--hf-overrides\xa0{"a":\xa0"b\xa0c"}']).vllm_flags == ['--hf-overrides={"a": "b\xa0c"}']
+
+
 def test_an_embedded_engine_takes_no_flags():
     with pytest.raises(UsageError, match="does not run on vLLM"):
         model(["--seed=1"], "paddle")
@@ -62,11 +66,11 @@ def test_a_models_flags_add_to_the_workers_or_replace_them():
         ("olmocr", ["""-sc '{"method": "ngram"}'"""], "--no-enable-prefix-caching"),
     ],
 )
-def test_prefix_caching_is_off_beside_speculative_decoding(engine, flags, prefix_caching, caplog):
+def test_prefix_caching_is_off_with_speculative_decoding(engine, flags, prefix_caching, caplog):
     assert [flag for flag in served(*flags, engine=engine) if "prefix" in flag] == [prefix_caching]
     assert not caplog.text
 
 
-def test_a_model_that_insists_on_both_is_warned(caplog):
+def test_forcing_prefix_caching_with_speculative_decoding_logs_a_warning(caplog):
     assert [flag for flag in served("--enable-prefix-caching") if "prefix" in flag] == ["--enable-prefix-caching"]
     assert "has given wrong text" in caplog.text

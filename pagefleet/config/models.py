@@ -1,0 +1,109 @@
+"""The `[models.NAME]` tables: a model, and the fleet of GPU workers that runs it."""
+
+import hashlib
+import math
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from pagefleet.addresses import check_http_url
+from pagefleet.config.engines import ENGINES
+from pagefleet.config.vllm_flags import normalised
+from pagefleet.schemas.options import Continuations, Tokens
+from pagefleet.schemas.validation import StrictModel, suggest
+
+LONGEST_PAGE_SECONDS = 3600
+# RunPod's list prices for serverless workers.
+_USD_PER_SECOND = {"AMPERE_16": 0.00016, "AMPERE_24": 0.00019, "ADA_24": 0.00031, "AMPERE_48": 0.00034}
+_USD_PER_SECOND |= {"ADA_48_PRO": 0.00053, "AMPERE_80": 0.00076, "ADA_80_PRO": 0.00116, "HOPPER_141": 0.00155}
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}$"
+
+Positive = Annotated[int, Field(ge=1)]
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+
+
+class FleetConfig(StrictModel):
+    gpus: list[str] = Field(["ADA_24", "AMPERE_48"], min_length=1)
+    max_workers: Positive = 5
+    max_parallel_boots: Positive = 4
+    pages_per_worker: Positive = 32
+    data_centers: list[Annotated[str, Field(pattern=r"^[A-Z0-9]+(-[A-Z0-9]+)+$")]] = []
+    network_volume: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
+    idle_seconds: int | None = Field(None, ge=1, le=3600)
+    gather_seconds: int = Field(0, ge=0, le=86_400)
+    usd_per_hour: Annotated[float, Field(gt=0, le=1000)] | None = None
+    seconds_per_page: float = Field(3.0, gt=0, le=3600)
+
+    @property
+    def usd_per_second(self) -> float:
+        """A worker's price: `usd_per_hour` if it is set, else the list price of the most expensive of `gpus`."""
+        listed = (_USD_PER_SECOND.get(pool, max(_USD_PER_SECOND.values())) for pool in self.gpus)
+        return self.usd_per_hour / 3600 if self.usd_per_hour else max(listed)
+
+    @property
+    def slots(self) -> int:
+        """How many pages the whole fleet can read at once."""
+        return self.max_workers * self.pages_per_worker
+
+    @property
+    def pages_held(self) -> int:
+        """How many pages a worker takes: 25% more than its slots, so that downloads and rendering idle no slot."""
+        return math.ceil(1.25 * self.pages_per_worker)
+
+
+class ModelConfig(StrictModel):
+    engine: str
+    ctx: Positive | None = None
+    max_tokens: Tokens = 0
+    max_continuations: Continuations = 2
+    page_seconds: int = Field(1200, ge=1, le=LONGEST_PAGE_SECONDS)
+    server: Annotated[str, AfterValidator(check_http_url)] | None = None
+    weights: str | None = Field(None, min_length=1)
+    revision: str | None = Field(None, min_length=1)
+    vllm_flags: Annotated[list[str], AfterValidator(normalised)] = []
+    image: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@-]*$")
+    registry: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
+    fallback: Name | None = None
+    fleet: FleetConfig = FleetConfig()
+
+    @property
+    def weights_source(self) -> str:
+        """Where a served model's weights come from: a name on Hugging Face, or a folder."""
+        served = ENGINES[self.engine].served
+        assert served
+        return self.weights or served.weights
+
+    @property
+    def pinned_weights(self) -> str | None:
+        """The configured `weights@revision`, or None if the engine's defaults apply."""
+        return "@".join(filter(None, (self.weights, self.revision))) or None
+
+    @property
+    def config_id(self) -> str:
+        """A hash that distinguishes workers with this configuration from those that a deploy has yet to replace."""
+        return hashlib.sha256(self.for_worker().model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
+
+    def for_worker(self) -> Self:
+        """Only the keys that a worker uses, so that changing another does not discard its reported context length."""
+        fleet = FleetConfig(pages_per_worker=self.fleet.pages_per_worker)
+        return self.model_copy(update={"image": None, "registry": None, "fallback": None, "fleet": fleet})
+
+    @field_validator("engine")
+    @classmethod
+    def _check_engine(cls, engine: str) -> str:
+        if engine not in ENGINES:
+            raise ValueError(f"unknown engine {engine!r}; {suggest(engine, list(ENGINES))}")
+        return engine
+
+    @model_validator(mode="after")
+    def _check_server(self) -> Self:
+        if self.server and not ENGINES[self.engine].served:
+            served = ", ".join(name for name, spec in ENGINES.items() if spec.served)
+            raise ValueError(f"the {self.engine} engine takes no server; these do: {served}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_vllm_is_started(self) -> Self:
+        if self.vllm_flags and not ENGINES[self.engine].served:
+            raise ValueError(f"vllm_flags would have no effect, since the {self.engine} engine does not run on vLLM")
+        return self
