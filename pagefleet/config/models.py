@@ -1,8 +1,10 @@
 """The `[models.NAME]` tables: a model, and the fleet of GPU workers that runs it."""
 
 import hashlib
+import json
 import math
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -79,14 +81,29 @@ class ModelConfig(StrictModel):
         return "@".join(filter(None, (self.weights, self.revision))) or None
 
     @property
+    def source_id(self) -> str:
+        """A hash of the configured server, image and weights. It is part of the fingerprint, so it must stay stable.
+
+        The image that a deploy builds is not in `image`, so an upgrade does not change this. Nor does a new password
+        in the server's address.
+        """
+        parts = urlsplit(self.server or "")
+        server = [parts.hostname, parts.port, parts.path.removesuffix("/v1")]
+        return _short_hash(json.dumps([server, self.image, self.weights]))
+
+    @property
     def config_id(self) -> str:
         """A hash that distinguishes workers with this configuration from those that a deploy has yet to replace."""
-        return hashlib.sha256(self.for_worker().model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
+        return _short_hash(self.for_worker().model_dump_json(exclude_defaults=True))
 
     def for_worker(self) -> Self:
         """Only the keys that a worker uses, so that changing another does not discard its reported context length."""
         fleet = FleetConfig(pages_per_worker=self.fleet.pages_per_worker)
         return self.model_copy(update={"image": None, "registry": None, "fallback": None, "fleet": fleet})
+
+    def with_hashed_image(self) -> Self:
+        """For a Lambda's 4 KB of environment variables. The Lambdas only need to notice that the image has changed."""
+        return self.model_copy(update={"image": _short_hash(self.image)}) if self.image else self
 
     @field_validator("engine")
     @classmethod
@@ -107,3 +124,7 @@ class ModelConfig(StrictModel):
         if self.vllm_flags and not ENGINES[self.engine].served:
             raise ValueError(f"vllm_flags would have no effect, since the {self.engine} engine does not run on vLLM")
         return self
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

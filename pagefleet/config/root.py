@@ -105,7 +105,7 @@ class Config(StrictModel):
         wanted = {"json", *(DEFAULT_FORMATS if options.formats is None else options.formats)}
         formats = [known for known in FILE_NAMES if known in wanted]
         settings = Settings(model=name, engine=model.engine, formats=formats, pages=options.pages)
-        settings.text_layer = options.text_layer or "never"
+        settings.text_layer, settings.model_source = options.text_layer or "never", model.source_id
         if model.fallback:  # A request's budgets count its own model's tokens, so the fallback does not inherit them.
             settings.fallback = self.settings_for(Options(model=model.fallback, formats=[]))
         served = ENGINES[model.engine].served

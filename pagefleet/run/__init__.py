@@ -1,1 +1,1 @@
-"""A run: files of this machine are read, here or at a deployment, into result folders."""
+"""A run: local files are read into result folders, on this machine or by a deployment."""

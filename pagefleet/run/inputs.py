@@ -1,4 +1,4 @@
-"""The files that some paths stand for."""
+"""Expanding the given files and folders into a list of input files."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from pagefleet.schemas.formats import JOURNAL_FILE, RESULT_FILE, SINGLE_FILES, T
 class InputFile:
     path: Path
     relative: Path
-    """Its place under the folder that was named, which its result keeps."""
+    """Its path under the input folder. Its result gets the same path under the output folder."""
 
     @property
     def name(self) -> str:
@@ -38,7 +38,7 @@ def find_inputs(paths: list[Path], out: Path | None) -> list[InputFile]:
                 problem = "is not a file or a folder" if path.exists() else "does not exist"
                 raise UsageError("no_such_file", f"{path} {problem}.")
         except OSError as error:
-            raise UsageError("no_such_file", f"Cannot look into {error.filename}: {error.strerror}.") from None
+            raise UsageError("no_such_file", f"Cannot list {error.filename}: {error.strerror}.") from None
         for file in files:
             found.setdefault(file.source, file)
     if not found:
@@ -55,12 +55,12 @@ def _walk(root: Path, out: Path | None) -> Iterator[InputFile]:
         folder = Path(name)
         seen.add(folder.resolve())
         folders[:] = sorted(child for child in folders if (folder / child).resolve() not in seen and child[0] != ".")
-        ours = SINGLE_FILES if RESULT_FILE in files and _is_result(folder / RESULT_FILE) else []
-        folders[:] = [child for child in folders if not (ours and f"{child}/" == TABLES)]
+        result_files = SINGLE_FILES if RESULT_FILE in files and _is_result(folder / RESULT_FILE) else []
+        folders[:] = [child for child in folders if not (result_files and f"{child}/" == TABLES)]
         for path in (
-            folder / file for file in sorted(files) if not is_junk(file) and file not in (*ours, JOURNAL_FILE)
+            folder / file for file in sorted(files) if not is_junk(file) and file not in (*result_files, JOURNAL_FILE)
         ):
-            if path.is_file() or not path.exists():  # A broken link is reported; a pipe would never end.
+            if path.is_file() or not path.exists():  # A broken link is reported; a named pipe would block forever.
                 yield InputFile(path, path.relative_to(root))
 
 

@@ -1,4 +1,4 @@
-"""Reading files on this machine."""
+"""The backend that reads files on this machine."""
 
 import asyncio
 import time
@@ -22,7 +22,7 @@ from pagefleet.results.assembly import DocumentFacts, assemble
 from pagefleet.results.merge import better, pages_for_fallback
 from pagefleet.results.spool import PageSpool
 from pagefleet.run.observer import Observer
-from pagefleet.run.resuming import is_settled
+from pagefleet.run.resuming import is_final
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.results import DocumentResult, PageResult, Settings, failed_page
 
@@ -30,7 +30,7 @@ _SERVER_WAIT_SECONDS = 30
 
 
 @dataclass
-class LocalPlace:
+class LocalBackend:
     readers: list[tuple[PageReader, Settings]]
     """The model, and then its fallbacks."""
     limits: Limits
@@ -40,8 +40,8 @@ class LocalPlace:
     can_reuse: bool = True
 
     def __post_init__(self) -> None:
-        # Shared by all files, so that memory holds a window of pages and never a whole document.
-        self._page_places = asyncio.Semaphore(self.files_at_once)
+        # Shared by all files, so that memory holds a bounded number of pages and never a whole document.
+        self._page_slots = asyncio.Semaphore(self.files_at_once)
 
     @property
     def settings(self) -> Settings:
@@ -60,7 +60,7 @@ class LocalPlace:
             facts.page_count = document.page_count
             numbers = pages_to_read(document, self.settings.pages)
             pages.keep_only(set(numbers))
-            done = {page.page for page in pages.summaries if is_settled(page)}
+            done = {page.page for page in pages.summaries if is_final(page)}
             if done:
                 self.observer.say(f"{facts.name}: {len(done)} of {len(numbers)} pages are already read")
             self.observer.pages_found(len(numbers) - len(done))
@@ -69,19 +69,19 @@ class LocalPlace:
                 async with asyncio.TaskGroup() as group:
                     for number in (number for number in numbers if number not in done):
                         group.create_task(read_page(number))
-            except* (DocumentError, OSError) as refusals:
-                raise refusals.exceptions[0] from None
+            except* (DocumentError, OSError) as errors:
+                raise errors.exceptions[0] from None
         return assemble(facts, pages.summaries)
 
     async def _read_page(self, document: GuardedDocument, number: int, copying: asyncio.Lock) -> PageResult:
-        async with self._page_places:
+        async with self._page_slots:
             try:
                 async with copying:
                     if self.settings.text_layer == "auto" and (
-                        own := await asyncio.to_thread(document.text_layer, number)
+                        from_text_layer := await asyncio.to_thread(document.text_layer, number)
                     ):
                         self.observer.pages_read(1)
-                        return own
+                        return from_text_layer
                     page_file = await asyncio.to_thread(document.page_file, number)
             except PageError as error:
                 page = failed_page(number, self.settings.model, error.reason)
@@ -104,7 +104,7 @@ async def _read(reader: PageReader, settings: Settings, page_file: bytes, number
 @asynccontextmanager
 async def open_local(
     config: Config, options: Options, server: str | None, observer: Observer, *, with_fallbacks: bool = True
-) -> AsyncIterator[LocalPlace]:
+) -> AsyncIterator[LocalBackend]:
     config = config.with_engine_models()
     try:
         server = None if server is None else check_http_url(server)
@@ -128,8 +128,10 @@ async def open_local(
     timeouts = ServerTimeouts(time.time() + _SERVER_WAIT_SECONDS, _SERVER_WAIT_SECONDS)
     async with ProcessPool(size) as pool, AsyncExitStack() as stack:
         readers = [await stack.enter_async_context(open_reader(model, pool, timeouts)) for model in models]
-        for reader, settings in zip(readers, chain, strict=True):
+        for reader, settings, model in zip(readers, chain, models, strict=True):
+            # A local run uses no image, and the engine's own `model_revision` identifies the weights.
+            settings.model_source = model.model_copy(update={"image": None, "weights": None}).source_id
             for name, value in reader.identity.items():
                 setattr(settings, name, value)
         at_once = held if any(spec.served for spec in specs) else size + 1
-        yield LocalPlace(list(zip(readers, chain, strict=True)), config.limits, options.password, observer, at_once)
+        yield LocalBackend(list(zip(readers, chain, strict=True)), config.limits, options.password, observer, at_once)

@@ -1,4 +1,4 @@
-"""What a run tells as it goes."""
+"""Progress callbacks for a run."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from pagefleet.schemas.results import DocumentResult
 
 
 class Observer:
-    """Takes no notice. The terminal does."""
+    """Ignores every event. The command line's `Terminal` overrides the methods to show progress."""
 
     def say(self, message: str) -> None: ...
 
@@ -15,4 +15,4 @@ class Observer:
     def pages_read(self, count: int) -> None: ...
 
     def file_done(self, document: DocumentResult, folder: Path, *, reused: bool = False) -> None:
-        """`document` holds at most its pages' summaries."""
+        """`document` holds page summaries at most, and not the pages' text."""

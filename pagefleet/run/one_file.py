@@ -28,10 +28,10 @@ def read(
     server: str | None = None,
     **options: Unpack[OptionArguments],
 ) -> DocumentResult:
-    """Read a file on this machine, as `pagefleet ocr` does. A file that is refused gives a `failed` result.
+    """Read a file on this machine, as `pagefleet ocr` does. A file that cannot be read gives a `failed` result.
 
     With `out`, its files are written to `out/NAME/`, and pages that are already there are not read again.
-    Raises UsageError for a wrong path, option or configuration, and PagefleetError for a server that is not there.
+    Raises UsageError for a wrong path, option or configuration, and PagefleetError if the model server is down.
     """
     asked, outcome = Options.of(options), _Outcome()
     if Path(path).is_dir():
@@ -42,12 +42,12 @@ def read(
 
     async def read_into(folder: Path) -> None:
         files = find_inputs([Path(path)], folder)
-        async with open_local(load_config(None if config is None else Path(config)), asked, server, outcome) as place:
-            await read_files(files, place, folder, outcome, force=asked.reuse is False)
+        async with open_local(load_config(None if config is None else Path(config)), asked, server, outcome) as backend:
+            await read_files(files, backend, folder, outcome, force=asked.reuse is False)
 
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as folder:
-        _run_aside(read_into(Path(folder)))
-        document = outcome.with_whole_pages()
+        _run_in_thread(read_into(Path(folder)))
+        document = outcome.with_full_pages()
     return document.model_copy(update={"files": []}) if out is None else document
 
 
@@ -55,11 +55,11 @@ class _Outcome(Observer):
     def file_done(self, document: DocumentResult, folder: Path, *, reused: bool = False) -> None:
         self._document, self._folder = document, folder
 
-    def with_whole_pages(self) -> DocumentResult:
+    def with_full_pages(self) -> DocumentResult:
         if self._document.error and not self._document.pages:
             return self._document
         with open_result(self._folder) as (stored, pages):
-            # An earlier result is left standing where no page could be read this time.
+            # If this run failed, the folder still holds the earlier result. Return the failure.
             return (
                 self._document
                 if self._document.error and not stored.error
@@ -67,8 +67,8 @@ class _Outcome(Observer):
             )
 
 
-def _run_aside(work: Coroutine[Any, Any, None]) -> None:
-    """In a thread, since the caller's may already run a loop, as a notebook's does."""
+def _run_in_thread(work: Coroutine[Any, Any, None]) -> None:
+    """The caller's thread may already be running an event loop, as in a notebook."""
     with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
         task = loop.create_task(work)
         try:

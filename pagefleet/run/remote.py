@@ -1,4 +1,4 @@
-"""Sending files to a deployment and waiting for their results."""
+"""The backend that sends files to a deployment and waits for their results."""
 
 import asyncio
 import resource
@@ -23,14 +23,14 @@ from pagefleet.schemas.results import DocumentResult, Settings
 
 T = TypeVar("T")
 _UPLOADS_AT_ONCE = 4
-# Enough one-page files to fill a fleet, which grows with the pages that wait.
+# Enough one-page files to fill a fleet, which scales with the number of queued pages.
 _FILES_AT_ONCE = 256
-# A folder's lock, a journal and a connection, with room to spare.
-_DESCRIPTORS_A_FILE = 8
+# Each file holds a folder lock, a journal and a connection. The rest is headroom.
+_DESCRIPTORS_PER_FILE = 8
 
 
 @dataclass
-class RemotePlace:
+class RemoteBackend:
     client: Operator
     options: Options
     settings: Settings
@@ -94,20 +94,23 @@ async def _in_background(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(outcome)
 
 
-def _make_room_for_files() -> int:
-    """How many may wait at once. macOS starts a process with only 256 descriptors."""
-    wanted = _FILES_AT_ONCE * _DESCRIPTORS_A_FILE
+def _raise_open_file_limit() -> int:
+    """Returns how many files can be in flight at once. macOS starts a process with only 256 file descriptors.
+
+    The limit is the whole process's, so only the command line uses this backend, and not the Python interface.
+    """
+    wanted = _FILES_AT_ONCE * _DESCRIPTORS_PER_FILE
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
     if soft != resource.RLIM_INFINITY and soft < allowed:
         resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-    return max(1, allowed // _DESCRIPTORS_A_FILE)
+    return max(1, allowed // _DESCRIPTORS_PER_FILE)
 
 
 @asynccontextmanager
-async def open_remote(url: str, options: Options, seconds: int, observer: Observer) -> AsyncIterator[RemotePlace]:
+async def open_remote(url: str, options: Options, seconds: int, observer: Observer) -> AsyncIterator[RemoteBackend]:
     with Operator(url) as client:
         model = await _in_background(lambda: client.model(options.model))
         observer.say(f"Reading at {client.url} with {model.id}")
         settings = Settings(model=model.id, engine=model.engine, formats=["json"], pages=options.pages)
-        yield RemotePlace(client, options, settings, seconds, observer, _make_room_for_files())
+        yield RemoteBackend(client, options, settings, seconds, observer, _raise_open_file_limit())

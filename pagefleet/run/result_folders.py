@@ -1,4 +1,4 @@
-"""A folder for each file's result, such that no result overwrites another file's."""
+"""Result folders: choosing, locking, opening and writing them. No result overwrites another file's."""
 
 import errno
 import fcntl
@@ -33,10 +33,10 @@ class ResultFolders:
         self._claimed: set[str] = set()
 
     def claim(self, file: InputFile, sha256: str | None) -> tuple[Path, DocumentResult | None]:
-        """`scan.pdf`, else `scan.pdf~2` and so on, with the file's earlier result (but no pages) if it has one."""
+        """The file's folder (`scan.pdf`, else `scan.pdf~2` and so on), and any earlier result, without its pages."""
         for number in itertools.count(1):
             folder = self.out / f"{file.relative}{f'~{number}' if number > 1 else ''}"
-            # Some file systems take two names that differ in case or in accents' encoding for one.
+            # Some file systems ignore differences of case and of Unicode normalisation in names.
             key = unicodedata.normalize("NFC", str(folder)).casefold()
             if key in self._claimed or folder.is_file():
                 continue
@@ -45,7 +45,7 @@ class ResultFolders:
             except FileNotFoundError:
                 earlier = None
             except ValueError:
-                continue  # Not a result of ours, so not ours to replace.
+                continue  # Some other program wrote this document.json, so it must not be replaced.
             if earlier is None or earlier.source == file.source or (sha256 and earlier.sha256 == sha256):
                 self._claimed.add(key)
                 return folder, earlier
@@ -54,7 +54,7 @@ class ResultFolders:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """One run at a time works on a result."""
+    """An exclusive lock on a result folder. Raises OSError if another run holds it."""
     folder.mkdir(parents=True, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:
@@ -70,7 +70,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def open_result(path: Path) -> Iterator[tuple[DocumentResult, PageSpool]]:
-    """A `document.json`, or its folder. Raises UsageError for anything else."""
+    """`path` is a `document.json` or its folder. Raises UsageError for anything else."""
     path = path / RESULT_FILE if path.is_dir() else path
     with temporary_spool() as pages:
         try:
@@ -85,13 +85,15 @@ def open_result(path: Path) -> Iterator[tuple[DocumentResult, PageSpool]]:
 def write_result(
     folder: Path, document: DocumentResult, pages: PageSpool, open_source: SourceOpener, only: list[str] | None = None
 ) -> None:
-    """All is written aside first, so that a run that dies leaves the earlier result whole."""
+    """Files are written to a draft folder first, so that a crash leaves the earlier result intact."""
     draft, scan = folder / DRAFT, folder / FILE_NAMES["pdf"]
     earlier = load_result(folder / RESULT_FILE).files if (folder / RESULT_FILE).exists() else []
     earlier = [name for name in earlier if name in SINGLE_FILES or is_table(name)]
     if scan.is_file() and file_sha256(scan) == document.sha256:
         if "pdf" in (document.settings.formats if only is None else only):
-            raise OSError(errno.EEXIST, "The searchable PDF would replace the scan itself, so move that", str(scan))
+            raise OSError(
+                errno.EEXIST, "The searchable PDF would overwrite the input file. Move the input file", str(scan)
+            )
         earlier = [name for name in earlier if name != scan.name]
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)

@@ -1,4 +1,4 @@
-"""What a reading gives: the one definition that the worker, the Lambdas and `document.json` share."""
+"""The schema of OCR results, shared by the worker, the Lambdas and `document.json`."""
 
 from typing import Any, Literal
 
@@ -25,27 +25,27 @@ class Settings(OpenModel):
     pages: str | None = None
     max_tokens: int | None = None
     max_continuations: int | None = None
-    ctx: int | None = Field(None, description="The configured window. A server's own word wins over it.")
-    context_tokens: int | None = Field(None, description="The request's own limit on the window, if any.")
-    model_revision: str | None = Field(None, description="Which weights read it, as far as that is known.")
-    served_ctx: int | None = Field(None, description="The window that the server named, when read on this machine.")
+    ctx: int | None = Field(
+        None, description="The configured context length. One that the server reports overrides it."
+    )
+    context_tokens: int | None = Field(None, description="The request's own limit on the context length, if any.")
+    model_revision: str | None = Field(None, description="Which weights read the document, if that is known.")
+    model_source: str | None = Field(
+        None, description="A hash of the model's configured `server`, `image` and `weights`. Null in older results."
+    )
+    served_ctx: int | None = Field(None, description="The context length that the server reported, in a local run.")
     text_layer: str = "never"
-    fallback: "Settings | None" = Field(None, description="How the flagged pages are read once more.")
+    fallback: "Settings | None" = Field(None, description="The settings of the model that reads flagged pages again.")
     origins: dict[str, str] = Field({}, description="Who set each budget: request, model, general or engine.")
 
     def asked_budgets(self) -> dict[str, Any]:
-        """Those that the request itself set."""
+        """The budgets that the request itself set."""
         asked = {name: getattr(self, name) for name, origin in self.origins.items() if origin == "request"}
         return asked | {"context_tokens": self.context_tokens}
 
-    def how_read(self) -> str:
-        """All that decides a page's text."""
-        fallback = self.fallback.how_read() if self.fallback else ""
-        return self.model_dump_json(exclude={"formats", "pages", "origins", "fallback"}) + fallback
-
 
 class TextLine(OpenModel):
-    """A line as it is printed, so with the hyphen that a block's text has mended."""
+    """A line as it is printed. It keeps its end-of-line hyphen, whereas a block's text is dehyphenated."""
 
     text: str
     bbox: Box
@@ -61,7 +61,7 @@ class Block(OpenModel):
     confidence: float | None = None
     lines: list[TextLine] = []
     description: str | None = Field(None, exclude_if=lambda description: description is None)
-    """Of a picture, in the model's own words. It is not part of the page's text."""
+    """The model's description of a picture. It is not part of the page's text."""
 
 
 class PageResult(OpenModel):
@@ -82,7 +82,7 @@ class PageResult(OpenModel):
 
 
 def status_rank(page: PageResult) -> int:
-    """Higher is better. A blank page is as sound as one that is ok."""
+    """Higher is better. `blank` ranks the same as `ok`."""
     return min(WORST_FIRST.index(page.status), WORST_FIRST.index("ok"))
 
 
@@ -102,7 +102,7 @@ class DocumentResult(OpenModel):
     page_count: int | None
     job_id: str
     revision: int = 1
-    reused_from: str | None = Field(None, description="The job whose reading of the same file this is.")
+    reused_from: str | None = Field(None, description="The earlier job whose result for the same file was reused.")
     files: list[str]
     settings: Settings
     status: DocumentStatus

@@ -1,4 +1,4 @@
-"""The daily budget, gathering, and not paying twice."""
+"""Saving money: the daily budget, coalescing, reuse and the text layer."""
 
 import pytest
 
@@ -19,7 +19,7 @@ def world_with(fleet, workers, **general):
     )
 
 
-def test_the_daily_budget_holds_the_inbox_too_and_raises_its_alarm():
+def test_the_daily_budget_applies_to_the_inbox_too_and_raises_its_alarm():
     with world_with({}, Workers(200, 12), daily_budget_usd=1.5, max_wait=3600) as world:
         world.stack.s3.put_object(world.stack.bucket, "inbox/a", file_of(380).content)
         world.run(1500, step=10)
@@ -35,7 +35,7 @@ def test_the_daily_budget_holds_the_inbox_too_and_raises_its_alarm():
         assert world.finish(job["id"]) == ["complete"]
 
 
-def test_unhurried_pages_share_one_boot_and_a_hurried_one_does_not_wait():
+def test_low_priority_pages_share_one_boot_and_an_interactive_page_does_not_wait():
     with world_with({"gather_seconds": 1800}, Workers(60, 10)) as world:
         for number in range(4):
             world.stack.s3.put_object(world.stack.bucket, f"inbox/{number}", file_of(1, number).content)
@@ -46,10 +46,10 @@ def test_unhurried_pages_share_one_boot_and_a_hurried_one_does_not_wait():
         assert world.finish(world.send(1), within=120) == ["complete"]
 
 
-@pytest.mark.parametrize(("pages", "is_hurried", "boots"), [(24, False, 1), (24, True, 3), (400, False, 2)])
-def test_gathered_pages_wake_only_the_workers_that_are_worth_a_boot(pages, is_hurried, boots):
+@pytest.mark.parametrize(("pages", "is_interactive", "boots"), [(24, False, 1), (24, True, 3), (400, False, 2)])
+def test_coalesced_pages_start_only_the_workers_that_are_worth_a_boot(pages, is_interactive, boots):
     with world_with({"gather_seconds": 1800}, Workers(200, 12)) as world:
-        if is_hurried:
+        if is_interactive:
             world.send(pages)
         else:
             world.stack.s3.put_object(world.stack.bucket, "inbox/a", file_of(pages).content)
@@ -97,7 +97,15 @@ def test_a_result_is_not_served_to_another_key_without_the_password_or_if_it_is_
         assert len(world.workers.read) == count
 
 
-def test_a_sound_text_layer_wakes_no_gpu(world):
+def test_a_configured_image_reaches_the_fingerprint_and_the_one_that_a_deploy_builds_does_not():
+    config = parse_config({"models": {"ocr": {"engine": "surya"}, "own": {"engine": "surya", "image": "team/ocr:1"}}})
+    with open_memory_world(config, None, Workers(0, 0)) as world:
+        for name, model in config.models.items():
+            job = world.api("POST", "/v1/jobs", json={"filename": "a", "options": {"model": name}})
+            assert job["settings"]["model_source"] == model.with_hashed_image().source_id
+
+
+def test_a_usable_text_layer_starts_no_gpu(world):
     text = prose(600).replace("à", "a").replace("é", "e")
     (page,) = world.document(read(world, typed(text), text_layer="auto"))["pages"]
     assert (page["model"], page["text"].split(), world.workers.started) == ("text_layer", text.split(), [])

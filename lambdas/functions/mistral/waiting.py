@@ -1,4 +1,4 @@
-"""The job that answers a call. The same file and settings lead to the same job, so a repeated call joins it."""
+"""Waiting for the job that answers a call. The same file and fingerprint give the same job, so a retry joins it."""
 
 import hashlib
 import time
@@ -16,28 +16,37 @@ from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.reasons import Reason, retry_may_help
 from pagefleet.schemas.results import Settings
 
-# Long enough for a caller that had given up to come back for its answer. After it, a failure is tried afresh.
-_FAILURE_STANDS_SECONDS = 900
+# Long enough for a caller that timed out to come back for its answer. After that, a failed file is read again.
+_FAILURE_CACHE_SECONDS = 900
 _MOST_STALE_JOBS = 5
-_LASTING_HINDRANCES = ("paused", "daily_budget")
+_LONG_WAIT_REASONS = ("paused", "daily_budget")
 
 
 def finished_job(services: Services, owner: str, file: SentFile, settings: Settings) -> Job:
-    call_id = derived_id(owner, hashlib.sha256(file.content).hexdigest(), settings.pages or "", settings.how_read())
-    job_id, job = _current_job(services, call_id)
+    job_id, job = _find_job(services, owner, file, settings)
     if job and job.finished:
         return job
     assert services.config.mistral
-    with place_to_wait(services.calls, services.config.mistral.waiting_calls, job_id) as check_place:
+    with place_to_wait(services.calls, services.config.mistral.waiting_calls, job_id) as check_slot:
         new = Job(id=job_id, owner=owner, name=file.name, status="awaiting_upload", settings=settings)
         job = job or services.jobs.create(new)
         if job.status == "awaiting_upload":
             take_content(services, job, file.content)
-        return _wait(services, job, check_place)
+        return _wait(services, job, check_slot)
+
+
+def _find_job(services: Services, owner: str, file: SentFile, settings: Settings) -> tuple[str, Job | None]:
+    """The job that an identical call started, or else the id for a new job."""
+    sha256 = hashlib.sha256(file.content).hexdigest()
+    candidates = [
+        _current_job(services, derived_id(owner, sha256, settings.pages or "", accepted))
+        for accepted in services.reusable.accepted_fingerprints(settings)
+    ]
+    return next(((job_id, job) for job_id, job in candidates if job), candidates[0])
 
 
 def _current_job(services: Services, call_id: str) -> tuple[str, Job | None]:
-    """Each id follows from the last stale one, so calls that come together agree on it."""
+    """Each job id is derived from the last stale job's, so concurrent calls agree on it."""
     job_id = derived_id(call_id, services.calls.last_stale_job(call_id))
     for _ in range(_MOST_STALE_JOBS):
         job = services.jobs.get(job_id)
@@ -45,7 +54,7 @@ def _current_job(services: Services, call_id: str) -> tuple[str, Job | None]:
             return job_id, job
         services.calls.note_stale_job(call_id, job_id)
         job_id = derived_id(call_id, job_id)
-    raise PagefleetError("internal_error", "This file's earlier jobs were in the way. Try it again.")
+    raise PagefleetError("internal_error", "This file has too many earlier jobs that cannot be used. Try again.")
 
 
 def _is_stale(services: Services, job: Job) -> bool:
@@ -55,22 +64,22 @@ def _is_stale(services: Services, job: Job) -> bool:
         return False
     result = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
     has_failure = bool(job.error) or retry_may_help(" ".join(job.flags).split())
-    return result is None or (has_failure and time.time() - result.modified_at > _FAILURE_STANDS_SECONDS)
+    return result is None or (has_failure and time.time() - result.modified_at > _FAILURE_CACHE_SECONDS)
 
 
-def _wait(services: Services, job: Job, check_place: Callable[[], None]) -> Job:
+def _wait(services: Services, job: Job, check_slot: Callable[[], None]) -> Job:
     assert services.config.mistral
     started = time.time()
-    goes_on = f"The job {job.id} goes on, and the same call joins it."
+    advice = f"The job {job.id} continues. Repeat the call to wait for it again."
     while not job.finished:
-        waited, trouble = time.time() - started, _hindrance(services, job)
-        if trouble and trouble.code in _LASTING_HINDRANCES:
-            raise PagefleetError(trouble.code, f"{trouble.message} {goes_on}")
+        waited, reason = time.time() - started, _wait_reason(services, job)
+        if reason and reason.code in _LONG_WAIT_REASONS:
+            raise PagefleetError(reason.code, f"{reason.message} {advice}")
         if waited > services.config.mistral.wait_seconds:
-            why = f" {trouble.message}" if trouble else ""
-            raise PagefleetError("wait_timed_out", f"The file was not read within {waited:.0f} s.{why} {goes_on}")
+            why = f" {reason.message}" if reason else ""
+            raise PagefleetError("wait_timed_out", f"The file was not read within {waited:.0f} s.{why} {advice}")
         time.sleep(min(0.25 + waited / 20, 2))
-        check_place()
+        check_slot()
         now = services.jobs.get(job.id)
         if now is None or now.deleted_at:
             raise PagefleetError("document_failed", "The job was deleted while this call waited for it.")
@@ -78,8 +87,8 @@ def _wait(services: Services, job: Job, check_place: Callable[[], None]) -> Job:
     return job
 
 
-def _hindrance(services: Services, job: Job) -> Reason | None:
-    """That of the model whose turn it is, which may be a fallback."""
+def _wait_reason(services: Services, job: Job) -> Reason | None:
+    """Why the job is waiting for its current model, which may be a fallback."""
     reading = services.jobs.running_redo(job) or job
     if reading.status != "running" or reading.ready_to_assemble:
         return None

@@ -1,4 +1,4 @@
-"""What a batch's ledger says of a file."""
+"""A batch's ledger: each file's outcome, and whether a later run can skip the file."""
 
 from lambdas.model.ids import derived_id
 from lambdas.model.job import Job
@@ -7,30 +7,42 @@ from lambdas.services import Services
 from lambdas.stores.batches import Batch, Entry
 from lambdas.stores.files import Stored
 from pagefleet.exports.report.records import FileRecord, outcome_of
+from pagefleet.schemas.fingerprint import fingerprint
 from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Settings
 
 _REDO_FAILED = "redo_failed"
-# Reading the same bytes again would end the same way.
-_LASTING_FAULTS = {"corrupt_file", "empty_file", "unsupported_format", _REDO_FAILED}
+# Reading the same bytes again would fail in the same way.
+_PERMANENT_FAILURES = {"corrupt_file", "empty_file", "unsupported_format", _REDO_FAILED}
 
 
 def edition_of(file: Stored, settings: Settings) -> str:
-    return derived_id(file.etag, str(file.size), settings.pages or "", settings.how_read(), *settings.formats)
+    """The fingerprint of a file's content and of all that is asked of it, which its ledger entry stores."""
+    return _file_fingerprint(file, settings, fingerprint(settings))
 
 
-def standing_entry(services: Services, batch: Batch, name: str, edition: str) -> Entry | None:
-    """The file's entry, unless it is new, changed or unfinished, or its result is gone or replaced."""
+def _file_fingerprint(file: Stored, settings: Settings, settings_fingerprint: str) -> str:
+    return derived_id(file.etag, str(file.size), settings.pages or "", settings_fingerprint, *settings.formats)
+
+
+def standing_entry(services: Services, batch: Batch, name: str, file: Stored, settings: Settings) -> Entry | None:
+    """The file's entry, unless the file is new, changed or unfinished, or its result is gone or replaced."""
     entry = services.batches.entry(batch, name) if batch.options.reuse is not False else None
-    if entry is None or entry.edition != edition or entry.record.result is None:
+    if entry is None or entry.record.result is None:
         return None
+    accepted = [_file_fingerprint(file, settings, one) for one in services.reusable.accepted_fingerprints(settings)]
     record = entry.record
-    unread = [kind.split()[1:2] for kind in record.flags if kind.split()[0] in ("failed", "not_read")]
-    if not {code for codes in unread for code in codes or [""]} | set(filter(None, record.why[:1])) <= _LASTING_FAULTS:
+    if entry.edition not in accepted or not _failure_codes(record) <= _PERMANENT_FAILURES:
         return None
     result = services.files.look_up(services.files.documents_bucket, batch.result_prefix(name) + RESULT_FILE)
     return entry if job_that_wrote(result) == record.job_id else None
+
+
+def _failure_codes(record: FileRecord) -> set[str]:
+    """Why the file, or any page of it, was not read. A page without a reason gives an empty code."""
+    unread = [kind.split()[1:2] for kind in record.flags if kind.split()[0] in ("failed", "not_read")]
+    return {code for codes in unread for code in codes or [""]} | set(filter(None, record.why[:1]))
 
 
 def with_failed_redo(entry: Entry, cause: Reason) -> Entry:

@@ -1,4 +1,4 @@
-"""Where files are read: on this machine, or by a deployment."""
+"""The interface of what reads the files: this machine (`local`) or a deployment (`remote`)."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -10,15 +10,15 @@ from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.results import DocumentResult, Settings
 
 
-class Place(Protocol):
+class Backend(Protocol):
     files_at_once: int
     can_reuse: bool
-    """Whether `settings` says all about a reading, so that an earlier one with the same can stand."""
+    """Whether `settings` is complete, so that an earlier result with the same fingerprint can be reused."""
 
     @property
     def settings(self) -> Settings: ...
 
     async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
-        """Adds the pages that are not there yet. Raises PagefleetError for a file that gets no page results."""
+        """Adds the missing pages to `pages`. Raises PagefleetError if the whole file fails."""
 
     def open_source(self, path: Path) -> AbstractContextManager[GuardedDocument]: ...
