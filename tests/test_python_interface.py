@@ -1,4 +1,4 @@
-"""`pagefleet.read`, and the package as a user's program meets it."""
+"""`pagefleet.read`, and the package as a user's program sees it."""
 
 import asyncio
 import subprocess
@@ -10,7 +10,7 @@ import pagefleet
 from devstack.samples.files import CHECKOUT, encode, encrypted, pdf, sheet
 
 
-def test_one_call_reads_a_file_even_where_a_loop_runs_and_leaves_nothing_behind(tmp_path, monkeypatch, capfd):
+def test_one_call_reads_a_file_inside_a_running_event_loop_and_leaves_nothing_behind(tmp_path, monkeypatch, capfd):
     async def as_in_a_notebook():
         return pagefleet.read("a.pdf", password="secret", pages="2-")
 
@@ -55,6 +55,54 @@ def test_a_wrong_call_says_what_is_wrong(path, arguments, message):
 def test_importing_it_loads_no_engine_and_no_http_client():
     program = "import pagefleet, sys; print({'httpx', 'numpy', 'PIL'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+HOST_PROGRAM = """
+import locale, logging, os, resource, signal, socket, sys, warnings
+import cv2, stamina  # Importing OpenCV changes LD_LIBRARY_PATH, and importing NumPy adds warning filters.
+from PIL import Image
+
+def global_state():
+    loggers = [logging.root, *(one for one in logging.root.manager.loggerDict.values() if hasattr(one, "level"))]
+    return {
+        "loggers": {one.name: (one.level, one.handlers[:]) for one in loggers if one.level or one.handlers},
+        "retry hooks": stamina.instrumentation.get_on_retry_hooks(),
+        "environment": dict(os.environ),
+        "warnings": (warnings.filters[:], warnings.showwarning),
+        "Pillow": (Image.MAX_IMAGE_PIXELS, dict(Image.OPEN)),
+        "OpenCV": cv2.getNumThreads(),
+        "limits": [resource.getrlimit(getattr(resource, name)) for name in dir(resource) if name.startswith("RLIMIT_")],
+        "signals": [signal.getsignal(number) for number in signal.valid_signals()],
+        "process": (os.getcwd(), sys.path[:], socket.getdefaulttimeout(), locale.setlocale(locale.LC_ALL)),
+    }
+
+Image.init()
+logging.getLogger("httpx").setLevel(logging.DEBUG)
+stamina.instrumentation.set_on_retry_hooks([print])
+before = global_state()
+import pagefleet
+pagefleet.Client("http://127.0.0.1:1", "key").close()
+result = pagefleet.read(sys.argv[1], out=sys.argv[2], formats=["pdf", "html", "alto"])
+print(result.status, result.export_errors, [name for name, now in global_state().items() if now != before[name]])
+"""
+
+
+def test_the_library_changes_no_global_state_of_the_host_program(tmp_path):
+    (tmp_path / "a.png").write_bytes(encode(sheet()))
+    command = [sys.executable, "-c", HOST_PROGRAM, tmp_path / "a.png", tmp_path / "out"]
+    assert subprocess.check_output(command, cwd=CHECKOUT, text=True) == "complete {} []\n"
+
+
+def test_the_lambdas_log_no_url_and_no_retried_arguments_even_at_debug_level():
+    program = """
+import logging, httpx, stamina
+logging.basicConfig(level=logging.DEBUG)
+import lambdas.functions
+httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200))).get("http://127.0.0.1/?signature=secret")
+print(stamina.instrumentation.get_on_retry_hooks())
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=CHECKOUT, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("()\n", "")
 
 
 def test_a_type_checker_sees_the_options_and_the_results(tmp_path):

@@ -1,4 +1,4 @@
-"""`pagefleet.Client`: jobs at a deployment."""
+"""`pagefleet.Client`: submitting and managing jobs at a deployment."""
 
 import hashlib
 import os
@@ -26,14 +26,14 @@ from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
 
 T = TypeVar("T", bound=BaseModel)
-_POLLS_A_SECOND = 10
+_POLLS_PER_SECOND = 10
 _LONGEST_OUTAGE_SECONDS = 300
 
 
 class Client:
     """`url` and `key` default to PAGEFLEET_API and PAGEFLEET_API_KEY. Threads may share one client.
 
-    A method that takes a job takes its id too. A request that is refused, or that still fails after six tries,
+    Wherever a job is expected, its id works too. A request that is rejected, or that still fails after six attempts,
     raises ApiError. A file that cannot be read raises nothing: its job ends as `failed`.
     """
 
@@ -64,11 +64,11 @@ class Client:
         if is_in_s3 and name is not None:
             raise UsageError("invalid_options", "`name` is for an upload. A file in S3 is named by its key.")
         if is_in_s3:
-            way_in = {"source": source}
+            origin = {"source": source}
         else:
             _check_readable(path)
-            way_in = {"filename": readable_name(path.name if name is None else name)}
-        request = JobRequest.parse({**way_in, "options": asked}, code="invalid_options", origin="Wrong argument")
+            origin = {"filename": readable_name(path.name if name is None else name)}
+        request = JobRequest.parse({**origin, "options": asked}, code="invalid_options", origin="Wrong argument")
         job = self._transport.call(JobView, "POST", "/v1/jobs", request, _as_header(idempotency_key))
         try:
             if job.upload:
@@ -94,7 +94,7 @@ class Client:
     def wait(
         self, job: JobView | str, *, timeout: float = 3600, on_poll: Callable[[JobView], object] | None = None
     ) -> JobView:
-        """The job, once it has finished. After `timeout` seconds this raises WaitTimeoutError, and the job goes on."""
+        """Return the finished job. After `timeout` seconds this raises WaitTimeoutError, and the job continues."""
         if not (isinstance(timeout, int | float) and timeout >= 0):
             raise UsageError("invalid_options", "`timeout` must be a number of seconds, from 0.")
         for seen in self._poll(JobView, _path_of(job), timeout, has_answered=isinstance(job, JobView)):
@@ -103,7 +103,7 @@ class Client:
             if seen.finished:
                 return seen
         why = f" {seen.waiting.message}" if seen.waiting else ""
-        message = f"The job {seen.id} is still {seen.status} after {timeout:g} s.{why} It goes on."
+        message = f"The job {seen.id} is still {seen.status} after {timeout:g} s.{why} It continues."
         raise WaitTimeoutError("wait_timed_out", message)
 
     def result(self, job: JobView | str) -> DocumentResult:
@@ -116,7 +116,7 @@ class Client:
         now, folder = self.job(job), Path(folder)
         names = [name for name in self._load(now, None).files if name in SINGLE_FILES or is_table(name)]
         for name in names:
-            # A job lists only its first tables, and a URL lasts minutes.
+            # Ask for each URL: a job lists only its first tables, and a presigned URL expires within minutes.
             url = self._transport.redirect(f"{_path_of(now)}/result?file={quote(name)}")
             draft = (folder / name).with_suffix(".part")
             draft.parent.mkdir(parents=True, exist_ok=True)
@@ -128,7 +128,7 @@ class Client:
         return [folder / name for name in names]
 
     def cancel(self, job: JobView | str) -> JobView:
-        """It soon ends as `cancelled`, with the pages that were read."""
+        """Cancel a job. It soon ends as `cancelled`, and keeps the pages that were read."""
         return self._transport.call(JobView, "POST", f"{_path_of(job)}/cancel")
 
     def redo(
@@ -156,7 +156,7 @@ class Client:
                 raise ApiError("not_a_result", message) from None
 
     def _poll(self, reply: type[T], path: str, timeout: float, *, has_answered: bool) -> Iterator[T]:
-        """At least one look at `path`, and more until `timeout` has passed."""
+        """Polls `path` until `timeout` has passed, and at least once."""
         started = answered = time.monotonic()
         deadline = started + timeout
         while True:
@@ -168,7 +168,7 @@ class Client:
                 if time.monotonic() > min(deadline, answered + (_LONGEST_OUTAGE_SECONDS if has_answered else 10)):
                     if has_answered:
                         raise OutageError(
-                            error.code, "The deployment has stopped answering. Its work goes on."
+                            error.code, "The deployment has stopped answering. Its jobs continue."
                         ) from error
                     raise
             else:
@@ -179,11 +179,11 @@ class Client:
             self._pause(min(0.5 + (time.monotonic() - started) / 20, 10), deadline)
 
     def _pause(self, seconds: float, deadline: float) -> None:
-        """However many threads wait, together they stay well under the API's throttle."""
+        """However many threads wait, together they stay well under the API's rate limit."""
         time.sleep(max(0, min(seconds, deadline - time.monotonic())))
         with self._polling:
-            turn = self._next_poll = max(time.monotonic(), self._next_poll + 1 / _POLLS_A_SECOND)
-        time.sleep(max(0, min(turn, deadline) - time.monotonic()))
+            poll_at = self._next_poll = max(time.monotonic(), self._next_poll + 1 / _POLLS_PER_SECOND)
+        time.sleep(max(0, min(poll_at, deadline) - time.monotonic()))
 
 
 def _path_of(job: JobView | str) -> str:
@@ -194,12 +194,12 @@ def _as_header(idempotency_key: str | None) -> str:
     """A header holds only printable ASCII, and a key may be any text, such as a file's name."""
     if not idempotency_key:
         return uuid.uuid4().hex
-    is_plain = re.fullmatch(r"[!-~]{1,200}", idempotency_key)
-    return idempotency_key if is_plain else hashlib.sha256(os.fsencode(idempotency_key)).hexdigest()
+    is_valid = re.fullmatch(r"[!-~]{1,200}", idempotency_key)
+    return idempotency_key if is_valid else hashlib.sha256(os.fsencode(idempotency_key)).hexdigest()
 
 
 def _check_readable(path: Path) -> None:
-    """Before a job is made for it."""
+    """Fails early, so that no job is created for a file that cannot be uploaded."""
     if not path.is_file():
         raise UsageError("no_such_file", f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     try:

@@ -1,4 +1,4 @@
-"""What the command line asks of a deployment beyond the public client: its models, fleets and batches."""
+"""The API calls that the command line needs beyond the public client: models, fleets and batches."""
 
 from collections.abc import Iterator
 from urllib.parse import quote
@@ -24,7 +24,7 @@ class Operator(Client):
         return self._load(job, pages)
 
     def model(self, name: str | None) -> ModelView:
-        """With no name, the default one."""
+        """The named model, or the deployment's default if there is no name."""
         models = {model.id: model for model in self._transport.call(ModelList, "GET", "/v1/models").data}
         name = name or next(model.id for model in models.values() if model.default)
         if name not in models:
@@ -38,7 +38,7 @@ class Operator(Client):
         return self._transport.call(FleetView, "POST", f"/v1/fleets/{quote(model, safe='')}/resume")
 
     def post_batch(self, path: str, request: BaseModel | None) -> BatchView:
-        """`path` is empty to start one, and else its id and an action."""
+        """`path` is empty to start a batch, or `ID/ACTION` to act on one."""
         return self._transport.call(BatchView, "POST", f"/v1/batches/{quote(path)}".rstrip("/"), request)
 
     def watch_batch(self, batch_id: str, seconds: float) -> Iterator[BatchView]:

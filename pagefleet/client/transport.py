@@ -1,4 +1,4 @@
-"""Requests to a deployment, and to the S3 addresses that it gives out. Each is tried again, within a limit."""
+"""HTTP requests to a deployment and to its presigned S3 URLs. Temporary failures are retried."""
 
 import os
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ REQUEST_SECONDS = 60
 
 
 class OutageError(ApiError):
-    """The deployment did not answer, or failed on its side. It may pass."""
+    """The deployment did not answer, or had a server error. A retry may help."""
 
 
 class Transport:
@@ -34,7 +34,7 @@ class Transport:
         key = (os.environ.get("PAGEFLEET_API_KEY", "") if key is None else key).strip()
         if not (key and key.isascii() and key.isprintable()):
             raise UsageError("unauthorized", "Set PAGEFLEET_API_KEY to a key of the deployment.")
-        # Sent to the API alone: S3 refuses a presigned request that also carries it.
+        # Sent only to the API: S3 rejects a presigned request that also carries it.
         self._bearer = {"authorization": f"Bearer {key}"}
         self._http = sync_client(self._url, httpx.Timeout(REQUEST_SECONDS, connect=10))
         self.shown_url = without_credentials(self._url)
@@ -50,40 +50,41 @@ class Transport:
         try:
             return self._parse(reply, retry_temporary(self._send)(method, path, headers, json=fields))
         except httpx.HTTPError as error:
-            raise self._refusal(error) from None
+            raise self._api_error(error) from None
 
     def get_once(self, reply: type[T], path: str, seconds: float) -> T:
         try:
             return self._parse(reply, self._send("GET", path, {}, timeout=seconds))
         except httpx.HTTPError as error:
-            raise self._refusal(error) from None
+            raise self._api_error(error) from None
 
     def redirect(self, path: str) -> str:
         try:
             return retry_temporary(self._send)("GET", path, {}).headers["location"]
         except httpx.HTTPError as error:
-            raise self._refusal(error) from None
+            raise self._api_error(error) from None
 
     def delete(self, path: str) -> None:
-        tries = 0
+        attempts = 0
 
         @retry_temporary
         def send() -> None:
-            nonlocal tries
-            tries += 1
+            nonlocal attempts
+            attempts += 1
             self._send("DELETE", path, {})
 
         try:
             send()
         except httpx.HTTPError as error:
-            refusal = self._refusal(error)
-            if not (refusal.code == "not_found" and tries > 1):  # Then a try whose answer was lost has done it.
-                raise refusal from None
+            failure = self._api_error(error)
+            deleted_by_an_earlier_attempt = failure.code == "not_found" and attempts > 1
+            if not deleted_by_an_earlier_attempt:
+                raise failure from None
 
     def upload(self, upload: Upload, path: Path) -> None:
         @retry_temporary
         def post() -> None:
-            with path.open("rb") as file:  # httpx sends it a piece at a time.
+            with path.open("rb") as file:  # httpx streams it.
                 self._http.post(upload.url, data=upload.fields, files={"file": ("file", file)}).raise_for_status()
 
         if path.stat().st_size > upload.max_bytes:
@@ -116,7 +117,7 @@ class Transport:
         except ValueError:
             raise ApiError("api_error", f"{self.shown_url} does not answer as a pagefleet API does.") from None
 
-    def _refusal(self, error: httpx.HTTPError) -> ApiError:
+    def _api_error(self, error: httpx.HTTPError) -> ApiError:
         kind = OutageError if is_temporary(error) else ApiError
         if isinstance(error, httpx.HTTPStatusError):
             with suppress(ValueError):

@@ -10,12 +10,15 @@ import tracemalloc
 from contextlib import closing
 
 import pytest
-import stamina
+from stamina.instrumentation import get_on_retry_hooks, set_on_retry_hooks
+from tenacity import wait_none
 from werkzeug.wrappers import Response
 
 from devstack.harness.commands import eventually, free_port, pagefleet, running
 from devstack.loopback import LoopbackServer
 from pagefleet import ApiError, Client, UsageError, WaitTimeoutError
+from pagefleet.client import transport
+from pagefleet.http import retry_temporary
 from pagefleet.schemas.options import OptionArguments, Options
 from tests.support.results import result_of
 
@@ -51,9 +54,10 @@ class Server:
 
 
 @pytest.fixture
-def server():
+def server(monkeypatch):
     server = Server()
-    with closing(LoopbackServer(server.answer)) as listening, stamina.set_testing(True, attempts=6, cap=True):
+    monkeypatch.setattr(transport, "retry_temporary", lambda call: retry_temporary(call).retry_with(wait=wait_none()))
+    with closing(LoopbackServer(server.answer)) as listening:
         server.url = listening.url
         yield server
         server.release.set()
@@ -65,7 +69,7 @@ def client(server):
         yield client
 
 
-def test_each_try_has_one_key_and_the_whole_file_in_little_memory_and_s3_gets_no_bearer(client, server, tmp_path):
+def test_retries_share_an_idempotency_key_and_stream_the_file_and_s3_gets_no_api_key(client, server, tmp_path):
     with (tmp_path / "a").open("wb") as file:
         file.truncate(100_000_000)
     server.statuses = [503, 429, None, 500]
@@ -82,7 +86,9 @@ def test_each_try_has_one_key_and_the_whole_file_in_little_memory_and_s3_gets_no
 
 
 @pytest.mark.parametrize(("key", "then"), [(None, ["DELETE"]), ("mine", [])])
-def test_too_large_a_file_is_not_sent_and_leaves_only_a_job_that_a_key_can_finish(client, server, tmp_path, key, then):
+def test_an_oversized_file_is_not_sent_and_its_job_is_kept_only_with_an_idempotency_key(
+    client, server, tmp_path, key, then
+):
     with (tmp_path / "a").open("wb") as file:
         file.truncate(10**9 + 1)
     with pytest.raises(ApiError, match="takes 1,000,000,000 bytes"):
@@ -90,12 +96,23 @@ def test_too_large_a_file_is_not_sent_and_leaves_only_a_job_that_a_key_can_finis
     assert [method for method, *_ in server.seen] == ["POST", *then]
 
 
-def test_retries_end_and_a_refusal_is_not_tried_again(client, server):
+def test_retries_are_limited_and_a_client_error_is_not_retried(client, server):
     for statuses, tries in (([503] * 9, 6), ([404] * 9, 1)):
         server.statuses, server.seen = statuses, []
         with pytest.raises(ApiError):
             client.job(ID)
         assert len(server.seen) == tries
+
+
+def test_a_retry_passes_no_presigned_url_to_the_host_programs_stamina_hooks(client, server, tmp_path):
+    (tmp_path / "a").write_bytes(b"x")
+    server.statuses, logged, hooks = [None, 503], [], get_on_retry_hooks()
+    set_on_retry_hooks([logged.append])
+    try:
+        client.submit(tmp_path / "a")
+    finally:
+        set_on_retry_hooks(hooks)
+    assert (len(server.uploaded), logged) == (2, [])
 
 
 def test_a_delete_whose_answer_was_lost_has_succeeded(client, server):
@@ -113,13 +130,13 @@ def test_a_wait_ends_at_its_deadline_and_outlasts_an_outage(client, server):
     server.statuses, server.job = [503, 500], {"status": "complete"}
     assert client.wait(ID, timeout=60).finished
     seen, server.statuses = client.job(ID), [503]
-    with pytest.raises(ApiError, match="Its work goes on"):
+    with pytest.raises(ApiError, match="Its jobs continue"):
         client.wait(seen, timeout=0)
     with Client(f"http://127.0.0.1:{free_port()}", "key") as away, pytest.raises(ApiError, match="Check the address"):
         away.wait(ID, timeout=0.1)
 
 
-def test_the_list_follows_its_pages(client):
+def test_listing_jobs_follows_the_cursor(client):
     assert len(list(client.jobs())) == 4
 
 
@@ -145,7 +162,7 @@ def test_the_keyword_arguments_are_the_options():
 
 
 @pytest.mark.parametrize("last_request", ["/upload", f"/v1/jobs/{ID}"])
-def test_ctrl_c_ends_an_upload_or_a_wait_and_says_what_goes_on(server, tmp_path, last_request):
+def test_ctrl_c_ends_an_upload_or_a_wait_and_says_that_the_jobs_continue(server, tmp_path, last_request):
     (tmp_path / "a.png").write_bytes(b"x")
     if last_request == "/upload":
         server.release.clear()
@@ -162,7 +179,7 @@ def command(server, folder, *arguments):
 
 
 @pytest.mark.parametrize("action", ["cancel", "wait"])
-def test_a_job_that_is_refused_is_named_and_stops_no_other(server, tmp_path, action):
+def test_a_job_that_is_not_found_is_named_and_does_not_stop_the_others(server, tmp_path, action):
     ids, server.statuses, server.job = [letter * 32 for letter in "abc"], [None, 404], {"status": "complete"}
     done = command(server, tmp_path, "jobs", action, *ids)
     assert [path.split("/")[3] for _, path, _, _ in server.seen] == ids
@@ -173,7 +190,7 @@ def test_a_mistyped_id_stops_the_command_before_it_acts(server, tmp_path):
     assert (command(server, tmp_path, "jobs", "delete", ID, "b").returncode, server.seen) == (2, [])
 
 
-def test_a_batch_is_watched_through_more_failures_than_one_request_is_tried(server, tmp_path):
+def test_watching_a_batch_survives_more_failures_than_one_request_would(server, tmp_path):
     batch = {"id": ID, "source": "s3://a/", "out": "s3://b/", "run": 1, "started_at": "2026-01-01T00:00:00Z"}
     batch |= {"files_total": 0, "files": {}, "files_unchanged": 0, "pages_done": 0, "pages_per_second": 0}
     batch |= {"seconds_left": None, "spent_usd": 0, "budget_usd": None}
