@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pagefleet.schemas.reasons import Reason
     from pagefleet.schemas.results import Block, DocumentResult, PageResult, Settings, Summary, TextLine
 else:
-    # On first use: the command, the Lambdas and every child process import this package before anything else.
+    # Imported lazily: the command, the Lambdas and every child process import this package before anything else.
     _MODULES = {
         "Client": "client",
         "JobView": "schemas.jobs",

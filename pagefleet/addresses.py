@@ -1,4 +1,4 @@
-"""HTTP addresses that people give."""
+"""Validating the HTTP addresses that users give."""
 
 import ipaddress
 from urllib.parse import urlsplit
@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 def check_http_url(url: str) -> str:
     parts = urlsplit(url)
-    # Reading `port` raises ValueError for one that is no number.
+    # Reading `port` raises ValueError if it is not a number.
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("must be an address that starts with http:// or https://")
     return url.rstrip("/")

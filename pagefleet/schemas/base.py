@@ -1,4 +1,4 @@
-"""What every stored schema is built from."""
+"""The base types of every stored schema."""
 
 from pydantic import BaseModel, ConfigDict
 
@@ -6,6 +6,6 @@ Box = tuple[int, int, int, int]
 
 
 class OpenModel(BaseModel):
-    """Keeps the keys that it does not know, so that no hop drops what a newer one wrote."""
+    """Keeps unknown keys, so that an older component does not drop what a newer one wrote."""
 
     model_config = ConfigDict(extra="allow")

@@ -5,10 +5,10 @@ from pathlib import PurePosixPath
 
 RESULT_FILE = "document.json"
 JOURNAL_FILE = ".unfinished.jsonl"
-"""In a result's folder on this machine, while its file is being read."""
+"""Holds the finished pages of a local run, in the result folder, so that an interrupted run can resume."""
 DEFAULT_FORMATS = ("json", "txt", "md")
 TABLES = "tables/"
-# In the order of writing: document.json comes last, so that its arrival means done.
+# In the order of writing: document.json comes last, so that its presence means that the result is complete.
 FILE_NAMES = {
     "txt": "document.txt",
     "md": "document.md",

@@ -1,4 +1,4 @@
-"""What one request may ask for, by the command line, HTTPS or an inbox rule."""
+"""The options of one request, whether it comes from the command line, the API or an inbox rule."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypedDict, cast
@@ -28,7 +28,7 @@ class OptionArguments(TypedDict, total=False):
 
 
 class Options(StrictModel):
-    """None leaves the choice to the model's configuration. 0 is a value."""
+    """An option that is null or omitted takes its value from the model's configuration. 0 does not count as omitted."""
 
     model: str | None = None
     formats: list[str] | None = None
@@ -39,7 +39,7 @@ class Options(StrictModel):
     context_tokens: Tokens | None = None
     text_layer: Literal["never", "auto"] | None = None
     reuse: bool | None = None
-    """False reads the file even if this key has had it read in the same way."""
+    """False reads the file even if this API key has an earlier result with the same fingerprint."""
 
     @classmethod
     def of(cls, arguments: Mapping[str, object]) -> Self:

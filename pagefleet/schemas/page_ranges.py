@@ -27,7 +27,7 @@ def parse_ranges(text: str) -> list[tuple[int, int | None]]:
 
 
 def select_pages(text: str | None, page_count: int) -> list[int]:
-    """The selected pages that exist, in order and once each. One selection may serve files of any length."""
+    """The selected pages that exist, in order and once each. So one selection works for files of any length."""
     ranges = parse_ranges(text) if text is not None else [(1, None)]
     chosen: set[int] = set()
     for first, last in ranges:
@@ -36,7 +36,7 @@ def select_pages(text: str | None, page_count: int) -> list[int]:
 
 
 def format_ranges(numbers: list[int]) -> str:
-    """The reverse of `select_pages`, for numbers in rising order."""
+    """The reverse of `select_pages`, for numbers in ascending order."""
     runs: list[list[int]] = []
     for number in numbers:
         if runs and number <= runs[-1][1] + 1:

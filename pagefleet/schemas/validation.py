@@ -1,4 +1,4 @@
-"""Strict parsing of what people type, with errors in plain words."""
+"""Strict validation of user input, with readable error messages."""
 
 from difflib import get_close_matches
 from typing import Any, Self
@@ -37,10 +37,10 @@ def suggest(word: str, known: list[str]) -> str:
 
 
 def describe(error: ValidationError) -> str:
-    """Name each fault and its place, but never the value, which may be a password or a signed URL."""
-    faults = []
-    for fault in error.errors():
-        place = ".".join(str(part) for part in fault["loc"])
-        message = fault["msg"].removeprefix("Value error, ")
-        faults.append(f"{place}: {message}" if place else message)
-    return "; ".join(faults)
+    """Names each error and its key, but never the value, which may be a password or a signed URL."""
+    problems = []
+    for problem in error.errors():
+        key = ".".join(str(part) for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        problems.append(f"{key}: {message}" if key else message)
+    return "; ".join(problems)
