@@ -10,8 +10,10 @@ the behaviour that earlier work had.
 
 import json
 import re
+from typing import TYPE_CHECKING
 
-from pagefleet.schemas.results import Settings
+if TYPE_CHECKING:
+    from pagefleet.schemas.results import Settings
 
 _VERSION_1_FIELDS = (
     "model",
@@ -27,17 +29,17 @@ _VERSION_1_FIELDS = (
 _FIELDS = {1: _VERSION_1_FIELDS, 2: (*_VERSION_1_FIELDS, "model_source")}
 
 
-def fingerprint(settings: Settings) -> str:
+def fingerprint(settings: "Settings") -> str:
     """Settings that were stored without a `model_source` keep their version 1 fingerprint."""
     return version_1_fingerprint(settings) if settings.model_source is None else f"v2:{_encode(settings, 2)}"
 
 
-def version_1_fingerprint(settings: Settings) -> str:
+def version_1_fingerprint(settings: "Settings") -> str:
     """What finished work is stored under if it predates `model_source`. It ignores the server and the image."""
     return _encode(settings, 1)
 
 
-def _encode(settings: Settings, version: int) -> str:
+def _encode(settings: "Settings", version: int) -> str:
     values = {name: getattr(settings, name) for name in _FIELDS[version]}
     if settings.model_revision:
         # An embedded engine's revision ends with our own version, and an upgrade must not make work look unread.

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pagefleet.schemas.base import Box, OpenModel
+from pagefleet.schemas.fingerprint import version_1_fingerprint
 from pagefleet.schemas.reasons import Reason
 
 SCHEMA_VERSION = 1
@@ -42,6 +43,10 @@ class Settings(OpenModel):
         """The budgets that the request itself set."""
         asked = {name: getattr(self, name) for name, origin in self.origins.items() if origin == "request"}
         return asked | {"context_tokens": self.context_tokens}
+
+    def how_read(self) -> str:
+        """The version 1 fingerprint. It is kept because it was released; reuse no longer calls it."""
+        return version_1_fingerprint(self)
 
 
 class TextLine(OpenModel):

@@ -52,7 +52,7 @@ def test_version_2_never_changes():
 def test_a_job_that_was_stored_before_the_upgrade_keeps_its_version_1_fingerprint():
     settings = settings_of()
     stored = Settings.model_validate(settings.model_dump(exclude={"model_source"}))
-    assert fingerprint(stored) == version_1_fingerprint(settings) != fingerprint(settings)
+    assert fingerprint(stored) == version_1_fingerprint(settings) == settings.how_read() != fingerprint(settings)
 
 
 @pytest.mark.parametrize("version", [fingerprint, version_1_fingerprint])
