@@ -14,6 +14,7 @@ from lambdas.functions.mistral.requests import OcrRequest
 from pagefleet.cli.app import app
 from pagefleet.config import Config
 from pagefleet.schemas.options import OptionArguments
+from tests.compatibility.reason_codes_page import reason_codes_page
 
 PUBLISHED = ("openapi.json", "document.schema.json")
 _SPECIAL = ("__init__", "__enter__", "__exit__")
@@ -67,3 +68,5 @@ if __name__ == "__main__":
     for name, content in surface().items():
         if folder.name != "docs" or name in PUBLISHED:
             (folder / name).write_text(json.dumps(content, indent=1) + "\n")
+    if folder.name == "docs":
+        (folder / "reason-codes.md").write_text(reason_codes_page())
