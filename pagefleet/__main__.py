@@ -6,7 +6,7 @@ import sys
 
 def main() -> None:
     try:
-        from pagefleet.cli.app import run  # Here, since it takes a second in which Ctrl-C must be as clean as later.
+        from pagefleet.cli.app import run  # Imported here, so that Ctrl-C during the import prints no traceback.
 
         run()
     except KeyboardInterrupt:

@@ -1,10 +1,12 @@
-"""Failures that a user can act on. Each has a stable code and a message that says what to do."""
+"""Failures that a user can act on. Each has a code from schemas/reasons.toml, and a message that says what to do."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from pagefleet.schemas.reasons import Reason
-from pagefleet.schemas.results import PageResult
+if TYPE_CHECKING:
+    from pagefleet.schemas.reasons import Reason
+    from pagefleet.schemas.results import PageResult
 
 
 class PagefleetError(Exception):
@@ -18,7 +20,9 @@ class PagefleetError(Exception):
         return self.message
 
     @property
-    def reason(self) -> Reason:
+    def reason(self) -> "Reason":
+        from pagefleet.schemas.reasons import Reason  # Imported here, so that `--help` need not load pydantic.
+
         return Reason(code=self.code, message=self.message)
 
 
@@ -31,7 +35,7 @@ class ApiError(PagefleetError):
 
 
 class WaitTimeoutError(PagefleetError):
-    """A job was not done in the time that it was given. It goes on."""
+    """A job did not finish within the timeout. It keeps running."""
 
 
 class DocumentError(PagefleetError):
@@ -43,9 +47,9 @@ class PageError(PagefleetError):
 
 
 class ServerError(PagefleetError):
-    """The model server cannot be used just now. It says nothing against the page, or for a restart."""
+    """The model server cannot be used just now. This does not mean that the page is bad, or that the server is dead."""
 
-    partial: PageResult | None = None
+    partial: "PageResult | None" = None
 
 
 class ServerDeadError(ServerError):
@@ -54,7 +58,7 @@ class ServerDeadError(ServerError):
 
 @contextmanager
 def damage_as(error_type: type[PagefleetError], message: str) -> Iterator[None]:
-    """A parser that meets a damaged file can raise nearly anything, and all of it means the same."""
+    """Turn a parser's errors into `corrupt_file`. A parser can raise nearly any exception on a damaged file."""
     try:
         yield
     except (PagefleetError, MemoryError):

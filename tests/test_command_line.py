@@ -1,9 +1,10 @@
-"""`pagefleet ocr` on this machine, run as a user runs it."""
+"""The command line on this machine, run as a user runs it."""
 
 import contextlib
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -11,10 +12,14 @@ import time
 import zipfile
 
 import pytest
+import typer.main
 from PIL import ImageFilter
+from typer.testing import CliRunner
 
 from devstack.harness.commands import free_port, pagefleet, result_in
 from devstack.samples.files import CHECKOUT, SCANS, bad_files, encode, encrypted, pdf, sheet
+from pagefleet.cli import flags as shared_flags
+from pagefleet.cli.app import app
 from pagefleet.config import load_config
 from pagefleet.documents import file_sha256
 from pagefleet.run.files import read_files
@@ -40,7 +45,7 @@ def test_the_examples_are_read(tmp_path):
     assert "| Rulings | 310 | 124,250 | 2,485.00 |" in (results / "table.tif/document.md").read_text()
 
 
-def test_bad_files_fail_by_name_and_stop_no_other(tmp_path):
+def test_each_bad_file_fails_with_its_reason_and_the_rest_are_read(tmp_path):
     (tmp_path / "in/deep").mkdir(parents=True)
     for name, (content, _, _) in bad_files().items():
         (tmp_path / "in" / name).write_bytes(content)
@@ -58,7 +63,7 @@ def test_bad_files_fail_by_name_and_stop_no_other(tmp_path):
         assert f"{name}: failed\n  {code}: " in done.stderr
 
 
-def test_a_doubtful_page_is_named_in_the_summary(tmp_path):
+def test_a_suspect_page_is_named_in_the_summary(tmp_path):
     line = "The appeal is upheld and the order set aside"
     (tmp_path / "a.pdf").write_bytes(pdf(sheet(), sheet(line, line, line).filter(ImageFilter.GaussianBlur(4))))
     done = pagefleet("ocr", "a.pdf", cwd=tmp_path)
@@ -88,7 +93,7 @@ def test_a_scan_that_lies_beside_its_result_is_neither_deleted_nor_replaced(tmp_
     assert (statuses, (tmp_path / "results/a.pdf/document.pdf").read_bytes()) == ([0, 1], scan)
 
 
-def test_no_result_overwrites_another_files_in_one_run_or_a_later_one(tmp_path):
+def test_files_with_the_same_name_never_overwrite_each_others_results(tmp_path):
     for width, folder in enumerate("abc", 100):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "scan.png").write_bytes(encode(sheet(size=(width, 100))))
@@ -101,7 +106,7 @@ def test_no_result_overwrites_another_files_in_one_run_or_a_later_one(tmp_path):
 
 
 @pytest.mark.anyio
-async def test_files_of_one_name_get_their_folders_in_the_order_given_however_slow_the_first(tmp_path, monkeypatch):
+async def test_files_with_the_same_name_get_folders_in_the_order_given_even_if_the_first_is_slow(tmp_path, monkeypatch):
     def slow_first(path):
         time.sleep(0.3 * (path.parent.name == "a"))
         return file_sha256(path)
@@ -111,8 +116,8 @@ async def test_files_of_one_name_get_their_folders_in_the_order_given_however_sl
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "scan").write_text(folder)
     files, observer = find_inputs([tmp_path / "a", tmp_path / "b"], None), Observer()
-    async with open_local(load_config(None), Options(), None, observer) as place:
-        await read_files(files, place, tmp_path / "out", observer, force=False)
+    async with open_local(load_config(None), Options(), None, observer) as backend:
+        await read_files(files, backend, tmp_path / "out", observer, force=False)
     assert [result_in(tmp_path / "out" / name)["source"] for name in ("scan", "scan~2")] == [
         one.source for one in files
     ]
@@ -138,6 +143,64 @@ def test_a_shell_can_complete_commands_and_flags(tmp_path, typed, offered):
     assert pagefleet(cwd=tmp_path, env=asking).stdout.split() == offered
 
 
+def commands(command, *path):
+    yield path
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from commands(inner, *path, name)
+
+
+COMMANDS = list(commands(typer.main.get_command(app)))
+
+
+def test_help_imports_no_slow_library():
+    """Counts imports rather than seconds, so that a busy machine cannot fail it."""
+    program = f"""
+import sys
+before = set(sys.modules)
+from pagefleet.cli.app import app
+for command in {COMMANDS}:
+    assert app([*command, "--help"], standalone_mode=False) == 0
+print(*set(sys.modules) - before, file=sys.stderr)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    packages = {name.partition(".")[0] for name in done.stderr.split()}
+    assert done.stdout.count("Usage:") == len(COMMANDS) > 20
+    assert packages - sys.stdlib_module_names <= {"pagefleet", "typer", "annotated_doc", "shellingham"}
+    assert "asyncio" not in packages
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=" ".join)
+def test_help_shows_no_python_type_and_no_truncated_summary(command):
+    shown = CliRunner().invoke(app, [*command, "--help"]).output
+    assert shown.startswith("Usage:")
+    assert re.findall(r"<.*?>|[a-z,]\.\.\.", shown) == []
+
+
+def test_the_shared_flags_arrive_as_one_options_object():
+    probe, received = typer.Typer(), []
+
+    @probe.command()
+    @shared_flags.options_from(shared_flags.READ)
+    def read(options):
+        received.append(options)
+
+    typed = "--model m --format txt,md --pages 2 --password p --max-tokens 0 --max-continuations 1 --context-tokens 9"
+    for arguments in ("", f"{typed} --text-layer auto --force"):
+        CliRunner().invoke(probe, arguments, catch_exceptions=False)
+    budgets = {"max_tokens": 0, "max_continuations": 1, "context_tokens": 9}
+    given = Options(
+        model="m", formats=["txt", "md"], pages="2", password="p", text_layer="auto", reuse=False, **budgets
+    )
+    assert received == [Options(), given]
+    assert given.model_fields_set == set(Options.model_fields)
+
+
+def test_ctrl_c_while_a_command_loads_its_libraries_prints_nothing(tmp_path):
+    (tmp_path / "pydantic.py").write_text("raise KeyboardInterrupt")
+    done = pagefleet("models", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, done.stderr) == (130, "")
+
+
 def test_a_file_that_is_done_is_skipped_unless_forced_and_results_are_not_taken_for_input(tmp_path):
     (tmp_path / "a.png").write_bytes(BLANK)
     runs = []
@@ -147,7 +210,7 @@ def test_a_file_that_is_done_is_skipped_unless_forced_and_results_are_not_taken_
     assert runs[0] == runs[1] != runs[2]
 
 
-def test_a_files_name_cannot_steer_the_terminal(tmp_path):
+def test_a_files_name_cannot_send_escape_sequences_to_the_terminal(tmp_path):
     (tmp_path / "[red]\x1b[2J.png").write_bytes(BLANK)
     assert r"[red]\x1b[2J.png" in pagefleet("ocr", ".", cwd=tmp_path).stderr
 

@@ -1,36 +1,39 @@
-"""The commands and their flags."""
+"""The top-level commands. A command's docstring is its help."""
 
-import asyncio
 import logging
 import os
 import sys
 from datetime import datetime
-from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pagefleet.cli import batch, flags, fleets, jobs, stored_results
-from pagefleet.cli import ocr as ocr_command
-from pagefleet.cli.doctor import Doctor
-from pagefleet.cli.exits import JOBS_GO_ON, PAGES_ARE_KEPT, SOME_FAILED, WRONG_USAGE, if_interrupted
-from pagefleet.cli.explain import explain_result
-from pagefleet.cli.models import as_table, list_models
-from pagefleet.cli.printing import print_json, print_lines, say
-from pagefleet.cli.report import Choice, report_on_folder, report_on_jobs
-from pagefleet.cli.terminal import Terminal
-from pagefleet.client.operator import Operator
-from pagefleet.config import load_config
+from pagefleet.cli import batch, flags, jobs
+from pagefleet.cli.exits import JOBS_KEEP_RUNNING, PAGES_ARE_KEPT, SOME_FAILED, WRONG_USAGE, if_interrupted
+from pagefleet.cli.printing import print_json, print_lines, print_message
 from pagefleet.errors import PagefleetError, UsageError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+if TYPE_CHECKING:
+    from pagefleet.schemas.options import Options
+
+# Typer's own switches default to None, and to check any value but a bool it imports pydantic, which slows `--help`.
+_OFF: dict[str, object] = {"help": False, "install_completion": False, "show_completion": False}
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich's help is slow to import, and labels each switch `<bool>`.
+    context_settings={"default_map": _OFF | {"jobs": _OFF, "batch": _OFF}},
+)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(batch.app, name="batch")
+Day = datetime | None
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"pagefleet {version('pagefleet')}")
         raise typer.Exit
 
@@ -43,42 +46,36 @@ def root(
 
 
 @app.command()
+@flags.options_from(flags.READ)
 def ocr(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders of them.", readable=False)],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")] = Path("results"),
-    model: flags.Model = None,
-    formats: flags.Formats = None,
-    pages: flags.Pages = None,
-    password: flags.Password = None,
-    max_tokens: flags.MaxTokens = None,
-    max_continuations: flags.MaxContinuations = None,
-    context_tokens: flags.ContextTokens = None,
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", readable=False, hidden=True)],
+    options: "Options",
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path("results"),
     server: flags.Server = None,
     api: flags.Api = None,
     local: flags.Local = False,
     config: flags.Config = None,
-    text_layer: flags.TextLayer = None,
-    force: flags.Force = False,
     timeout: flags.Timeout = flags.DAY,
     as_json: flags.Json = False,
 ) -> None:
-    """Read scans and write their text. Exit status: 0 complete, 3 some need review, 1 some failed."""
-    options, api = flags.options(locals()), _api_in_effect(api, local, server, config)
-    request = ocr_command.Request(paths, out, options, server, api, config, timeout)
-    with if_interrupted(PAGES_ARE_KEPT if api is None else JOBS_GO_ON):
-        raise typer.Exit(asyncio.run(ocr_command.run(request, Terminal(as_json))))
+    """Read scans and write their text.
+
+    Each PATH is a PDF, an image, or a folder of them. Run the same command again to resume an interrupted run.
+
+    Exit status: 0 if every file is complete, 3 if some need review, 1 if some failed, 2 for wrong usage.
+    """
+    from pagefleet.cli.ocr import Request, run
+
+    api = _api_in_effect(api, local, server, config)
+    with if_interrupted(PAGES_ARE_KEPT if api is None else JOBS_KEEP_RUNNING):
+        raise typer.Exit(run(Request(paths, out, options, server, api, config, timeout), as_json))
 
 
 @app.command()
+@flags.options_from(flags.REDO)
 def redo(
     results: flags.Results,
-    model: flags.Model = None,
-    formats: flags.Formats = None,
-    pages: flags.RedoPages = None,
-    password: flags.Password = None,
-    max_tokens: flags.MaxTokens = None,
-    max_continuations: flags.MaxContinuations = None,
-    context_tokens: flags.ContextTokens = None,
+    options: "Options",
     source: flags.Source = None,
     server: flags.Server = None,
     api: flags.Api = None,
@@ -87,32 +84,40 @@ def redo(
     timeout: flags.Timeout = flags.DAY,
     as_json: flags.Json = False,
 ) -> None:
-    """Read the flagged pages of results again, and keep the better reading of each."""
-    options, api = flags.options(locals()), _api_in_effect(api, local, server, config)
-    request = stored_results.Request(results, options, source, config, server, api, timeout)
-    with if_interrupted("Each result is whole, as it was or as it was redone." if api is None else JOBS_GO_ON):
-        raise typer.Exit(asyncio.run(stored_results.redo(request, Terminal(as_json))))
+    """Read the flagged pages of results again.
+
+    Each RESULT is a result's folder, or a folder of results. The better of a page's two readings is kept.
+    """
+    from pagefleet.cli.stored_results import Request, redo
+
+    api = _api_in_effect(api, local, server, config)
+    with if_interrupted("Each result is either unchanged or fully redone." if api is None else JOBS_KEEP_RUNNING):
+        raise typer.Exit(redo(Request(results, options, source, config, server, api, timeout), as_json))
 
 
 @app.command()
+@flags.options_from(flags.EXPORT)
 def export(
     results: flags.Results,
-    formats: flags.Formats = None,
-    password: flags.Password = None,
+    options: "Options",
     source: flags.Source = None,
     config: flags.Config = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Write more formats for results, without reading a page again."""
-    request = stored_results.Request(results, flags.options(locals()), source, config)
-    raise typer.Exit(stored_results.export(request, Terminal(as_json)))
+    """Write more formats from existing results.
+
+    Each RESULT is a result's folder, or a folder of results. No page is read again.
+    """
+    from pagefleet.cli.stored_results import Request, export
+
+    raise typer.Exit(export(Request(results, options, source, config), as_json))
 
 
 def _api_in_effect(api: str | None, local: bool, server: str | None, config: Path | None) -> str | None:
     if api is None and not (local or server):
         api = os.environ.get("PAGEFLEET_API") or None
     if api is not None and (local or server):
-        raise UsageError("invalid_options", "--api sends the files away; it cannot go with --local or --server.")
+        raise UsageError("invalid_options", "--api uses a deployment, so it cannot go with --local or --server.")
     if api is not None and config:
         raise UsageError("invalid_options", "A deployment has its own configuration. Add --local to use --config.")
     return api
@@ -120,79 +125,109 @@ def _api_in_effect(api: str | None, local: bool, server: str | None, config: Pat
 
 @app.command()
 def explain(
-    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A document.json, or its folder.")],
-    page: Annotated[int | None, typer.Option(metavar="N", help="The page; by default, every flagged one.")] = None,
+    result: Annotated[Path, typer.Argument(metavar="RESULT", hidden=True)],
+    page: Annotated[int | None, typer.Option(metavar="N", help="By default, every flagged page.")] = None,
 ) -> None:
-    """Tell in plain words how a page was read, and why it came back short."""
+    """Explain how a page was read, and why it was flagged.
+
+    RESULT is a document.json, or its folder.
+    """
+    from pagefleet.cli.explain import explain_result
+
     print_lines(*explain_result(result, page))
 
 
 @app.command()
 def report(
-    results: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default, a deployment's jobs.")] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the report goes.")] = Path("report"),
-    prefix: Annotated[str, typer.Option(help="Only files whose name starts so.")] = "",
-    since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The first day, by UTC.")] = None,
-    until: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The last day.")] = None,
+    results: Annotated[Path | None, typer.Argument(metavar="DIR", hidden=True)] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")] = Path("report"),
+    prefix: Annotated[str, typer.Option(metavar="TEXT", help="Only files whose name starts with this.")] = "",
+    since: Annotated[Day, typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="First day, in UTC.")] = None,
+    until: Annotated[Day, typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Last day, in UTC.")] = None,
     api: flags.Api = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Account for every file, and list the flagged pages worst first, as JSON, CSV and a page."""
-    choice = Choice(prefix, since, until)
+    """Write a report of all files and their flagged pages.
+
+    It covers the results in DIR, or without DIR this API key's jobs at a deployment. It gives each file's outcome and
+    the flagged pages, worst first, as JSON, CSV and HTML.
+    """
+    from pagefleet.cli.report import FileFilter, report_on_folder, report_on_jobs
+
+    wanted = FileFilter(prefix, since, until)
     if results:
-        totals = report_on_folder(results, choice, out)
+        totals = report_on_folder(results, wanted, out)
     else:
-        with Operator(api) as client:
-            totals = report_on_jobs(client, choice, out)
+        with flags.connect(api) as client:
+            totals = report_on_jobs(client, wanted, out)
     print_json(totals) if as_json else print_lines(f"{totals.listed:,} files. The report is in {out}")
 
 
 @app.command()
 def models(config: flags.Config = None, as_json: flags.Json = False) -> None:
-    """List the engines and models, with their window, their weights' licence, and whether each can run here."""
-    listed = list_models(load_config(config))
+    """List the engines and models.
+
+    Shows each one's context length, the licence of its weights, and whether it can run on this machine.
+    """
+    from pagefleet.cli.models import as_table, list_models
+
+    listed = list_models(config)
     print_json(*listed) if as_json else print_lines(*as_table(listed))
 
 
 @app.command()
 def status(api: flags.Api = None, as_json: flags.Json = False) -> None:
-    """Show each model's pages and workers, and what limits it now."""
-    with Operator(api) as client:
+    """Show a deployment's waiting pages and workers.
+
+    For each model, it also shows what limits the number of workers now.
+    """
+    from pagefleet.cli.fleets import describe
+
+    with flags.connect(api) as client:
         for fleet in client.fleets():
-            print_json(fleet) if as_json else print_lines(*fleets.describe(fleet))
+            print_json(fleet) if as_json else print_lines(*describe(fleet))
 
 
 @app.command()
 def resume(
-    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="By default, every paused one.")] = None,
-    api: flags.Api = None,
+    model: Annotated[str | None, typer.Argument(metavar="MODEL", hidden=True)] = None, api: flags.Api = None
 ) -> None:
-    """End a model's pause, once its cause is fixed."""
-    with Operator(api) as client:
-        print_lines(*fleets.resume(client, model))
+    """Resume a model that was paused after failures.
+
+    Fix the cause first. Without MODEL, every paused model is resumed.
+    """
+    from pagefleet.cli.fleets import resume
+
+    with flags.connect(api) as client:
+        print_lines(*resume(client, model))
 
 
 @app.command()
 def doctor(
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the deployment's own.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the deployment's default.")] = None,
     api: flags.Api = None,
     timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for a worker.")] = 1800,
 ) -> None:
-    """Send a known page through a deployment, and check each link. It may start a GPU. Exit status 1: one failed."""
-    with Operator(api) as client, if_interrupted(JOBS_GO_ON):
+    """Check a deployment by sending it a test page.
+
+    This may start a GPU worker, which is billed. The exit status is 1 if a check fails.
+    """
+    from pagefleet.cli.doctor import Doctor
+
+    with flags.connect(api) as client, if_interrupted(JOBS_KEEP_RUNNING):
         raise typer.Exit(0 if Doctor(client, model, timeout, print_lines).examine() else SOME_FAILED)
 
 
 def run() -> None:
-    # Only our own warnings: the libraries' are about damage that a page's result already names.
+    # Show only our own warnings. The libraries warn about damaged files, which a page's result already reports.
     logging.captureWarnings(True)
     logging.getLogger().addHandler(logging.NullHandler())
     logging.getLogger("pagefleet").addHandler(logging.StreamHandler())
     try:
         app(prog_name="pagefleet")
     except PagefleetError as error:
-        say(f"pagefleet: {error}")
+        print_message(f"pagefleet: {error}")
         sys.exit(WRONG_USAGE)
     except OSError as error:
-        say(f"pagefleet: {error}")
+        print_message(f"pagefleet: {error}")
         sys.exit(SOME_FAILED)

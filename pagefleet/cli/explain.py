@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pagefleet.cli.printing import words
+from pagefleet.cli.printing import with_spaces
 from pagefleet.errors import UsageError
 from pagefleet.results.explain import how_it_was_read
 from pagefleet.run.result_folders import open_result
@@ -12,7 +12,7 @@ from pagefleet.schemas.page_ranges import format_ranges
 
 def explain_result(path: Path, number: int | None) -> Iterator[str]:
     with open_result(path) as (document, pages):
-        yield f"{document.name}: {words(document.status)}."
+        yield f"{document.name}: {with_spaces(document.status)}."
         if document.error:
             yield f"{document.error.code}: {document.error.message}"
         if number is not None and pages.numbers and number not in pages:

@@ -18,10 +18,10 @@ def describe(fleet: FleetView) -> Iterator[str]:
     yield f"  Pages       {fleet.backlog} waiting, {fleet.in_flight} in flight"
     yield (
         f"  Workers     {fleet.warm} warm, {fleet.booting} booting{seen}; "
-        f"ceiling {fleet.ceiling}, max_workers {fleet.max_workers}"
+        f"worker limit {fleet.ceiling}, max_workers {fleet.max_workers}"
     )
     if fleet.configured_window:
-        yield f"  Window      {fleet.configured_window} configured, {fleet.served_window or 'not yet'} served"
+        yield f"  Context     {fleet.configured_window} configured, {fleet.served_window or 'not yet'} served"
     for server in fleet.servers:
         yield f"  Server      {server.worker_id}: {_load(server)} ({_ago(server.reported_at)})"
     yield f"  Limited by  {fleet.limit.code}: {fleet.limit.message}"

@@ -1,9 +1,10 @@
-"""`pagefleet models`: what can be read with."""
+"""`pagefleet models`: the engines and models, and whether each can run on this machine."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
-from pagefleet.config import Config, ModelConfig
+from pagefleet.config import ModelConfig, load_config
 from pagefleet.config.engines import ENGINES
 from pagefleet.http import without_credentials
 
@@ -19,16 +20,16 @@ class ListedModel:
     runs_here: str
 
 
-def list_models(config: Config) -> Iterator[ListedModel]:
-    config = config.with_engine_models()
+def list_models(config_file: Path | None) -> Iterator[ListedModel]:
+    config = load_config(config_file).with_engine_models()
     for name in sorted(config.models, key=lambda name: name != config.default_model):
         model, is_default = config.model_named(name), name == config.default_model
-        licence = "see its weights' own" if model.weights else ENGINES[model.engine].licence
+        licence = "see the custom weights' licence" if model.weights else ENGINES[model.engine].licence
         yield ListedModel(name, is_default, model.engine, model.ctx, model.fallback, licence, _runs_here(model))
 
 
 def as_table(models: Iterator[ListedModel]) -> Iterator[str]:
-    rows = [("MODEL", "ENGINE", "WINDOW", "FALLBACK", "LICENCE OF THE WEIGHTS", "RUNS HERE")]
+    rows = [("MODEL", "ENGINE", "CONTEXT", "FALLBACK", "LICENCE OF THE WEIGHTS", "RUNS HERE")]
     for one in models:
         title = f"{one.name} (default)" if one.default else one.name
         rows.append((title, one.engine, str(one.ctx or "-"), one.fallback or "-", one.licence, one.runs_here))

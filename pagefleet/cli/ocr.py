@@ -1,5 +1,6 @@
-"""`pagefleet ocr`: choose where to read, and read every file."""
+"""`pagefleet ocr`: read every file, on this machine or at a deployment."""
 
+import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,13 +24,17 @@ class Request:
     timeout: int
 
 
-async def run(request: Request, terminal: Terminal) -> int:
+def run(request: Request, as_json: bool) -> int:
+    return asyncio.run(_run(request, Terminal(as_json)))
+
+
+async def _run(request: Request, terminal: Terminal) -> int:
     files = find_inputs(request.paths, request.out)
     async with (
         open_local(load_config(request.config), request.options, request.server, terminal)
         if request.api is None
         else open_remote(request.api, request.options, request.timeout, terminal)
-    ) as place:
+    ) as backend:
         with terminal.progress(len(files)):
-            await read_files(files, place, request.out, terminal, force=request.options.reuse is False)
+            await read_files(files, backend, request.out, terminal, force=request.options.reuse is False)
     return terminal.close(request.out)

@@ -1,13 +1,11 @@
-"""Answers go to standard output, and messages to standard error."""
+"""Results go to standard output, and messages to standard error."""
 
 import json
 import sys
 
-from pydantic_core import to_jsonable_python
-
 
 def printable(text: str) -> str:
-    """A file's name or a server's message must not be able to steer the terminal."""
+    """Escape control characters, so that a file's name or a server's message cannot send escape sequences."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
@@ -17,14 +15,16 @@ def print_lines(*lines: str) -> None:
 
 
 def print_json(*values: object) -> None:
-    """A line each, in ASCII, which is as safe for a terminal as for any pipe."""
+    """One value per line, in ASCII, which is safe for any terminal or pipe."""
+    from pydantic_core import to_jsonable_python
+
     for value in values:
         print(json.dumps(to_jsonable_python(value)), flush=True)
 
 
-def say(message: str) -> None:
+def print_message(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def words(status: str) -> str:
+def with_spaces(status: str) -> str:
     return status.replace("_", " ")

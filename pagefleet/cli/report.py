@@ -1,4 +1,4 @@
-"""`pagefleet report`: a batch's report, for a folder of results or for any jobs at a deployment."""
+"""`pagefleet report`: the same report as a batch's, for a folder of results or for jobs at a deployment."""
 
 import tempfile
 from collections.abc import Iterator
@@ -19,31 +19,31 @@ from pagefleet.schemas.formats import RESULT_FILE
 
 
 @dataclass(frozen=True)
-class Choice:
+class FileFilter:
     prefix: str
     since: datetime | None
     until: datetime | None
-    """Days by UTC, both included."""
+    """Both days are in UTC, and are included."""
 
     def is_before(self, when: datetime) -> bool:
         return self.since is not None and when < self.since.replace(tzinfo=UTC)
 
-    def takes(self, name: str, when: datetime) -> bool:
+    def matches(self, name: str, when: datetime) -> bool:
         is_after = self.until is not None and when >= self.until.replace(tzinfo=UTC) + timedelta(days=1)
         return name.startswith(self.prefix) and not (self.is_before(when) or is_after)
 
 
-def report_on_folder(results: Path, choice: Choice, out: Path) -> Totals:
-    return _write(str(results), _stored(results, choice), out)
+def report_on_folder(results: Path, wanted: FileFilter, out: Path) -> Totals:
+    return _write(str(results), _stored(results, wanted), out)
 
 
-def report_on_jobs(client: Client, choice: Choice, out: Path) -> Totals:
-    return _write(f"Jobs named {choice.prefix}*", _jobs(client, choice), out)
+def report_on_jobs(client: Client, wanted: FileFilter, out: Path) -> Totals:
+    return _write(f"Jobs named {wanted.prefix}*", _jobs(client, wanted), out)
 
 
-def _stored(results: Path, choice: Choice) -> Iterator[FileRecord]:
+def _stored(results: Path, wanted: FileFilter) -> Iterator[FileRecord]:
     for folder in find_results([results]):
-        when, place = datetime.fromtimestamp((folder / RESULT_FILE).stat().st_mtime, UTC), folder.resolve().as_uri()
+        when, uri = datetime.fromtimestamp((folder / RESULT_FILE).stat().st_mtime, UTC), folder.resolve().as_uri()
         try:
             with open_result(folder) as (document, _):
                 outcome, reason = outcome_of(document.status, document.error)
@@ -51,15 +51,15 @@ def _stored(results: Path, choice: Choice) -> Iterator[FileRecord]:
                 record = FileRecord(name=document.name, outcome=outcome, reason=reason, pages=pages, flags=flags)
         except UsageError as error:
             record = FileRecord(name=ascii(folder.name)[1:-1], outcome="failed", reason=error.reason)
-        if choice.takes(record.name, when):
-            yield record.model_copy(update={"result": place})
+        if wanted.matches(record.name, when):
+            yield record.model_copy(update={"result": uri})
 
 
-def _jobs(client: Client, choice: Choice) -> Iterator[FileRecord]:
+def _jobs(client: Client, wanted: FileFilter) -> Iterator[FileRecord]:
     for job in client.jobs():
-        if choice.is_before(job.created_at):
+        if wanted.is_before(job.created_at):
             return
-        if choice.takes(job.name, job.created_at):
+        if wanted.matches(job.name, job.created_at):
             outcome, reason = outcome_of(job.status, job.error)
             pages = job.pages.by_status
             yield FileRecord(name=job.name, outcome=outcome, reason=reason, pages=pages, flags=job.flags, job_id=job.id)

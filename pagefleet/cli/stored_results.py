@@ -1,5 +1,6 @@
-"""`pagefleet export` and `pagefleet redo`: more files, or better pages, for results that are already there."""
+"""`pagefleet export` and `pagefleet redo`: more formats, or better pages, for existing results."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -34,12 +35,14 @@ class Request:
     timeout: int = 0
 
 
-def export(request: Request, terminal: Terminal) -> int:
-    limits = load_config(request.config).limits
+def export(request: Request, as_json: bool) -> int:
+    limits, terminal = load_config(request.config).limits, Terminal(as_json)
     for folder in find_results(request.paths):
-        with terminal.refusals(folder), locked(folder), open_result(folder) as (document, pages):
+        with terminal.errors_for(folder), locked(folder), open_result(folder) as (document, pages):
             if document.error:
-                raise UsageError("nothing_to_export", f"It failed, and has no text. {document.error.message}")
+                raise UsageError(
+                    "nothing_to_export", f"The document failed, so it has no text. {document.error.message}"
+                )
             document.files = [name for name in document.files if (folder / name).exists()]
             wanted = request.options.formats or document.settings.formats
             write_result(folder, document, pages, partial(_open_source, document, request, limits), wanted)
@@ -47,42 +50,48 @@ def export(request: Request, terminal: Terminal) -> int:
     return terminal.close(None)
 
 
-async def redo(request: Request, terminal: Terminal) -> int:
+def redo(request: Request, as_json: bool) -> int:
+    return asyncio.run(_redo(request, Terminal(as_json)))
+
+
+async def _redo(request: Request, terminal: Terminal) -> int:
     limits = load_config(request.config).limits
     for folder in find_results(request.paths):
-        with terminal.refusals(folder), locked(folder), open_result(folder) as (earlier, pages):
+        with terminal.errors_for(folder), locked(folder), open_result(folder) as (earlier, pages):
             if not earlier.pages:
-                raise UsageError("nothing_to_redo", "The file was never opened. Mend that, and run pagefleet ocr.")
+                raise UsageError("nothing_to_redo", "The file was never opened. Fix its error, and run pagefleet ocr.")
             if request.options.pages is None and not earlier.summary.flagged_pages:
                 if formats := request.options.formats:
                     write_result(folder, earlier, pages, partial(_open_source, earlier, request, limits), formats)
                 terminal.file_done(earlier, folder, reused=True)
                 continue
-            document = await (_redo_there if request.api else _redo_here)(earlier, pages, request, terminal)
+            document = await (_redo_remote if request.api else _redo_local)(earlier, pages, request, terminal)
             write_result(folder, document, pages, partial(_open_source, document, request, limits))
             terminal.file_done(document, folder)
     return terminal.close(None)
 
 
-async def _redo_here(earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal) -> DocumentResult:
+async def _redo_local(
+    earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal
+) -> DocumentResult:
     numbers = pages_to_redo(request.options.pages, format_ranges(earlier.summary.flagged_pages), earlier.page_count)
     options, path = options_for_redo(request.options, earlier.settings), _source_path(earlier, request.source)
     async with open_local(
         load_config(request.config), options, request.server, terminal, with_fallbacks=False
-    ) as place:
-        place.settings.pages = numbers
+    ) as backend:
+        backend.settings.pages = numbers
         with temporary_spool() as readings:
-            await place.read(path, DocumentFacts(earlier.job_id, earlier.name, None, place.settings), readings)
-            return merge(earlier, pages, readings, place.settings)
+            await backend.read(path, DocumentFacts(earlier.job_id, earlier.name, None, backend.settings), readings)
+            return merge(earlier, pages, readings, backend.settings)
 
 
-async def _redo_there(
+async def _redo_remote(
     earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal
 ) -> DocumentResult:
-    shown = request.options.model_copy(update={"model": request.options.model or earlier.settings.model})
+    with_model = request.options.model_copy(update={"model": request.options.model or earlier.settings.model})
     assert request.api
-    async with open_remote(request.api, shown, request.timeout, terminal) as place:
-        document = await place.redo(earlier.job_id, request.options, pages)
+    async with open_remote(request.api, with_model, request.timeout, terminal) as backend:
+        document = await backend.redo(earlier.job_id, request.options, pages)
     document.source = earlier.source
     return document
 
@@ -95,11 +104,11 @@ def _open_source(document: DocumentResult, request: Request, limits: Limits) -> 
 
 def _source_path(document: DocumentResult, given: Path | None) -> Path:
     """`given` is the file, or a folder that holds it under its name."""
-    known = urlsplit(document.source or "")
+    recorded = urlsplit(document.source or "")
     if given:
         path = given / document.name if given.is_dir() else given
-    elif known.scheme == "file":
-        path = Path(unquote(known.path, errors="surrogateescape"))
+    elif recorded.scheme == "file":
+        path = Path(unquote(recorded.path, errors="surrogateescape"))
     else:
         raise DocumentError("source_unreadable", "The scan is not on this machine. Name a copy with --source.")
     if not path.is_file():

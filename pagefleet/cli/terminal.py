@@ -9,8 +9,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from pagefleet.cli.exits import WRONG_FOR_ALL, exit_status
-from pagefleet.cli.printing import print_json, printable, words
+from pagefleet.cli.exits import FATAL_CODES, exit_status
+from pagefleet.cli.printing import print_json, printable, with_spaces
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import PagefleetError
 from pagefleet.run.observer import Observer
@@ -36,7 +36,7 @@ class Terminal(Observer):
             disable=not self._console.is_terminal,
         )
         self._task = self._bar.add_task("", total=0)
-        self._counting = threading.Lock()
+        self._total_lock = threading.Lock()
         self._files = 0
         self._exports_failed = False
         self._documents = Counter[str]()
@@ -54,7 +54,7 @@ class Terminal(Observer):
             yield
 
     def pages_found(self, count: int) -> None:
-        with self._counting:
+        with self._total_lock:
             self._bar.update(self._task, total=(self._bar.tasks[0].total or 0) + count)
 
     def pages_read(self, count: int) -> None:
@@ -64,7 +64,7 @@ class Terminal(Observer):
         self._documents[document.status] += 1
         self._pages.update(document.summary.pages)
         self._show_files()
-        status = "already done" if reused else words(document.status)
+        status = "already done" if reused else with_spaces(document.status)
         self.say(f"{status:<12}  {document.name} -> {folder}")
         if self._as_json:
             print_json(
@@ -75,12 +75,12 @@ class Terminal(Observer):
             self._problems.append(_problems(document))
 
     @contextmanager
-    def refusals(self, folder: Path) -> Iterator[None]:
-        """A stored result that cannot be worked on is left as it is, and stops no other."""
+    def errors_for(self, folder: Path) -> Iterator[None]:
+        """Record an error with one stored result, which stays unchanged, so that the command can continue."""
         try:
             yield
         except (PagefleetError, OSError) as error:
-            if isinstance(error, PagefleetError) and error.code in WRONG_FOR_ALL:
+            if isinstance(error, PagefleetError) and error.code in FATAL_CODES:
                 raise
             self._documents["failed"] += 1
             code = error.code if isinstance(error, PagefleetError) else "write_failed"
@@ -106,25 +106,25 @@ class Terminal(Observer):
 
 
 def _problems(document: DocumentResult) -> list[str]:
-    lines = [f"{document.name}: {words(document.status)}"]
+    lines = [f"{document.name}: {with_spaces(document.status)}"]
     if document.error:
         lines.append(f"  {document.error.code}: {document.error.message}")
     lines += [f"  no {name} file ({why.code}): {why.message}" for name, why in document.export_errors.items()]
     lines += [f"  {name} ({note.code}): {note.message}" for name, note in document.export_notes.items()]
     if not document.pages:  # An earlier result, of which only the summary was opened.
         lines += [f"  {code}: pages {format_ranges(numbers)}" for code, numbers in document.summary.reasons.items()]
-    alike = defaultdict(list)
+    pages_by_reason = defaultdict(list)
     for page in document.pages:
         for reason in page.reasons:
             if reason != document.error:
-                alike[page.status, reason.code, reason.message].append(page.page)
-    for (status, code, message), numbers in alike.items():
+                pages_by_reason[page.status, reason.code, reason.message].append(page.page)
+    for (status, code, message), numbers in pages_by_reason.items():
         pages = f"page{'s' if len(numbers) > 1 else ''} {format_ranges(numbers)}"
-        lines.append(f"  {pages} {words(status)} ({code}): {message}")
+        lines.append(f"  {pages} {with_spaces(status)} ({code}): {message}")
     return lines
 
 
 def _tally(counts: Counter[str], noun: str) -> str:
     total = counts.total()
-    parts = ", ".join(f"{count} {words(status)}" for status, count in counts.most_common())
+    parts = ", ".join(f"{count} {with_spaces(status)}" for status, count in counts.most_common())
     return f"{total} {noun}{'' if total == 1 else 's'}" + (f" ({parts})" if parts else "")

@@ -15,7 +15,7 @@ from pagefleet.config import parse_config
 
 @pytest.fixture
 def examine(monkeypatch):
-    """Returns what the doctor says if the upload is noticed only after so many seconds."""
+    """A function that returns the doctor's output when the upload is noticed only after the given seconds."""
     config = parse_config({"models": {"ocr": {"engine": "surya"}}})
     with open_memory_world(config, None, Workers(more={"text": doctor.KNOWN_TEXT})) as world:
 
@@ -37,13 +37,13 @@ def examine(monkeypatch):
         yield examine
 
 
-def test_it_outwaits_a_new_buckets_events_and_says_so_once(examine):
+def test_it_waits_for_a_new_buckets_delayed_events_and_says_so_once(examine):
     said = examine(330)
     assert [line.split()[0] for line in said if not line.startswith("...")] == ["ok"] * 8
     assert sum("A new bucket's events take about five minutes" in line for line in said) == 1
 
 
-def test_an_upload_that_is_never_noticed_fails_the_queue_link(examine):
+def test_an_upload_that_is_never_noticed_fails_the_queue_check(examine):
     (failure,) = (line for line in examine(86_400) if line.startswith("FAIL"))
     assert failure.split()[1] == "queue"
     assert "sends events to EventBridge" in failure
