@@ -1,4 +1,4 @@
-"""What the two functions that answer HTTPS have in common: the key, the body and the reply."""
+"""What the API and the Mistral function share: checking the API key, reading the body, and replying with JSON."""
 
 import base64
 
@@ -12,7 +12,7 @@ from pagefleet.errors import PagefleetError
 
 
 def caller(services: Services, event: BaseProxyEvent) -> str:
-    """The name of the request's key."""
+    """The name of the request's API key."""
     scheme, _, secret = event.headers.get("authorization", "").partition(" ")
     name = services.api_keys.name_of(secret.strip()) if scheme.lower() == "bearer" else None
     if name is None:

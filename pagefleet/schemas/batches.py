@@ -18,7 +18,7 @@ BatchStatus = Literal[
 
 class BatchRequest(StrictModel):
     source: str = Field(max_length=1100, description="s3://bucket/prefix")
-    out: str | None = Field(None, max_length=600, description="A prefix in the documents bucket.")
+    out: str | None = Field(None, max_length=600, description="Where in the documents bucket the results go.")
     options: Options = Options()
     budget_usd: Dollars | None = None
     dry_run: bool = False
@@ -40,11 +40,13 @@ class Refusal(OpenModel):
 class Estimate(OpenModel):
     files: int
     bytes: int
-    sampled: int = Field(description="The files that were opened.")
-    pages: int = Field(description="Those still to be read.")
-    pages_error: int = Field(description="Two standard errors, either way. 0 if every file was opened.")
-    refused: dict[str, int] = Field(description="Files by reason code, scaled up where only the sample shows it.")
-    refused_files: list[Refusal] = Field(description="The first 200 that are known by name.")
+    sampled: int = Field(description="How many files were opened to count their pages.")
+    pages: int = Field(description="The estimated number of pages still to be read.")
+    pages_error: int = Field(description="The margin of `pages`: two standard errors. 0 if every file was opened.")
+    refused: dict[str, int] = Field(
+        description="Files that would not be read, by reason code. Counts found by sampling are extrapolated."
+    )
+    refused_files: list[Refusal] = Field(description="The first 200 such files that are known by name.")
     seconds: int
     gpu_usd: float
     aws_usd: float
@@ -56,15 +58,15 @@ class BatchView(OpenModel):
     source: str
     out: str
     status: BatchStatus
-    run: int = Field(description="Rises with each new start and each redo. The figures are this run's.")
+    run: int = Field(description="Increases with each restart and each redo. The other fields describe this run.")
     started_at: datetime
     files_total: int | None = Field(description="Null until the prefix has been counted.")
-    files: dict[str, int] = Field(description="Those that are settled, by outcome.")
-    files_unchanged: int = Field(description="Those of them that an earlier run had read.")
+    files: dict[str, int] = Field(description="How many files are finished, by outcome.")
+    files_unchanged: int = Field(description="How many of the finished files an earlier run had already read.")
     pages_done: int
     pages_per_second: float
     seconds_left: int | None
-    spent_usd: float = Field(description="An estimate, of GPU time alone.")
+    spent_usd: float = Field(description="The estimated cost of GPU time. AWS costs are not included.")
     budget_usd: float | None
     waiting: Reason | None = None
     error: Reason | None = None

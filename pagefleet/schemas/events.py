@@ -1,4 +1,4 @@
-"""What is told when a job or a batch has finished: an EventBridge event's `detail`, and a webhook's body."""
+"""The event published when a job or a batch finishes: an EventBridge event's `detail`, and a webhook's body."""
 
 from datetime import datetime
 from typing import Literal
@@ -39,7 +39,7 @@ class FinishedBatch(OpenModel):
 
 class Event(OpenModel):
     version: Literal[1] = 1
-    id: str = Field(description="The same for each copy of one event.")
+    id: str = Field(description="The same in every delivery of one event, so that duplicates can be dropped.")
     type: EventType
     timestamp: datetime
     stage: str

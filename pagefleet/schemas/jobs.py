@@ -17,13 +17,13 @@ from pagefleet.schemas.validation import StrictModel
 JobStatus = Literal["awaiting_upload", "queued", "running"] | DocumentStatus
 UNFINISHED = ("awaiting_upload", "queued", "running")
 ID_PATTERN = "[0-9a-f]{32}"
-"""Of a job or a batch."""
+"""The form of a job's or a batch's id."""
 RESULT_REPLACED = "result_replaced", "This job's result was deleted, or replaced by a newer upload's."
 
 
 def parse_job_id(text: str) -> str:
     if not re.fullmatch(ID_PATTERN, job_id := text.strip()):
-        raise UsageError("invalid_options", f"{job_id[:80]!r} is no job's id, which has 32 letters and digits.")
+        raise UsageError("invalid_options", f"{job_id[:80]!r} is not a job id. An id has 32 hexadecimal digits.")
     return job_id
 
 
@@ -33,7 +33,7 @@ class JobRequest(StrictModel):
     options: Options = Options()
 
     @model_validator(mode="after")
-    def _check_one_way_in(self) -> Self:
+    def _check_filename_or_source(self) -> Self:
         if (self.filename is None) == (self.source is None):
             raise ValueError("give either `filename`, to upload a file, or `source`, to read one from S3")
         return self
@@ -50,7 +50,7 @@ class ResultQuery(StrictModel):
 
 
 class RedoRequest(StrictModel):
-    options: Options = Field(Options(), description="Without `pages`, the flagged ones are read again.")
+    options: Options = Field(Options(), description="Without `pages`, the flagged pages are read again.")
 
 
 class ExportRequest(StrictModel):
@@ -67,7 +67,7 @@ class Upload(OpenModel):
 
 
 class PageCounts(OpenModel):
-    total: int | None = Field(description="The pages to read; null until the file is opened.")
+    total: int | None = Field(description="The number of pages to read. Null until the file is opened.")
     done: int
     by_status: dict[str, int]
 
@@ -81,7 +81,7 @@ class JobView(OpenModel):
     pages: PageCounts
     waiting: Reason | None = None
     error: Reason | None = None
-    flags: dict[str, str] = Field({}, description="The flagged pages as ranges, by their status and reason codes.")
+    flags: dict[str, str] = Field({}, description="Ranges of flagged pages, keyed by status and reason codes.")
     revision: int = 1
     redo_error: Reason | None = Field(None, description="Why the latest redo or export changed nothing.")
     export_errors: dict[str, Reason] = {}

@@ -7,13 +7,13 @@ _BOUNDS = {
 
 
 class Comparison:
-    """What users send may only widen. What they get may only narrow. No name may go from either."""
+    """What users send may only widen. What they receive may only narrow. No property may be removed from either."""
 
     def __init__(self, old_root, new_root, *, users_send):
         self._roots, self._users_send, self._open = (old_root, new_root), users_send, set()
 
     def breaks(self, old, new, where):
-        if (pair := (id(old), id(new))) in self._open:  # A schema may hold itself.
+        if (pair := (id(old), id(new))) in self._open:  # A schema may be recursive.
             return []
         self._open.add(pair)
         olds, news = (_alternatives(one, root) for one, root in zip((old, new), self._roots, strict=True))
@@ -23,7 +23,7 @@ class Comparison:
             tries = [[self._one(before, after, where) for before in olds] for after in news]
         self._open.remove(pair)
         found = [fault for faults in tries for fault in min(faults, key=_wrong_type_last)]
-        changed = self._users_send and "default" in old and not _holds(new.get("default"), old["default"])
+        changed = self._users_send and "default" in old and not _keeps_default(new.get("default"), old["default"])
         return found + [f"{where}: its default changed"] * changed
 
     def _one(self, old, new, where):
@@ -36,8 +36,8 @@ class Comparison:
             now = new.get("properties", {}).get(name)
             faults += [f"{where}.{name}: it is gone"] if now is None else self.breaks(schema, now, f"{where}.{name}")
         befores, afters = _members(old), _members(new)
-        for place in sorted(befores.keys() | afters.keys()):
-            faults += self.breaks(befores.get(place, {}), afters.get(place, {}), f"{where}[{place}]")
+        for key in sorted(befores.keys() | afters.keys()):
+            faults += self.breaks(befores.get(key, {}), afters.get(key, {}), f"{where}[{key}]")
         was_open, is_open = (one.get("additionalProperties") is not False for one in (old, new))
         if self._users_send and was_open and not is_open:
             faults.append(f"{where}: it no longer takes other names")
@@ -48,10 +48,10 @@ def _wrong_type_last(faults):
     return any(fault.endswith("type changed") for fault in faults), len(faults)
 
 
-def _holds(new, old):
-    """A default that is a table may gain keys."""
+def _keeps_default(new, old):
+    """Whether a default is unchanged. One that is a dict may gain keys."""
     if isinstance(old, dict) and isinstance(new, dict):
-        return all(_holds(new.get(name), value) for name, value in old.items())
+        return all(_keeps_default(new.get(name), value) for name, value in old.items())
     return new == old
 
 
@@ -61,8 +61,8 @@ def _required(schema):
 
 def _members(schema):
     inner = {name: schema.get(name) for name in ("items", "additionalProperties")} | schema.get("patternProperties", {})
-    inner |= {str(place): one for place, one in enumerate(schema.get("prefixItems", []))}
-    return {place: one for place, one in inner.items() if isinstance(one, dict)}
+    inner |= {str(index): one for index, one in enumerate(schema.get("prefixItems", []))}
+    return {key: one for key, one in inner.items() if isinstance(one, dict)}
 
 
 def _rules_broken(narrow, wide):

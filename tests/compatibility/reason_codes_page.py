@@ -31,8 +31,8 @@ _GROUPS = {
     "document": ("Failed documents", "These are in a document's or a job's `error`."),
     "export": (
         "Exports and redo",
-        "These are in `export_errors`, `export_notes` or `redo_error`, or refuse an export or a redo. If the scan could "
-        "not be\nopened, one of the codes above says why.",
+        "These are in `export_errors`, `export_notes` or `redo_error`, or refuse an export or a redo. If the scan "
+        "could not be\nopened, one of the codes above says why.",
     ),
     "batch": ("Batches and reports", "These are in a batch's estimate, or in a report."),
     "waiting": ("Waiting jobs", "These are in a job's or a batch's `waiting`. They are not errors."),

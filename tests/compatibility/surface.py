@@ -1,4 +1,4 @@
-"""All that users' programs may rely on, as JSON. `make schemas` and `make released` write it out."""
+"""Everything that users' programs may rely on, as JSON. `make schemas` and `make released` write it out."""
 
 import inspect
 import json
@@ -9,6 +9,7 @@ import typer.main
 from pydantic import BaseModel, TypeAdapter
 
 import pagefleet
+from lambdas.functions import api
 from lambdas.functions.api.openapi import openapi_text
 from lambdas.functions.mistral.requests import OcrRequest
 from pagefleet.cli.app import app
@@ -21,10 +22,10 @@ _SPECIAL = ("__init__", "__enter__", "__exit__")
 
 
 def surface():
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    header = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {
-        "openapi.json": json.loads(openapi_text()),
-        "document.schema.json": dialect | pagefleet.DocumentResult.model_json_schema(),
+        "openapi.json": json.loads(openapi_text(api.app)),
+        "document.schema.json": header | pagefleet.DocumentResult.model_json_schema(),
         "config.schema.json": Config.model_json_schema(),
         "mistral.schema.json": OcrRequest.model_json_schema(),
         "commands.json": _command(typer.main.get_command(app)),

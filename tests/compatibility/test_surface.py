@@ -34,11 +34,11 @@ def test_nothing_released_is_broken(name):
 
 
 def changed(name, path, value):
-    document = place = copy.deepcopy(RELEASED[name])
+    document = node = copy.deepcopy(RELEASED[name])
     *parents, last = path.split(" ")
     for part in parents:
-        place = place[int(part) if isinstance(place, list) else part]
-    place.pop(last) if value is GONE else place.update({last: value})
+        node = node[int(part) if isinstance(node, list) else part]
+    node.pop(last) if value is GONE else node.update({last: value})
     return breaks(name, RELEASED[name], document)
 
 

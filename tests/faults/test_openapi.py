@@ -1,4 +1,4 @@
-"""The OpenAPI file says what the API does, and no request that it suggests gives a 500."""
+"""The OpenAPI file matches the API, and no request generated from it causes a 500."""
 
 import json
 import re
@@ -33,6 +33,12 @@ def test_the_committed_file_is_the_one_served_and_names_every_route(world):
         for route in app._static_routes + app._dynamic_routes
     }
     assert served == set(ROUTES)
+
+
+def test_the_file_defines_exactly_the_schemas_that_it_refers_to():
+    assert set(re.findall(r"#/components/schemas/(\w+)", json.dumps(DOCUMENT))) == set(
+        DOCUMENT["components"]["schemas"]
+    )
 
 
 @pytest.mark.parametrize(("path", "method"), ROUTES)

@@ -52,9 +52,8 @@ def _variables_that_hold_an_error_class(nodes, errors):
         if isinstance(node, ast.arg) and isinstance(hint := node.annotation, ast.Subscript):
             if _last_name(hint.value) == "type" and errors & set(map(_last_name, ast.walk(hint))):
                 yield node.arg
-        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.IfExp):
-            if _last_name(node.value.body) in errors:
-                yield _last_name(node.targets[0])
+        elif isinstance(node, ast.Assign) and _last_name(getattr(node.value, "body", None)) in errors:
+            yield _last_name(node.targets[0])
 
 
 def _assignments(nodes):

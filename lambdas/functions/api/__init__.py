@@ -1,18 +1,19 @@
-"""The HTTPS API: its routes, and the key check in front of them."""
+"""The HTTPS API's routes. Each one checks the API key first."""
 
 import re
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.event_handler.exceptions import NotFoundError
+from aws_lambda_powertools.event_handler.openapi.params import Path
 
 from lambdas.functions._http import caller, json_fields, json_reply, request_body
 from lambdas.functions._problems import problem
-from lambdas.functions.api.batches import batch_view, redo_batch, start_batch, steer
+from lambdas.functions.api.batches import batch_view, redo_batch, set_wanted_state, start_batch
 from lambdas.functions.api.creating import create_job
 from lambdas.functions.api.fleets import fleet_view
-from lambdas.functions.api.openapi import openapi_text
+from lambdas.functions.api.openapi import IDEMPOTENCY_KEY, TEXT, describe, json_body, openapi_text, query_parameters
 from lambdas.functions.api.views import file_name, job_view, models_view
 from lambdas.model.job import Job
 from lambdas.pipeline.assemble.publish import result_was_replaced
@@ -21,37 +22,52 @@ from lambdas.services import services
 from lambdas.stores.batches import Batch
 from pagefleet.errors import PagefleetError
 from pagefleet.results.assembly import CANCELLED
-from pagefleet.schemas.batches import BatchList, BatchRedo, BatchRequest, BatchResume
-from pagefleet.schemas.fleets import FleetList
+from pagefleet.schemas.batches import BatchList, BatchRedo, BatchRequest, BatchResume, BatchView
+from pagefleet.schemas.fleets import FleetList, FleetView
 from pagefleet.schemas.formats import FILE_NAMES
 from pagefleet.schemas.jobs import (
     ID_PATTERN,
     RESULT_REPLACED,
     ExportRequest,
     JobList,
+    JobRequest,
+    JobView,
     ListQuery,
+    ModelList,
     RedoRequest,
     ResultQuery,
 )
+from pagefleet.schemas.options import Options
 from pagefleet.schemas.validation import StrictModel
 
 app = APIGatewayHttpResolver()
 _BATCHES_LISTED = 50
 T = TypeVar("T", bound=StrictModel)
+Id = Annotated[str, Path(pattern=f"^{ID_PATTERN}$")]
 
 
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     return app.resolve(event, context)
 
 
-@app.post("/v1/jobs")
+@app.post(
+    "/v1/jobs",
+    description="The query parameters apply only when the body is the file itself. `formats` is comma-separated.",
+    **describe(
+        "Create a job",
+        201,
+        JobView,
+        [IDEMPOTENCY_KEY, *query_parameters(Options, filename=TEXT, formats=TEXT)],
+        body=json_body(JobRequest, or_file=True),
+    ),
+)
 def post_job() -> Response[str]:
     owner, event = _caller(), app.current_event
     job = create_job(services(), owner, _query(), request_body(event), event.headers)
     return json_reply(job_view(services(), job), 201, {"Location": f"/v1/jobs/{job.id}"})
 
 
-@app.get("/v1/jobs")
+@app.get("/v1/jobs", **describe("List this API key's jobs, newest first", 200, JobList, query_parameters(ListQuery)))
 def list_jobs() -> Response[str]:
     owner = _caller()
     query = ListQuery.parse(_query(), code="invalid_request", origin="Query", from_text=True)
@@ -61,13 +77,13 @@ def list_jobs() -> Response[str]:
     return json_reply(JobList(jobs=views, next_cursor=views[-1].id if len(jobs) > query.limit else None))
 
 
-@app.get("/v1/jobs/<job_id>")
-def get_job(job_id: str) -> Response[str]:
+@app.get("/v1/jobs/<job_id>", **describe("Get a job", 200, JobView))
+def get_job(job_id: Id) -> Response[str]:
     return json_reply(job_view(services(), _own_job(job_id)))
 
 
-@app.post("/v1/jobs/<job_id>/cancel")
-def cancel_job(job_id: str) -> Response[str]:
+@app.post("/v1/jobs/<job_id>/cancel", **describe("Cancel a job, and keep the pages that were read", 200, JobView))
+def cancel_job(job_id: Id) -> Response[str]:
     job = _own_job(job_id)
     if not (job := services().jobs.running_redo(job) or job).finished:
         services().jobs.mark_ending(job.id, CANCELLED)
@@ -75,8 +91,8 @@ def cancel_job(job_id: str) -> Response[str]:
     return json_reply(job_view(services(), _own_job(job_id)))
 
 
-@app.delete("/v1/jobs/<job_id>")
-def delete_job(job_id: str) -> Response[str]:
+@app.delete("/v1/jobs/<job_id>", **describe("Delete a job, its upload and its results", 202, None))
+def delete_job(job_id: Id) -> Response[str]:
     job = _own_job(job_id)
     for one in filter(None, (job, services().jobs.running_redo(job))):
         services().jobs.mark_deleted(one.id)
@@ -84,13 +100,19 @@ def delete_job(job_id: str) -> Response[str]:
     return Response(202, body="")
 
 
-@app.post("/v1/jobs/<job_id>/redo")
-def redo_job(job_id: str) -> Response[str]:
+@app.post(
+    "/v1/jobs/<job_id>/redo",
+    **describe("Read the flagged or named pages again", 202, JobView, [IDEMPOTENCY_KEY], body=json_body(RedoRequest)),
+)
+def redo_job(job_id: Id) -> Response[str]:
     return _revise(job_id, RedoRequest)
 
 
-@app.post("/v1/jobs/<job_id>/exports")
-def export_job(job_id: str) -> Response[str]:
+@app.post(
+    "/v1/jobs/<job_id>/exports",
+    **describe("Write more formats", 202, JobView, [IDEMPOTENCY_KEY], body=json_body(ExportRequest, required=True)),
+)
+def export_job(job_id: Id) -> Response[str]:
     return _revise(job_id, ExportRequest)
 
 
@@ -106,8 +128,8 @@ def _stop(job: Job) -> None:
     services().queues.ask_assemble(job.id)
 
 
-@app.get("/v1/jobs/<job_id>/result")
-def get_result(job_id: str) -> Response[str]:
+@app.get("/v1/jobs/<job_id>/result", **describe("Redirect to a result file", 302, None, query_parameters(ResultQuery)))
+def get_result(job_id: Id) -> Response[str]:
     job = _own_job(job_id)
     query = ResultQuery.parse(_query(), code="invalid_request", origin="Query")
     if query.format not in FILE_NAMES:
@@ -120,42 +142,48 @@ def get_result(job_id: str) -> Response[str]:
     return Response(302, body="", headers={"Location": url, "Cache-Control": "no-store"})
 
 
-@app.post("/v1/batches")
+@app.post("/v1/batches", **describe("Start or estimate a batch", 202, BatchView, body=json_body(BatchRequest)))
 def post_batch() -> Response[str]:
     return _show_batch(start_batch(services(), _caller(), _body(BatchRequest)), 202)
 
 
-@app.get("/v1/batches")
+@app.get("/v1/batches", **describe("List this API key's latest batches", 200, BatchList))
 def list_batches() -> Response[str]:
     batches = services().batches.newest_first(_caller(), _BATCHES_LISTED)
     return json_reply(BatchList(batches=[batch_view(services(), batch) for batch in batches]))
 
 
-@app.get("/v1/batches/<batch_id>")
-def get_batch(batch_id: str) -> Response[str]:
+@app.get("/v1/batches/<batch_id>", **describe("Get a batch", 200, BatchView))
+def get_batch(batch_id: Id) -> Response[str]:
     return _show_batch(batch_id, 200)
 
 
-@app.post("/v1/batches/<batch_id>/pause")
-def pause_batch(batch_id: str) -> Response[str]:
-    steer(services(), _own_batch(batch_id), "paused")
+@app.post("/v1/batches/<batch_id>/pause", **describe("Pause a batch", 202, BatchView))
+def pause_batch(batch_id: Id) -> Response[str]:
+    set_wanted_state(services(), _own_batch(batch_id), "paused")
     return _show_batch(batch_id, 202)
 
 
-@app.post("/v1/batches/<batch_id>/resume")
-def resume_batch(batch_id: str) -> Response[str]:
-    steer(services(), _own_batch(batch_id), "running", _body(BatchResume).budget_usd)
+@app.post(
+    "/v1/batches/<batch_id>/resume",
+    **describe("Resume a batch, optionally with a new budget", 202, BatchView, body=json_body(BatchResume)),
+)
+def resume_batch(batch_id: Id) -> Response[str]:
+    set_wanted_state(services(), _own_batch(batch_id), "running", _body(BatchResume).budget_usd)
     return _show_batch(batch_id, 202)
 
 
-@app.post("/v1/batches/<batch_id>/cancel")
-def cancel_batch(batch_id: str) -> Response[str]:
-    steer(services(), _own_batch(batch_id), "cancelled")
+@app.post("/v1/batches/<batch_id>/cancel", **describe("Cancel a batch, and write its report", 202, BatchView))
+def cancel_batch(batch_id: Id) -> Response[str]:
+    set_wanted_state(services(), _own_batch(batch_id), "cancelled")
     return _show_batch(batch_id, 202)
 
 
-@app.post("/v1/batches/<batch_id>/redo")
-def post_batch_redo(batch_id: str) -> Response[str]:
+@app.post(
+    "/v1/batches/<batch_id>/redo",
+    **describe("Read a batch's flagged pages again", 202, BatchView, body=json_body(BatchRedo)),
+)
+def post_batch_redo(batch_id: Id) -> Response[str]:
     redo_batch(services(), _own_batch(batch_id), _body(BatchRedo))
     return _show_batch(batch_id, 202)
 
@@ -172,19 +200,19 @@ def _own_batch(batch_id: str) -> Batch:
     return batch
 
 
-@app.get("/v1/models")
+@app.get("/v1/models", **describe("List the models", 200, ModelList))
 def list_models() -> Response[str]:
     _caller()
     return json_reply(models_view(services()))
 
 
-@app.get("/v1/fleets")
+@app.get("/v1/fleets", **describe("List each model's pages and workers", 200, FleetList))
 def list_fleets() -> Response[str]:
     _caller()
     return json_reply(FleetList(fleets=[fleet_view(services(), name) for name in services().config.models]))
 
 
-@app.post("/v1/fleets/<model>/resume")
+@app.post("/v1/fleets/<model>/resume", **describe("Resume a paused model", 200, FleetView))
 def resume_fleet(model: str) -> Response[str]:
     _caller()
     services().config.model_named(model)
@@ -193,10 +221,10 @@ def resume_fleet(model: str) -> Response[str]:
     return json_reply(fleet_view(services(), model))
 
 
-@app.get("/v1/openapi.json")
+@app.get("/v1/openapi.json", **describe("Get this file", 200, dict))
 def get_openapi() -> Response[str]:
     _caller()
-    return Response(200, "application/json", openapi_text())
+    return Response(200, "application/json", openapi_text(app))
 
 
 @app.not_found
@@ -220,7 +248,7 @@ def _caller() -> str:
 def _own_job(job_id: str, *, even_deleted: bool = False) -> Job:
     owner = _caller()
     job = services().jobs.get(job_id) if re.fullmatch(ID_PATTERN, job_id) else None
-    # Another key's job gets the same answer as none, so that ids cannot be tried out.
+    # Another key's job gets the same answer as a missing one, so that nobody can probe for ids.
     if job is None or job.owner != owner or job.redo_of or (job.deleted_at and not even_deleted):
         raise PagefleetError("not_found", "This key has no such job.")
     return job
@@ -228,7 +256,7 @@ def _own_job(job_id: str, *, even_deleted: bool = False) -> Job:
 
 def _body(kind: type[T]) -> T:
     if _query():
-        raise PagefleetError("invalid_request", "This route takes a JSON body, and nothing in the query.")
+        raise PagefleetError("invalid_request", "This route takes a JSON body and no query parameters.")
     return kind.parse(json_fields(request_body(app.current_event) or b"{}"), code="invalid_request", origin="Body")
 
 

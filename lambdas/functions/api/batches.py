@@ -1,4 +1,4 @@
-"""Starting and steering a batch, and what its owner sees of it."""
+"""Starting, pausing, cancelling and redoing a batch, and the view of it that the API returns."""
 
 import uuid
 from datetime import UTC, datetime
@@ -20,8 +20,8 @@ from pagefleet.schemas.reasons import Reason
 
 
 def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
-    """The same source and `out` are the same batch: it goes on if it is under way, and else runs again."""
-    bucket, prefix = _place("source", request.source)
+    """The same source and `out` identify the same batch. It resumes if unfinished, and otherwise runs again."""
+    bucket, prefix = _parse_s3_address("source", request.source)
     if not may_read(services, owner, bucket, prefix):
         raise PagefleetError("source_not_allowed", "This key may not read that source. See allowed_sources.")
     services.config.settings_for(request.options)
@@ -32,11 +32,11 @@ def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
         is_the_same = earlier.mode == "read" and earlier.options == _without_password(request.options)
         password = request.options.password
         if not is_the_same or (password and not earlier.has_password) or earlier.wanted == "cancelled":
-            message = "This batch is being redone, cancelled, or read with other options. Let it end, or cancel it."
+            message = "This batch is being redone, cancelled, or read with other options. Wait for it, or cancel it."
             raise PagefleetError("not_finished", message)
         if password:
             services.files.put_work(password_key(ledger), password.encode())
-        steer(services, earlier, "running", request.budget_usd)
+        set_wanted_state(services, earlier, "running", request.budget_usd)
         return ledger
     fields = {"id": uuid.uuid4().hex if request.dry_run else ledger, "owner": owner, "bucket": bucket, "prefix": prefix}
     fields |= {"out": out or f"{BATCH_RESULTS}{ledger}/", "ledger": ledger}
@@ -45,7 +45,7 @@ def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
 
 
 def redo_batch(services: Services, batch: Batch, request: BatchRedo) -> None:
-    """The same redo, asked for again while it runs, changes nothing: the first answer may have been lost."""
+    """Repeating the request while the redo runs changes nothing, since the client may have lost the first response."""
     if request.options.pages is not None:
         raise PagefleetError(
             "invalid_request", "A batch's redo reads each file's flagged pages, so it takes no `pages`."
@@ -56,7 +56,7 @@ def redo_batch(services: Services, batch: Batch, request: BatchRedo) -> None:
     if not batch.finished and (batch.mode, batch.options, batch.has_password, batch.budget_usd, batch.wanted) == asked:
         return
     if not batch.finished or batch.mode == "estimate":
-        raise PagefleetError("not_finished", "Only a batch that has been read to its end can be redone.")
+        raise PagefleetError("not_finished", "Only a finished batch can be redone, and never a dry run.")
     fields = batch.model_dump(include={"id", "owner", "bucket", "prefix", "out", "ledger"})
     _begin(services, fields | {"mode": "redo"}, batch, options, request.budget_usd)
 
@@ -73,7 +73,7 @@ def _begin(
     return batch.id
 
 
-def steer(services: Services, batch: Batch, wanted: str, budget_usd: float | None = None) -> None:
+def set_wanted_state(services: Services, batch: Batch, wanted: str, budget_usd: float | None = None) -> None:
     if not batch.finished and batch.wanted != "cancelled":
         services.batches.change(batch, wanted=wanted, **({} if budget_usd is None else {"budget_usd": budget_usd}))
         services.queues.ask_batch(batch.id)
@@ -83,7 +83,7 @@ def _without_password(options: Options) -> Options:
     return options.model_copy(update={"password": None})
 
 
-def _place(field: str, address: str) -> tuple[str, str]:
+def _parse_s3_address(field: str, address: str) -> tuple[str, str]:
     bucket, _, prefix = address.removeprefix("s3://").partition("/")
     if not (address.startswith("s3://") and bucket and address.isprintable()) or len(prefix.encode()) > 900:
         raise PagefleetError("invalid_request", f"`{field}` must be like s3://bucket/prefix.")
@@ -93,22 +93,22 @@ def _place(field: str, address: str) -> tuple[str, str]:
 def _out_prefix(services: Services, out: str | None, source_bucket: str, source_prefix: str) -> str | None:
     if out is None:
         return None
-    bucket, prefix = _place("out", out)
+    bucket, prefix = _parse_s3_address("out", out)
     prefix, ours = prefix.rstrip("/") + "/", services.files.documents_bucket
-    taken = INBOX, *OUR_PREFIXES
-    if bucket != ours or prefix.startswith(("/", *taken)) or ".." in prefix.split("/"):
-        message = f"`out` must be a folder of s3://{ours}/, outside {', '.join(taken)}."
+    reserved = INBOX, *OUR_PREFIXES
+    if bucket != ours or prefix.startswith(("/", *reserved)) or ".." in prefix.split("/"):
+        message = f"`out` must be a folder of s3://{ours}/, outside {', '.join(reserved)}."
         raise PagefleetError("invalid_request", message)
     if source_bucket == ours and f"{source_prefix}/".startswith(prefix):
-        raise PagefleetError("invalid_request", "`out` may lie inside the source, but may not be it or hold it.")
+        raise PagefleetError("invalid_request", "`out` may be inside the source, but may not equal or contain it.")
     return prefix
 
 
 def batch_view(services: Services, batch: Batch) -> BatchView:
     progress = Progress.model_validate(services.batches.progress(batch))
     status, (pages_rate, files_rate) = status_of(batch, progress), progress.rates()
-    settled = sum(progress.files.values())
-    total = settled + len(progress.active) if progress.is_fed else None
+    files_done = sum(progress.files.values())
+    total = files_done + len(progress.active) if progress.is_fed else None
     total = progress.files_total if total is None and progress.is_counted else total
     is_moving = status == "running" and total is not None and files_rate > 0
     has_report = batch.finished and batch.mode != "estimate"
@@ -124,7 +124,7 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
         files_unchanged=progress.unchanged,
         pages_done=progress.pages_done,
         pages_per_second=round(pages_rate, 2),
-        seconds_left=round(max(0, (total or 0) - settled) / files_rate) if is_moving else None,
+        seconds_left=round(max(0, (total or 0) - files_done) / files_rate) if is_moving else None,
         spent_usd=round(batch.spent_usd, 4),
         budget_usd=batch.budget_usd,
         waiting=_why_it_waits(services, batch) if status == "running" and progress.active else None,

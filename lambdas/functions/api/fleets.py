@@ -1,4 +1,4 @@
-"""What a caller sees of a model's fleet: its counts, and what limits it now."""
+"""The API's view of a model's fleet: its pages, its workers, and what limits their number now."""
 
 import time
 from datetime import UTC, datetime
@@ -22,7 +22,7 @@ def fleet_view(services: Services, name: str) -> FleetView:
         limit = (
             Reason(code="management_trouble", message=state.management_trouble) if state.management_trouble else None
         )
-        limit = limit or _with_wait_for_runpod(state.limit, seen)
+        limit = limit or _with_image_pull_note(state.limit, seen)
     return FleetView(
         model=name,
         backlog=backlog,
@@ -49,8 +49,8 @@ def fleet_view(services: Services, name: str) -> FleetView:
     )
 
 
-def _with_wait_for_runpod(limit: Reason | None, seen: FleetSnapshot) -> Reason | None:
-    """For minutes after a deploy no worker is warm or booting, and all is well."""
+def _with_image_pull_note(limit: Reason | None, seen: FleetSnapshot) -> Reason | None:
+    """Explain why no worker is warm or booting for some minutes after a deploy, which is normal."""
     if limit is None or seen.started or seen.idle or not seen.initializing:
         return limit
     return Reason(code=limit.code, message=f"{limit.message} RunPod is pulling the image, which it does not bill.")
