@@ -9,7 +9,7 @@ def produced_codes(sources):
     modules = {name: list(ast.walk(ast.parse(text))) for name, text in sources.items()}
     everything = [node for nodes in modules.values() for node in nodes]
     errors, constants = _error_classes(everything), _assignments(everything)
-    positions = dict.fromkeys(errors, 0) | {"Reason": None} | _functions_that_take_a_code(everything)
+    positions = dict.fromkeys(errors, 0) | {"Reason": None} | _functions_that_take_a_code(everything, errors)
     codes, computed = set(), set()
     for name, nodes in modules.items():
         values = {name: found for name, found in constants.items() if name.isupper()} | _assignments(nodes)
@@ -34,14 +34,14 @@ def _error_classes(nodes):
     return errors
 
 
-def _functions_that_take_a_code(nodes):
+def _functions_that_take_a_code(nodes, errors):
     """The position of `code: str` by function, or None if it is keyword-only. The function must build a reason."""
     positions = {}
     for function in nodes:
         if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef) and function.name != "__init__":
             names = [one.arg for one in function.args.args if one.arg not in ("self", "cls")]
-            calls = [_last_name(one.func) or "" for one in ast.walk(function) if isinstance(one, ast.Call)]
-            builds_a_reason = any(name.endswith(("Reason", "Error")) for name in calls)
+            calls = {_last_name(one.func) for one in ast.walk(function) if isinstance(one, ast.Call)}
+            builds_a_reason = calls & {"Reason", *errors}
             if builds_a_reason and "code" in (*names, *(one.arg for one in function.args.kwonlyargs)):
                 positions[function.name] = names.index("code") if "code" in names else None
     return positions

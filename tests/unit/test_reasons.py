@@ -60,6 +60,10 @@ def test_a_code_that_cannot_be_followed_is_reported():
     assert produced_codes({"a.py": 'Reason(code=f"{step}_failed")'}) == (set(), {"a.py"})
 
 
+def test_another_kind_of_code_is_ignored():
+    assert produced_codes({"a.py": 'def fail(code): raise WorkerError(code)\nfail("other")'}) == (set(), set())
+
+
 def test_no_code_is_registered_twice():
     groups = tomllib.loads((CHECKOUT / "pagefleet/schemas/reasons.toml").read_text())
     assert sum(map(len, groups.values())) == len(registry())
