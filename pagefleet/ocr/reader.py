@@ -1,4 +1,7 @@
-"""Reading pages with one model: the code that the command line and the worker both run."""
+"""Reading a page with one model: the engine reads it, then the verdict gives it a status.
+
+The command line and the worker both run this code.
+"""
 
 import time
 import traceback
@@ -36,8 +39,8 @@ class PageReader:
             result = failed_page(number, settings.model, error.reason)
         except ServerError:
             raise
-        except Exception as error:  # noqa: BLE001 - a fault of ours on one page must not stop the others
-            message = f"The engine failed on this page ({type(error).__name__}). Please report it."
+        except Exception as error:  # noqa: BLE001 - a bug on one page must not stop the others
+            message = f"The engine failed on this page ({type(error).__name__}). Report it, with diagnostics.traceback."
             result = failed_page(number, settings.model, Reason(code="engine_error", message=message))
             result.diagnostics["traceback"] = "".join(traceback.format_exception(error))
         result.diagnostics["seconds"] = round(time.monotonic() - started, 3)
@@ -46,6 +49,6 @@ class PageReader:
 
 @asynccontextmanager
 async def open_reader(model: ModelConfig, pool: ProcessPool, timeouts: ServerTimeouts) -> AsyncIterator[PageReader]:
-    """Raises UsageError for an engine that is not installed, and ServerError for a server that is not there."""
+    """Raises UsageError if the engine is not installed, and ServerError if its server cannot be reached."""
     async with ENGINES[model.engine].load().open_engine(model, pool, timeouts) as engine:
         yield PageReader(engine)

@@ -1,4 +1,4 @@
-"""What holds of a letter in any typeface."""
+"""Properties of characters that hold in any typeface."""
 
 import unicodedata
 
@@ -6,7 +6,7 @@ _NARROW, _WIDE = set("iljtfrI.,:;'’!|()[]- "), set("mwMW")
 
 
 def letter_width(character: str) -> float:
-    """Roughly, where a usual small letter has 1."""
+    """The approximate width, where a typical lower-case letter is 1."""
     if unicodedata.east_asian_width(character) in "WF":
         return 2
     return 0.6 if character in _NARROW else 1.5 if character in _WIDE else 1.3 if character.isupper() else 1

@@ -4,23 +4,7 @@ import re
 from collections.abc import Iterator
 from html.parser import HTMLParser
 
-_LINE_TAGS = {
-    "br",
-    "caption",
-    "div",
-    "h1",
-    "h2",
-    "h3",
-    "h4",
-    "h5",
-    "h6",
-    "hr",
-    "li",
-    "p",
-    "pre",
-    "table",
-    "tr",
-}
+_LINE_TAGS = {"br", "caption", "div", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "p", "pre", "table", "tr"}
 _CELL_TAGS = {"td", "th"}
 
 
@@ -69,7 +53,7 @@ class _TextReader(HTMLParser):
 
 
 def with_maths_escaped(html: str) -> str:
-    """Models leave a formula's < as it is, and a parser would take "a<b" for the start of a tag."""
+    """Models do not escape a formula's <, and a parser would take "a<b" for the start of a tag."""
     return re.sub(r"(<math\b[^<>]*>)(.*?)(?=</math>|<math\b|\Z)", _escape_formula, html, flags=re.DOTALL)
 
 
@@ -86,12 +70,12 @@ def html_to_text(html: str) -> str:
 
 def without_unfinished_tag(html: str) -> str:
     """A reply that was cut off may end inside a tag or an entity, which a parser would take for text."""
-    entity = r"|&#?[a-z0-9]{0,6}" if "<" in html else ""  # Markup that is whole ends with a tag.
+    entity = r"|&#?[a-z0-9]{0,6}" if "<" in html else ""  # Complete markup ends with a tag, not an entity.
     return re.sub(rf"(<(/?[A-Za-z][^<>]*|/)?{entity})\Z", "", html)
 
 
 def leaves_an_element_open(html: str) -> bool:
-    """As a reply that stopped early does. Closing an element closes those inside it."""
+    """True of a reply that stopped early. Closing an element also closes those inside it."""
     open_tags: list[str] = []
     for closes, name, empty in re.findall(r"<(/?)([A-Za-z]\w*)[^<>]*?(/?)>", html):
         if closes and name in open_tags:

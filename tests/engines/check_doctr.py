@@ -24,7 +24,7 @@ def finds_what_is_dark(network):
 
 
 @pytest.mark.parametrize("size", [(1000, 1500), (2000, 900)])
-def test_words_come_back_at_their_places_and_columns_stay_apart(untrained_doctr, monkeypatch, size):
+def test_words_have_the_right_boxes_and_columns_stay_apart(untrained_doctr, monkeypatch, size):
     network = doctr.predictor(untrained_doctr).det_predictor.model
     monkeypatch.setattr(network, "forward", finds_what_is_dark(network))
     image, font, middles = Image.new("L", size, 255), ImageFont.load_default(30), []
@@ -37,13 +37,13 @@ def test_words_come_back_at_their_places_and_columns_stay_apart(untrained_doctr,
     print("The device:", reading.diagnostics["device"])
     assert reading.diagnostics["lines"] + reading.diagnostics["lines_unread"] == 8
 
-    monkeypatch.setattr("pagefleet.ocr.engines.line_reading._LEAST_SCORE", 0)
+    monkeypatch.setattr("pagefleet.ocr.engines.line_reading._MIN_LINE_SCORE", 0)
     lines = [line for block in doctr.read_page(untrained_doctr, encode(image)).blocks for line in block.lines]
     found = [((x0 + x1) / 2, (y0 + y1) / 2) for line in lines for x0, y0, x1, y1 in line.words]
     assert len(found) == len(middles)
-    assert all(any(place == pytest.approx(middle, abs=8) for place in found) for middle in middles)
+    assert all(any(box == pytest.approx(middle, abs=8) for box in found) for middle in middles)
 
 
-def test_weights_that_are_not_there_are_named(tmp_path):
+def test_missing_weights_are_named(tmp_path):
     with pytest.raises(UsageError, match=r"detection\.pt"):
         doctr.predictor(str(tmp_path))

@@ -31,7 +31,7 @@ def test_our_blocks_are_those_of_chandras_own_parser():
 
 
 @pytest.mark.parametrize("box", ["1 2 3", "a b c d", "900 0 100 50"])
-def test_a_bad_box_is_none_and_not_a_corner(box):
+def test_an_invalid_box_becomes_none_and_not_a_corner(box):
     page = adapter().parse_page(div("Kept", box), *A4)
     assert (page.malformed, page.blocks[0][0].bbox, page.blocks[0][0].text) == (True, None, "Kept")
 
@@ -49,5 +49,5 @@ async def test_the_request_and_its_retries_are_chandras_own(read, server):
     image, prompt = server.seen[0].body["messages"][0]["content"]
     assert (image["type"], prompt["text"]) == ("image_url", PROMPT_MAPPING["ocr_layout"])
     assert (server.seen[0].size, server.seen[0].body["max_tokens"]) == (scale_to_fit(Image.new("L", A4)).size, 12_384)
-    warmer = [(pytest.approx(min(0.2 * retry, 0.8)), 0.95) for retry in range(1, 7)]
-    assert [(seen.temperature, seen.body["top_p"]) for seen in server.seen] == [(0, 0.1), *warmer]
+    retries = [(pytest.approx(min(0.2 * retry, 0.8)), 0.95) for retry in range(1, 7)]
+    assert [(seen.temperature, seen.body["top_p"]) for seen in server.seen] == [(0, 0.1), *retries]

@@ -1,4 +1,4 @@
-"""What every engine must do, through its maker's real package. A new one is tested by being in the registry."""
+"""What every engine must do, using its real upstream package. Every engine in the registry is tested."""
 
 import itertools
 from importlib import import_module
@@ -50,13 +50,13 @@ async def test_a_page_is_read_whole_or_says_why_not(read, engine):
 
 
 @EVERY
-async def test_a_blank_page_costs_nothing_and_a_damaged_one_fails_by_name(read, server, engine):
+async def test_a_blank_page_makes_no_request_and_a_damaged_one_fails_with_a_reason(read, server, engine):
     assert ((await read(engine, encode(sheet()))).status, server.seen) == ("blank", [])
     assert codes(await read(engine, PAGE[:300])) == ["corrupt_file"]
 
 
 @EVERY
-async def test_a_page_on_its_side_is_turned(read, engine):
+async def test_a_sideways_page_is_rotated(read, engine):
     page = await read(engine, encode(sheet(*LINES).rotate(90, expand=True)))
     assert (page.rotation, page.width, page.height) == (90, 800, 600)
 
@@ -83,7 +83,7 @@ def faults(engine):
 
 @SERVED
 @pytest.mark.parametrize("fault", faults("surya"))
-async def test_a_fault_is_retried_and_one_that_stays_is_named(read, server, engine, fault):
+async def test_a_fault_is_retried_and_a_persistent_one_gives_its_reason(read, server, engine, fault):
     action, code = faults(engine)[fault]
     script = itertools.chain([action], itertools.repeat(REPLIES[engine](*LINES)))
     server.script = lambda seen: next(script)
@@ -111,7 +111,7 @@ def by_olmocr(reply):
 
 @pytest.mark.parametrize(("engine", "parse"), [("chandra", by_chandra), ("olmocr", by_olmocr)])
 @pytest.mark.parametrize("end", ["", " and the same again" * 9, " \n" * 9], ids=["cut", "loop", "spaces"])
-def test_a_broken_reply_has_the_words_that_its_makers_parser_finds(engine, parse, end):
+def test_a_broken_reply_has_the_words_that_the_upstream_parser_finds(engine, parse, end):
     adapter = import_module(f"pagefleet.ocr.engines.{engine}").adapter()
     reply = REPLIES[engine](*LONG)[:400] + end
     ours = " ".join(block.text for block, _ in adapter.parse_page(reply, 800, 600).blocks)
@@ -119,7 +119,7 @@ def test_a_broken_reply_has_the_words_that_its_makers_parser_finds(engine, parse
 
 
 @SERVED
-async def test_a_reply_is_continued_within_its_budget_and_cut_off_by_name_beyond_it(read, server, engine):
+async def test_a_reply_is_continued_within_its_budget_and_truncated_beyond_it(read, server, engine):
     server.script = lambda seen: REPLIES[engine](*LONG)
     page = await read(engine, max_tokens=700, max_continuations=2)
     assert (page.status, page.text.split()) == ("ok", " ".join(LONG).split())
@@ -130,7 +130,7 @@ async def test_a_reply_is_continued_within_its_budget_and_cut_off_by_name_beyond
 
 
 @SERVED
-async def test_the_window_is_kept(read, server, engine):
+async def test_requests_stay_within_the_context_length(read, server, engine):
     server.script, server.window = lambda seen: REPLIES[engine](prose(9000)), 4000
     page = await read(engine)
     assert (page.status, page.diagnostics["limited_by"], len(page.text) > 500) == ("truncated", "window", True)
@@ -138,13 +138,13 @@ async def test_the_window_is_kept(read, server, engine):
 
 
 @SERVED
-async def test_a_server_that_is_away_is_waited_for(read, server, engine):
+async def test_an_unavailable_server_is_waited_for(read, server, engine):
     server.script = lambda seen: Refuse(503, "Loading model") if len(server.seen) < 3 else REPLIES[engine](*LINES)
     assert (await read(engine)).status == "ok"
 
 
 @SERVED
-async def test_text_that_disagrees_with_the_ink_is_doubted(read, server, engine):
+async def test_text_that_disagrees_with_the_ink_is_flagged(read, server, engine):
     server.script = lambda seen: REPLIES[engine](*LONG)
     assert codes(await read(engine, encode(sheet("7")))) == ["text_over_no_ink"]
     one_line = REPLIES[engine]("One line.").replace("0 0 1000 1000", "100 80 900 110")

@@ -51,7 +51,7 @@ def test_a_recorded_reply_gives_a_heading_and_a_table():
     assert block_markdown(table).startswith("| Series | Boxes | Pages | Cost |\n| --- |")
 
 
-def test_our_blocks_are_those_of_the_makers_parser_on_the_whole_reply():
+def test_our_blocks_are_those_of_doclings_parser_on_the_whole_reply():
     ours, malformed = parse(EVERY_KIND)
     tags = DocTagsDocument.from_doctags_and_image_pairs([EVERY_KIND], [Image.new("L", A4)])
     theirs = DoclingDocument.load_from_doctags(tags).texts
@@ -79,7 +79,7 @@ def test_our_blocks_are_those_of_the_makers_parser_on_the_whole_reply():
 def test_a_tables_cells_stay_in_their_columns(cells, html):
     (table,), malformed = parse(doctags(doctag("otsl", cells)))
     assert (table.html, malformed) == (f"<table><tr>{html}</tr></table>", False)
-    assert adapter().parse_page(doctags(doctag("otsl", cells)), *A4).doubts == []
+    assert adapter().parse_page(doctags(doctag("otsl", cells)), *A4).warnings == []
 
 
 @pytest.mark.anyio
@@ -103,7 +103,7 @@ def test_a_numbered_list_has_its_printed_numbers_or_is_flagged(items, markdown, 
     reply = doctags(f"<ordered_list>{''.join(doctag('list_item', item) for item in items)}</ordered_list>")
     page = adapter().parse_page(reply, *A4)
     assert [(block.text, block_markdown(block)) for block, _ in page.blocks] == list(zip(items, markdown, strict=True))
-    assert [reason.code for reason in page.doubts] == warnings
+    assert [reason.code for reason in page.warnings] == warnings
 
 
 @pytest.mark.parametrize(("top", "labels"), [(10, ["Caption", "Table"]), (400, ["Table", "Caption"])])
@@ -145,7 +145,7 @@ def test_the_rarer_elements_and_print_that_looks_like_a_tag(element, label, text
     ],
     ids=["stray", "no box", "bad box", "not closed", "no cell", "two boxes", "no end", "cut"],
 )
-def test_text_that_the_makers_parser_would_drop_or_misplace_is_kept_and_flagged(reply):
+def test_text_that_doclings_parser_would_drop_or_misplace_is_kept_and_flagged(reply):
     blocks, malformed = parse(reply)
     assert ([block.text for block in blocks], malformed) == (["First", "Kept words"], True)
 

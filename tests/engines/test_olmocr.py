@@ -75,7 +75,7 @@ def test_a_table_that_is_left_open_is_malformed():
     ]
 
 
-def test_a_whole_retry_with_less_than_a_cut_reply_had_is_not_trusted():
+def test_a_complete_retry_with_fewer_words_than_a_cut_off_reply_is_not_trusted():
     words = [f"{first}{second}" for first in "abcdefgh" for second in "abcdefgh"]
     cut, most, all_ = (Outcome(blocks(" ".join(words[:count]))) for count in (60, 40, 64))
     cut.fault = "cap"
@@ -105,7 +105,7 @@ async def test_the_request_and_its_retries_are_olmocrs_own(read, server):
 
 
 @pytest.mark.anyio
-async def test_the_page_is_turned_as_the_model_asks_turn_upon_turn(read, server):
+async def test_the_rotations_that_the_model_asks_for_accumulate(read, server):
     replies = iter([front_matter(False, 90), front_matter(False, 180) + "Garbage", REPLIES["olmocr"](*LINES)])
     server.script = lambda seen: next(replies)
     page = await read("olmocr")

@@ -45,12 +45,11 @@ ILLEGIBLE = tile(textwrap.wrap(prose(5000), 150), 6, 10)  # The model makes up w
 
 
 @asynccontextmanager
-async def llama_server(window, tmp_path, adapter):
+async def llama_server(context_length, tmp_path, adapter):
     port = free_port()
     command = [FOLDER / "llama/bin/llama-server", "-m", FOLDER / "model.gguf", "--mmproj", FOLDER / "projector.gguf"]
-    command += (
-        f"--host 127.0.0.1 --port {port} -c {window} -np 1 -fa off --offline --special --alias {granite.NAME}".split()
-    )
+    command += f"--host 127.0.0.1 --port {port} -c {context_length} -np 1 -fa off --offline --special".split()
+    command += ["--alias", granite.NAME]
     config = parse_config(
         {"models": {"granite": {"engine": "surya", "weights": granite.NAME, "server": f"http://127.0.0.1:{port}/v1"}}}
     )
@@ -77,32 +76,32 @@ async def llama_server(window, tmp_path, adapter):
             server.kill()
 
 
-async def test_the_window_is_learnt_and_pieces_equal_the_uncut_reply(tmp_path):
+async def test_the_context_length_is_detected_and_a_continued_reply_equals_the_uncut_one(tmp_path):
     async with llama_server(4096, tmp_path, granite.adapter()) as read:
         whole = await read(CLEAR)
         print(whole.blocks[0].html)
         assert (whole.status, whole.diagnostics["context_tokens"]) == ("ok", 4096)
         assert "ten boxes a day" in whole.text
         assert 0.5 < whole.blocks[0].confidence <= 1
-        for cap in (7, 23):
-            pieces = await read(CLEAR, max_tokens=cap, max_continuations=50)
+        for max_tokens in (7, 23):
+            pieces = await read(CLEAR, max_tokens=max_tokens, max_continuations=50)
             assert len(pieces.diagnostics["model_attempts"]) > 3
             assert (pieces.status, pieces.blocks[0].html) == ("ok", whole.blocks[0].html)
         cut = await read(CLEAR, max_tokens=23, max_continuations=0)
         assert (cut.status, cut.diagnostics["limited_by"], cut.diagnostics["tokens"]) == ("truncated", "cap", 23)
 
 
-async def test_a_full_window_is_told_from_a_cap(tmp_path):
-    # The estimate is far too low, so that it is the server that ends the reply, as it would at a cap.
+async def test_the_context_limit_is_distinguished_from_max_tokens(tmp_path):
+    # The estimate is far too low, so the server itself ends the reply, with the same finish reason as at max_tokens.
     async with llama_server(256, tmp_path, granite.adapter(estimated_prompt_tokens=1)) as read:
         page = await read(CLEAR, max_tokens=200)
     first, second, *_ = attempts = page.diagnostics["model_attempts"]
     assert (first["finish_reason"], first["prompt_tokens"] + first["tokens"]) == ("length", 256)
-    assert second["kind"] == "smaller_page"  # A cap would have been continued, and that into a 400.
+    assert second["kind"] == "smaller_page"  # A reply cut off by max_tokens would be continued, and get a 400.
     assert "rejected" not in [attempt["finish_reason"] for attempt in attempts]
 
 
-async def test_a_real_loop_is_stopped_and_told_from_a_cap(tmp_path):
+async def test_a_real_loop_is_stopped_and_distinguished_from_max_tokens(tmp_path):
     async with llama_server(4096, tmp_path, granite.adapter()) as read:
         page = await read(ILLEGIBLE, max_tokens=3000)
     (attempt,) = page.diagnostics["model_attempts"]

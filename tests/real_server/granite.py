@@ -1,4 +1,4 @@
-"""granite-docling as a adapter of the shared client. Only these checks use it."""
+"""A minimal adapter for granite-docling. Only these checks use it."""
 
 import re
 

@@ -32,10 +32,10 @@ def attached(server, pool):
     """Attaches the real surya engine to the scripted server, and gives a function that reads a page."""
 
     @asynccontextmanager
-    async def attached(away_seconds=30, **model):
+    async def attached(outage_seconds=30, **model):
         config = parse_config({"models": {"surya": {"engine": "surya", "server": server.url, **model}}})
         async with open_reader(
-            config.model_named("surya"), pool, ServerTimeouts(time.time() + 60, away_seconds)
+            config.model_named("surya"), pool, ServerTimeouts(time.time() + 60, outage_seconds)
         ) as reader:
             yield lambda page=PAGE, **options: reader.read(page, 1, config.settings_for(Options(**options)))
 

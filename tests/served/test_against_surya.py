@@ -1,4 +1,4 @@
-"""On sound replies our blocks are those of surya's own predictor."""
+"""On well-formed replies, our blocks are those of surya's own predictor."""
 
 import io
 import json
@@ -74,7 +74,7 @@ def test_the_image_is_fitted_as_surya_fits_it():
     assert engine.fit(image).tobytes() == scale_to_fit(image).tobytes()
 
 
-def test_a_surya_that_lacks_a_part_is_named(monkeypatch):
+def test_a_function_missing_from_the_installed_surya_is_named(monkeypatch):
     engine.adapter()
     monkeypatch.delattr(sys.modules["surya.inference.parsers"], "parse_layout")
     engine._surya.cache_clear()

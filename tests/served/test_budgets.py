@@ -1,4 +1,4 @@
-"""Caps, continuations and the window."""
+"""Token budgets: max_tokens, continuations and the context length."""
 
 import asyncio
 import json
@@ -26,7 +26,7 @@ def by_kind(page, layout=LAYOUT, block=BLOCK):
     return lambda seen: {"page": page, "layout": layout, "block": block}[seen.kind]
 
 
-async def test_a_sound_page_takes_one_request_in_suryas_form(server, read):
+async def test_an_ordinary_page_takes_one_request_in_suryas_format(server, read):
     from surya.inference.prompts import HIGH_ACCURACY_BBOX_PROMPT
 
     server.script = lambda seen: REPLY
@@ -40,10 +40,10 @@ async def test_a_sound_page_takes_one_request_in_suryas_form(server, read):
     assert "raw_replies" not in page.diagnostics
 
 
-@pytest.mark.parametrize("cap", [7, 37, 64, 500, 1499, 1500])
-async def test_a_reply_read_in_pieces_equals_the_uncut_one(server, read, cap):
+@pytest.mark.parametrize("max_tokens", [7, 37, 64, 500, 1499, 1500])
+async def test_a_continued_reply_equals_the_uncut_one(server, read, max_tokens):
     server.script, server.tokens_a_chunk = lambda seen: REPLY, 50
-    whole, pieces = await read(), await read(max_tokens=cap, max_continuations=400)
+    whole, pieces = await read(), await read(max_tokens=max_tokens, max_continuations=400)
     assert (pieces.status, pieces.blocks) == ("ok", whole.blocks)
     assert attempts(pieces, "kind")[:2] == ["page", "continuation"]
     assert {seen.status for seen in server.seen} == {200}
@@ -74,7 +74,7 @@ def test_a_reply_cut_at_any_character_leaks_no_markup_and_loses_no_text():
         assert len(text) >= min(14, end - reply.index("14.")) - 1
 
 
-async def test_a_server_that_begins_again_is_not_taken_for_continuing(server, read):
+async def test_a_restarted_reply_is_not_taken_for_a_continuation(server, read):
     server.script, server.ignores_continuation = lambda seen: REPLY, True
     page = await read(max_tokens=300)
     assert (page.status, len(page.blocks), len(server.seen)) == ("truncated", 1, 2)
@@ -82,7 +82,7 @@ async def test_a_server_that_begins_again_is_not_taken_for_continuing(server, re
 
 
 @pytest.mark.parametrize("limit", ["served", "requested"])
-async def test_a_page_that_fills_the_window_is_read_by_blocks_and_never_into_a_400(server, read, limit):
+async def test_a_page_that_fills_the_context_is_read_by_blocks_without_a_400(server, read, limit):
     server.script, server.window = by_kind(REPLY), 1800 if limit == "served" else 18_432
     page = await read(context_tokens=1800 if limit == "requested" else 99_999)
     assert (page.status, len(page.blocks), server.kinds[-3:]) == ("ok", 2, ["layout", "block", "block"])
@@ -97,14 +97,14 @@ async def test_where_blocks_fail_a_smaller_image_makes_room(server, read):
     assert server.seen[-1].size < server.seen[0].size
 
 
-async def test_an_image_larger_than_the_window_is_never_sent(server, read):
+async def test_an_image_that_exceeds_the_context_length_is_never_sent(server, read):
     server.script, server.window = by_kind(REPLY), 3000
     page = await read(encode(sheet(LINE, LINE, size=(2000, 2800))))
     assert (page.status, server.kinds) == ("ok", ["layout", "block", "block"])
 
 
 @pytest.mark.parametrize(("context_tokens", "setting"), [(None, "ctx"), (1200, "context_tokens")])
-async def test_a_page_that_no_way_fits_is_truncated_by_the_window(server, read, context_tokens, setting):
+async def test_a_page_that_no_strategy_fits_into_the_context_is_truncated(server, read, context_tokens, setting):
     server.script, server.window = by_kind(page_reply(5000), block=f"<p>{prose(5000)}</p>"), 1500
     page = await read(context_tokens=context_tokens)
     assert (page.status, page.diagnostics["limited_by"]) == ("truncated", "window")
@@ -113,7 +113,7 @@ async def test_a_page_that_no_way_fits_is_truncated_by_the_window(server, read, 
     assert {seen.status for seen in server.seen} == {200}
 
 
-async def test_the_window_is_read_once_and_a_server_that_names_none_leaves_the_configured_one(server, attached):
+async def test_the_context_length_is_fetched_once_and_defaults_to_the_configured_one(server, attached):
     server.window = 9000
     async with attached(ctx=20_000) as read:
         assert [(await read()).diagnostics["context_tokens"] for _ in range(3)] == [9000] * 3

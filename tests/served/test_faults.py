@@ -33,7 +33,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", [fault for fault, _ in FAULTS.values()], ids=FAULTS)
-async def test_a_fault_that_passes_is_retried_and_listed(server, read, fault):
+async def test_a_transient_fault_is_retried_and_listed(server, read, fault):
     server.script = lambda seen: fault if len(server.seen) == 1 else REPLY
     page = await read()
     assert (page.status, len(page.blocks)) == ("ok", 3)
@@ -41,7 +41,7 @@ async def test_a_fault_that_passes_is_retried_and_listed(server, read, fault):
 
 
 @pytest.mark.parametrize(("fault", "code"), FAULTS.values(), ids=FAULTS)
-async def test_a_fault_that_stays_ends_within_bounds_by_name_with_the_text_so_far(server, read, fault, code):
+async def test_a_persistent_fault_ends_with_its_reason_and_the_text_so_far(server, read, fault, code):
     server.script = lambda seen: fault
     page = await read()
     assert (page.status, codes(page)) == ("suspect" if code == "no_markup" else "failed", [code])
@@ -81,12 +81,12 @@ async def test_a_blank_page_costs_no_model_call(server, read):
     ],
     ids=["skipped", "emptied", "invented"],
 )
-async def test_text_and_ink_that_disagree_make_the_page_suspect_with_the_place(server, read, reply, code, top):
+async def test_text_and_ink_that_disagree_make_the_page_suspect_with_a_box(server, read, reply, code, top):
     server.script = lambda seen: reply
     page = await read()
     assert (page.status, codes(page)) == ("suspect", [code])
-    (place,) = page.reasons[0].places
-    assert top <= place[1] < top + 15
+    (box,) = page.reasons[0].places
+    assert top <= box[1] < top + 15
 
 
 @pytest.mark.parametrize("label", ["Blank-Page", "Image"])
@@ -132,20 +132,18 @@ async def test_confidence_is_each_blocks_own_and_a_flagged_page_keeps_its_eviden
 
 
 @pytest.mark.parametrize("status", [429, 502, 503])
-async def test_a_server_that_is_away_is_waited_for_beyond_the_pages_own_retries(server, read, status):
+async def test_an_unavailable_server_is_waited_for_beyond_the_pages_own_retries(server, read, status):
     server.script = lambda seen: Refuse(status, "Loading model") if len(server.seen) <= 4 else REPLY
     assert (await read()).status == "ok"
 
 
 @pytest.mark.parametrize("health", ["slow", "gateway", "loading"])
-async def test_a_server_that_stays_away_is_not_called_dead_and_the_page_is_not_blamed(
-    server, attached, monkeypatch, health
-):
+async def test_a_long_outage_is_not_a_crash_and_the_page_is_not_blamed(server, attached, monkeypatch, health):
     async def probe(_request):
         await asyncio.sleep(30 if health == "slow" else 0)
         return web.Response(status=503, text="Loading model" if health == "loading" else None)
 
-    async with attached(away_seconds=1) as read:
+    async with attached(outage_seconds=1) as read:
         monkeypatch.setattr("pagefleet.ocr.engines.served.server._PROBE_SECONDS", 0.3)
         server.script, server.routes = lambda seen: Refuse(503), {"/health": probe, "/v1/models": probe}
         with pytest.raises(ServerError) as failure:
@@ -158,7 +156,7 @@ async def test_a_server_that_stays_away_is_not_called_dead_and_the_page_is_not_b
     [Refuse(500, "EngineCore encountered an issue."), Refuse(404, "The model `x` does not exist."), Refuse(500)],
     ids=["the reply says so", "unknown model", "health says so"],
 )
-async def test_definite_evidence_of_death_is_passed_on(server, read, refusal):
+async def test_definite_evidence_of_a_crash_is_raised(server, read, refusal):
     async def dead(_request):
         return web.Response(status=503)
 
@@ -186,7 +184,7 @@ async def test_a_scan_is_sent_in_its_colours_and_without_its_profile(server, rea
 
 
 @pytest.mark.parametrize("block", ["I cannot read this image.", f"<p>{LINE}"], ids=["no markup", "stops early"])
-async def test_a_block_that_is_not_whole_markup_is_never_ok(server, read, block):
+async def test_a_block_with_missing_or_incomplete_markup_is_never_ok(server, read, block):
     server.script = by_kind("", block=block)
     page = await read()
     assert (page.status, codes(page)) == ("suspect", ["no_markup"])
@@ -210,14 +208,14 @@ async def test_a_block_that_comes_twice_or_an_empty_complex_one_is_flagged(serve
     assert codes(await read()) == [code]
 
 
-async def test_a_server_that_is_full_but_answering_is_not_away(server, attached):
+async def test_a_server_that_is_full_but_answering_is_not_an_outage(server, attached):
     server.script = lambda seen: Refuse(429) if server.running else Say(REPLY, pause=0.006)
-    async with attached(away_seconds=1) as read:
+    async with attached(outage_seconds=1) as read:
         assert [page.status for page in await asyncio.gather(read(), read())] == ["ok", "ok"]
 
 
-@pytest.mark.parametrize("limits", [{"away_seconds": 1}, {"page_seconds": 4}])
-async def test_a_gateways_503_is_no_death_and_keeps_what_was_read(server, attached, limits):
+@pytest.mark.parametrize("limits", [{"outage_seconds": 1}, {"page_seconds": 4}])
+async def test_a_gateways_503_is_not_a_crash_and_keeps_what_was_read(server, attached, limits):
     async def bare(_request):
         return web.Response(status=503)
 
@@ -232,7 +230,7 @@ async def test_a_gateways_503_is_no_death_and_keeps_what_was_read(server, attach
     assert attempts(page, "finish_reason")[:2] == ["length", "unavailable"]
 
 
-async def test_a_window_that_only_a_refusal_names_is_taken_from_it(server, attached):
+async def test_an_unreported_context_length_is_taken_from_the_error_message(server, attached):
     server.window, server.names_window = 12_000, False
     async with attached() as read:
         pages = [await read(), await read()]

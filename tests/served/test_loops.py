@@ -1,4 +1,4 @@
-"""Loops are stopped and read again; pages that only look like loops are left alone."""
+"""Loops are stopped and retried. Pages that only look like loops are left alone."""
 
 import json
 
@@ -30,7 +30,7 @@ LOOPS = {
     "a table row": (OPEN + "<table>", lambda _: "<tr><td>Total brought forward</td><td>1,250</td></tr>", 4500),
     "empty figures": (START, lambda n: div("<img/>", f"1 {n} 9 {n}", "Figure"), 9000),
 }
-HONEST = {
+LEGITIMATE = {
     "dot leaders": "".join(f"<p>{prose(30, n)} {'. ' * 60}{n}</p>" for n in range(40)),
     "form underscores": "".join(f"<p>{prose(12, n)}: {'_' * 90}</p>" for n in range(30)),
     "ruled lines to write on": "<p>Notes</p>" + f"{'_' * 100}<br/>" * 30,
@@ -45,7 +45,9 @@ HONEST = {
 
 
 @pytest.mark.parametrize(("before", "piece", "waste"), LOOPS.values(), ids=LOOPS)
-async def test_a_loop_is_stopped_while_streaming_and_retried_warmer(server, read, before, piece, waste):
+async def test_a_loop_is_stopped_while_streaming_and_retried_at_a_higher_temperature(
+    server, read, before, piece, waste
+):
     server.script = lambda seen: REPLY if seen.temperature else Say(before, forever=piece)
     server.tokens_a_chunk = 20
     page = await read()
@@ -54,15 +56,15 @@ async def test_a_loop_is_stopped_while_streaming_and_retried_warmer(server, read
     assert (server.seen[1].temperature, server.seen[1].body["top_p"]) == (0.2, 0.95)
 
 
-@pytest.mark.parametrize("html", HONEST.values(), ids=HONEST)
-async def test_honest_repetition_raises_no_alarm_wherever_it_is_cut(server, read, html):
+@pytest.mark.parametrize("html", LEGITIMATE.values(), ids=LEGITIMATE)
+async def test_legitimate_repetition_is_not_a_loop_wherever_it_is_cut(server, read, html):
     reply = START + div(html)
     server.script, server.tokens_a_chunk = lambda seen: reply, 20
     assert ((await read()).status, server.kinds) == ("ok", ["page"])
     assert [end for end in range(0, len(reply), 53) if find_loop(reply[:end], cut=True) is not None] == []
 
 
-async def test_a_loop_that_meets_the_cap_first_is_not_continued(server, read):
+async def test_a_loop_that_reaches_max_tokens_first_is_not_continued(server, read):
     server.script = lambda seen: REPLY if seen.temperature else Say(OPEN, forever=lambda _: "again ")
     page = await read(max_tokens=len(OPEN) + 350, max_continuations=5)
     assert (page.status, server.kinds, attempts(page, "fault")) == ("ok", ["page", "page"], ["loop", None])
@@ -76,7 +78,7 @@ async def test_a_page_that_loops_at_every_temperature_is_read_by_blocks(server, 
     assert "\\d" not in json.dumps(server.seen[3].body["response_format"])
 
 
-async def test_a_page_that_loops_every_way_is_suspect_and_keeps_the_text_before_the_loop(server, read):
+async def test_a_page_that_always_loops_is_suspect_and_keeps_the_text_before_the_loop(server, read):
     server.script = by_kind(Say(OPEN, forever=lambda _: "echo "), block=Say("<p>Short ", forever=lambda _: "echo "))
     page = await read()
     assert (page.status, codes(page)) == ("suspect", ["loop"])
@@ -85,7 +87,7 @@ async def test_a_page_that_loops_every_way_is_suspect_and_keeps_the_text_before_
     assert "echo " * 50 in page.diagnostics["raw_replies"][0]
 
 
-async def test_a_page_that_really_repeats_itself_gets_through_by_its_layouts_count(server, read):
+async def test_a_page_that_really_repeats_itself_passes_on_its_layouts_length_estimate(server, read):
     lines = "<p>I will not write on the walls of the court.</p>" * 40
     layout = json.dumps([{"label": "Text", "bbox": "0 0 1000 1000", "count": len(lines)}])
     server.script = by_kind(div(lines), layout, lines)

@@ -4,15 +4,15 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from devstack.samples.files import A4, encode, full_page, grainy, sheet
 from pagefleet.ocr.engines.paddle import read_page
-from pagefleet.ocr.image.rendered_page import render_sheet
-from pagefleet.ocr.ppocr.strips import Strip
+from pagefleet.ocr.image.rendered_page import render_upright
+from pagefleet.ocr.ppocr.rotated_box import RotatedBox
 from pagefleet.ocr.verdict import judge
 
 LINE = "The appeal is upheld and the order is set aside"
 
 
 def is_blank(image):
-    return render_sheet(encode(image, "BMP"), 200)[1].blank
+    return render_upright(encode(image, "BMP"), 200)[1].blank
 
 
 def drawn(draw, image=None):
@@ -86,10 +86,10 @@ def test_empty_paper_is_blank(name):
 
 
 def test_a_frame_is_not_sampled_at_its_own_size(monkeypatch):
-    cut_from, strips = Strip.cut_from, []
-    monkeypatch.setattr(Strip, "cut_from", lambda one, pixels: strips.append(one) or cut_from(one, pixels))
+    crop, boxes = RotatedBox.crop, []
+    monkeypatch.setattr(RotatedBox, "crop", lambda one, pixels: boxes.append(one) or crop(one, pixels))
     assert is_blank(EMPTY["frame"]())
-    assert 0 < max(one.length * one.height for one in strips) < A4[0] * A4[1]
+    assert 0 < max(one.length * one.height for one in boxes) < A4[0] * A4[1]
 
 
 def test_a_faint_word_in_huge_letters_is_print():
@@ -97,7 +97,7 @@ def test_a_faint_word_in_huge_letters_is_print():
 
 
 @pytest.mark.parametrize("text", PRINTED)
-def test_the_least_print_is_read(text):
+def test_sparse_or_faint_print_is_read(text):
     assert text in judge(1, "paddle", read_page(encode(PRINTED[text](), "BMP"))).text
 
 
@@ -110,5 +110,5 @@ def test_the_least_print_is_read(text):
     ],
     ids=["a black page", "a redaction", "a faint signature"],
 )
-def test_ink_that_is_no_text_is_not_taken_for_empty_paper(image):
+def test_a_page_with_ink_but_no_text_is_not_blank(image):
     assert not is_blank(image)

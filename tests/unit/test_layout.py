@@ -3,7 +3,7 @@ import math
 import pytest
 
 from pagefleet.text.layout import lines_to_blocks
-from pagefleet.text.layout.lines import straighten
+from pagefleet.text.layout.lines import deskew
 
 
 def read(*lines, skew=0.0, page_height=3000, top=1000):
@@ -14,7 +14,7 @@ def read(*lines, skew=0.0, page_height=3000, top=1000):
         upper, lower = top + 24 * row, top + 24 * row + (height or [20])[0]
         corners = [(left, upper), (left + width, upper), (left + width, lower), (left, lower)]
         quads.append([(x * cos - y * sin, x * sin + y * cos) for x, y in corners])
-    return lines_to_blocks(straighten(quads, [line[0] for line in lines], [1.0] * len(lines)), page_height)
+    return lines_to_blocks(deskew(quads, [line[0] for line in lines], [1.0] * len(lines)), page_height)
 
 
 def words(blocks):
@@ -32,7 +32,7 @@ def test_columns_are_read_one_after_the_other_under_their_title_even_on_a_skewed
     assert words(read(*lines, skew=4)) == expected
 
 
-def test_a_full_width_line_parts_two_sets_of_columns():
+def test_a_full_width_line_separates_two_sets_of_columns():
     upper, lower = range(4), range(7, 11)
     lines = [*column("a", 0, upper), *column("b", 440, upper), ("across", 0, 5, 840)]
     lines += [*column("c", 0, lower), *column("d", 440, lower)]
@@ -79,7 +79,7 @@ def test_a_gap_or_an_indent_starts_a_paragraph():
         ("本院认为", "上诉成立", "本院认为上诉成立"),
     ],
 )
-def test_a_broken_word_is_mended_and_its_lines_are_kept_as_printed(upper, lower, joined):
+def test_a_word_is_dehyphenated_and_its_lines_are_kept_as_printed(upper, lower, joined):
     (block,) = read((upper, 0, 0, 400), (lower, 0, 1, 400))
     assert (block.text, [line.text for line in block.lines]) == (joined, [upper, lower])
 
@@ -129,7 +129,7 @@ def test_a_cell_of_two_lines_does_not_end_its_table():
 
 
 @pytest.mark.parametrize("left", [-150, 640])
-def test_a_side_note_is_not_woven_into_the_text(left):
+def test_a_side_note_is_not_interleaved_with_the_text(left):
     note = [(f"note{row}", left, 1.2 + 0.7 * row, 110, 14) for row in range(5)]
     assert "note0 note1 note2 note3 note4" in [block.text for block in read(*body(0, 8), *note)]
 

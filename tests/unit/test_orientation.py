@@ -16,28 +16,28 @@ LINES = [
 ]
 
 
-def fed(image, degrees):
+def scanned_at(image, degrees):
     return image.rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=255)
 
 
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270, 4, 351, 97, 205])
-def test_a_page_is_read_upright_and_says_how_far_it_was_turned(degrees):
-    image = fed(sheet(*LINES), degrees)
+def test_a_page_is_read_upright_and_reports_its_rotation(degrees):
+    image = scanned_at(sheet(*LINES), degrees)
     page = judge(1, "paddle", read_page(encode(image)))
     assert (page.status, page.text.split()) == ("ok", " ".join(LINES).split())
     assert abs(page.rotation - degrees) <= (degrees % 90 > 0)
-    assert (page.width, page.height) == fed(image, -page.rotation).size
+    assert (page.width, page.height) == scanned_at(image, -page.rotation).size
 
 
-def test_an_upright_page_costs_a_few_letters(monkeypatch):
-    looks, look = [], orientation.letters_read
-    monkeypatch.setattr(orientation, "letters_read", lambda *how: looks.append(how) or look(*how))
-    assert orientation.find_rotation(analyse_ink(fed(full_page(), 0.7))) == 0
-    assert len(looks) <= 3
+def test_an_upright_page_takes_only_a_few_probes(monkeypatch):
+    probes, read_probe = [], orientation.read_probe
+    monkeypatch.setattr(orientation, "read_probe", lambda *how: probes.append(how) or read_probe(*how))
+    assert orientation.find_rotation(analyse_ink(scanned_at(full_page(), 0.7))) == 0
+    assert len(probes) <= 3
 
 
 def test_the_body_decides_and_not_a_fax_machines_header():
-    image = fed(full_page(), 90)
+    image = scanned_at(full_page(), 90)
     ImageDraw.Draw(image).text((200, 20), "FROM the registry, 12 May, page 1 of 3", 0, ImageFont.load_default(28))
     assert orientation.find_rotation(analyse_ink(image)) == 90
 
@@ -61,13 +61,14 @@ def test_columns_of_single_letters_are_not_taken_for_lines():
 
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])
-def test_a_table_of_short_numbers_is_turned(degrees):
+def test_a_table_of_short_numbers_is_rotated(degrees):
     assert (
-        orientation.find_rotation(analyse_ink(fed(grid(lambda index: str(23 + index * 37 % 55)), degrees))) == degrees
+        orientation.find_rotation(analyse_ink(scanned_at(grid(lambda index: str(23 + index * 37 % 55)), degrees)))
+        == degrees
     )
 
 
-def test_a_signature_up_the_margin_does_not_turn_a_few_lines():
+def test_a_vertical_signature_in_the_margin_does_not_rotate_a_sparse_page():
     image = sheet("Read, approved and signed.", "Rome, 3 May 2021", "The Registrar", size=(900, 1200))
     note = sheet("Digitally signed by the registry, issued by the national authority", size=(1200, 60))
     image.paste(note.rotate(90, expand=True), (820, 0))

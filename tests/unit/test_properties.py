@@ -28,7 +28,7 @@ def tables_of(keys, values=SCALARS):
 
 
 @given(st.sets(st.integers(1, 300), min_size=1))
-def test_page_ranges_come_back_from_their_text(numbers):
+def test_page_ranges_survive_formatting_and_parsing(numbers):
     assert select_pages(format_ranges(sorted(numbers)), 300) == sorted(numbers)
 
 
@@ -91,7 +91,7 @@ CHUNK_KEYS = "choices delta content logprobs logprob token usage prompt_tokens c
 
 
 @given(tables_of(CHUNK_KEYS.split()))
-def test_any_event_in_a_stream_is_taken_or_refused_as_no_chunk(chunk):
+def test_any_stream_event_is_accepted_or_raises_value_error(chunk):
     reply = Reply()
     with suppress(ValueError):
         reply.add_line(f"data: {json.dumps(chunk)}".encode())
@@ -104,7 +104,7 @@ VALUES = SCALARS | st.sampled_from(["surya", "paddle", "http://[", "s3://bucket/
 
 @settings(max_examples=600)
 @given(tables_of(NAMES, VALUES) | tables_of(NAMES, VALUES).map(lambda model: {"models": {"surya": model}}))
-def test_any_configuration_is_refused_in_words_or_survives_the_way_to_the_lambdas(data):
+def test_any_configuration_raises_a_usage_error_or_survives_a_json_round_trip(data):
     try:
         config = parse_config(data)
     except UsageError:

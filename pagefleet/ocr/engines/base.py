@@ -1,4 +1,4 @@
-"""What every engine takes and gives."""
+"""The interface of an engine."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -12,31 +12,32 @@ from pagefleet.schemas.results import Block, Settings
 
 @dataclass
 class Reading:
-    """An engine's account of one page. The verdict turns it into a status."""
+    """An engine's output for one page. The verdict turns it into a result with a status."""
 
-    sheet: RenderedPage
+    rendered: RenderedPage
     blocks: list[Block] = field(default_factory=list)
-    doubts: list[Reason] = field(default_factory=list)
+    warnings: list[Reason] = field(default_factory=list)
     cut_off: Reason | None = None
     failure: Reason | None = None
     diagnostics: dict[str, Any] = field(default_factory=dict)
     evidence: Callable[[], dict[str, Any]] | None = None
     """Gives the bulky diagnostics that only a flagged page keeps."""
     outage: ServerError | None = None
-    """The server went away, and the rest is what had been read by then."""
+    """Set if the server became unavailable. The other fields hold what had been read by then."""
 
 
 @dataclass(frozen=True)
 class ServerTimeouts:
-    """How long a served model's server is waited for, and what else is known of its life."""
+    """How long to wait for a model server, and how to find out that it has crashed."""
 
     ready_by: float
-    """A time by the wall clock, so that loading the engine counts against it too."""
-    away_seconds: float
-    """How long a server that was ready may be away before pages give up on it."""
+    """A Unix time, not a duration, so that loading the engine counts against it too."""
+    outage_seconds: float
+    """How long a server that was once ready may be unavailable before its pages give up."""
     why_dead: Callable[[], str | None] = lambda: None
+    """For a server that we started: why its process exited, or None while it runs."""
     explain_dead_engine: Callable[[], Awaitable[str]] | None = None
-    """For a server that we started, whose log we have."""
+    """For a server that we started: the cause of its engine's crash, from its log."""
 
 
 class Engine(Protocol):

@@ -1,4 +1,4 @@
-"""chandra 2. Its package supplies the prompt and the image fit."""
+"""chandra 2. Its package supplies the prompt and the image resizing."""
 
 import re
 from contextlib import AbstractAsyncContextManager
@@ -8,9 +8,8 @@ from PIL import Image
 
 from pagefleet.config import ModelConfig
 from pagefleet.ocr.engines.base import Engine, ServerTimeouts
-from pagefleet.ocr.engines.makers import lacks, part_of, part_of_file
 from pagefleet.ocr.engines.served.adapter import (
-    USUALLY_RETRIED,
+    RETRIED_FAULTS,
     ModelAdapter,
     ParsedPage,
     Prompt,
@@ -19,11 +18,12 @@ from pagefleet.ocr.engines.served.adapter import (
 )
 from pagefleet.ocr.engines.served.divs import in_pixels, parse_divs
 from pagefleet.ocr.engines.served.engine import open_served
+from pagefleet.ocr.engines.upstream import import_from, import_from_file, missing_part
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.schemas.results import PICTURE_LABELS, Block
 from pagefleet.text.markup import html_to_text
 
-_LEAST_SIDE = 1024
+_MIN_SIDE = 1024
 _DIV = re.compile(r"<div\b([^<>]*)>(.*?)(?:</div>)?", re.DOTALL)
 _BOX = re.compile(r"""\sdata-bbox=["']([-0-9 ]{7,40})["']""")
 _LABEL = re.compile(r"""\sdata-label=["']([A-Za-z-]{1,40})["']""")
@@ -35,29 +35,32 @@ def open_engine(model: ModelConfig, pool: ProcessPool, timeouts: ServerTimeouts)
 
 
 def adapter() -> ModelAdapter:
-    if (prompt := part_of("chandra.prompts", "PROMPT_MAPPING").get("ocr_layout")) is None:
-        raise lacks("chandra", "the prompt 'ocr_layout'")
+    if (prompt := import_from("chandra.prompts", "PROMPT_MAPPING").get("ocr_layout")) is None:
+        raise missing_part("chandra", "the prompt 'ocr_layout'")
     return ModelAdapter(
         dpi=192,
         fit=fit,
         image_tokens=patch_tokens(32, prompt_tokens=800),
         page_prompt=Prompt(prompt),
         parse_page=_parse_page,
-        samplings=(Sampling(0.0, 0.1), *(Sampling(warmth, 0.95) for warmth in (0.2, 0.4, 0.6, 0.8, 0.8, 0.8))),
-        retried=(*USUALLY_RETRIED, "error"),
+        samplings=(
+            Sampling(0.0, 0.1),
+            *(Sampling(temperature, 0.95) for temperature in (0.2, 0.4, 0.6, 0.8, 0.8, 0.8)),
+        ),
+        retried_faults=(*RETRIED_FAULTS, "error"),
     )
 
 
 def fit(image: Image.Image) -> Image.Image:
-    # At most threefold, or a thin strip would grow without bound.
-    if (scale := min(3, _LEAST_SIDE / min(image.size))) > 1:
+    # Enlarge at most threefold, or a thin strip would grow without bound.
+    if (scale := min(3, _MIN_SIDE / min(image.size))) > 1:
         image = image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.LANCZOS)
-    fitted: Image.Image = part_of_file("chandra", "model/util.py", "scale_to_fit")(image)
+    fitted: Image.Image = import_from_file("chandra", "model/util.py", "scale_to_fit")(image)
     return fitted
 
 
 def _parse_page(reply: str, width: int, height: int) -> ParsedPage:
-    """Not by chandra's own parser, which turns a bad box into a tiny one in the corner."""
+    """chandra's own parser is not used, since it turns an invalid box into a tiny one in the corner."""
     return parse_divs(reply, partial(_parse_div, width, height))
 
 

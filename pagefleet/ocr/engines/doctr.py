@@ -1,4 +1,4 @@
-"""docTR's own predictor. It finds and reads words; the lines' order and the paragraphs are ours."""
+"""docTR. Its predictor detects and recognises words, and our layout analysis orders them into blocks."""
 
 import contextlib
 import os
@@ -20,19 +20,19 @@ from pagefleet.errors import PageError, UsageError
 from pagefleet.ocr.engines.base import Engine, Reading, ServerTimeouts
 from pagefleet.ocr.engines.embedded import EmbeddedEngine
 from pagefleet.ocr.engines.line_reading import FoundLine, reading_from_lines
-from pagefleet.ocr.image.rendered_page import render_sheet
+from pagefleet.ocr.image.rendered_page import render_upright
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.text.layout.lines import Quad
 
 _DPI = 200
-_LOADING_SECONDS, _DOWNLOAD_SILENCE_SECONDS = 900, 60
+_LOADING_SECONDS, _DOWNLOAD_TIMEOUT_SECONDS = 900, 60
 _CHECKPOINTS = ("detection.pt", "recognition.pt")
-_WIDEST_SPACE = 1.2  # In line heights. A wider gap parts two columns or two cells.
+_MAX_WORD_GAP = 1.2  # In line heights. A wider gap separates two columns or two cells.
 
 
 @asynccontextmanager
 async def open_engine(model: ModelConfig, pool: ProcessPool, timeouts: ServerTimeouts) -> AsyncIterator[Engine]:
-    try:  # In one process first, so that the weights are fetched once and a lack of them fails no page.
+    try:  # Load in one process first, so that the weights are downloaded once and missing weights fail no page.
         revision = await pool.run(_load, model.weights, seconds=_LOADING_SECONDS)
     except PageError as error:
         raise UsageError("weights_unavailable", f"docTR's models did not load: {error.message}") from None
@@ -55,7 +55,7 @@ def predictor(weights: str | None) -> Any:
         from doctr.models.detection.fast import reparameterize
     except (ImportError, RuntimeError) as error:
         raise UsageError("engine_not_installed", f"docTR is installed, but cannot be imported: {error}") from None
-    socket.setdefaulttimeout(_DOWNLOAD_SILENCE_SECONDS)
+    socket.setdefaulttimeout(_DOWNLOAD_TIMEOUT_SECONDS)
     try:
         with contextlib.redirect_stdout(sys.stderr):
             builders = models.fast_base, models.crnn_vgg16_bn
@@ -65,7 +65,7 @@ def predictor(weights: str | None) -> Any:
     except Exception as error:  # noqa: BLE001 - a download or a checkpoint can fail in any way
         cause = str(error).strip().partition("\n")[0]
         message = (
-            f"docTR's weights cannot be had ({cause}). `weights` may name a folder with {' and '.join(_CHECKPOINTS)}."
+            f"docTR's weights did not load ({cause}). Set `weights` to a folder with {' and '.join(_CHECKPOINTS)}."
         )
         raise UsageError("weights_unavailable", message) from None
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -73,30 +73,30 @@ def predictor(weights: str | None) -> Any:
 
 
 def read_page(weights: str | None, page_file: bytes) -> Reading:
-    image, sheet = render_sheet(page_file, _DPI)
-    if sheet.blank:
-        return Reading(sheet)
+    image, rendered = render_upright(page_file, _DPI)
+    if rendered.blank:
+        return Reading(rendered)
     model = predictor(weights)
     (page,) = model([np.asarray(image.convert("RGB"))]).pages
     rows = ([word for word in line.words if word.value.strip()] for block in page.blocks for line in block.lines)
     lines = [line for words in rows if words for line in _lines(words, *image.size)]
-    return reading_from_lines(image, sheet, lines, device=next(model.parameters()).device.type)
+    return reading_from_lines(image, rendered, lines, device=next(model.parameters()).device.type)
 
 
 def _lines(words: Sequence[Any], width: int, height: int) -> Iterator[FoundLine]:
     """docTR's own lines may run across a narrow gutter."""
-    placed = sorted(((_quad(word.geometry, width, height), word) for word in words), key=lambda pair: pair[0][0][0])
-    widest = _WIDEST_SPACE * median(quad[3][1] - quad[0][1] for quad, _ in placed)
-    parts = [[placed[0]]]
-    for quad, word in placed[1:]:
-        if quad[0][0] - parts[-1][-1][0][1][0] > widest:
+    located = sorted(((_quad(word.geometry, width, height), word) for word in words), key=lambda pair: pair[0][0][0])
+    max_gap = _MAX_WORD_GAP * median(quad[3][1] - quad[0][1] for quad, _ in located)
+    parts = [[located[0]]]
+    for quad, word in located[1:]:
+        if quad[0][0] - parts[-1][-1][0][1][0] > max_gap:
             parts.append([])
         parts[-1].append((quad, word))
     for part in parts:
         quads, texts = [quad for quad, _ in part], ["".join(word.value.split()) for _, word in part]
-        # A word's confidence is that of its least sure letter, where the doubts expect one for each.
-        sure = [word.confidence ** (1 / len(text)) for (_, word), text in zip(part, texts, strict=True)]
-        scores = [score for text, one in zip(texts, sure, strict=True) for score in [1.0, *[one] * len(text)]][1:]
+        # docTR gives one confidence for a word, that of its worst letter. The warnings need one for each letter.
+        per_letter = [word.confidence ** (1 / len(text)) for (_, word), text in zip(part, texts, strict=True)]
+        scores = [score for text, one in zip(texts, per_letter, strict=True) for score in [1.0, *[one] * len(text)]][1:]
         yield FoundLine(" ".join(texts), scores, [quads[0][0], quads[-1][1], quads[-1][2], quads[0][3]], quads)
 
 

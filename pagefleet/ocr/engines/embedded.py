@@ -12,7 +12,7 @@ from pagefleet.schemas.results import Settings
 @dataclass
 class EmbeddedEngine:
     read_page: Callable[[bytes], Reading]
-    """A module-level function, or a partial of one, so that it can go to another process."""
+    """A module-level function, or a partial of one, so that it can be pickled for a pool process."""
     revision: str
     pool: ProcessPool
     page_seconds: int

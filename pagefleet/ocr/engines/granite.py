@@ -1,4 +1,4 @@
-"""granite-docling, which answers in DocTags. Its maker's package, docling-core, parses each element of a reply."""
+"""granite-docling, which replies in DocTags. The docling-core package parses each element of a reply."""
 
 import math
 import re
@@ -11,11 +11,11 @@ from PIL import Image
 
 from pagefleet.config import ModelConfig
 from pagefleet.ocr.engines.base import Engine, ServerTimeouts
-from pagefleet.ocr.engines.makers import part_of
 from pagefleet.ocr.engines.served.adapter import ModelAdapter, ParsedPage, Prompt, Sampling
 from pagefleet.ocr.engines.served.divs import in_pixels
-from pagefleet.ocr.engines.served.doctags import CELL_TAG, INNER_TAG, PICTURES, TABLES, Element, split_elements
+from pagefleet.ocr.engines.served.doctags import INNER_TAG, PICTURES, TABLES, Element, is_rectangular, split_elements
 from pagefleet.ocr.engines.served.engine import open_served
+from pagefleet.ocr.engines.upstream import import_from
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.reasons import Reason
@@ -42,7 +42,7 @@ _KINDS = {
 _PLAIN = ("Text", "<p>{}</p>")
 _ITEM_NUMBER = re.compile(r"[(\[]?(\d+|[A-Za-z]|[ivxlc]+|[IVXLC]+)[.)\]°]|\d+\s")
 _WARNINGS = {
-    "list_numbers_not_read": "The model gave a numbered list without its numbers. Those in the Markdown are counted.",
+    "list_numbers_not_read": "The model left out a list's numbers. The Markdown counts from 1, so check the scan.",
     "uneven_table": "A table's rows do not line up, so a cell may be in the wrong column. Check it against the page.",
 }
 
@@ -69,7 +69,7 @@ def adapter() -> ModelAdapter:
 def _docling() -> tuple[Any, Any]:
     """Imported here, since it loads pandas, and pool processes import this module for `fit`."""
     module = "docling_core.types.doc.document"
-    return part_of(module, "DoclingDocument"), part_of(module, "DocTagsDocument")
+    return import_from(module, "DoclingDocument"), import_from(module, "DocTagsDocument")
 
 
 def fit(image: Image.Image) -> Image.Image:
@@ -87,7 +87,7 @@ def _image_tokens(width: int, height: int) -> int:
 def _parse_page(reply: str, width: int, height: int) -> ParsedPage:
     elements, is_balanced = split_elements(reply)
     page = ParsedPage(malformed=not is_balanced)
-    places: dict[str, list[Box]] = {}
+    flagged: dict[str, list[Box]] = {}
     for element in _captions_first(elements):
         parsed = _picture(element) if element.name in PICTURES else _parsed(element)
         block = parsed or _block("Text", _paragraphs(INNER_TAG.sub(" ", element.escaped)))
@@ -96,34 +96,16 @@ def _parse_page(reply: str, width: int, height: int) -> ParsedPage:
             page.blocks.append((block, slice(element.start, element.end)))
             page.recognised |= block.bbox is not None
             page.malformed |= not (parsed and block.bbox)
-        if parsed and block.bbox and element.name in TABLES and not _is_rectangular(element):
-            places.setdefault("uneven_table", []).append(block.bbox)
-        if parsed and block.bbox and (count := _count_of_unnumbered_item(element, block, elements)):
+        if parsed and block.bbox and element.name in TABLES and not is_rectangular(element):
+            flagged.setdefault("uneven_table", []).append(block.bbox)
+        if parsed and block.bbox and (count := _missing_item_number(element, block, elements)):
             block.html = block.html.replace("<ul>", f'<ol start="{count}">').replace("</ul>", "</ol>")
-            places.setdefault("list_numbers_not_read", []).append(block.bbox)
-    page.doubts = [Reason(code=code, message=_WARNINGS[code], places=boxes) for code, boxes in places.items()]
+            flagged.setdefault("list_numbers_not_read", []).append(block.bbox)
+    page.warnings = [Reason(code=code, message=_WARNINGS[code], places=boxes) for code, boxes in flagged.items()]
     return page
 
 
-def _is_rectangular(table: Element) -> bool:
-    """All rows have as many cells, and a merged cell's parts have the neighbours that they extend."""
-    rows = [cells for row in table.content.split("<nl>") if (cells := CELL_TAG.findall(row))]
-    if len(set(map(len, rows))) > 1:
-        return False
-    for top, row in enumerate(rows):
-        for left, cell in enumerate(row):
-            before, above = row[left - 1] if left else None, rows[top - 1][left] if top else None
-            is_inner = before in ("<ucel>", "<xcel>") and above in ("<lcel>", "<xcel>")
-            fits = {
-                "<lcel>": before not in (None, "<ucel>", "<xcel>"),
-                "<ucel>": above not in (None, "<lcel>", "<xcel>"),
-            }
-            if not (is_inner if cell == "<xcel>" else fits.get(cell, True)):
-                return False
-    return True
-
-
-def _count_of_unnumbered_item(item: Element, block: Block, elements: list[Element]) -> int:
+def _missing_item_number(item: Element, block: Block, elements: list[Element]) -> int:
     """Its position, if the model says that its list is numbered but leaves the number out. Otherwise 0."""
     is_numbered = item.name == "list_item" and item.parent is not None and item.parent.name == "ordered_list"
     if not is_numbered or _ITEM_NUMBER.match(block.text):
@@ -134,13 +116,13 @@ def _count_of_unnumbered_item(item: Element, block: Block, elements: list[Elemen
 def _captions_first(elements: list[Element]) -> list[Element]:
     """A caption is written last inside its table or picture, even if it is printed above."""
 
-    def place(element: Element) -> tuple[int, bool]:
+    def order(element: Element) -> tuple[int, bool]:
         parent, box = element.parent, element.thousandths
         if element.name == "caption" and parent and box and parent.thousandths and box[1] < parent.thousandths[1]:
             return parent.start, False
         return element.start, True
 
-    return sorted(elements, key=place)
+    return sorted(elements, key=order)
 
 
 def _picture(element: Element) -> Block:
@@ -151,14 +133,14 @@ def _picture(element: Element) -> Block:
 
 
 def _parsed(element: Element) -> Block | None:
-    """None if docling-core fails on it, or would spoil its text."""
+    """None if docling-core fails on the element, or would change its text."""
     has_cells = element.name in (*TABLES, "key_value_region")
     # In plain text, it would join the words on either side of a second box or a cell's tag.
     if element.name is None or (not has_cells and re.search(r"[^>\s]\s*<(loc_\d+|nl|[felux]cel)>", element.content)):
         return None
     document, tags = _docling()
     try:
-        parsed = document.load_from_doctags(tags.from_doctags_and_image_pairs([_as_docling_takes_it(element)], None))
+        parsed = document.load_from_doctags(tags.from_doctags_and_image_pairs([_docling_input(element)], None))
     except (ValueError, LookupError):
         return None
     if parsed.tables:
@@ -174,7 +156,7 @@ def _parsed(element: Element) -> Block | None:
     return block if "".join(written.split()) == "".join(kept.split()) else None
 
 
-def _as_docling_takes_it(element: Element) -> str:
+def _docling_input(element: Element) -> str:
     name, content = element.name, element.escaped
     if name in TABLES and re.search("<(fcel|ched|rhed|srow)>", content):
         # It would take the tag after an empty cell for that cell's text.

@@ -1,4 +1,4 @@
-"""What the engines that find and read single lines share: the blocks, and the doubts about them."""
+"""Shared by the engines that detect and recognise single lines: it builds their blocks and their warnings."""
 
 from dataclasses import dataclass
 
@@ -6,23 +6,25 @@ import numpy as np
 from PIL import Image
 
 from pagefleet.ocr.engines.base import Reading
-from pagefleet.ocr.image.rendered_page import RenderedPage, at_places
+from pagefleet.ocr.image.rendered_page import RenderedPage, reasons_at
 from pagefleet.ocr.image.smudges import find_smudges
 from pagefleet.schemas.reasons import Reason
 from pagefleet.text.layout import lines_to_blocks
-from pagefleet.text.layout.lines import Line, Quad, box_around, straighten
+from pagefleet.text.layout.lines import Line, Quad, box_around, deskew
 
-_LEAST_SCORE = 0.5
-# Sound pages score 0.97 or more, and those with a tenth of their characters wrong under 0.9.
-_DOUBTFUL_SCORE = 0.965
-_POOR_LINE_SCORE, _MOST_POOR_SHARE = 0.8, 0.06
+_MIN_LINE_SCORE = 0.5  # RapidOCR's default `text_score`. A line below it is dropped.
+# These were chosen for paddle, on seven real scans degraded by benchmarks/degraded.py. docs/performance.md gives the
+# flag rates on six other scans. They have not been measured for docTR.
+_MIN_PAGE_SCORE = 0.965  # Clean pages score 0.97 or more, and those with a tenth of their characters wrong under 0.9.
+_POOR_LINE_SCORE = 0.8
+_MAX_POOR_AREA = 0.06  # As a fraction of the area of all lines.
 
 
 @dataclass(frozen=True)
 class FoundLine:
     text: str
     scores: list[float]
-    """The certainty of each character."""
+    """The confidence of each character."""
     quad: Quad
     words: list[Quad]
 
@@ -31,24 +33,24 @@ class FoundLine:
         return sum(self.scores) / len(self.scores) if self.scores else 0.0
 
 
-def reading_from_lines(image: Image.Image, sheet: RenderedPage, found: list[FoundLine], device: str) -> Reading:
+def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[FoundLine], device: str) -> Reading:
     def on_page(quad: Quad) -> Quad:
-        return [(min(max(x, 0), sheet.width), min(max(y, 0), sheet.height)) for x, y in quad]
+        return [(min(max(x, 0), rendered.width), min(max(y, 0), rendered.height)) for x, y in quad]
 
-    lines = straighten(
+    lines = deskew(
         [on_page(line.quad) for line in found],
         [line.text for line in found],
         [line.score for line in found],
         [[on_page(word) for word in line.words] for line in found],
     )
-    kept = [line for line in lines if line.score >= _LEAST_SCORE and line.text]
-    printed = [line for line in found if line.score >= _LEAST_SCORE or sheet.ink.has_print(box_around(line.quad))]
+    kept = [line for line in lines if line.score >= _MIN_LINE_SCORE and line.text]
+    printed = [line for line in found if line.score >= _MIN_LINE_SCORE or rendered.ink.has_print(box_around(line.quad))]
     scores = [score for line in printed for letter, score in zip(line.text, line.scores, strict=True) if letter != " "]
     confidence = round(sum(scores) / len(scores), 4) if kept else None
     return Reading(
-        sheet,
-        blocks=lines_to_blocks(kept, sheet.height),
-        doubts=_doubts(image, sheet, lines, confidence) if confidence else [],
+        rendered,
+        blocks=lines_to_blocks(kept, rendered.height),
+        warnings=_warnings(image, rendered, lines, confidence) if confidence else [],
         diagnostics={
             "lines": len(kept),
             "lines_unread": len(lines) - len(kept),
@@ -58,19 +60,20 @@ def reading_from_lines(image: Image.Image, sheet: RenderedPage, found: list[Foun
     )
 
 
-def _doubts(image: Image.Image, sheet: RenderedPage, lines: list[Line], confidence: float) -> list[Reason]:
-    sound = [line for line in lines if line.score >= _POOR_LINE_SCORE]
-    # What the detector finds in a picture, or showing through from the back, is no line that went unread.
-    poor = [line for line in lines if line.score < _POOR_LINE_SCORE and sheet.ink.has_print(line.bbox)]
-    doubts = []
-    if confidence < _DOUBTFUL_SCORE:
+def _warnings(image: Image.Image, rendered: RenderedPage, lines: list[Line], confidence: float) -> list[Reason]:
+    good = [line for line in lines if line.score >= _POOR_LINE_SCORE]
+    # A detection inside a picture, or on show-through, is not an unread line.
+    poor = [line for line in lines if line.score < _POOR_LINE_SCORE and rendered.ink.has_print(line.bbox)]
+    warnings = []
+    if confidence < _MIN_PAGE_SCORE:
         message = f"The text was read with low confidence ({confidence:.2f}). Scan it again, or try another model."
-        doubts.append(Reason(code="low_confidence", message=message, places=[line.bbox for line in poor] or None))
-    elif sum(line.area for line in poor) > _MOST_POOR_SHARE * sum(line.area for line in lines):
-        message = f"{len(poor)} of {len(lines)} lines were read badly or not at all, {{place}}."
-        doubts += at_places("lines_unread", message, [line.bbox for line in poor], sheet)
-    if 2 * sum(line.area for line in sound if line.vertical) > sum(line.area for line in sound):
-        message = "Most lines run down the page, so their order may be wrong."
-        doubts.append(Reason(code="sideways", message=message))
-    smudges = find_smudges(np.asarray(image.convert("L")), [line.bbox for line in sound])
-    return doubts + at_places("smudged", "A blot or a smear may hide some of the text, {place}.", smudges, sheet)
+        warnings.append(Reason(code="low_confidence", message=message, places=[line.bbox for line in poor] or None))
+    elif sum(line.area for line in poor) > _MAX_POOR_AREA * sum(line.area for line in lines):
+        message = f"{len(poor)} of {len(lines)} lines were read badly or not at all, {{where}}. Check the scan there."
+        warnings += reasons_at("lines_unread", message, [line.bbox for line in poor], rendered)
+    if 2 * sum(line.area for line in good if line.vertical) > sum(line.area for line in good):
+        message = "Most lines are vertical, so their order may be wrong. Check it against the scan."
+        warnings.append(Reason(code="sideways", message=message))
+    smudges = find_smudges(np.asarray(image.convert("L")), [line.bbox for line in good])
+    message = "A blot or a smear may hide some of the text, {where}. Check the scan there."
+    return warnings + reasons_at("smudged", message, smudges, rendered)

@@ -1,4 +1,4 @@
-"""olmOCR 2, which answers with front matter and Markdown, and gives no boxes. Its package supplies the prompt."""
+"""olmOCR 2, which replies with front matter and Markdown, and gives no boxes. Its package supplies the prompt."""
 
 import re
 from contextlib import AbstractAsyncContextManager
@@ -7,9 +7,8 @@ from PIL import Image
 
 from pagefleet.config import ModelConfig
 from pagefleet.ocr.engines.base import Engine, ServerTimeouts
-from pagefleet.ocr.engines.makers import part_of
 from pagefleet.ocr.engines.served.adapter import (
-    USUALLY_RETRIED,
+    RETRIED_FAULTS,
     ModelAdapter,
     ParsedPage,
     Prompt,
@@ -18,6 +17,7 @@ from pagefleet.ocr.engines.served.adapter import (
 )
 from pagefleet.ocr.engines.served.engine import open_served
 from pagefleet.ocr.engines.served.markdown_replies import markdown_blocks
+from pagefleet.ocr.engines.upstream import import_from
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.text.markup import ends_inside_a_table
 
@@ -35,10 +35,10 @@ def adapter() -> ModelAdapter:
         dpi=192,
         fit=fit,
         image_tokens=patch_tokens(28, prompt_tokens=200),
-        page_prompt=Prompt(part_of("olmocr.prompts", "build_no_anchoring_v4_yaml_prompt")(), before_image=True),
+        page_prompt=Prompt(import_from("olmocr.prompts", "build_no_anchoring_v4_yaml_prompt")(), before_image=True),
         parse_page=_parse_page,
-        samplings=[Sampling(warmth) for warmth in (0.1, 0.1, 0.2, 0.3, 0.5, 0.8, 0.9, 1.0)],
-        retried=(*USUALLY_RETRIED, "error", "cap", "window", "wrong_rotation"),
+        samplings=[Sampling(temperature) for temperature in (0.1, 0.1, 0.2, 0.3, 0.5, 0.8, 0.9, 1.0)],
+        retried_faults=(*RETRIED_FAULTS, "error", "cap", "window", "wrong_rotation"),
     )
 
 
@@ -59,12 +59,12 @@ def _parse_page(reply: str, _width: int, _height: int) -> ParsedPage:
     if fields:
         page.diagnostics = {"front_matter": fields}
         if not fields["is_rotation_valid"]:
-            page.turn = -int(str(fields["rotation_correction"])) % 360  # It counts counter-clockwise.
+            page.rotation = -int(str(fields["rotation_correction"])) % 360  # olmOCR's is anticlockwise.
     return page
 
 
 def _fields(front_matter: str) -> dict[str, object] | None:
-    """None where olmOCR's own pipeline would ask again."""
+    """None for front matter that olmOCR's own pipeline would reject and retry."""
     pairs = (line.partition(":") for line in front_matter.splitlines() if line.strip())
     given = {key.strip(): value.strip().strip("'\"") for key, _, value in pairs}
     if set(given) != {"primary_language", "rotation_correction", *_FLAGS}:

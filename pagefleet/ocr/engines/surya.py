@@ -1,4 +1,4 @@
-"""surya-ocr-2. Its package supplies the prompts, the image fit, the parsers and the labels.
+"""surya-ocr-2. Its package supplies the prompts, the image resizing, the parsers and the labels.
 
 Importing any of those loads torch, so it is done inside functions, which pool processes never call.
 """
@@ -13,7 +13,6 @@ from PIL import Image
 
 from pagefleet.config import ModelConfig
 from pagefleet.ocr.engines.base import Engine, ServerTimeouts
-from pagefleet.ocr.engines.makers import lacks, part_of, part_of_file
 from pagefleet.ocr.engines.served.adapter import (
     BlockMode,
     ModelAdapter,
@@ -25,12 +24,13 @@ from pagefleet.ocr.engines.served.adapter import (
 )
 from pagefleet.ocr.engines.served.divs import in_pixels, parse_divs
 from pagefleet.ocr.engines.served.engine import open_served
+from pagefleet.ocr.engines.upstream import import_from, import_from_file, missing_part
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.results import Block
 from pagefleet.text.markup import html_to_text, without_unfinished_tag
 
-_PARTS = {
+_IMPORTS = {
     "surya.inference.parsers": ("clean_block_html", "parse_full_page_html", "parse_layout"),
     "surya.inference.prompts": ("LAYOUT_JSON_SCHEMA", "PROMPT_MAPPING", "SKIP_OCR_LABELS"),
     "surya.inference.util": ("scale_to_fit",),
@@ -48,7 +48,7 @@ def adapter() -> ModelAdapter:
     try:
         page, layout, block = (surya.PROMPT_MAPPING[name] for name in ("high_accuracy_bbox", "layout", "block"))
     except KeyError as error:
-        raise lacks("surya", f"the prompt {error}") from None
+        raise missing_part("surya", f"the prompt {error}") from None
     # llama-server's grammars do not know \d.
     schema = json.loads(json.dumps(surya.LAYOUT_JSON_SCHEMA).replace(r"\\d", "[0-9]"))
     return ModelAdapter(
@@ -65,11 +65,11 @@ def adapter() -> ModelAdapter:
 
 @cache
 def _surya() -> SimpleNamespace:
-    return SimpleNamespace(**{name: part_of(module, name) for module, names in _PARTS.items() for name in names})
+    return SimpleNamespace(**{name: import_from(module, name) for module, names in _IMPORTS.items() for name in names})
 
 
 def fit(image: Image.Image) -> Image.Image:
-    fitted: Image.Image = part_of_file("surya", "inference/util.py", "scale_to_fit")(image)
+    fitted: Image.Image = import_from_file("surya", "inference/util.py", "scale_to_fit")(image)
     return fitted
 
 
@@ -82,7 +82,7 @@ def _find_vocabulary(model: ModelConfig) -> Path | None:
         return path
     try:
         cached = try_to_load_from_cache(weights, path.name, revision=model.revision)
-    except ValueError:  # A folder's path is no name on the hub.
+    except ValueError:  # A folder's path is not a valid repository name.
         return None
     return Path(cached) if isinstance(cached, str) else None
 
@@ -97,7 +97,7 @@ def _parse_div(width: int, height: int, markup: str) -> Block | None:
         return None
     block = _block(_label(parsed[0].label), bbox, parsed[0].html)
     if parsed[0].label == "Complex-Block" and not block.text:
-        block.label = "ComplexBlock"  # As a Figure, it would excuse the print that it left unread.
+        block.label = "ComplexBlock"  # Labelled as a Figure, its unread print would not be flagged.
     return block
 
 
@@ -123,7 +123,7 @@ def _label(raw: str) -> str:
 
 
 def _block(label: str, bbox: Box | None, html: str) -> Block:
-    # surya empties every figure, and with it a Complex-Block's text. We empty only those without text.
+    # surya discards every figure's content, including a Complex-Block's text. We do so only where there is no text.
     text = html_to_text(html)
     is_picture = label in {_label(raw) for raw in _surya().SKIP_OCR_LABELS}
     return Block(label=label, bbox=bbox, text=text, html="" if is_picture and not text else html)

@@ -1,1 +1,1 @@
-"""What a page's ink tells without any model: where the print is, which way is up, whether it is blank or smudged."""
+"""Image analysis of a rendered page: where the print is, which way is up, and whether it is blank or smudged."""

@@ -1,4 +1,4 @@
-"""Where something covers the text. The lines around a smudge read well, so their confidence cannot show it."""
+"""Finding blots and smears over text. The lines around one are read well, so their confidence cannot reveal it."""
 
 from collections.abc import Sequence
 
@@ -9,59 +9,62 @@ from numpy.typing import NDArray
 from pagefleet.ocr.ppocr import Pixels
 from pagefleet.schemas.base import Box
 
-# The page is looked at in cells, this many to a line's height. The sizes below are in cells.
-_CELLS_A_LINE = 3
-_LEAST_SIDE, _LEAST_AREA, _REACH = 4, 60, 3
-_FEWEST_LINES = 3
-# As shares of what the lines of print have.
-_LEAST_DARKNESS, _MOST_DETAIL = 0.3, 0.35
-_LEAST_GREY_LEVELS, _LEAST_TINT = 5, 40
-_MOST_DETAILED_SHARE = 0.04
+# These thresholds were chosen on seven real scans degraded by benchmarks/degraded.py. docs/performance.md gives the
+# flag rates on six other scans.
+
+_CELLS_PER_LINE = 3  # The page is divided into square cells, this many to a line's height.
+_MIN_SIDE, _MIN_AREA, _TOUCH_DISTANCE = 4, 60, 3  # In cells.
+_MIN_LINES = 3
+_PAPER_PERCENTILE, _DETAIL_PERCENTILE = 80, 75  # Of the grey levels, and of the cells' detail, inside lines.
+_MIN_DARKNESS, _MAX_DETAIL = 0.3, 0.35  # As fractions of the darkness and the detail of the printed lines.
+_MIN_CONTRAST, _MIN_TINT = 5, 40  # In grey levels.
+_MIN_TINTED_LINES = 0.05  # The fraction of lines that are printed on a tint, for it to be part of the design.
+_MAX_DETAILED_CELLS = 0.04  # As a fraction of a patch. With more, it is a picture.
 
 
 def find_smudges(grey: Pixels, lines: Sequence[Box]) -> list[Box]:
-    """Featureless patches, unlike the paper, that lines of text run into. A picture has detail."""
+    """Featureless patches that differ from the background, and that lines of text run into."""
     lines = [(x0, y0, x1, y1) for x0, y0, x1, y1 in lines if x1 - x0 > y1 - y0 > 0]
-    if len(lines) < _FEWEST_LINES:
+    if len(lines) < _MIN_LINES:
         return []
-    cell = max(2, round(float(np.median([y1 - y0 for _, y0, _, y1 in lines])) / _CELLS_A_LINE))
-    shade, detail = _cells(grey, cell)
+    cell = max(2, round(float(np.median([y1 - y0 for _, y0, _, y1 in lines])) / _CELLS_PER_LINE))
+    brightness, detail = _cells(grey, cell)
     boxes = np.array(lines) // cell
-    covered = np.zeros(shade.shape, np.bool_)
+    covered = np.zeros(brightness.shape, np.bool_)
     for x0, y0, x1, y1 in boxes.tolist():
         covered[y0 : y1 + 1, x0 : x1 + 1] = True
-    smooth = cv2.blur(grey, (max(1, cell // 3),) * 2)  # Or grain would make the paper seem lighter than it is.
-    papers = np.array([np.percentile(smooth[y0:y1:2, x0:x1:2], 80) for x0, y0, x1, y1 in lines])
-    darkness = _paper_between(boxes, papers, shade.shape) - shade
-    detailed = ~covered & (detail >= _MOST_DETAIL * float(np.percentile(detail[covered], 75)))
-    least = max(_LEAST_GREY_LEVELS, _LEAST_DARKNESS * float(darkness[covered].mean()))
-    patches = ~covered & ~detailed & (np.abs(darkness) > np.maximum(least, 2 * detail))
+    smooth = cv2.blur(grey, (max(1, cell // 3),) * 2)  # Noise would make the background seem lighter than it is.
+    backgrounds = np.array([np.percentile(smooth[y0:y1:2, x0:x1:2], _PAPER_PERCENTILE) for x0, y0, x1, y1 in lines])
+    darkness = _nearest_background(boxes, backgrounds, brightness.shape) - brightness
+    detailed = ~covered & (detail >= _MAX_DETAIL * float(np.percentile(detail[covered], _DETAIL_PERCENTILE)))
+    threshold = max(_MIN_CONTRAST, _MIN_DARKNESS * float(darkness[covered].mean()))
+    patches = ~covered & ~detailed & (np.abs(darkness) > np.maximum(threshold, 2 * detail))
     (left, top), (right, bottom) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
-    among_lines = np.zeros(shade.shape, np.uint8)
+    among_lines = np.zeros(brightness.shape, np.uint8)
     among_lines[top:bottom, left:right] = patches[top:bottom, left:right]
-    solid = cv2.morphologyEx(among_lines, cv2.MORPH_OPEN, np.ones((_LEAST_SIDE, _LEAST_SIDE), np.uint8))
+    solid = cv2.morphologyEx(among_lines, cv2.MORPH_OPEN, np.ones((_MIN_SIDE, _MIN_SIDE), np.uint8))
     _, labels, found, _ = cv2.connectedComponentsWithStats(solid)
     smudges = []
     for label, (x, y, width, height, area) in enumerate(found.tolist()):
-        if label == 0 or area < _LEAST_AREA:
+        if label == 0 or area < _MIN_AREA:
             continue
         patch = labels == label
-        # Where lines are printed on the same tint, it is the page's design.
-        is_tint = np.ptp(papers) > _LEAST_TINT and np.mean(papers <= np.median(shade[patch]) + _LEAST_TINT / 2) > 0.05
-        is_picture = detailed[_inside(patch)].mean() > _MOST_DETAILED_SHARE
-        if _lines_touching(patch, boxes) >= _FEWEST_LINES and not is_tint and not is_picture:
+        lines_on_tint = np.mean(backgrounds <= np.median(brightness[patch]) + _MIN_TINT / 2)
+        is_tint = np.ptp(backgrounds) > _MIN_TINT and lines_on_tint > _MIN_TINTED_LINES
+        is_picture = detailed[_convex_hull(patch)].mean() > _MAX_DETAILED_CELLS
+        if _lines_touching(patch, boxes) >= _MIN_LINES and not is_tint and not is_picture:
             smudges.append((x * cell, y * cell, (x + width) * cell, (y + height) * cell))
     return smudges
 
 
-def _inside(patch: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """With its holes and bays, which is where a picture has its detail."""
+def _convex_hull(patch: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The hull includes the patch's holes and concavities, which is where a picture has its detail."""
     hull = cv2.convexHull(np.argwhere(patch)[:, ::-1].astype(np.int32))
     return np.asarray(cv2.fillConvexPoly(np.zeros(patch.shape, np.uint8), hull, (1,)) > 0)
 
 
 def _cells(grey: Pixels, cell: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Each cell's mean shade, and how much the shade varies within it."""
+    """Each cell's mean grey level, and the standard deviation within it."""
     rows, columns = grey.shape[0] // cell + 1, grey.shape[1] // cell + 1
     padded = np.pad(grey, ((0, rows * cell - grey.shape[0]), (0, columns * cell - grey.shape[1])), mode="edge")
     fine = cv2.resize(padded, (4 * columns, 4 * rows), interpolation=cv2.INTER_AREA).astype(np.float32)
@@ -69,16 +72,16 @@ def _cells(grey: Pixels, cell: int) -> tuple[NDArray[np.float32], NDArray[np.flo
     return quarters.mean(axis=(1, 3)), quarters.std(axis=(1, 3))
 
 
-def _paper_between(boxes: NDArray[np.int64], papers: NDArray[np.float64], shape: tuple[int, ...]) -> Pixels:
-    """The shade of the paper under the nearest line, so that a shadow or a tinted box is no smudge."""
+def _nearest_background(boxes: NDArray[np.int64], backgrounds: NDArray[np.float64], shape: tuple[int, ...]) -> Pixels:
+    """Each cell gets the background level of the nearest line, so that a shadow or a tinted box is not a smudge."""
     nearest = np.zeros(shape, np.float32)
-    for (x0, y0, x1, y1), paper in zip(boxes.tolist(), papers, strict=True):
-        nearest[y0 : y1 + 1, x0 : x1 + 1] = max(1, paper)
+    for (x0, y0, x1, y1), background in zip(boxes.tolist(), backgrounds, strict=True):
+        nearest[y0 : y1 + 1, x0 : x1 + 1] = max(1, background)
     unknown = (nearest == 0).view(np.uint8)
     _, sources = cv2.distanceTransformWithLabels(unknown, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
     return np.asarray(nearest[nearest > 0][np.asarray(sources, np.intp) - 1])
 
 
 def _lines_touching(patch: NDArray[np.bool_], boxes: NDArray[np.int64]) -> int:
-    near = cv2.dilate(patch.view(np.uint8), np.ones((2 * _REACH + 1,) * 2, np.uint8))
+    near = cv2.dilate(patch.view(np.uint8), np.ones((2 * _TOUCH_DISTANCE + 1,) * 2, np.uint8))
     return sum(bool(near[y0 : y1 + 1, x0 : x1 + 1].any()) for x0, y0, x1, y1 in boxes.tolist())

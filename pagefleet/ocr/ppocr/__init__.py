@@ -1,4 +1,4 @@
-"""PaddleOCR's models, from RapidOCR's wheel. We run them ourselves, to choose the size of their input."""
+"""The PP-OCR models from RapidOCR's wheel. We run them ourselves, so that we can choose their input size."""
 
 import os
 from functools import cache
@@ -28,16 +28,15 @@ def load(file_name: str) -> Any:
     if path is None or not path.exists():
         raise PageError("engine_not_installed", f"{file_name} is missing. Reinstall the rapidocr package.")
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Each core has a process.
-    options.enable_mem_pattern = False  # It keeps a plan for each input size, and every line has its own.
+    options.intra_op_num_threads = 1  # The pool already runs one process on each core.
+    options.enable_mem_pattern = False  # It caches a plan for each input size, and every line has a different size.
     options.log_severity_level = 4
     providers: list[object] = ["CPUExecutionProvider"]
     if _CUDA in onnxruntime.get_available_providers():  # It falls back to the CPU by itself where there is no GPU.
         onnxruntime.preload_dlls()  # CUDA's libraries may have come as wheels.
-        # An exhaustive search would be made again for each width of line.
-        providers.insert(
-            0, (_CUDA, {"cudnn_conv_algo_search": "HEURISTIC", "arena_extend_strategy": "kSameAsRequested"})
-        )
+        # An exhaustive search would be repeated for each line width.
+        tuning = {"cudnn_conv_algo_search": "HEURISTIC", "arena_extend_strategy": "kSameAsRequested"}
+        providers.insert(0, (_CUDA, tuning))
     session = onnxruntime.InferenceSession(path, options, providers=providers)
     _devices.add("cuda" if _CUDA in session.get_providers() else "cpu")
     return session

@@ -1,4 +1,4 @@
-"""Where a page's lines of text are. The detector's cost lies in its pixels, so it gets as few as it needs."""
+"""Text line detection. Its cost grows with the pixel count, so the page is scaled to the smallest size that works."""
 
 from collections.abc import Iterator
 
@@ -8,61 +8,71 @@ from numpy.typing import NDArray
 
 from pagefleet.ocr import ppocr
 from pagefleet.ocr.ppocr import Pixels
-from pagefleet.ocr.ppocr.strips import Strip
+from pagefleet.ocr.ppocr.rotated_box import RotatedBox
 from pagefleet.schemas.base import Box
 
 _MODEL = "PP-OCRv6_det_small.onnx"
-_LETTER_HEIGHT = 9  # In the detector's pixels. Below 8, neighbouring lines run together.
-_LEAST_SIDE, _MOST_ENLARGEMENT = 640, 3.0
-_STRIDE = 32
-_MOST_PIXELS_AT_ONCE, _OVERLAP = 1_200_000, 2 * _STRIDE
-# PaddleOCR's own values. The model marks the core of each line, which is then grown back.
-_TEXT_LEVEL, _LEAST_CERTAINTY, _GROWTH = 0.3, 0.5, 1.6
-_TALL = 2.5
+
+# RapidOCR's defaults for `thresh`, `box_thresh` and `unclip_ratio`. The model predicts a shrunken core of each line.
+_PIXEL_THRESHOLD, _BOX_THRESHOLD, _UNCLIP_RATIO = 0.3, 0.5, 1.6
+
+# The rest were set by inspection, while developing on the 13 scans of docs/performance.md.
+# In pixels of the detector's input.
+_LETTER_HEIGHT = 9  # Below 8, neighbouring lines merge.
+_MIN_LONG_SIDE, _MIN_CORE_SIDE = 640, 3
+_STRIDE = 32  # The model needs sides that are multiples of this.
+_MAX_BAND_PIXELS, _BAND_OVERLAP = 1_200_000, 2 * _STRIDE
+# Ratios.
+_MAX_UPSCALE = 3.0
+_MIN_DIRECTED_ASPECT = 2  # A shorter core has no reliable direction.
+_MIN_VERTICAL_ASPECT = 2.5  # A taller box holds vertical text.
 
 
-def find_lines(pixels: Pixels, inked: Box, letter_height: float) -> list[Strip]:
-    """`inked` is the part of the page that has any marks."""
+def find_lines(pixels: Pixels, inked: Box, letter_height: float) -> list[RotatedBox]:
+    """`inked` is the bounding box of the page's ink."""
     margin = round(2 * letter_height)
     left, top = max(0, inked[0] - margin), max(0, inked[1] - margin)
-    window = pixels[top : inked[3] + margin, left : inked[2] + margin]
-    height, width = window.shape[:2]
-    scale = min(_MOST_ENLARGEMENT, max(_LETTER_HEIGHT / letter_height, min(1.0, _LEAST_SIDE / max(width, height))))
+    crop = pixels[top : inked[3] + margin, left : inked[2] + margin]
+    height, width = crop.shape[:2]
+    scale = min(_MAX_UPSCALE, max(_LETTER_HEIGHT / letter_height, min(1.0, _MIN_LONG_SIDE / max(width, height))))
     size = [_STRIDE * max(1, round(side * scale / _STRIDE)) for side in (width, height)]
-    scaled = cv2.resize(window, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+    scaled = cv2.resize(crop, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
     stretch = np.array([width / size[0], height / size[1]])
-    return [_grow(core * stretch + (left, top)) for core in _cores(_likelihood(scaled))]
+    return [_unclip(core * stretch + (left, top)) for core in _cores(_probability_map(scaled))]
 
 
-def _likelihood(scaled: Pixels) -> NDArray[np.float32]:
-    """In bands, so that a newspaper's page takes no more memory than a book's."""
+def _probability_map(scaled: Pixels) -> NDArray[np.float32]:
+    """The model runs on horizontal bands, so that a newspaper page takes no more memory than a book page."""
     height, width = scaled.shape[:2]
-    if height * width <= _MOST_PIXELS_AT_ONCE:
+    if height * width <= _MAX_BAND_PIXELS:
         return np.asarray(ppocr.run(_MODEL, scaled)[0])
-    step = _STRIDE * max(1, (_MOST_PIXELS_AT_ONCE // width - 2 * _OVERLAP) // _STRIDE)
+    step = _STRIDE * max(1, (_MAX_BAND_PIXELS // width - 2 * _BAND_OVERLAP) // _STRIDE)
     bands = []
     for start in range(0, height, step):
-        above = min(start, _OVERLAP)
-        bands.append(ppocr.run(_MODEL, scaled[start - above : start + step + _OVERLAP])[0, above : above + step])
+        above = min(start, _BAND_OVERLAP)
+        bands.append(ppocr.run(_MODEL, scaled[start - above : start + step + _BAND_OVERLAP])[0, above : above + step])
     return np.vstack(bands)
 
 
-def _cores(likelihood: NDArray[np.float32]) -> Iterator[NDArray[np.int32]]:
-    text = cv2.dilate((likelihood > _TEXT_LEVEL).view(np.uint8), np.ones((2, 2), np.uint8))
+def _cores(probability: NDArray[np.float32]) -> Iterator[NDArray[np.int32]]:
+    text = cv2.dilate((probability > _PIXEL_THRESHOLD).view(np.uint8), np.ones((2, 2), np.uint8))
     for outline in cv2.findContours(text, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         x, y, width, height = cv2.boundingRect(outline)
         inside = cv2.fillPoly(np.zeros((height, width), np.uint8), [outline], (1,), offset=(-x, -y))
-        if min(width, height) >= 3 and likelihood[y : y + height, x : x + width][inside > 0].mean() >= _LEAST_CERTAINTY:
+        score = probability[y : y + height, x : x + width][inside > 0].mean()
+        if min(width, height) >= _MIN_CORE_SIDE and score >= _BOX_THRESHOLD:
             yield np.asarray(outline[:, 0], np.int32)
 
 
-def _grow(core: NDArray[np.float64]) -> Strip:
+def _unclip(core: NDArray[np.float64]) -> RotatedBox:
     (x, y), (length, height), angle = cv2.minAreaRect(core.astype(np.float32))
     if quarter_turns := round(angle / 90):
         angle -= 90 * quarter_turns
         length, height = (height, length) if quarter_turns % 2 else (length, height)
-    if max(length, height) < 2 * min(length, height):  # So short a core has no direction of its own.
+    if max(length, height) < _MIN_DIRECTED_ASPECT * min(length, height):
         (x, y), (length, height), angle = (core.min(0) + core.max(0)) / 2, np.ptp(core, axis=0), 0
-    growth = _GROWTH * length * height / (length + height)
+    growth = _UNCLIP_RATIO * length * height / (length + height)
     length, height = length + growth, height + growth
-    return Strip(x, y, height, length, angle + 90) if height > _TALL * length else Strip(x, y, length, height, angle)
+    if height > _MIN_VERTICAL_ASPECT * length:
+        return RotatedBox(x, y, height, length, angle + 90)
+    return RotatedBox(x, y, length, height, angle)

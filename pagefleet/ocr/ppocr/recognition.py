@@ -1,4 +1,4 @@
-"""The text of one line, with the place and the certainty of each character."""
+"""Text recognition for one line, with the position and the confidence of each character."""
 
 import re
 import statistics
@@ -12,13 +12,20 @@ from pagefleet.ocr import ppocr
 from pagefleet.ocr.ppocr import Pixels
 
 _MODEL = "PP-OCRv6_rec_small.onnx"
-_HEIGHT, _NARROWEST, _WIDEST = 48, 32, 6400
-# The cost lies in the width, so wide print is squeezed. With fewer pixels a character, double letters become one.
-_PIXELS_A_CHARACTER, _LEAST_PIXELS_A_CHARACTER = 14.5, 12
-_TIGHTEST_SQUEEZE, _SHORTEST_SQUEEZED = 0.7, 4
-_SURE = 0.9
-_LEAST_SPACE = 0.25
-_FULL_CONTRAST = 128
+_HEIGHT = 48  # The model's input height, in pixels.
+
+# These thresholds were set by inspection, while developing on the 13 scans of docs/performance.md.
+_MIN_WIDTH, _MAX_WIDTH = 32, 6400  # In pixels of the model's input.
+# The cost grows with the width, so wide print is squeezed. Below the minimum, double letters are read as one.
+_PIXELS_PER_CHARACTER, _MIN_PIXELS_PER_CHARACTER = 14.5, 12
+_MIN_SQUEEZE, _NEGLIGIBLE_SQUEEZE = 0.7, 0.95  # Factors of the line's width.
+_MIN_SQUEEZED_ASPECT = 4  # Width over height. A shorter line is not squeezed.
+_RECENT_LINES = 5
+_GOOD_CONFIDENCE = 0.9
+_MIN_SPACE_PROBABILITY = 0.25
+_WORD_PADDING = 0.6  # Beyond the centres of a word's first and last characters, in character pitches.
+_FULL_CONTRAST = 128  # In grey levels. An image with a smaller range is stretched.
+
 _EAST_ASIAN = re.compile(r"[\u3040-\u9fff]")
 _NARROW_FORMS = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 
@@ -27,55 +34,56 @@ _NARROW_FORMS = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 class Recognised:
     text: str
     scores: list[float]
-    places: list[float]
-    """The middle of each character, as a share of the line's length."""
+    centres: list[float]
+    """The centre of each character, as a fraction of the line's length."""
 
     @property
     def score(self) -> float:
         return sum(self.scores) / len(self.scores) if self.scores else 0.0
 
     def word_spans(self) -> list[tuple[float, float]]:
-        """Where each word of `text.split()` begins and ends, as shares of the line's length."""
-        steps = np.diff(self.places)
-        half = 0.6 * float(np.median(steps)) if len(steps) else 0.5
+        """Where each word of `text.split()` begins and ends, as fractions of the line's length."""
+        steps = np.diff(self.centres)
+        half = _WORD_PADDING * float(np.median(steps)) if len(steps) else 0.5
         words = (word.span() for word in re.finditer(r"\S+", self.text))
-        return [(max(0.0, self.places[a] - half), min(1.0, self.places[b - 1] + half)) for a, b in words]
+        return [(max(0.0, self.centres[a] - half), min(1.0, self.centres[b - 1] + half)) for a, b in words]
 
 
 class LineReader:
-    """For the lines of one page, whose print it gets to know."""
+    """Reads the lines of one page, and learns their character pitch so as to squeeze the next ones."""
 
     def __init__(self) -> None:
         self._pitches: list[float] = []
 
     def read(self, line: Pixels) -> Recognised:
         width = _HEIGHT * line.shape[1] / line.shape[0]
-        if width < _SHORTEST_SQUEEZED * _HEIGHT:
+        if width < _MIN_SQUEEZED_ASPECT * _HEIGHT:
             return recognise(line)
-        pitch = statistics.median(self._pitches[-5:] or [_PIXELS_A_CHARACTER])
-        squeeze = min(1.0, max(_TIGHTEST_SQUEEZE, _PIXELS_A_CHARACTER / pitch))
+        pitch = statistics.median(self._pitches[-_RECENT_LINES:] or [_PIXELS_PER_CHARACTER])
+        squeeze = min(1.0, max(_MIN_SQUEEZE, _PIXELS_PER_CHARACTER / pitch))
         read = recognise(line, squeeze)
-        if squeeze < 0.95 and (read.score < _SURE or squeeze * width < _LEAST_PIXELS_A_CHARACTER * len(read.text)):
+        too_tight = squeeze * width < _MIN_PIXELS_PER_CHARACTER * len(read.text)
+        if squeeze < _NEGLIGIBLE_SQUEEZE and (read.score < _GOOD_CONFIDENCE or too_tight):
             read = max(recognise(line), read, key=lambda candidate: sum(candidate.scores))
-        self._pitches.append(width / len(read.text) if read.score >= _SURE else _PIXELS_A_CHARACTER)
+        self._pitches.append(width / len(read.text) if read.score >= _GOOD_CONFIDENCE else _PIXELS_PER_CHARACTER)
         return read
 
 
 def recognise(line: Pixels, squeeze: float = 1.0) -> Recognised:
     height, width = line.shape[:2]
-    size = min(_WIDEST, max(_NARROWEST, round(squeeze * _HEIGHT * width / height))), _HEIGHT
+    size = min(_MAX_WIDTH, max(_MIN_WIDTH, round(squeeze * _HEIGHT * width / height))), _HEIGHT
     scaled = cv2.resize(line, size, interpolation=cv2.INTER_AREA if height > _HEIGHT else cv2.INTER_LINEAR)
-    odds = ppocr.run(_MODEL, with_full_contrast(scaled))
-    alphabet, best = _alphabet(), odds.argmax(axis=1)
-    # A narrow gap often loses to "nothing here" in every frame, though it is the runner-up.
-    best[(best == 0) & (odds[:, -1] >= _LEAST_SPACE)] = len(alphabet) - 1
+    probs = ppocr.run(_MODEL, with_full_contrast(scaled))
+    alphabet, best = _alphabet(), probs.argmax(axis=1)
+    # A narrow space often loses to the CTC blank in every frame, though it is the runner-up.
+    best[(best == 0) & (probs[:, -1] >= _MIN_SPACE_PROBABILITY)] = len(alphabet) - 1
     frames: list[int] = []
     for frame in np.flatnonzero((best > 0) & (best != np.r_[0, best[:-1]])).tolist():
         if not alphabet[best[frame]].isspace() or (frames and not alphabet[best[frames[-1]]].isspace()):
             frames.append(frame)
     text = "".join(alphabet[index] for index in best[frames]).rstrip()
     text, frames = (text if _EAST_ASIAN.search(text) else text.translate(_NARROW_FORMS)), frames[: len(text)]
-    scores = [1.0 if letter == " " else float(odds[frame].max()) for letter, frame in zip(text, frames, strict=True)]
+    scores = [1.0 if letter == " " else float(probs[frame].max()) for letter, frame in zip(text, frames, strict=True)]
     return Recognised(text, scores, [(frame + 0.5) / len(best) for frame in frames])
 
 
@@ -88,5 +96,5 @@ def with_full_contrast(pixels: Pixels) -> Pixels:
 
 @cache
 def _alphabet() -> list[str]:
-    """The first stands for no character."""
+    """The first entry is the CTC blank."""
     return ["", *ppocr.load(_MODEL).get_modelmeta().custom_metadata_map["character"].splitlines(), " "]

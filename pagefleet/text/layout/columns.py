@@ -3,36 +3,42 @@
 from itertools import pairwise
 from statistics import median
 
-from pagefleet.text.layout.lines import Line, group_rows, usual_height
+from pagefleet.text.layout.lines import Line, Row, flatten, group_rows, typical_height
 
-# In line heights. A table's cells are rarely this long, and a column's lines rarely shorter.
-_SHORTEST_PROSE_LINE, _LONGEST_CELL = 8, 16
-_FEWEST_PROSE_LINES = 3
-# A detector's boxes are wider than their text, and may touch across a narrow gutter.
-_BOX_MARGIN = 0.25
+# In line heights.
+_MIN_PROSE_WIDTH, _MAX_CELL_WIDTH = 8, 16  # A column's lines are rarely shorter, and a table's cells rarely longer.
+_MIN_NARROW_PROSE_WIDTH = 4  # For a line of three words or more.
+_BOX_MARGIN = 0.25  # A detector's boxes are wider than their text, and may touch across a narrow gutter.
+_SAME_BASELINE, _WIDE_GAP = 0.15, 1.5
+
+_MIN_PROSE_LINES = 3
+_MIN_PROSE_FRACTION = 0.75  # Of a column's total line width, the part that is in long lines.
+_MIN_FULL_LINE = 0.8  # As a fraction of the other column's median line width.
+_MAX_ALIGNED_NOTE_LINES = 0.7  # The fraction of a side note's lines that share a baseline with the text.
+_MIN_NOTE_PITCH, _MAX_NOTE_PITCH = 0.4, 0.95  # As fractions of the text's line pitch.
 
 
 def split_columns(lines: list[Line]) -> list[list[Line]]:
-    """Cut the page at its tallest gutter, into what is above, left, right and below, and so on within each."""
+    """A recursive XY-cut: split at the tallest gutter into what is above, left, right and below, then split those."""
     if not lines:
         return []
-    height = usual_height(lines)
+    height = typical_height(lines)
     rows = group_rows(lines)
     best: tuple[int, int, float] | None = None
     for gutter in _possible_gutters(lines, height):
         for start, end in _runs_clear_of(gutter, rows, height):
             taller = best is None or end - start > best[1] - best[0]
-            if taller and _are_apart(*_sides(rows[start:end], gutter, height)[:2], height):
+            if taller and _are_separate_columns(*_sides(rows[start:end], gutter, height)[:2], height):
                 best = start, end, gutter
     if best is None:
         return [lines]
     start, end, gutter = best
-    # A running head or a foot that happens to leave the gutter clear belongs to neither column.
+    # A header or footer that happens to leave the gutter clear belongs to neither column.
     if _stands_apart(rows[start], rows[start + 1], height) and start == 0:
         start += 1
     if _stands_apart(rows[end - 2], rows[end - 1], height) and end == len(rows):
         end -= 1
-    parts = [_flatten(rows[:start]), *_sides(rows[start:end], gutter, height), _flatten(rows[end:])]
+    parts = [flatten(rows[:start]), *_sides(rows[start:end], gutter, height), flatten(rows[end:])]
     return [column for part in parts for column in split_columns(part)]
 
 
@@ -41,19 +47,18 @@ def _possible_gutters(lines: list[Line], height: float) -> list[float]:
     return sorted({*(round(line.left) for line in long), *([max(line.right for line in long)] if long else [])})
 
 
-def _runs_clear_of(gutter: float, rows: list[list[Line]], height: float) -> list[tuple[int, int]]:
+def _runs_clear_of(gutter: float, rows: list[Row], height: float) -> list[tuple[int, int]]:
     crossing = [
         index
         for index, row in enumerate(rows)
         if any(
-            _crosses(line, gutter, height)
-            and not _is_inset(line, _flatten(rows[max(0, index - 2) : index + 3]), height)
+            _crosses(line, gutter, height) and not _is_inset(line, flatten(rows[max(0, index - 2) : index + 3]), height)
             for line in row
         )
     ]
     starts = [0, *(index + 1 for index in crossing)]
     runs = zip(starts, [*crossing, len(rows)], strict=True)
-    return [(start, end) for start, end in runs if end - start >= _FEWEST_PROSE_LINES]
+    return [(start, end) for start, end in runs if end - start >= _MIN_PROSE_LINES]
 
 
 def _crosses(line: Line, gutter: float, height: float) -> bool:
@@ -65,61 +70,64 @@ def _is_inset(line: Line, neighbours: list[Line], height: float) -> bool:
     beside = [
         other
         for other in neighbours
-        if other.width >= _SHORTEST_PROSE_LINE * height and abs(other.middle - line.middle) < height
+        if other.width >= _MIN_PROSE_WIDTH * height and abs(other.middle - line.middle) < height
     ]
     return any(other.right <= line.left for other in beside) and any(other.left >= line.right for other in beside)
 
 
-def _sides(rows: list[list[Line]], gutter: float, height: float) -> tuple[list[Line], list[Line], list[Line]]:
+def _sides(rows: list[Row], gutter: float, height: float) -> tuple[list[Line], list[Line], list[Line]]:
     """The lines left of the gutter, right of it, and inset across it."""
     sides: tuple[list[Line], list[Line], list[Line]] = [], [], []
-    for line in _flatten(rows):
+    for line in flatten(rows):
         sides[2 if _crosses(line, gutter, height) else int(line.left + line.right >= 2 * gutter)].append(line)
     return sides
 
 
-def _are_apart(left: list[Line], right: list[Line], height: float) -> bool:
-    """Two columns of prose, or prose and a side note: smaller print that keeps to rows of its own."""
-    prose = [_is_prose(side, height) for side in (left, right)]
-    text, note = (left, right) if prose[0] else (right, left)
-    if all(prose):
-        # A form's labels and values may be long too, but they stand level and do not run on.
-        is_form = len(left) == len(right) and not any(map(_runs_on, (left, right)))
-        return (
-            not is_form or min(median(line.width for line in side) for side in (left, right)) > _LONGEST_CELL * height
-        )
-    if not any(prose) or not note:
+def _are_separate_columns(left: list[Line], right: list[Line], height: float) -> bool:
+    """Whether these are two columns of prose, or prose and a side note, and so must not be read row by row."""
+    left_is_prose, right_is_prose = _is_prose(left, height), _is_prose(right, height)
+    if left_is_prose and right_is_prose:
+        # A form's labels and values may be long too, but they come in pairs and do not continue a sentence.
+        is_form = len(left) == len(right) and not (_wraps(left) or _wraps(right))
+        return not is_form or min(_median_width(left), _median_width(right)) > _MAX_CELL_WIDTH * height
+    text, note = (left, right) if left_is_prose else (right, left)
+    if not (left_is_prose or right_is_prose) or not note:
         return False
-    if prose[0] and _runs_on(left) and _runs_on(right) and right[0].width > 0.8 * median(line.width for line in left):
-        return True  # The last few lines of an article.
-    if len(note) < _FEWEST_PROSE_LINES:
-        return False
-    level = sum(any(abs(line.middle - other.middle) < 0.15 * height for other in text) for line in note)
-    pitches = [median(b.middle - a.middle for a, b in pairwise(side)) for side in (note, text)]
-    return level < 0.7 * len(note) and 0.4 * pitches[1] < pitches[0] < 0.95 * pitches[1]
+    flows_across = left_is_prose and _wraps(left) and _wraps(right)
+    if flows_across and right[0].width > _MIN_FULL_LINE * _median_width(left):
+        return True  # The right column holds the last few lines of an article.
+    return len(note) >= _MIN_PROSE_LINES and _is_side_note(note, text, height)
+
+
+def _is_side_note(note: list[Line], text: list[Line], height: float) -> bool:
+    """A side note is in smaller type, so its lines are closer together and mostly not level with the text's."""
+    aligned = sum(any(abs(line.middle - other.middle) < _SAME_BASELINE * height for other in text) for line in note)
+    note_pitch, text_pitch = (median(b.middle - a.middle for a, b in pairwise(side)) for side in (note, text))
+    is_closer_set = _MIN_NOTE_PITCH * text_pitch < note_pitch < _MAX_NOTE_PITCH * text_pitch
+    return is_closer_set and aligned < _MAX_ALIGNED_NOTE_LINES * len(note)
+
+
+def _median_width(lines: list[Line]) -> float:
+    return median(line.width for line in lines)
 
 
 def _is_prose(lines: list[Line], height: float) -> bool:
-    """Lines that run on into each other may be shorter, as in a narrow column or beside a stain."""
-    long = [line for line in lines if line.width >= _SHORTEST_PROSE_LINE * height]
-    if _runs_on(lines):
+    """Lines that wrap in mid-sentence may be shorter, as they are in a narrow column or beside a stain."""
+    long = [line for line in lines if line.width >= _MIN_PROSE_WIDTH * height]
+    if _wraps(lines):
         long = [line for line in lines if _is_long(line, height)]
-    return len(long) >= _FEWEST_PROSE_LINES and sum(line.width for line in long) > 0.75 * sum(
-        line.width for line in lines
-    )
+    mostly_long = sum(line.width for line in long) > _MIN_PROSE_FRACTION * sum(line.width for line in lines)
+    return len(long) >= _MIN_PROSE_LINES and mostly_long
 
 
 def _is_long(line: Line, height: float) -> bool:
-    return line.width >= _SHORTEST_PROSE_LINE * height or (line.width >= 4 * height and len(line.text.split()) > 2)
+    return line.width >= (_MIN_NARROW_PROSE_WIDTH if len(line.text.split()) > 2 else _MIN_PROSE_WIDTH) * height
 
 
-def _runs_on(lines: list[Line]) -> bool:
+def _wraps(lines: list[Line]) -> bool:
+    """Whether over a third of the lines begin in mid-sentence."""
     return 3 * sum(not (line.text[0].isupper() or line.text[0].isdigit()) for line in lines) > len(lines)
 
 
-def _stands_apart(upper: list[Line], lower: list[Line], height: float) -> bool:
-    return min(line.top for line in lower) - max(line.bottom for line in upper) > 1.5 * height
-
-
-def _flatten(rows: list[list[Line]]) -> list[Line]:
-    return [line for row in rows for line in row]
+def _stands_apart(upper: Row, lower: Row, height: float) -> bool:
+    return min(line.top for line in lower) - max(line.bottom for line in upper) > _WIDE_GAP * height

@@ -1,4 +1,4 @@
-"""Joining printed lines into running text. No dictionary is at hand, so the page's own spelling is the guide."""
+"""Joining printed lines into running text. There is no dictionary, so hyphens follow the page's own spelling."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ _CONJUNCTIONS = {"and", "und", "oder", "bzw", "sowie"}  # Not "or" or "e", which
 _UNSPACED_SCRIPT = re.compile(r"[\u2e80-\u9fff\uff00-\uffef]")
 
 
-class Spelling:
+class Dehyphenator:
     def __init__(self, lines: Iterable[str]) -> None:
         text = "\n".join(lines).lower()
         self._compounds = set(re.findall(r"(?<!\w)(?=(\w+-\w+))", text))
@@ -29,7 +29,7 @@ class Spelling:
         return text
 
     def _keeps_hyphen(self, start: str, rest: str) -> bool:
-        """As in 1998-2001, Saint-Denis, or a compound that the page has elsewhere."""
+        """True for 1998-2001, for Saint-Denis, and for a compound that is hyphenated elsewhere on the page."""
         if start[-1].isdigit() or rest[0].isdigit() or start.isupper() != rest.isupper():
             return True
         return (rest[0].isupper() and not rest.isupper()) or f"{start}-{rest}".lower() in self._compounds

@@ -1,16 +1,21 @@
-"""What a paragraph is, by its size, its place and its words."""
+"""Labelling a paragraph by its type size, its position and its words."""
 
 import re
 
-from pagefleet.text.layout.lines import Row, usual_height
+from pagefleet.text.layout.lines import Row, flatten, typical_height
 from pagefleet.text.layout.tables import has_cells
 
+# In line heights of the body text.
+LARGE_TYPE, _SMALL_TYPE = 1.3, 0.87
+_CENTRING_TOLERANCE, _MIN_SPACE_AFTER_HEADING = 1.5, 3
+_MAX_HEADING_ROWS, _MAX_HEADING_WORDS, _MAX_PLAIN_HEADING_WORDS = 3, 20, 8
+_MIN_HEADING_LETTERS, _MIN_PLAIN_HEADING_LETTERS = 3, 4
+_MIN_FOOTNOTE_WORDS = 4
+
 BULLET = re.compile(r"[•●○▪■◦·‣]\s*")
-LARGER, _SMALLER = 1.3, 0.87
-_MOST_HEADING_ROWS, _MOST_HEADING_WORDS, _MOST_PLAIN_HEADING_WORDS = 3, 20, 8
+FOOTNOTE_MARKER = re.compile(r"(\(?\d{1,3}\)?|[*†‡¹²³⁴⁵⁶⁷⁸⁹]+)\s?[^\W\d]")
 _SECTION_NUMBER = re.compile(r"(\d+(\.\d+)+\.?|[IVX]+\.|§ ?\d+\.?)\s+[^\W\d]")
 _CAPTION = re.compile(r"(Fig(\.|ure|ura)|Tab(\.|le|la|ella|leau|elle)|Abb(\.|ildung)) ?\d[\d.-]*[.:] ")
-NOTE_MARK = re.compile(r"(\(?\d{1,3}\)?|[*†‡¹²³⁴⁵⁶⁷⁸⁹]+)\s?[^\W\d]")
 
 
 def label_of(rows: list[Row], following: list[Row], body_height: float, column: tuple[float, float]) -> str:
@@ -20,28 +25,37 @@ def label_of(rows: list[Row], following: list[Row], body_height: float, column: 
         return "ListGroup"
     if _CAPTION.match(first.text):
         return "Caption"
-    small = all(usual_height(row) < _SMALLER * body_height for row in rows + following)
-    if small and NOTE_MARK.match(first.text) and len(first.text.split()) > 3:
+    is_small_type = all(typical_height(row) < _SMALL_TYPE * body_height for row in rows + following)
+    if is_small_type and FOOTNOTE_MARKER.match(first.text) and len(first.text.split()) >= _MIN_FOOTNOTE_WORDS:
         return "Footnote"
     return "SectionHeader" if _is_heading(rows, following, body_height, column) else "Text"
 
 
 def _is_heading(rows: list[Row], following: list[Row], body_height: float, column: tuple[float, float]) -> bool:
-    lines = [line for row in rows for line in row]
+    lines = flatten(rows)
     text = " ".join(line.text for line in lines)
     letters, words = sum(map(str.isalpha, text)), len(text.split())
-    if len(rows) > _MOST_HEADING_ROWS or words > _MOST_HEADING_WORDS or 2 * letters < len(text):
+    too_long = len(rows) > _MAX_HEADING_ROWS or words > _MAX_HEADING_WORDS
+    mostly_letters = 2 * letters >= len(text)
+    is_part_of_sentence = text[0].islower() or text[-1] in ",;"
+    is_tabular = any(has_cells(row, body_height) for row in rows)
+    if too_long or not mostly_letters or is_part_of_sentence or is_tabular:
         return False
-    if text[0].islower() or text[-1] in ",;" or any(has_cells(row, body_height) for row in rows):
-        return False
-    if letters > 2 and min(line.height for line in lines) > LARGER * body_height:
-        return True
-    if letters > 2 and text.isupper():
-        return len(rows) < _MOST_HEADING_ROWS
-    if len(rows) > 1 or (text[-1] in ".:" and words > 2):
+
+    if letters >= _MIN_HEADING_LETTERS:
+        if min(line.height for line in lines) > LARGE_TYPE * body_height:
+            return True
+        if text.isupper():
+            return len(rows) < _MAX_HEADING_ROWS
+
+    # In the body's own type, a heading is one row that is centred, or that stops well short of the right edge.
+    is_sentence = text[-1] in ".:" and words > 2
+    if len(rows) > 1 or is_sentence:
         return False
     before, after = lines[0].left - column[0], column[1] - lines[-1].right
-    centred = min(before, after) > 1.5 * body_height and abs(before - after) < 1.5 * body_height
-    # In the text's own type, a heading is a few words with no full stop, over a paragraph.
-    leads = len(following) > 1 and words <= _MOST_PLAIN_HEADING_WORDS and text[-1].isalnum() and letters > 3
-    return (centred and bool(following)) or (after > 3 * body_height and (leads or bool(_SECTION_NUMBER.match(text))))
+    is_centred = abs(before - after) < _CENTRING_TOLERANCE * body_height < min(before, after)
+    stops_short = after > _MIN_SPACE_AFTER_HEADING * body_height
+    is_phrase = words <= _MAX_PLAIN_HEADING_WORDS and letters >= _MIN_PLAIN_HEADING_LETTERS and text[-1].isalnum()
+    introduces_paragraph = is_phrase and len(following) > 1
+    is_numbered = bool(_SECTION_NUMBER.match(text))
+    return (is_centred and bool(following)) or (stops_short and (introduces_paragraph or is_numbered))

@@ -1,4 +1,4 @@
-"""A line of text and its place, with the page's skew taken out."""
+"""A line of text and its deskewed position."""
 
 import math
 import re
@@ -12,10 +12,16 @@ from pagefleet.schemas.base import Box
 Quad = Sequence[Sequence[float]]
 """Four corners, clockwise from the top left."""
 
+_MIN_VERTICAL_ASPECT = 3  # Height over width.
+_MIN_SKEW_ASPECT = 4  # Width over height. A shorter line's angle is too uncertain to measure skew by.
+_CHARACTERS_PER_VOTE = 10  # In the median of line heights.
+_MAX_LEADING, _MAX_LEADING_OF_FEW_ROWS = 2, 0.5  # In line heights.
+_FEW_ROWS = 6
+
 
 @dataclass(frozen=True)
 class Line:
-    """The four edges are on the straightened page; `bbox` is on the page as rendered."""
+    """The four edges are on the deskewed page; `bbox` is on the page as rendered."""
 
     text: str
     score: float
@@ -45,20 +51,28 @@ class Line:
 
     @property
     def vertical(self) -> bool:
-        return self.height > 3 * self.width
+        return self.height > _MIN_VERTICAL_ASPECT * self.width
+
+    def overlap(self, other: "Line") -> float:
+        """The width that the two share, which is negative if there is a gap between them."""
+        return min(self.right, other.right) - max(self.left, other.left)
 
 
 Row = list[Line]
+
+
+def flatten(rows: Sequence[Row]) -> list[Line]:
+    return [line for row in rows for line in row]
 
 
 def is_list_marker(text: str) -> bool:
     return bool(re.fullmatch(r"[•●○▪■◦·‣*–—-]|\(?(\d{1,3}(\.\d{1,2})*|[a-zA-Z]|[ivx]{1,5})(\)|\.\)?)", text))
 
 
-def straighten(
+def deskew(
     quads: Sequence[Quad], texts: Sequence[str], scores: Sequence[float], words: Sequence[Sequence[Quad]] = ()
 ) -> list[Line]:
-    long_edges = [(a, b) for a, b, c, _ in quads if math.dist(a, b) > 4 * math.dist(b, c)]
+    long_edges = [(a, b) for a, b, c, _ in quads if math.dist(a, b) > _MIN_SKEW_ASPECT * math.dist(b, c)]
     skew = median(math.atan2(b[1] - a[1], b[0] - a[0]) for a, b in long_edges) if long_edges else 0.0
     cos, sin = math.cos(skew), math.sin(skew)
     lines = []
@@ -81,25 +95,26 @@ def enclose(boxes: Sequence[Box]) -> Box:
 
 
 def mean_score(lines: Sequence[Line]) -> float:
-    """Weighted by length, so that a stray mark counts for little."""
+    """Weighted by length, so that a stray character counts for little."""
     characters = sum(len(line.text) for line in lines)
     return round(sum(line.score * len(line.text) for line in lines) / characters, 4)
 
 
-def usual_height(lines: Sequence[Line]) -> float:
-    """A long line counts for more than a cell or a label."""
-    return max(1.0, median(line.height for line in lines for _ in range(1 + len(line.text) // 10)))
+def typical_height(lines: Sequence[Line]) -> float:
+    """The median, in which a long line counts for more than a table cell or a label."""
+    return max(1.0, median(line.height for line in lines for _ in range(1 + len(line.text) // _CHARACTERS_PER_VOTE)))
 
 
-def usual_leading(rows: Sequence[Row]) -> float:
-    """The gap between the rows of a paragraph. Double spacing is one only if many rows have it."""
+def typical_leading(rows: Sequence[Row]) -> float:
+    """The gap between the rows of a paragraph. A wide gap counts as double spacing only if there are many rows."""
     gaps = sorted(lower[0].top - upper[0].bottom for upper, lower in pairwise(rows))
-    return min(gaps[len(gaps) // 3], (2 if len(gaps) > 5 else 0.5) * rows[0][0].height) if gaps else 0.0
+    limit = _MAX_LEADING if len(rows) > _FEW_ROWS else _MAX_LEADING_OF_FEW_ROWS
+    return min(gaps[len(gaps) // 3], limit * rows[0][0].height) if gaps else 0.0
 
 
-def group_rows(lines: Sequence[Line]) -> list[list[Line]]:
+def group_rows(lines: Sequence[Line]) -> list[Row]:
     """Lines that stand side by side, from the top row down and from left to right."""
-    rows: list[list[Line]] = []
+    rows: list[Row] = []
     for line in sorted(lines, key=lambda line: line.middle):
         if rows and line.middle - rows[-1][0].middle < min(line.height, rows[-1][0].height) / 2:
             rows[-1].append(line)

@@ -1,1 +1,4 @@
-"""The client that every served model shares. What differs between models is a `ModelAdapter`."""
+"""The client for models behind an OpenAI-compatible server. What differs between models is a `ModelAdapter`.
+
+A page goes through engine.py, page.py (fallback strategies), generation.py (continuations) and server.py (HTTP).
+"""

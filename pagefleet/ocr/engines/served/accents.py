@@ -1,4 +1,4 @@
-"""Accents that a server's tokenizer damaged: finding them, and mending them from token ids.
+"""Finding accented characters that a server's tokenizer has damaged, and recovering them from token ids.
 
 transformers 5.18 and later build a byte-level tokenizer over surya's per-character vocabulary. It decodes
 each character from U+00A1 to U+0143 as one raw byte, which gives U+FFFD or a control character.
@@ -37,8 +37,8 @@ class Vocabulary:
             raise UsageError("invalid_config", f"{path} is not a readable tokenizer file: {error}") from None
         return cls(tokens)
 
-    def mend(self, served: str, token_ids: Sequence[int]) -> list[str] | None:
-        """The true text of each token, if that differs from `served` by damage and by nothing else."""
+    def repair(self, served: str, token_ids: Sequence[int]) -> list[str] | None:
+        """The true text of each token, if `served` differs from it only by damage. Otherwise None."""
         if any(number not in self._tokens for number in token_ids):
             return None
         pieces = [self._tokens[number] for number in token_ids]
@@ -48,7 +48,7 @@ class Vocabulary:
         same_but_for_damage = len(true) == len(served) and all(
             ours == theirs or DAMAGE.match(theirs) for ours, theirs in zip(true, served, strict=True)
         )
-        # Two damaged neighbours can also merge into one mark, or into a wrong but valid character.
+        # Two damaged neighbours can also merge into one U+FFFD, or into a wrong but valid character.
         return pieces if same_but_for_damage or _undamaged(as_misdecoded(true)) == _undamaged(served) else None
 
 

@@ -1,4 +1,4 @@
-"""What one served model brings to the shared client: its prompts, its image size and its reply format."""
+"""A model adapter tells the shared client about one model: its prompts, its image size and its reply format."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from pagefleet.schemas.base import Box
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Block
 
-USUALLY_RETRIED = ("loop", "empty_reply", "no_markup")
+RETRIED_FAULTS = ("loop", "empty_reply", "no_markup")
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class ParsedPage:
     """Some of the reply was not in the model's format. Its text is kept, with no box."""
     recognised: bool = False
     """The reply, or at least one block of it, was in the model's format."""
-    doubts: list[Reason] = field(default_factory=list)
+    warnings: list[Reason] = field(default_factory=list)
     """Warnings that only this model's format can give."""
-    turn: int | None = None
-    """The model says that the page is not upright, and asks for it turned this many degrees clockwise."""
+    rotation: int | None = None
+    """Set if the model says that the page is not upright: the degrees clockwise by which to rotate it."""
     diagnostics: dict[str, Any] = field(default_factory=dict)
 
 
@@ -57,7 +57,7 @@ class Region:
 
 @dataclass(frozen=True)
 class BlockMode:
-    """Reading a page as a layout and then one request a region."""
+    """A fallback that asks for the page's layout, then makes one request for each region."""
 
     layout_prompt: Prompt
     layout_scale: float
@@ -70,15 +70,15 @@ class BlockMode:
 class ModelAdapter:
     dpi: int
     fit: Callable[[Image.Image], Image.Image]
-    """Runs in a pool process, so it must be a module-level function that is cheap to import."""
+    """Resizes an image for the model. It runs in a pool process, so it must be module-level and cheap to import."""
     image_tokens: Callable[[int, int], int]
     """An upper estimate of a prompt's tokens from its image's size, used until the server gives its count."""
     page_prompt: Prompt
     parse_page: Callable[[str, int, int], ParsedPage]
     samplings: Sequence[Sampling]
-    """The first is the usual one; the others are for retries."""
-    retried: Sequence[str] = USUALLY_RETRIED
-    """The faults that bring the next sampling. A server's error is otherwise tried again with the same one."""
+    """The first is for the first attempt, and the others are for retries."""
+    retried_faults: Sequence[str] = RETRIED_FAULTS
+    """The faults that are retried with the next sampling. Otherwise a server error is retried with the same one."""
     block_mode: BlockMode | None = None
     smaller_image_saves_tokens: bool = True
     find_vocabulary: Callable[[ModelConfig], Path | None] | None = None
@@ -86,5 +86,5 @@ class ModelAdapter:
 
 
 def patch_tokens(patch_side: int, prompt_tokens: int) -> Callable[[int, int], int]:
-    """`image_tokens` for a model that takes a token for each square of so many pixels."""
+    """`image_tokens` for a model that uses one token for each square patch of `patch_side` pixels."""
     return lambda width, height: math.ceil(width / patch_side) * math.ceil(height / patch_side) + prompt_tokens

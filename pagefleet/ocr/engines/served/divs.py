@@ -11,7 +11,7 @@ from pagefleet.text.markup import html_to_text, top_level_divs, without_unfinish
 
 
 def parse_divs(reply: str, parse_one: Callable[[str], Block | None]) -> ParsedPage:
-    """One div at a time, so that text which a maker's parser would drop is seen and kept."""
+    """Parse one div at a time, so that text which the model's own parser would drop is noticed and kept."""
     page = ParsedPage()
     reply = without_unfinished_tag(reply)
     for span, closed in top_level_divs(reply):

@@ -1,7 +1,7 @@
-"""DocTags, granite's reply format, cut into single elements.
+"""Splitting DocTags, granite's reply format, into single elements.
 
-Its maker's parser empties an element that is not closed, skips what it does not know, and takes the print's own
-"<" for a tag. So it is given one whole element at a time, with the print escaped, and nothing is dropped unseen.
+docling-core's parser empties an unclosed element, skips what it does not know, and takes a printed "<" for a tag.
+So it is given one complete element at a time, with the text escaped, and nothing is dropped unnoticed.
 """
 
 import re
@@ -22,7 +22,7 @@ _NAMES = {*_TEXTS, *_WITH_NOTES, *_GROUPS, "key_value_region"}
 _ELEMENT_TAG = re.compile(rf"<(/?)({'|'.join(sorted(_NAMES))})>")
 _BOX = re.compile(r"\s*" + r"<loc_(\d{1,4})>" * 4)
 _CELLS = "[felux]cel|ched|rhed|srow"
-CELL_TAG = re.compile(f"<(?:{_CELLS})>")
+_CELL_TAG = re.compile(f"<(?:{_CELLS})>")
 # Inside an element: a box's edge, a table's cell, a form's field, a molecule, or a listing's language.
 INNER_TAG = re.compile(rf"(<(?:/?(?:loc|key|value|link)_\d+|{_CELLS}|nl|page_break|/?smiles|_[\w#+-]+_)>)")
 _END_TOKEN = "<|end_of_text|>"  # llama-server writes it out.
@@ -35,19 +35,19 @@ class Element:
     start: int
     end: int
     content: str = ""
-    """Its own, without that of the elements inside it."""
+    """Without the content of the elements inside it."""
     closed: bool = False
     parent: "Element | None" = None
 
     @property
     def thousandths(self) -> list[float]:
-        """Its bounding box, if it has one. DocTags count to 500."""
+        """Its bounding box, if it has one. DocTags coordinates run from 0 to 500."""
         box = _BOX.match(self.content)
         return [2 * int(edge) for edge in box.groups()] if box else []
 
     @property
     def escaped(self) -> str:
-        """Its content, with the print escaped as HTML and the tags left as they are."""
+        """Its content, with the text escaped as HTML and the tags left as they are."""
         parts = INNER_TAG.split(self.content)
         return "".join(part if number % 2 else escape(part, quote=False) for number, part in enumerate(parts))
 
@@ -55,8 +55,26 @@ class Element:
         return self.name in _GROUPS or (self.name in _WITH_NOTES and name in _NOTES)
 
 
+def is_rectangular(table: Element) -> bool:
+    """Whether all rows have the same number of cells, and each part of a merged cell has a cell to extend."""
+    rows = [cells for row in table.content.split("<nl>") if (cells := _CELL_TAG.findall(row))]
+    if len(set(map(len, rows))) > 1:
+        return False
+    for top, row in enumerate(rows):
+        for left, cell in enumerate(row):
+            before, above = row[left - 1] if left else None, rows[top - 1][left] if top else None
+            fits = {
+                "<lcel>": before not in (None, "<ucel>", "<xcel>"),
+                "<ucel>": above not in (None, "<lcel>", "<xcel>"),
+                "<xcel>": before in ("<ucel>", "<xcel>") and above in ("<lcel>", "<xcel>"),
+            }
+            if not fits.get(cell, True):
+                return False
+    return True
+
+
 def split_elements(reply: str) -> tuple[list[Element], bool]:
-    """The elements in the reply's order, without the groups around them, and whether every tag had its partner."""
+    """The elements in the reply's order, without the groups around them, and whether the tags were balanced."""
     reply = re.sub(r"<(/?[a-z_0-9]*)\Z", "", reply.rstrip().removesuffix(_END_TOKEN))  # It may be cut inside a tag.
     elements: list[Element] = []
     still_open: list[Element] = []

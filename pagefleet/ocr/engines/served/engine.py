@@ -1,4 +1,4 @@
-"""The engine of a served model: a page goes to its server, and comes back as a reading."""
+"""The engine for a served model: it sends a page to the model server and turns the best outcome into a reading."""
 
 import asyncio
 import logging
@@ -17,8 +17,8 @@ from pagefleet.ocr.engines.served import reasons
 from pagefleet.ocr.engines.served.accents import DAMAGE, PROBE_TEXT, Vocabulary, damage_trace
 from pagefleet.ocr.engines.served.adapter import ModelAdapter
 from pagefleet.ocr.engines.served.generation import Generator
+from pagefleet.ocr.engines.served.images import EncodedImage, PageRenderer
 from pagefleet.ocr.engines.served.page import Outcome, PageRun
-from pagefleet.ocr.engines.served.pictures import Drawer, Picture
 from pagefleet.ocr.engines.served.server import ModelServer
 from pagefleet.ocr.engines.served.trace import Budget, Trace
 from pagefleet.ocr.pool import ProcessPool, page_timeout
@@ -33,9 +33,9 @@ class ServedEngine:
     adapter: ModelAdapter
     server: ModelServer
     pool: ProcessPool
-    configured_window: int
+    configured_context_length: int
     page_seconds: float
-    places: asyncio.Semaphore
+    slots: asyncio.Semaphore
     vocabulary: Vocabulary | None
     configured_revision: str | None = None
     damages_prompts: bool = False
@@ -43,40 +43,41 @@ class ServedEngine:
     @property
     def identity(self) -> dict[str, object]:
         names = dict.fromkeys(filter(None, (self.configured_revision, self.server.model, self.server.weights)))
-        return {"model_revision": ", ".join(names), "served_ctx": self.server.window}
+        return {"model_revision": ", ".join(names), "served_ctx": self.server.context_length}
 
     async def read(self, page_file: bytes, settings: Settings) -> Reading:
         assert settings.max_tokens is not None
         assert settings.max_continuations is not None
-        served = self.server.window or self.configured_window
-        window = min(settings.context_tokens or served, served)
-        trace = Trace(Budget(settings.max_tokens, settings.max_continuations, window, served))
-        drawer = Drawer(self.pool, page_file, self.adapter, self.page_seconds)
-        async with self.places:
-            sheet, picture = await drawer.page()
-            if picture is None:
-                return Reading(sheet, diagnostics={**trace.diagnostics(), "truncated": False})
-            generator = Generator(self.server, trace, self.vocabulary, "error" not in self.adapter.retried)
-            run = PageRun(self.adapter, generator, sheet, drawer)
-            interruption = await self._run(run, picture, trace)
-        reading = Reading(run.best.sheet or sheet, run.best.blocks, list(run.best.doubts), evidence=trace.evidence)
-        _account_for(run.best, interruption.reason if interruption else None, trace, reading)
-        if run.best.fault not in (None, "error") and run.outcomes and run.outcomes[-1].fault == "error":
-            reading.doubts.append(reasons.server_failed(run.outcomes[-1].error))
+        served = self.server.context_length or self.configured_context_length
+        context_length = min(settings.context_tokens or served, served)
+        trace = Trace(Budget(settings.max_tokens, settings.max_continuations, context_length, served))
+        renderer = PageRenderer(self.pool, page_file, self.adapter, self.page_seconds)
+        async with self.slots:
+            rendered, image = await renderer.page()
+            if image is None:
+                return Reading(rendered, diagnostics={**trace.diagnostics(), "truncated": False})
+            generator = Generator(self.server, trace, self.vocabulary, "error" not in self.adapter.retried_faults)
+            run = PageRun(self.adapter, generator, rendered, renderer)
+            interruption = await self._run(run, image, trace)
+        best = run.best
+        reading = Reading(best.rendered or rendered, best.blocks, list(best.warnings), evidence=trace.evidence)
+        _add_reasons(best, interruption.reason if interruption else None, trace, reading)
+        if best.fault not in (None, "error") and run.outcomes and run.outcomes[-1].fault == "error":
+            reading.warnings.append(reasons.server_failed(run.outcomes[-1].error))
         if self.damages_prompts:
-            reading.doubts.append(reasons.damaged_prompt())
+            reading.warnings.append(reasons.damaged_prompt())
         if isinstance(interruption, ServerError):
             reading.outage = interruption
         return reading
 
-    async def _run(self, run: PageRun, picture: Picture, trace: Trace) -> PagefleetError | None:
-        """Returns what interrupted it."""
+    async def _run(self, run: PageRun, image: EncodedImage, trace: Trace) -> PagefleetError | None:
+        """Returns the error that interrupted the run, if any."""
         try:
             async with asyncio.timeout(self.page_seconds):
-                await run.read(picture)
+                await run.read(image)
         except TimeoutError:
             if "unavailable" in [attempt.reply.finish_reason for attempt in trace.attempts[-1:]]:
-                message = f"{self.server.address} had no room for this page within page_seconds. Read it again later."
+                message = f"{self.server.address} was unavailable or full until page_seconds ran out. Try again later."
                 return ServerError("server_unavailable", message)
             return page_timeout(self.page_seconds)
         except (PageError, ServerError) as error:
@@ -84,27 +85,27 @@ class ServedEngine:
         return None
 
 
-def _account_for(outcome: Outcome, interruption: Reason | None, trace: Trace, reading: Reading) -> None:
+def _add_reasons(outcome: Outcome, interruption: Reason | None, trace: Trace, reading: Reading) -> None:
     reading.diagnostics = outcome.diagnostics | trace.diagnostics()
     if outcome.cut:
         assert outcome.fault
-        reading.cut_off = reasons.cut_off(outcome.fault, trace.budget, outcome.places)
+        reading.cut_off = reasons.cut_off(outcome.fault, trace.budget, outcome.faulty_boxes)
         reading.diagnostics["limited_by"] = "window" if outcome.fault == "window" else "cap"
-        reading.doubts += [interruption] if interruption else []
+        reading.warnings += [interruption] if interruption else []
     elif outcome.fault and interruption:
         reading.failure = interruption
     elif outcome.fault == "error":
-        reading.failure = reasons.server_failed(outcome.error, outcome.places)
+        reading.failure = reasons.server_failed(outcome.error, outcome.faulty_boxes)
     elif outcome.fault:
-        looped = outcome.fault == "loop"
-        reason = reasons.looped(outcome.places) if looped else reasons.unusable(outcome.fault, outcome.places)
+        boxes = outcome.faulty_boxes
+        reason = reasons.looped(boxes) if outcome.fault == "loop" else reasons.unusable(outcome.fault, boxes)
         if any(block.text for block in outcome.blocks):
-            reading.doubts.append(reason)
+            reading.warnings.append(reason)
         else:
             reading.failure = reason
     reading.diagnostics["truncated"] = outcome.cut
     if damaged := len(DAMAGE.findall(outcome.reply)):
-        reading.doubts.append(reasons.damaged_characters(damaged))
+        reading.warnings.append(reasons.damaged_characters(damaged))
         reading.diagnostics["unreadable_trace"] = damage_trace(outcome.reply)
 
 
@@ -121,23 +122,23 @@ async def open_served(
     served = ENGINES[model.engine].served
     assert served
     assert model.ctx
-    # No limit on reads: a busy server may be silent for long, and the page's deadline covers that.
+    # There is no read timeout: a busy server may be silent for a long time, and the page's deadline covers that.
     async with async_client(model.server, httpx.Timeout(None, connect=10)) as http:
         server = ModelServer(model.server, http, timeouts)
         await server.attach([name for name in (model.weights, served.weights, model.engine) if name])
-        if server.window and server.window != model.ctx:
-            logger.warning("The server's window is %d tokens, not the configured %d", server.window, model.ctx)
+        if server.context_length and server.context_length != model.ctx:
+            logger.warning("The server's context length is %d, not the configured %d", server.context_length, model.ctx)
         path = adapter.find_vocabulary(model) if adapter.find_vocabulary else None
         vocabulary = Vocabulary.from_file(path) if path else None
         damages = adapter.find_vocabulary is not None and await _has_wrong_tokenizer(server, vocabulary)
-        places = asyncio.Semaphore(server.slots + 1 if server.slots else model.fleet.pages_held)
+        slots = asyncio.Semaphore(server.slots + 1 if server.slots else model.fleet.pages_held)
         yield ServedEngine(
-            adapter, server, pool, model.ctx, model.page_seconds, places, vocabulary, model.pinned_weights, damages
+            adapter, server, pool, model.ctx, model.page_seconds, slots, vocabulary, model.pinned_weights, damages
         )
 
 
 async def _has_wrong_tokenizer(server: ModelServer, vocabulary: Vocabulary | None) -> bool:
-    # A round trip through the wrong tokenizer looks fine; only the count gives it away.
+    # A round trip through the wrong tokenizer looks fine, so only the token count reveals it.
     if (count := await server.count_tokens(PROBE_TEXT)) in (None, len(PROBE_TEXT)):
         return False
     logger.warning(

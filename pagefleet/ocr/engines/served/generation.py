@@ -1,4 +1,4 @@
-"""One answer from the model within a page's budgets: the request, its retries and its continuations."""
+"""Getting one completion within a page's token budgets: the request, its retries and its continuations."""
 
 import asyncio
 import math
@@ -10,39 +10,41 @@ from typing import Any, Literal
 from pagefleet.ocr.engines.served import loops
 from pagefleet.ocr.engines.served.accents import Vocabulary
 from pagefleet.ocr.engines.served.adapter import Prompt, Sampling
-from pagefleet.ocr.engines.served.pictures import Picture
+from pagefleet.ocr.engines.served.images import EncodedImage
 from pagefleet.ocr.engines.served.server import ModelServer
 from pagefleet.ocr.engines.served.stream import Reply, Token
 from pagefleet.ocr.engines.served.trace import Attempt, Trace
 
-Ending = Literal["whole", "cap", "window", "restarted", "loop", "error", "deadline"]
+StopReason = Literal["complete", "cap", "window", "restarted", "loop", "error", "deadline"]
+"""`cap` is the max_tokens limit and `window` the context length. Stored diagnostics use these words."""
 
 _PAUSES_AFTER_ERRORS = (0.5, 2.0)
 # A continuation's prompt may count a few tokens more than the last request's prompt and reply did.
-_SEAM_TOKENS = 8
+_CONTINUATION_OVERHEAD = 8
+# In characters.
 _FIRST_LOOP_CHECK = 600
-_RESTART_EVIDENCE = (12, 60)
+_MIN_RESTART_MATCH, _MAX_RESTART_MATCH = 12, 60
 
 
 @dataclass(frozen=True)
-class Question:
+class Request:
     kind: str
-    picture: Picture
+    image: EncodedImage
     prompt: Prompt
     sampling: Sampling
     estimated_tokens: int
     block: int | None = None
-    honest_characters: int = 0
-    """A reply up to this long is what the page is known to hold, however it repeats."""
+    expected_characters: int = 0
+    """The page is known to hold this much text, so a reply up to this long is not a loop however it repeats."""
     find_loop: Callable[..., int | None] = loops.find_loop
 
 
 @dataclass
-class Answer:
-    """Filled as it grows, so that it keeps its text when the page's deadline interrupts it."""
+class Completion:
+    """Updated in place, so that it keeps its text when the page's deadline interrupts it."""
 
     tokens: list[Token] = field(default_factory=list)
-    ending: Ending = "deadline"
+    stop_reason: StopReason = "deadline"
     error: str | None = None
     last_attempt: Attempt | None = None
 
@@ -61,7 +63,7 @@ class Answer:
             position += len(token.text)
         return round(sum(probabilities) / len(probabilities), 4) if probabilities else None
 
-    def cut_back_to(self, characters: int) -> None:
+    def truncate(self, characters: int) -> None:
         length = len(self.text)
         while length > characters:
             length -= len(self.tokens.pop().text)
@@ -76,72 +78,70 @@ class Generator:
     vocabulary: Vocabulary | None
     retries_errors: bool = True
 
-    async def answer(self, question: Question, answer: Answer) -> None:
+    async def complete(self, request: Request, completion: Completion) -> None:
         budget = self.trace.budget
-        used = question.estimated_tokens
-        for turn in range(budget.continuations + 1):
-            room = budget.window - used
+        used = request.estimated_tokens
+        for continuation in range(budget.continuations + 1):
+            room = budget.context_length - used
             if room < 1:
-                answer.ending = "window"
+                completion.stop_reason = "window"
                 return
-            reply = await self._extend(question, answer, min(budget.cap, room), continuing=turn > 0)
-            if (
-                reply.finish_reason == "rejected"
-                and (served := self.server.window or 0)
-                and served < budget.served_window
-            ):
-                # The server named no window until it refused this request.
-                self.trace.budget = replace(budget, window=min(budget.window, served), served_window=served)
-                if not turn:
-                    await self.answer(question, answer)
+            reply = await self._extend(request, completion, min(budget.max_tokens, room), continuing=continuation > 0)
+            served = self.server.context_length or 0
+            if reply.finish_reason == "rejected" and 0 < served < budget.server_context_length:
+                # The server did not report its context length until it rejected this request.
+                self.trace.budget = replace(
+                    budget, context_length=min(budget.context_length, served), server_context_length=served
+                )
+                if not continuation:
+                    await self.complete(request, completion)
                 return
-            if answer.ending not in ("cap", "window") or reply.finish_reason == "rejected":
+            if completion.stop_reason not in ("cap", "window") or reply.finish_reason == "rejected":
                 return
-            used = (reply.prompt_tokens or used) + reply.token_count + _SEAM_TOKENS
-        if used >= budget.window:
-            answer.ending = "window"
+            used = (reply.prompt_tokens or used) + reply.token_count + _CONTINUATION_OVERHEAD
+        if used >= budget.context_length:
+            completion.stop_reason = "window"
 
-    async def _extend(self, question: Question, answer: Answer, max_tokens: int, *, continuing: bool) -> Reply:
-        """Add one reply to the answer, and set how the answer ends if nothing more is added."""
+    async def _extend(self, request: Request, completion: Completion, max_tokens: int, *, continuing: bool) -> Reply:
+        """Append one reply to the completion, and set the stop reason that applies if nothing more is added."""
         # A chat template may trim the prefix, so send it trimmed and let the model write the space again.
-        prefix = list(answer.tokens)
+        prefix = list(completion.tokens)
         while prefix and (not prefix[-1].text or prefix[-1].text[-1].isspace()):
             prefix.pop()
         prefix_text = "".join(token.text for token in prefix)
-        answer.ending = "deadline"
+        completion.stop_reason = "deadline"
         attempts: list[Attempt] = []
         try:
-            await self._request_with_retries(question, prefix_text, max_tokens, attempts, continuing=continuing)
+            await self._request_with_retries(request, prefix_text, max_tokens, attempts, continuing=continuing)
         finally:
-            restarted = self._join(answer, prefix, prefix_text, attempts)
-        attempt = answer.last_attempt = attempts[-1]
-        answer.error = attempt.reply.error
-        answer.ending = self._ending(attempt)
-        if answer.ending != "error":
-            self._check_for_loop(question, answer, attempt)
-        if restarted and answer.ending in ("cap", "window"):
-            answer.ending, attempt.fault = "restarted", "restarted"
+            restarted = self._join(completion, prefix, prefix_text, attempts)
+        attempt = completion.last_attempt = attempts[-1]
+        completion.error = attempt.reply.error
+        completion.stop_reason = self._stop_reason(attempt)
+        if completion.stop_reason != "error":
+            self._check_for_loop(request, completion, attempt)
+        if restarted and completion.stop_reason in ("cap", "window"):
+            completion.stop_reason, attempt.fault = "restarted", "restarted"
         return attempt.reply
 
-    def _join(self, answer: Answer, prefix: list[Token], prefix_text: str, attempts: list[Attempt]) -> bool:
-        """Returns whether the model began again, as it does when a server ignores the continuation flags."""
+    def _join(self, completion: Completion, prefix: list[Token], prefix_text: str, attempts: list[Attempt]) -> bool:
+        """Returns whether the model started over, as it does when a server ignores the continuation flags."""
         last = attempts[-1].reply
         unfinished = last.finish_reason in ("error", "unavailable", "deadline", "abort")
         reply = max((attempt.reply for attempt in attempts), key=lambda r: r.characters) if unfinished else last
-        tokens = self._mended(reply)
-        least, most = _RESTART_EVIDENCE
-        opening = "".join(token.text for token in tokens[:most]).lstrip()[:most]
+        tokens = self._repaired_tokens(reply)
+        opening = "".join(token.text for token in tokens[:_MAX_RESTART_MATCH]).lstrip()[:_MAX_RESTART_MATCH]
         shared = min(len(opening), len(prefix_text.lstrip()))
-        if shared >= least and prefix_text.lstrip().startswith(opening[:shared]):
+        if shared >= _MIN_RESTART_MATCH and prefix_text.lstrip().startswith(opening[:shared]):
             if last.finish_reason == "stop" or reply.characters > len(prefix_text):
-                answer.tokens = tokens
+                completion.tokens = tokens
             return True
         if tokens:
-            answer.tokens = prefix + tokens
+            completion.tokens = prefix + tokens
         return False
 
-    def _mended(self, reply: Reply) -> list[Token]:
-        pieces = self.vocabulary.mend(reply.text, reply.token_ids) if self.vocabulary and reply.token_ids else None
+    def _repaired_tokens(self, reply: Reply) -> list[Token]:
+        pieces = self.vocabulary.repair(reply.text, reply.token_ids) if self.vocabulary and reply.token_ids else None
         if pieces is None:
             return list(reply.tokens)
         served = set(reply.text)
@@ -150,86 +150,87 @@ class Generator:
             return list(map(Token, pieces, reply.logprobs))
         return [Token(piece, None) for piece in pieces]
 
-    def _ending(self, attempt: Attempt) -> Ending:
+    def _stop_reason(self, attempt: Attempt) -> StopReason:
         match attempt.reply.finish_reason:
             case "stop":
-                return "whole"
+                return "complete"
             case "length":
-                at_cap = attempt.max_tokens == self.trace.budget.cap
+                at_max_tokens = attempt.max_tokens == self.trace.budget.max_tokens
                 counted = attempt.reply.completion_tokens
-                return "cap" if at_cap and (counted is None or counted >= attempt.max_tokens) else "window"
+                return "cap" if at_max_tokens and (counted is None or counted >= attempt.max_tokens) else "window"
             case "window" | "rejected":
                 return "window"
             case "loop" | "repetition":
                 return "loop"
         return "error"
 
-    def _check_for_loop(self, question: Question, answer: Answer, attempt: Attempt) -> None:
-        text = answer.text
-        if len(text) > question.honest_characters:
-            onset = question.find_loop(text, cut=answer.ending != "whole")
+    def _check_for_loop(self, request: Request, completion: Completion, attempt: Attempt) -> None:
+        text = completion.text
+        if len(text) > request.expected_characters:
+            onset = request.find_loop(text, cut=completion.stop_reason != "complete")
             if onset is not None:
-                answer.ending = "loop"
-                answer.cut_back_to(onset)
-        if answer.ending == "loop":
+                completion.stop_reason = "loop"
+                completion.truncate(onset)
+        if completion.stop_reason == "loop":
             attempt.fault = "loop"
 
     async def _request_with_retries(
-        self, question: Question, prefix: str, max_tokens: int, attempts: list[Attempt], *, continuing: bool
+        self, request: Request, prefix: str, max_tokens: int, attempts: list[Attempt], *, continuing: bool
     ) -> None:
         pauses = iter(_PAUSES_AFTER_ERRORS if self.retries_errors or continuing else ())
         while True:
-            kind = "continuation" if continuing else question.kind
-            attempt = Attempt(kind, max_tokens, question.sampling, question.block)
+            kind = "continuation" if continuing else request.kind
+            attempt = Attempt(kind, max_tokens, request.sampling, request.block)
             attempts.append(attempt)
             self.trace.attempts.append(attempt)
-            await self._request(question, prefix, attempt)
+            await self._request(request, prefix, attempt)
             if attempt.reply.finish_reason == "unavailable":
-                await self.server.wait_for_return(attempt.reply.error)
-            elif self._ending(attempt) == "error" and (pause := next(pauses, None)) is not None:
+                await self.server.wait_out_outage(attempt.reply.error)
+            elif self._stop_reason(attempt) == "error" and (pause := next(pauses, None)) is not None:
                 await asyncio.sleep(pause)
             else:
                 return
 
-    async def _request(self, question: Question, prefix: str, attempt: Attempt) -> None:
+    async def _request(self, request: Request, prefix: str, attempt: Attempt) -> None:
         reply, budget = attempt.reply, self.trace.budget
-        next_check = max(_FIRST_LOOP_CHECK, question.honest_characters)
+        next_check = max(_FIRST_LOOP_CHECK, request.expected_characters)
 
         def should_stop() -> str | None:
             nonlocal next_check
-            # The server holds only its own window, and our estimate of the prompt may have been low.
-            if budget.window < budget.served_window and (reply.prompt_tokens or 0) + reply.token_count > budget.window:
+            # The server enforces only its own context length, and our estimate of the prompt may have been low.
+            used = (reply.prompt_tokens or 0) + reply.token_count
+            if budget.context_length < budget.server_context_length and used > budget.context_length:
                 return "window"
             length = len(prefix) + reply.characters
             if length < next_check:
                 return None
             next_check = length + max(200, length // 16)
-            return None if question.find_loop(prefix + reply.text) is None else "loop"
+            return None if request.find_loop(prefix + reply.text) is None else "loop"
 
         try:
-            await self.server.generate(_request_body(question, prefix, attempt.max_tokens), reply, should_stop)
+            await self.server.generate(_request_body(request, prefix, attempt.max_tokens), reply, should_stop)
         finally:
             reply.finish_reason = reply.finish_reason or "deadline"
             attempt.seconds = time.monotonic() - attempt.started
 
 
-def _request_body(question: Question, prefix: str, max_tokens: int) -> dict[str, Any]:
+def _request_body(request: Request, prefix: str, max_tokens: int) -> dict[str, Any]:
     content = [
-        {"type": "image_url", "image_url": {"url": question.picture.url}},
-        {"type": "text", "text": question.prompt.text},
+        {"type": "image_url", "image_url": {"url": request.image.url}},
+        {"type": "text", "text": request.prompt.text},
     ]
     body: dict[str, Any] = {
-        "messages": [{"role": "user", "content": content[::-1] if question.prompt.before_image else content}],
+        "messages": [{"role": "user", "content": content[::-1] if request.prompt.before_image else content}],
         "max_tokens": max_tokens,
-        "temperature": question.sampling.temperature,
-        **({} if question.sampling.top_p is None else {"top_p": question.sampling.top_p}),
+        "temperature": request.sampling.temperature,
+        **({} if request.sampling.top_p is None else {"top_p": request.sampling.top_p}),
         "return_token_ids": True,
-        **({"skip_special_tokens": False} if question.prompt.keeps_special_tokens else {}),
+        **({"skip_special_tokens": False} if request.prompt.keeps_special_tokens else {}),
     }
     if prefix:
         body["messages"].append({"role": "assistant", "content": prefix})
         body |= {"continue_final_message": True, "add_generation_prompt": False}
-    elif question.prompt.schema:  # In a continuation, a schema would force the JSON to begin again.
-        schema = {"name": "structured_output", "schema": question.prompt.schema, "strict": True}
+    elif request.prompt.schema:  # In a continuation, a schema would force the JSON to begin again.
+        schema = {"name": "structured_output", "schema": request.prompt.schema, "strict": True}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     return body

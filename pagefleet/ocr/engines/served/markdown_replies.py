@@ -1,4 +1,4 @@
-"""A reply in Markdown, with tables in HTML and formulas in LaTeX, becomes blocks."""
+"""Parsing a reply in Markdown, with tables in HTML and formulas in LaTeX, into blocks."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,8 +15,8 @@ from pagefleet.text.markup import ends_inside_a_table, html_to_text, without_unf
 _FORMULA = re.compile(r"\\\((.+?)\\\)|\\\[(.+?)\\\]|\$\$(.+?)\$\$", re.DOTALL)
 _DISPLAYED = re.compile(r"^(\\\[.+?\\\]|\$\$.+?\$\$)", re.DOTALL | re.MULTILINE)
 _KNOWN_TAGS = "table|thead|tbody|tfoot|caption|tr|td|th|br|b|i|u|em|strong|sub|sup|p|ul|ol|li"
-_NO_TAG = re.compile(rf"<(?!/?({_KNOWN_TAGS})(\s+[\w-]+=[^<>]*)?\s*/?>)", re.IGNORECASE)
-_HAS_WORDS_OF_ITS_OWN = re.compile(rf"</?({_KNOWN_TAGS})\b|!\[|^(```|~~~)", re.IGNORECASE)
+_LITERAL_LESS_THAN = re.compile(rf"<(?!/?({_KNOWN_TAGS})(\s+[\w-]+=[^<>]*)?\s*/?>)", re.IGNORECASE)
+_MARKUP_WITH_LETTERS = re.compile(rf"</?({_KNOWN_TAGS})\b|!\[|^(```|~~~)", re.IGNORECASE)
 _LABELS = {
     "heading_open": "SectionHeader",
     "bullet_list_open": "ListGroup",
@@ -37,15 +37,18 @@ def markdown_blocks(reply: str, start: int) -> Iterator[tuple[Block, slice]]:
     for first, end in pairwise([*tops, len(tokens)]):
         top, bottom = tokens[first].map or (0, 0)
         block, source = _block(tokens[first:end]), reply[line_starts[top] : line_starts[bottom]].strip()
-        if not (_HAS_WORDS_OF_ITS_OWN.search(source) or _spelling(block.text) == _spelling(unescape(source))):
+        if not (
+            _MARKUP_WITH_LETTERS.search(source)
+            or _letters_and_numbers(block.text) == _letters_and_numbers(unescape(source))
+        ):
             html = "<p>" + escape(source, quote=False).replace("\n", "<br>") + "</p>"
             block = Block(label="Text", bbox=None, text=html_to_text(html), html=html)
         if block.text or block.label == "Picture":
             yield block, slice(line_starts[top], line_starts[bottom])
 
 
-def _spelling(text: str) -> tuple[list[str], list[str]]:
-    """Print can look like Markdown, as "1998." and "2*3*4" do. A block stays as written if this changes."""
+def _letters_and_numbers(text: str) -> tuple[list[str], list[str]]:
+    """Print can look like Markdown, as "1998." and "2*3*4" do. If parsing changes these, a block is kept verbatim."""
     return re.findall(r"[^\W_]", text), re.findall(r"\d+", text)
 
 
@@ -63,7 +66,7 @@ def _block(tokens: Sequence[Token]) -> Block:
         if token.type == "image":
             token.type, token.content = "text", ""
         elif token.type in ("html_block", "html_inline"):
-            token.content = _FORMULA.sub(_as_maths, _NO_TAG.sub("&lt;", token.content))
+            token.content = _FORMULA.sub(_as_maths, _LITERAL_LESS_THAN.sub("&lt;", token.content))
     html = _PARSER.renderer.render(tokens, _PARSER.options, {}).replace("\u2060", "").strip()
     text, label = html_to_text(html), _LABELS.get(tokens[0].type, "Text")
     if descriptions and not text:
@@ -75,9 +78,9 @@ def _block(tokens: Sequence[Token]) -> Block:
     return Block(label=label, bbox=None, text=text, html=html, description=" ".join(descriptions) or None)
 
 
-def _as_maths(formula: re.Match[str], *, as_it_is: bool = True) -> str:
+def _as_maths(formula: re.Match[str], *, verbatim: bool = True) -> str:
     source = (formula[1] or formula[2] or formula[3]).strip()
-    source = source if as_it_is else escape(source, quote=False)
+    source = source if verbatim else escape(source, quote=False)
     return f"<math>{source}</math>" if formula[1] else f'<math display="block">{source}</math>'
 
 
@@ -86,7 +89,7 @@ def _formula_rule(state: StateInline, silent: bool) -> bool:
     if not (formula := _FORMULA.match(state.src, state.pos, state.posMax)):
         return False
     if not silent:
-        state.push("formula", "", 0).content = _as_maths(formula, as_it_is=False)
+        state.push("formula", "", 0).content = _as_maths(formula, verbatim=False)
     state.pos = formula.end()
     return True
 

@@ -1,4 +1,9 @@
-"""Reading one page with a served model: whole, then warmer, then by blocks, then smaller."""
+"""The strategies for reading one page with a served model, in the order in which they are tried.
+
+1. The whole page, retried at higher temperatures.
+2. Block mode, if the model has one: the layout, then a crop of each region.
+3. The whole page as a smaller image, if the context length was the limit.
+"""
 
 import asyncio
 import math
@@ -7,38 +12,38 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pagefleet.ocr.engines.served import reasons
-from pagefleet.ocr.engines.served.adapter import USUALLY_RETRIED, BlockMode, ModelAdapter, Prompt, Region, Sampling
-from pagefleet.ocr.engines.served.generation import Answer, Generator, Question
+from pagefleet.ocr.engines.served.adapter import RETRIED_FAULTS, BlockMode, ModelAdapter, Prompt, Region, Sampling
+from pagefleet.ocr.engines.served.generation import Completion, Generator, Request
+from pagefleet.ocr.engines.served.images import EncodedImage, PageRenderer, View, padded_size
 from pagefleet.ocr.engines.served.loops import find_layout_loop
-from pagefleet.ocr.engines.served.pictures import Drawer, Picture, View, padded_size
 from pagefleet.ocr.image.rendered_page import RenderedPage
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Block
 from pagefleet.text.markup import leaves_an_element_open
 
-_BLOCKS_AT_ONCE = 4
+_CONCURRENT_BLOCKS = 4
 _PAUSE_AFTER_ERROR = 1
-_TRIES_AT_A_FULL_WINDOW = 2
-_FEWEST_WORDS_TO_MISS = 20
-_CUT_ENDINGS = ("cap", "window", "restarted")
+_ATTEMPTS_AT_CONTEXT_LIMIT = 2
+_MIN_WORDS_TO_COMPARE = 20
+_CUT_OFF_REASONS = ("cap", "window", "restarted")
 
 
 @dataclass
 class Outcome:
-    """One way of reading the page, and how far it got."""
+    """The result of one attempt to read the page."""
 
     blocks: list[Block] = field(default_factory=list)
     fault: str | None = None
-    """None when whole; else an answer's ending, `empty_reply`, `no_markup` or `wrong_rotation`."""
+    """None on success. Otherwise a `StopReason`, `empty_reply`, `no_markup` or `wrong_rotation`."""
     error: str | None = None
-    places: list[Box] | None = None
-    doubts: list[Reason] = field(default_factory=list)
+    faulty_boxes: list[Box] | None = None
+    warnings: list[Reason] = field(default_factory=list)
     reply: str = ""
-    """As the model gave it, before a parser tidied any damaged character away."""
-    sheet: RenderedPage | None = None
-    """The page as it was turned for this reading."""
-    turn: int | None = None
+    """The raw text, since a parser may remove damaged characters."""
+    rendered: RenderedPage | None = None
+    """The page as it was rotated for this attempt."""
+    rotation: int | None = None
     diagnostics: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -47,94 +52,97 @@ class Outcome:
 
     @property
     def cut(self) -> bool:
-        return self.fault in _CUT_ENDINGS
+        return self.fault in _CUT_OFF_REASONS
 
     @property
     def words(self) -> set[str]:
         return {word for block in self.blocks for word in re.findall(r"[^\W\d_]{2,}", block.text.lower())}
 
     def lost_the_words_of(self, other: "Outcome") -> bool:
-        """A fallback that ends well but has little of what a cut-off reply had read is not the whole page."""
-        if self.fault or not other.cut or len(other.words) < _FEWEST_WORDS_TO_MISS:
+        """A retry that finishes, but with far fewer words than a cut-off reply had, has not read the whole page."""
+        if self.fault or not other.cut or len(other.words) < _MIN_WORDS_TO_COMPARE:
             return False
-        # With boxes, the ink check finds what a reading has left out.
-        least = 1 / 3 if any(block.bbox for block in self.blocks + other.blocks) else 0.9
-        return len(self.words) < least * len(other.words)
+        # The limit can be loose when there are boxes, since the ink check then finds skipped text.
+        min_fraction = 1 / 3 if any(block.bbox for block in self.blocks + other.blocks) else 0.9
+        return len(self.words) < min_fraction * len(other.words)
 
 
 @dataclass
 class PageRun:
-    """Holds all that belongs to one page, so that pages in flight share nothing but the server."""
+    """All the state of one page, so that pages in flight share nothing but the server."""
 
     adapter: ModelAdapter
     generator: Generator
-    sheet: RenderedPage
-    drawer: Drawer
+    rendered: RenderedPage
+    renderer: PageRenderer
     outcomes: list[Outcome] = field(default_factory=list)
-    _turned: int = 0
+    _extra_rotation: int = 0
 
     @property
     def best(self) -> Outcome:
         trusted = [one for one in self.outcomes if not any(one.lost_the_words_of(other) for other in self.outcomes)]
         return max(trusted, key=lambda outcome: outcome.rank, default=Outcome(fault="deadline"))
 
-    async def read(self, picture: Picture) -> None:
-        fault = await self._read_whole("page", picture)
-        # The cap is the user's own limit, and a server that fails would fail the other ways too.
+    async def read(self, image: EncodedImage) -> None:
+        fault = await self._read_page("page", image)
+        # max_tokens is the user's own limit, and a failing server would fail the other strategies too.
         if fault in (None, "cap", "restarted", "error", "wrong_rotation"):
             return
         if self.adapter.block_mode:
-            await self._read_blocks(self.adapter.block_mode, picture)
+            await self._read_blocks(self.adapter.block_mode, image)
         if fault == "window" and self.best.fault and self.adapter.smaller_image_saves_tokens:
-            (smaller,) = await self.drawer.views(self.sheet, [View(scale=min(0.7, self._scale_to_leave_room(picture)))])
-            await self._read_whole("smaller_page", smaller)
+            view = View(scale=min(0.7, self._scale_to_leave_room(image)))
+            (smaller,) = await self.renderer.views(self.rendered, [view])
+            await self._read_page("smaller_page", smaller)
 
-    async def _read_whole(self, kind: str, picture: Picture) -> str | None:
+    async def _read_page(self, kind: str, image: EncodedImage) -> str | None:
         samplings = self.adapter.samplings
-        for tries, sampling in enumerate(samplings, 1):
-            answer = Answer()
+        for attempt, sampling in enumerate(samplings, 1):
+            completion = Completion()
             try:
-                await self.generator.answer(self._question(kind, picture, self.adapter.page_prompt, sampling), answer)
+                request = self._request(kind, image, self.adapter.page_prompt, sampling)
+                await self.generator.complete(request, completion)
             finally:
-                outcome = self._parse_whole(answer)
+                outcome = self._parse_page(completion)
                 self.outcomes.append(outcome)
-            # With no room left for a reply, no request was made, and none would be.
-            if outcome.fault not in self.adapter.retried or tries == len(samplings) or answer.last_attempt is None:
+            prompt_fills_context = completion.last_attempt is None  # So no request was sent, and none would be.
+            if outcome.fault not in self.adapter.retried_faults or attempt == len(samplings) or prompt_fills_context:
                 break
-            if outcome.fault == "window" and tries >= _TRIES_AT_A_FULL_WINDOW:
+            if outcome.fault == "window" and attempt >= _ATTEMPTS_AT_CONTEXT_LIMIT:
                 break
             if outcome.fault == "error":
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
-            elif outcome.turn and kind == "page":
-                self._turned += outcome.turn
-                self.sheet, turned = await self.drawer.page(self._turned)
-                picture = turned or picture
+            elif outcome.rotation and kind == "page":
+                self._extra_rotation += outcome.rotation
+                self.rendered, rotated = await self.renderer.page(self._extra_rotation)
+                image = rotated or image
         return outcome.fault
 
-    def _parse_whole(self, answer: Answer) -> Outcome:
-        parsed = self.adapter.parse_page(answer.text, *padded_size(self.sheet.width, self.sheet.height))
+    def _parse_page(self, completion: Completion) -> Outcome:
+        parsed = self.adapter.parse_page(completion.text, *padded_size(self.rendered.width, self.rendered.height))
         for block, span in parsed.blocks:
             block.bbox = block.bbox and self._on_page(block.bbox)
-            block.confidence = answer.confidence(span)
-        outcome = Outcome([block for block, _ in parsed.blocks], _fault(answer, parsed.recognised), answer.error)
-        outcome.reply, outcome.sheet = answer.text, self.sheet
-        outcome.turn, outcome.diagnostics, outcome.doubts = parsed.turn, parsed.diagnostics, parsed.doubts
-        if parsed.turn is not None and outcome.fault is None and answer.last_attempt:
-            outcome.fault = answer.last_attempt.fault = "wrong_rotation"
+            block.confidence = completion.confidence(span)
+        blocks = [block for block, _ in parsed.blocks]
+        outcome = Outcome(blocks, _fault(completion, parsed.recognised), completion.error)
+        outcome.reply, outcome.rendered = completion.text, self.rendered
+        outcome.rotation, outcome.diagnostics, outcome.warnings = parsed.rotation, parsed.diagnostics, parsed.warnings
+        if parsed.rotation is not None and outcome.fault is None and completion.last_attempt:
+            outcome.fault = completion.last_attempt.fault = "wrong_rotation"
         if parsed.malformed and outcome.fault is None:
-            outcome.doubts.append(reasons.malformed())
+            outcome.warnings.append(reasons.malformed())
         return outcome
 
-    async def _read_blocks(self, mode: BlockMode, picture: Picture) -> None:
-        regions = await self._read_layout(mode, picture)
+    async def _read_blocks(self, mode: BlockMode, image: EncodedImage) -> None:
+        regions = await self._read_layout(mode, image)
         if not any(region.has_text for region in regions):
             return
-        answers = {number: Answer() for number, region in enumerate(regions) if region.has_text}
-        crops = await self.drawer.views(self.sheet, [View(regions[number].bbox) for number in answers])
-        turns = asyncio.Semaphore(_BLOCKS_AT_ONCE)
+        completions = {number: Completion() for number, region in enumerate(regions) if region.has_text}
+        crops = await self.renderer.views(self.rendered, [View(regions[number].bbox) for number in completions])
+        slots = asyncio.Semaphore(_CONCURRENT_BLOCKS)
         tasks = [
-            asyncio.create_task(self._read_block(mode, number, regions[number], crop, answers, turns))
-            for number, crop in zip(answers, crops, strict=True)
+            asyncio.create_task(self._read_block(mode, number, regions[number], crop, completions, slots))
+            for number, crop in zip(completions, crops, strict=True)
         ]
         try:
             await asyncio.gather(*tasks)
@@ -142,25 +150,24 @@ class PageRun:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-            self.outcomes.append(_join_blocks(mode, regions, answers))
+            self.outcomes.append(_join_blocks(mode, regions, completions))
 
-    async def _read_layout(self, mode: BlockMode, picture: Picture) -> list[Region]:
-        (small,) = await self.drawer.views(
-            self.sheet, [View(scale=min(mode.layout_scale, self._scale_to_leave_room(picture)))]
-        )
+    async def _read_layout(self, mode: BlockMode, image: EncodedImage) -> list[Region]:
+        view = View(scale=min(mode.layout_scale, self._scale_to_leave_room(image)))
+        (small,) = await self.renderer.views(self.rendered, [view])
         for sampling in self.adapter.samplings[:2]:
-            answer = Answer()
-            question = self._question("layout", small, mode.layout_prompt, sampling)
-            await self.generator.answer(replace(question, find_loop=find_layout_loop), answer)
-            if answer.ending not in ("whole", "loop"):
+            completion = Completion()
+            request = self._request("layout", small, mode.layout_prompt, sampling)
+            await self.generator.complete(replace(request, find_loop=find_layout_loop), completion)
+            if completion.stop_reason not in ("complete", "loop"):
                 break
-            regions = mode.parse_layout(answer.text, *padded_size(self.sheet.width, self.sheet.height))
-            if not _fault(answer, bool(regions)):
+            regions = mode.parse_layout(completion.text, *padded_size(self.rendered.width, self.rendered.height))
+            if not _fault(completion, bool(regions)):
                 return [replace(region, bbox=self._on_page(region.bbox)) for region in regions]
         return []
 
     def _on_page(self, box: Box) -> Box:
-        x0, y0, x1, y1 = map(min, box, (self.sheet.width, self.sheet.height) * 2)
+        x0, y0, x1, y1 = map(min, box, (self.rendered.width, self.rendered.height) * 2)
         return x0, y0, x1, y1
 
     async def _read_block(
@@ -168,65 +175,67 @@ class PageRun:
         mode: BlockMode,
         number: int,
         region: Region,
-        crop: Picture,
-        answers: dict[int, Answer],
-        turns: asyncio.Semaphore,
+        crop: EncodedImage,
+        completions: dict[int, Completion],
+        slots: asyncio.Semaphore,
     ) -> None:
-        async with turns:
+        async with slots:
             if (scale := self._scale_to_leave_room(crop)) < 1:
-                (crop,) = await self.drawer.views(self.sheet, [View(region.bbox, scale)])
-            # The layout's estimate lets a block that really repeats itself through the loop guard.
-            honest = round(1.25 * region.expected_characters) + 100
+                (crop,) = await self.renderer.views(self.rendered, [View(region.bbox, scale)])
+            # The layout's length estimate lets a block that really repeats itself pass the loop check.
+            expected = round(1.25 * region.expected_characters) + 100
             for sampling in self.adapter.samplings[:2]:
-                answers[number] = answer = Answer()
-                question = self._question("block", crop, mode.block_prompt, sampling, number + 1, honest)
-                await self.generator.answer(question, answer)
-                if _block_fault(answer) not in USUALLY_RETRIED:
+                completions[number] = completion = Completion()
+                request = self._request("block", crop, mode.block_prompt, sampling, number + 1, expected)
+                await self.generator.complete(request, completion)
+                if _block_fault(completion) not in RETRIED_FAULTS:
                     return
 
-    def _question(
+    def _request(
         self,
         kind: str,
-        picture: Picture,
+        image: EncodedImage,
         prompt: Prompt,
         sampling: Sampling,
         block: int | None = None,
-        honest_characters: int = 0,
-    ) -> Question:
-        estimate = self.adapter.image_tokens(picture.width, picture.height)
-        return Question(kind, picture, prompt, sampling, estimate, block, honest_characters)
+        expected_characters: int = 0,
+    ) -> Request:
+        estimate = self.adapter.image_tokens(image.width, image.height)
+        return Request(kind, image, prompt, sampling, estimate, block, expected_characters)
 
-    def _scale_to_leave_room(self, picture: Picture) -> float:
-        """The scale at which the picture takes at most half of the window, and still shows its print."""
-        tokens = self.adapter.image_tokens(picture.width, picture.height)
-        return min(1.0, max(0.35, math.sqrt(self.generator.trace.budget.window / 2 / tokens)))
+    def _scale_to_leave_room(self, image: EncodedImage) -> float:
+        """The scale at which the image takes at most half of the context length, but no less than is legible."""
+        tokens = self.adapter.image_tokens(image.width, image.height)
+        return min(1.0, max(0.35, math.sqrt(self.generator.trace.budget.context_length / 2 / tokens)))
 
 
-def _fault(answer: Answer, in_format: bool) -> str | None:
-    if answer.ending != "whole":
-        return answer.ending
-    fault = "empty_reply" if not answer.text.strip() else None if in_format else "no_markup"
-    if fault and answer.last_attempt:
-        answer.last_attempt.fault = fault
+def _fault(completion: Completion, in_format: bool) -> str | None:
+    if completion.stop_reason != "complete":
+        return completion.stop_reason
+    fault = "empty_reply" if not completion.text.strip() else None if in_format else "no_markup"
+    if fault and completion.last_attempt:
+        completion.last_attempt.fault = fault
     return fault
 
 
-def _block_fault(answer: Answer) -> str | None:
-    return _fault(answer, bool(re.search("<[A-Za-z]", answer.text)) and not leaves_an_element_open(answer.text))
+def _block_fault(completion: Completion) -> str | None:
+    text = completion.text
+    return _fault(completion, bool(re.search("<[A-Za-z]", text)) and not leaves_an_element_open(text))
 
 
-def _join_blocks(mode: BlockMode, regions: list[Region], answers: dict[int, Answer]) -> Outcome:
-    outcome = Outcome(reply="\n".join(answer.text for answer in answers.values()))
+def _join_blocks(mode: BlockMode, regions: list[Region], completions: dict[int, Completion]) -> Outcome:
+    outcome = Outcome(reply="\n".join(completion.text for completion in completions.values()))
     faults: dict[str, list[Box]] = {}
     for number, region in enumerate(regions):
-        answer = answers.get(number, Answer())
-        block = mode.parse_block(answer.text, region)
-        block.confidence = answer.confidence(slice(0, len(answer.text)))
+        completion = completions.get(number, Completion())
+        block = mode.parse_block(completion.text, region)
+        block.confidence = completion.confidence(slice(0, len(completion.text)))
         outcome.blocks.append(block)
-        if region.has_text and (fault := _block_fault(answer)):
+        if region.has_text and (fault := _block_fault(completion)):
             faults.setdefault(fault, []).append(region.bbox)
-            outcome.error = answer.error or outcome.error
+            outcome.error = completion.error or outcome.error
     if faults:
-        outcome.fault = min(faults, key=["deadline", "error", *_CUT_ENDINGS, "loop", "empty_reply", "no_markup"].index)
-        outcome.places = [box for boxes in faults.values() for box in boxes]
+        worst_first = ["deadline", "error", *_CUT_OFF_REASONS, "loop", "empty_reply", "no_markup"]
+        outcome.fault = min(faults, key=worst_first.index)
+        outcome.faulty_boxes = [box for boxes in faults.values() for box in boxes]
     return outcome

@@ -1,4 +1,4 @@
-"""A model server: attaching to it, streaming from it, and telling busy from dead."""
+"""The HTTP client for a model server: waiting for it, streaming from it, and telling a busy one from a crashed one."""
 
 import asyncio
 import logging
@@ -18,21 +18,21 @@ from pagefleet.ocr.engines.served.stream import Reply, error_message
 logger = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 10
-_LEAST_READY_SECONDS = 2
+_MIN_READY_SECONDS = 2
 _UNAVAILABLE_STATUSES = (408, 429, 502, 503, 504)
-_LONGEST_LINE = 8 * 2**20
-# Tokens arrive one by one. Letting them gather in the socket between reads saves most of the client's CPU.
+_MAX_LINE_BYTES = 8 * 2**20
+# Tokens arrive one by one. Letting them accumulate in the socket between reads saves most of the client's CPU.
 _READ_PAUSE = 0.1
-_WINDOW_OVERRUN = re.compile(
+_CONTEXT_EXCEEDED = re.compile(
     "greater than max_model_len|maximum context length|longer than the maximum model length|available context size"
     "|max_tokens must be at least 1"  # vLLM lowers max_tokens to the room that the prompt leaves, and then checks it.
 )
-_NAMED_WINDOW = re.compile(
+_CONTEXT_LENGTH_IN_ERROR = re.compile(
     r"(?:max_model_len(?:=max_total_tokens)?=|maximum (?:context|model) length (?:is |of |\())(\d+)"
 )
-# No connection is used twice. vLLM drops one after a refusal, without saying so. And RunPod's SDK forks after boot: a
-# connection kept from before would stay open in the child when a page closes it, and the server would go on generating.
-_ONE_REQUEST = {"connection": "close"}
+# Connections are never reused. vLLM silently drops one after it rejects a request. Also, RunPod's SDK forks after boot:
+# the child would hold an inherited connection open after a page closed it, and the server would keep generating.
+_NO_KEEP_ALIVE = {"connection": "close"}
 _ENGINE_DEAD = re.compile("EngineDeadError|EngineCore encountered an issue")
 
 
@@ -40,18 +40,18 @@ class ModelServer:
     def __init__(self, url: str, http: httpx.AsyncClient, timeouts: ServerTimeouts) -> None:
         self._root = url.removesuffix("/v1")
         self._http = http
-        self._terms = timeouts
-        self._away_since: float | None = None
+        self._timeouts = timeouts
+        self._outage_start: float | None = None
         self._streams = 0
         self.is_vllm = False
         self.address = without_credentials(url)
         self.model = self.weights = ""
-        self.window: int | None = None
+        self.context_length: int | None = None
         self.slots: int | None = None
 
     async def attach(self, names: list[str]) -> None:
-        """Wait until the server is ready, and learn its window and which of the names its model has."""
-        problem, seconds = "no answer", max(_LEAST_READY_SECONDS, self._terms.ready_by - time.time())
+        """Wait until the server is ready, then learn its context length and which of `names` its model has."""
+        problem, seconds = "no answer", max(_MIN_READY_SECONDS, self._timeouts.ready_by - time.time())
         try:
             async with asyncio.timeout(seconds):
                 while isinstance(models := await self._list_models(), str):
@@ -73,12 +73,12 @@ class ModelServer:
             logger.warning("%s serves %s, not %s; reading with it", self.address, entry["id"], names[0])
         self.model, self.weights = entry["id"], str(entry.get("root") or "")
         self.is_vllm = entry.get("owned_by") == "vllm"
-        self.window = _count(entry.get("max_model_len"))
-        if self.window is None:  # llama-server gives its window and slots elsewhere.
-            props = await self._get_json("/props")
-            self.slots = _count(props.get("total_slots"))
+        self.context_length = _positive_int(entry.get("max_model_len"))
+        if self.context_length is None:  # llama-server reports it elsewhere.
+            props = _json_object(await self._probe("GET", "/props"))
+            self.slots = _positive_int(props.get("total_slots"))
             settings = props.get("default_generation_settings") or entry.get("meta") or {}
-            self.window = _count(settings.get("n_ctx"))
+            self.context_length = _positive_int(settings.get("n_ctx"))
 
     async def _list_models(self) -> list[dict[str, Any]] | str:
         """The models, or why there are none yet."""
@@ -99,17 +99,17 @@ class ModelServer:
     async def count_tokens(self, text: str) -> int | None:
         body = {"model": self.model, "prompt": text, "add_special_tokens": False}
         response = await self._probe("POST", "/tokenize", body)
-        return _count(_json_object(response).get("count"))
+        return _positive_int(_json_object(response).get("count"))
 
     async def generate(self, request: dict[str, Any], reply: Reply, should_stop: Callable[[], str | None]) -> None:
         """Stream into `reply`, which always ends with a finish reason. Leaving early cancels the generation."""
         # Without running counts, a stream that we abort would have none. llama-server has its own switch.
         counts = {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}
         llama_counts = {"timings_per_token": True} if self.slots else {}
-        # Only the chosen token's is used. llama-server sends 20 more by default, and none at all for 0.
+        # Only the chosen token's logprob is used. llama-server sends 20 more by default, and none at all for 0.
         logprobs = {"logprobs": True, "top_logprobs": 0 if self.is_vllm else 1}
         body = to_json({**request, "model": self.model, "stream": True, **counts, **llama_counts, **logprobs})
-        url, headers = f"{self._root}/v1/chat/completions", {"content-type": "application/json", **_ONE_REQUEST}
+        url, headers = f"{self._root}/v1/chat/completions", {"content-type": "application/json", **_NO_KEEP_ALIVE}
         try:
             async with self._http.stream("POST", url, content=body, headers=headers) as response:
                 if response.is_success:
@@ -117,9 +117,9 @@ class ModelServer:
                     try:
                         await _read_stream(response, reply, should_stop)
                     finally:
-                        self._streams, self._away_since = self._streams - 1, None
+                        self._streams, self._outage_start = self._streams - 1, None
                 else:
-                    self._note_refusal(response.status_code, await _error_text(response), reply)
+                    self._record_http_error(response.status_code, await _error_text(response), reply)
         except (httpx.ConnectError, httpx.ConnectTimeout):
             reply.finish_reason, reply.error = "unavailable", "no connection"
         except (httpx.HTTPError, ValueError) as error:
@@ -130,34 +130,34 @@ class ModelServer:
         if reply.finish_reason in ("error", "unavailable"):
             await self._raise_if_dead(reply)
 
-    def _note_refusal(self, status: int, message: str, reply: Reply) -> None:
+    def _record_http_error(self, status: int, message: str, reply: Reply) -> None:
         reply.error = f"HTTP {status}: {message}"
         if status == 404 and re.search("model.*(does not exist|not found)", message, re.IGNORECASE):
             reply.finish_reason = "error"
             raise ServerDeadError("server_dead", f"{self.address} no longer serves {self.model}.")
-        if status == 400 and _WINDOW_OVERRUN.search(message):
+        if status == 400 and _CONTEXT_EXCEEDED.search(message):
             reply.finish_reason = "rejected"
-            if self.window is None and (named := _NAMED_WINDOW.search(message)):
-                self.window = int(named[1])
+            if self.context_length is None and (named := _CONTEXT_LENGTH_IN_ERROR.search(message)):
+                self.context_length = int(named[1])
         else:
             reply.finish_reason = "unavailable" if status in _UNAVAILABLE_STATUSES else "error"
 
     def _raise_if_exited(self) -> None:
-        if cause := self._terms.why_dead():
+        if cause := self._timeouts.why_dead():
             raise ServerDeadError("server_dead", cause)
 
     async def _raise_if_dead(self, reply: Reply) -> None:
         self._raise_if_exited()
-        # A dead vLLM answers a request with an error. A 503 there is a gateway's, whatever its other routes say.
+        # A crashed vLLM answers a request with an error. A 503 is from a gateway, whatever the other routes say.
         if _ENGINE_DEAD.search(reply.error or "") or (
             reply.finish_reason == "error" and await self._reports_dead_engine()
         ):
-            if explain := self._terms.explain_dead_engine:
+            if explain := self._timeouts.explain_dead_engine:
                 raise ServerDeadError("server_dead", await explain())
             raise ServerDeadError("server_dead", f"The engine of {self.address} is dead. Restart the server.")
 
     async def _reports_dead_engine(self) -> bool:
-        """vLLM says so with a bare 503 while it still lists its model. A gateway or a loading server cannot list."""
+        """vLLM then gives an empty 503 at /health, yet lists its model. A gateway or a loading server cannot list."""
         if not await self._health_is_bare_503():
             return False
         models = await self._probe("GET", "/v1/models")
@@ -168,31 +168,28 @@ class ModelServer:
         health = await self._probe("GET", "/health")
         return health is not None and health.status_code == 503 and not health.content
 
-    async def wait_for_return(self, problem: str | None) -> None:
-        """Pause before asking an absent server again. All pages share one clock, so they give up together."""
+    async def wait_out_outage(self, problem: str | None) -> None:
+        """Pause before retrying an unavailable server. All pages share one timer, so they give up together."""
         now = time.monotonic()
         if self._streams:  # It is answering other pages, so it is only full. The page's deadline bounds this.
-            self._away_since = None
+            self._outage_start = None
             await asyncio.sleep(1)
             return
-        self._away_since = self._away_since or now
-        away = now - self._away_since
-        if away >= self._terms.away_seconds:
+        self._outage_start = self._outage_start or now
+        elapsed = now - self._outage_start
+        if elapsed >= self._timeouts.outage_seconds:
             raise ServerError(
                 "server_unavailable",
-                f"The model server at {self.address} has been away for {away:.0f} s ({problem}). "
-                "Read the page again when it is back.",
+                f"The model server at {self.address} has been unavailable for {elapsed:.0f} s ({problem}). "
+                "Try again when it is back.",
             )
-        await asyncio.sleep(min(max(0.25, away), 10, self._terms.away_seconds - away))
-
-    async def _get_json(self, path: str) -> dict[str, Any]:
-        return _json_object(await self._probe("GET", path))
+        await asyncio.sleep(min(max(0.25, elapsed), 10, self._timeouts.outage_seconds - elapsed))
 
     async def _probe(self, method: str, path: str, body: object = None) -> httpx.Response | None:
-        """None means busy or away, never dead. The limit is on the whole reply, which may trickle."""
+        """None means busy or unreachable, never crashed. The timeout covers the whole reply, which may trickle in."""
         try:
             async with asyncio.timeout(_PROBE_SECONDS):
-                return await self._http.request(method, self._root + path, json=body, headers=_ONE_REQUEST)
+                return await self._http.request(method, self._root + path, json=body, headers=_NO_KEEP_ALIVE)
         except (httpx.HTTPError, TimeoutError):
             return None
 
@@ -203,7 +200,7 @@ async def _read_stream(response: httpx.Response, reply: Reply, should_stop: Call
     async for data in response.aiter_bytes():
         waited = time.monotonic() - last_read
         *lines, rest = (rest + data).split(b"\n")
-        if len(rest) > _LONGEST_LINE:
+        if len(rest) > _MAX_LINE_BYTES:
             raise ValueError("a line of the stream has no end")
         for line in lines:
             reply.add_line(line)
@@ -239,5 +236,5 @@ def _json_object(response: httpx.Response | None) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _count(value: object) -> int | None:
+def _positive_int(value: object) -> int | None:
     return value if isinstance(value, int) and value > 0 else None

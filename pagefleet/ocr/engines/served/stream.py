@@ -23,7 +23,7 @@ class Reply:
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     finish_reason: str | None = None
-    """The server's word, or ours when it gave none: loop, window, rejected, unavailable, error, deadline."""
+    """The server's, or ours when it gave none: loop, window, rejected, unavailable, error or deadline."""
     error: str | None = None
     ended: bool = False
 
@@ -33,7 +33,7 @@ class Reply:
 
     @property
     def token_count(self) -> int:
-        """The server's count. One that counts only at the end has none for an aborted stream."""
+        """The server's count, or ours for an aborted stream from a server that counts only at the end."""
         return self.completion_tokens if self.completion_tokens is not None else len(self.logprobs or self.tokens)
 
     def add_line(self, line: bytes) -> None:
@@ -74,7 +74,7 @@ class Reply:
 def _tokens_of(text: str, pieces: list[str], logprobs: list[float]) -> list[Token]:
     """A chunk's text, token by token, so that confidences do not depend on how many tokens a chunk holds.
 
-    The last chunk also lists the end token, which has no text. Text that the pieces do not spell becomes one token.
+    The last chunk also lists the end token, which has no text. Text that the pieces do not match becomes one token.
     """
     tokens, position = [], 0
     for piece, logprob in zip(pieces, logprobs, strict=True):

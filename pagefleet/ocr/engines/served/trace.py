@@ -1,4 +1,4 @@
-"""One page's budgets, and the record of every request made for it."""
+"""One page's token budgets, and the record of every request made for it."""
 
 import math
 import time
@@ -9,15 +9,16 @@ from pagefleet.ocr.engines.served.adapter import Sampling
 from pagefleet.ocr.engines.served.stream import Reply
 
 _UNLIKELY_TOKENS = 20
-_MOST_RAW_CHARACTERS = 200_000
+_MAX_RAW_CHARACTERS = 200_000
 
 
 @dataclass(frozen=True)
 class Budget:
-    cap: int
+    max_tokens: int
     continuations: int
-    window: int
-    served_window: int
+    context_length: int
+    """The server's, or less if the request's context_tokens lowers it."""
+    server_context_length: int
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Attempt:
     started: float = field(default_factory=time.monotonic)
     seconds: float = 0.0
     fault: str | None = None
-    """What was wrong with a reply that the server thought fine."""
+    """What was wrong with a reply that the server reported as successful."""
 
     def describe(self) -> dict[str, Any]:
         optional = {"block": self.block, "fault": self.fault, "error": self.reply.error}
@@ -57,15 +58,15 @@ class Trace:
         return {
             "model_attempts": [attempt.describe() for attempt in self.attempts],
             "tokens": sum(attempt.reply.token_count for attempt in self.attempts),
-            "cap": self.budget.cap,
-            "context_tokens": self.budget.window,
-            "served_context_tokens": self.budget.served_window,
+            "cap": self.budget.max_tokens,
+            "context_tokens": self.budget.context_length,
+            "served_context_tokens": self.budget.server_context_length,
             **({"accents_repaired": self.accents_repaired} if self.accents_repaired else {}),
         }
 
     def evidence(self) -> dict[str, Any]:
         """The raw replies, in the order of `model_attempts`, and the tokens that the model was least sure of."""
-        share = _MOST_RAW_CHARACTERS // max(1, sum(bool(attempt.reply.tokens) for attempt in self.attempts))
+        limit = _MAX_RAW_CHARACTERS // max(1, sum(bool(attempt.reply.tokens) for attempt in self.attempts))
         scored = [
             (token.logprob, number, position)
             for number, attempt in enumerate(self.attempts)
@@ -83,5 +84,5 @@ class Trace:
                     "attempt": number + 1,
                 }
             )
-        raw_replies = [attempt.reply.text[:share] for attempt in self.attempts]
+        raw_replies = [attempt.reply.text[:limit] for attempt in self.attempts]
         return {"raw_replies": raw_replies, "least_likely_tokens": unlikely}

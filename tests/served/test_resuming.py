@@ -1,4 +1,4 @@
-"""Reading only what is left: after an interruption, with new settings, and in a redo."""
+"""Reading only the pages that are left: after an interruption, with new settings, and in a redo."""
 
 import os
 import signal
@@ -41,7 +41,7 @@ def run(server, tmp_path):
     return run
 
 
-def test_a_file_is_done_until_a_budget_the_window_or_the_weights_change(run, server, tmp_path):
+def test_a_file_is_done_until_a_budget_the_context_length_or_the_weights_change(run, server, tmp_path):
     assert run("ocr", "a.pdf", *CUT) == (3, 3)
     assert run("ocr", "a.pdf", *CUT) == (3, 0)
     assert "cut_off: pages 2" in run.said
@@ -63,8 +63,8 @@ def test_a_redo_reads_the_flagged_page_and_a_later_run_keeps_it(run, tmp_path):
     result = result_in(tmp_path / "results/a.pdf")
     assert (result["status"], result["revision"]) == ("complete", 3)
     assert prose(400) in (tmp_path / "results/a.pdf/document.txt").read_text()
-    told = pagefleet("explain", "results/a.pdf", "--page", "2", cwd=tmp_path).stdout
-    assert told.count("Another reading, by m (truncated, cut_off") == 2
+    explanation = pagefleet("explain", "results/a.pdf", "--page", "2", cwd=tmp_path).stdout
+    assert explanation.count("Another reading, by m (truncated, cut_off") == 2
 
 
 def test_exports_are_made_later_and_only_from_the_very_same_scan(run, tmp_path):
@@ -98,7 +98,7 @@ def killed_while_stalled(server, tmp_path, arguments, how, is_ready):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_goes_on_from_the_pages_that_it_had(run, server, tmp_path, how):
+def test_an_interrupted_run_resumes_from_the_pages_that_it_had(run, server, tmp_path, how):
     journal = tmp_path / "results/a.pdf/.unfinished.jsonl"
     killed_while_stalled(server, tmp_path, ["ocr", "a.pdf"], how, lambda: journal.read_text().count("\n") == 3)
     with journal.open("a") as file:
@@ -107,7 +107,7 @@ def test_an_interrupted_run_goes_on_from_the_pages_that_it_had(run, server, tmp_
     assert (result_in(journal.parent)["summary"]["pages"], journal.exists()) == ({"ok": 3}, False)
 
 
-def test_a_redo_that_dies_leaves_the_old_result_whole(run, server, tmp_path):
+def test_a_redo_that_is_killed_leaves_the_old_result_intact(run, server, tmp_path):
     run("ocr", "a.pdf", *CUT)
     before = {path: path.read_bytes() for path in (tmp_path / "results/a.pdf").iterdir()}
     killed_while_stalled(server, tmp_path, ["redo", "results", "--max-tokens", "0"], signal.SIGKILL, lambda: True)

@@ -1,4 +1,4 @@
-"""What makes the embedded engine doubt a page, and what must not."""
+"""What makes the embedded engine flag a page, and what must not."""
 
 import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
@@ -24,7 +24,7 @@ def covered_by(patch):
 @pytest.mark.parametrize(
     "patch", [PAGE.filter(ImageFilter.GaussianBlur(9)), Image.new("L", PAGE.size, 70)], ids=["smear", "blot"]
 )
-def test_a_smudge_is_named_with_its_place(patch):
+def test_a_smudge_is_flagged_with_its_bounding_box(patch):
     (reason,) = read(covered_by(patch)).reasons
     assert reason.code == "smudged"
     assert reason.places[0] == pytest.approx(PATCH, abs=45)
@@ -39,7 +39,7 @@ def test_a_page_faded_past_reading_is_flagged_and_not_blank():
     assert read(faded).status == "suspect"
 
 
-def test_a_shadow_and_a_name_blacked_out_are_no_cause_for_doubt():
+def test_a_shadow_and_a_redacted_name_are_not_flagged():
     shadow = Image.linear_gradient("L").rotate(90).resize(PAGE.size).point(lambda level: level // 3)
     image = Image.composite(Image.new("L", PAGE.size), PAGE, shadow)
     ImageDraw.Draw(image).rectangle((500, 228, 760, 256), 0)

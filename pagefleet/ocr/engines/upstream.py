@@ -1,4 +1,4 @@
-"""Taking parts from a model maker's package."""
+"""Importing prompts, parsers and helpers from a model's own Python package, whose internals may change."""
 
 import importlib
 import importlib.util
@@ -10,17 +10,17 @@ from pagefleet.config.engines import ENGINES
 from pagefleet.errors import UsageError
 
 
-def part_of(module: str, name: str) -> Any:
+def import_from(module: str, name: str) -> Any:
     """Raises UsageError if the installed version lacks it."""
     try:
         return getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError) as error:
-        raise lacks(module.partition(".")[0], f"{module}.{name} ({error})") from None
+        raise missing_part(module.partition(".")[0], f"{module}.{name} ({error})") from None
 
 
 @cache
-def part_of_file(package: str, path: str, name: str) -> Any:
-    """Without importing the package around it, which would load torch or an API client into every pool process."""
+def import_from_file(package: str, path: str, name: str) -> Any:
+    """Import one file without its package, which would load torch or an API client into every pool process."""
     found = importlib.util.find_spec(package)
     spec = found and found.origin and importlib.util.spec_from_file_location(name, Path(found.origin).parent / path)
     try:
@@ -29,9 +29,9 @@ def part_of_file(package: str, path: str, name: str) -> Any:
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         return getattr(module, name)
     except (AssertionError, OSError, ImportError, AttributeError):
-        raise lacks(package, f"{name} in {path}") from None
+        raise missing_part(package, f"{name} in {path}") from None
 
 
-def lacks(engine: str, part: str) -> UsageError:
+def missing_part(engine: str, part: str) -> UsageError:
     message = f"The installed {engine} lacks {part}. In a clone of pagefleet, run: {ENGINES[engine].install_command}"
     return UsageError("engine_not_installed", message)

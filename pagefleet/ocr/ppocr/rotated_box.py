@@ -1,4 +1,4 @@
-"""A strip of a page that holds one line of text."""
+"""The rotated rectangle around one line of text."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,8 @@ Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Strip:
-    """Its centre, its size, and the degrees clockwise by which its text is off the level."""
+class RotatedBox:
+    """`x` and `y` are its centre, and `angle` is the text's direction in degrees clockwise from the horizontal."""
 
     x: float
     y: float
@@ -21,13 +21,13 @@ class Strip:
     angle: float = 0.0
 
     def corners(self, start: float = 0.0, end: float = 1.0) -> list[Point]:
-        """Of a share of its length, clockwise from where the text begins."""
+        """The corners of the part between two fractions of its length, clockwise from where the text begins."""
         cos, sin = np.cos(np.radians(self.angle)), np.sin(np.radians(self.angle))
         first, last, half = (start - 0.5) * self.length, (end - 0.5) * self.length, self.height / 2
         offsets = [(first, -half), (last, -half), (last, half), (first, half)]
         return [(float(self.x + dx * cos - dy * sin), float(self.y + dx * sin + dy * cos)) for dx, dy in offsets]
 
-    def cut_from(self, pixels: Pixels) -> Pixels:
+    def crop(self, pixels: Pixels) -> Pixels:
         size = max(1, round(self.length)), max(1, round(self.height))
         matrix = np.asarray(cv2.getRotationMatrix2D((self.x, self.y), self.angle, 1), np.float64)
         matrix[:, 2] += (size[0] / 2 - self.x, size[1] / 2 - self.y)
