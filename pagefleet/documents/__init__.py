@@ -1,4 +1,7 @@
-"""Opening a user's file and copying its pages out, one small file each."""
+"""Opening a user's file and copying each page out as a small file of its own.
+
+`guarded` is the way in for an untrusted file: it runs `open_document` in a sandbox.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -7,9 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from pagefleet.config import Limits
-from pagefleet.documents.envelopes import unwrapped
-from pagefleet.documents.images import ImageDocument
-from pagefleet.documents.pdf import PdfDocument
+from pagefleet.documents.unwrap import unwrapped
 from pagefleet.errors import DocumentError
 from pagefleet.schemas.page_ranges import select_pages
 
@@ -26,6 +27,10 @@ class Document(Protocol):
 @contextmanager
 def open_document(path: Path, limits: Limits, password: str | None = None) -> Iterator[Document]:
     """Raises DocumentError for a file that is refused."""
+    # Imported here, so that only the sandbox loads the parsers.
+    from pagefleet.documents.images import ImageDocument
+    from pagefleet.documents.pdf import PdfDocument
+
     check_size(path.stat().st_size, limits)
     with ExitStack() as stack:
         path, kind = stack.enter_context(unwrapped(path))

@@ -4,19 +4,19 @@ import time
 from dataclasses import dataclass
 
 MB_A_CORE = 1769
-# For the function's own process, Lambda's runtime and both processes' code. See docs/deploy.md.
-_KEPT_BACK_MB = 220
+# Reserved for the function's own process, Lambda's runtime and the code of both processes. See docs/deploy.md.
+_RESERVED_MB = 220
 
 
 @dataclass(frozen=True)
 class Allowance:
     function_mb: int
     stop_at: float
-    """By `time.monotonic`. Work on the file ends then, so that the function has time left to record why."""
+    """A `time.monotonic` deadline for work on the file, early enough for the function to record why it stopped."""
 
     @property
     def opener_mb(self) -> int:
-        return self.function_mb - _KEPT_BACK_MB
+        return self.function_mb - _RESERVED_MB
 
     @property
     def core_share(self) -> float:

@@ -8,12 +8,12 @@ from pagefleet.errors import DocumentError
 
 HEAD_BYTES = 65_536
 _JUNK_FILES = {".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", ".localized", ".directory", ".keep", ".gitkeep"}
-_FOLDER_MARKER = "_$folder$"  # Hadoop's, in S3.
+_FOLDER_MARKER = "_$folder$"  # Hadoop marks folders in S3 with this suffix.
 
 # The object identifiers of PKCS #7, whose last byte says what an envelope is for.
 _ENVELOPE = rb"\x30(\x80|[\x81-\x85].{1,5})\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07"
-# An image has Pillow's name. Only these decoders ever see a user's file.
-_READ = {
+# Image types have Pillow's names. Only these decoders ever see a user's file.
+_SUPPORTED = {
     "PDF": rb"%PDF-",
     "PNG": rb"\x89PNG\r\n\x1a\n",
     "JPEG": rb"\xff\xd8\xff",
@@ -25,7 +25,7 @@ _READ = {
     "HEIF": rb"....ftyp(?!avi)(....){0,12}he[iv][cxms]",
     "SIGNED": _ENVELOPE + rb"\x02",
 }
-# By the name of its first member, so that a ZIP of office documents is still an archive.
+# Recognised by the name of its first member, so that a ZIP of office documents is still an archive.
 _OFFICE = rb"(?=PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|customXml/|word/|xl/|ppt/|Index/))"
 _EXPORT = "Export it as a PDF and send that."
 _UNPACK = "Unpack it and send the files inside."
@@ -54,7 +54,7 @@ _REFUSED = {
     rb"%!PS": f"a PostScript file. {_CONVERT}",
     _ENVELOPE + rb"\x03": "an encrypted envelope (.p7m). Decrypt it and send the document inside.",
 }
-# A text that only speaks of the header has no object after it.
+# An object must follow, so that a text that only mentions the header does not match.
 _LATE_PDF_HEADER = re.compile(rb"%PDF-\d\.\d.{0,1024}?\d+\s+\d+\s+obj", re.DOTALL)
 _BASE64 = re.compile(
     rb"(\xef\xbb\xbf)?((MIME-Version|Content-)([^\r\n]+\r?\n){1,20})?\s*(-----BEGIN [^-]{1,40}-----\s+)?"
@@ -64,8 +64,8 @@ _HTML = re.compile(rb"\s*<.{0,20000}?\b(?<=[< ])(html|head|body|title|script|div
 
 
 def identify(head: bytes) -> str:
-    """Return "PDF", an image format's name or an envelope's, or refuse the file."""
-    for name, signature in _READ.items():
+    """Returns "PDF", or the name of an image format or of a wrapper (see `unwrap`). Raises DocumentError otherwise."""
+    for name, signature in _SUPPORTED.items():
         if re.match(signature, head, re.DOTALL):
             return name
     for signature, advice in _REFUSED.items():
@@ -88,13 +88,13 @@ def identify(head: bytes) -> str:
 
 
 def base64_start(head: bytes) -> int | None:
-    """Where an envelope in base64 begins, after any PEM or MIME header."""
+    """The offset of a base64-encoded PKCS #7 envelope, after any PEM or MIME header."""
     text = _BASE64.match(head)
     return text.start("start") if text and re.match(_ENVELOPE, base64.b64decode(text["start"]), re.DOTALL) else None
 
 
 def pdf_start(head: bytes) -> int:
-    """How much junk stands before a PDF's header."""
+    """The number of junk bytes before a PDF's header."""
     header = _LATE_PDF_HEADER.search(head) or re.search(rb"%PDF-\d\.\d[\r\n]", head[:1024])
     return header.start() if header else 0
 
@@ -105,6 +105,6 @@ def readable_name(name: str | os.PathLike[str]) -> str:
 
 
 def is_junk(name: str) -> bool:
-    """True for a folder marker, or a file that a desktop leaves beside the user's own."""
+    """True for a folder marker, or a metadata or lock file that a desktop system creates."""
     base = name.rpartition("/")[2]
     return not base or base.lower() in _JUNK_FILES or base.startswith(("._", "~$")) or base.endswith(_FOLDER_MARKER)

@@ -1,123 +1,77 @@
-"""Opening a user's file in another process, under caps and with no credentials, so that it can harm only itself."""
+"""Opening an untrusted file in a sandbox, with limits on memory and CPU time. `opener` is the sandbox's side."""
 
 import atexit
 import io
-import json
 import os
-import select
 import signal
-import subprocess
-import sys
-import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar, TypeVarTuple, cast
 
 from pagefleet.config import Limits
+from pagefleet.documents import opener
 from pagefleet.documents.allowance import Allowance
-from pagefleet.documents.caps import EXPANDS_HUGELY, OUT_OF_TIME
-from pagefleet.documents.opener import OUT_OF_MEMORY
+from pagefleet.documents.decoding import EXPANDS_HUGELY
 from pagefleet.errors import DocumentError, PageError, PagefleetError
+from pagefleet.sandbox import ChildDiedError, Sandbox
+from pagefleet.sandbox.limits import OUT_OF_TIME
+from pagefleet.sandbox.protocol import CallError, return_type
 from pagefleet.schemas.results import PageResult
 
-# Of CPU time. A large file gets more, since mending it reads all of it.
-_SECONDS, _BYTES_A_SECOND = 15, 20 * 2**20
-_SECONDS_A_PAGE = 2
-_SLOWEST_MACHINE = 5
-_MOST_DEADLY_PAGES = 2
-# When an allocation fails, qpdf may abort and pdfium traps. The kernel kills.
-_FOR_WANT_OF_MEMORY = (OUT_OF_MEMORY, -signal.SIGABRT, -signal.SIGTRAP, -signal.SIGKILL)
-_PIECE = 2**20
-_PASSED_ON = ("LD_LIBRARY_PATH", "LANG", "LC_ALL")
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
-
-class _DiedError(Exception):
-    def __init__(self, status: int | None) -> None:
-        """No status: its answer was not waited for any longer."""
-        self.is_late, self.lacked_memory = status is None, status in _FOR_WANT_OF_MEMORY
-        self.passed_a_cap = status in (None, OUT_OF_TIME, OUT_OF_MEMORY)
+# CPU time for one call. A large file gets more, because repairing it reads all of it.
+_CPU_SECONDS, _BYTES_PER_SECOND = 15, 20 * 2**20
+_EXPORT_SECONDS_PER_PAGE = 2
+_WALL_SECONDS_PER_CPU_SECOND = 5
+# With more crashes than this the whole file is refused, or ten thousand bad pages would each use up their time.
+_MAX_CRASHED_PAGES = 2
+# When an allocation fails, qpdf may abort and pdfium traps. The kernel's OOM killer sends SIGKILL.
+_OUT_OF_MEMORY_STATUSES = (opener.OUT_OF_MEMORY, -signal.SIGABRT, -signal.SIGTRAP, -signal.SIGKILL)
+_OVER_LIMIT_STATUSES = (None, OUT_OF_TIME, opener.OUT_OF_MEMORY)
 
 
 class _Opener:
-    """One process serves all files, one request at a time. Lambda has none of what `multiprocessing` needs."""
+    """One sandbox serves all files, one call at a time. It is started on demand, and again after a crash."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._sandbox: Sandbox | None = None
 
-    def ask(self, request: dict[str, Any], content: IO[bytes], stop_at: float) -> dict[str, Any]:
-        """Any bytes that come with the reply are written to `content`."""
+    def call(
+        self, request: Callable[[], object], returns: Any, deadline: float, output: IO[bytes] | None, *, retry: bool
+    ) -> Any:
+        """`retry` repeats a call that ran out of memory in a new process, without what earlier calls left behind."""
         with self._lock:
-            is_used = self._process is not None and self._process.poll() is None
-            if request.get("close") and not is_used:
-                self.end()
-                return {}
-            try:
-                return self._ask(request, content, stop_at)
-            except _DiedError as death:
-                # A cap on the whole process also counts what earlier pages and files have left in it.
-                if not (is_used and death.lacked_memory and "megabytes" in request):
-                    raise
-            content.seek(0)
-            content.truncate()
-            return self._ask(request, content, stop_at)
+            if self._sandbox and self._sandbox.is_alive:
+                try:
+                    return self._sandbox.call(request, returns, deadline, output)
+                except ChildDiedError as crash:
+                    if not (retry and crash.status in _OUT_OF_MEMORY_STATUSES):
+                        raise
+                if output is not None:
+                    output.seek(0)
+                    output.truncate()
+            self.end()
+            self._sandbox = Sandbox("opener", {}, "-S")
+            return self._sandbox.call(request, returns, deadline, output)
 
-    def _ask(self, request: dict[str, Any], content: IO[bytes], stop_at: float) -> dict[str, Any]:
-        if self._process is None or self._process.poll() is not None:
-            self.end()
-            # Ours to remove, since a process that is killed leaves its files behind.
-            self._scratch = tempfile.TemporaryDirectory(prefix="pagefleet-")
-            self._process = _start(self._scratch.name)
-        try:
-            reply = _exchange(self._process, request, content, stop_at)
-        except BaseException:
-            self.end()
-            raise
-        if reply.get("is_bloated"):
-            self.end()
-        return reply
+    def close_file(self, handle: str) -> None:
+        with self._lock, suppress(ChildDiedError, CallError):
+            request, deadline = partial(opener.close, handle), time.monotonic() + _CPU_SECONDS
+            if not (self._sandbox and self._sandbox.is_alive) or self._sandbox.call(request, bool, deadline):
+                self.end()
 
     def end(self) -> None:
-        if self._process:
-            self._process.kill()
-            with suppress(OSError, ValueError):
-                self._process.communicate(timeout=10)
-        if self._scratch:
-            self._scratch.cleanup()
-        self._process = self._scratch = None
-
-
-def _start(scratch: str) -> subprocess.Popen[bytes]:
-    environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {"TMPDIR": scratch}
-    environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
-    # -P keeps the current folder, which may hold strangers' files, off the import path.
-    command = [sys.executable, "-S", "-P", "-m", "pagefleet.documents.opener"]
-    pipe = subprocess.PIPE
-    return subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
-
-
-def _exchange(
-    process: subprocess.Popen[bytes], request: dict[str, Any], content: IO[bytes], stop_at: float
-) -> dict[str, Any]:
-    assert process.stdin
-    assert process.stdout
-    with suppress(BrokenPipeError, ValueError):
-        process.stdin.write(json.dumps(request).encode() + b"\n")
-        process.stdin.flush()
-        if not select.select([process.stdout], [], [], max(0, stop_at - time.monotonic()))[0]:
-            raise _DiedError(None)
-        reply: dict[str, Any] = json.loads(process.stdout.readline())
-        missing = reply["size"]
-        while missing and (piece := process.stdout.read(min(missing, _PIECE))):
-            missing -= content.write(piece)
-        if not missing:
-            return reply
-    raise _DiedError(process.wait(10))
+        if self._sandbox:
+            self._sandbox.close()
+        self._sandbox = None
 
 
 _opener = _Opener()
@@ -125,100 +79,100 @@ atexit.register(_opener.end)
 
 
 class GuardedDocument:
-    def __init__(self, path: Path, limits: Limits, password: str | None, allowance: Allowance | None = None) -> None:
-        seconds = _SECONDS + path.stat().st_size // _BYTES_A_SECOND
-        self._file: dict[str, Any] = {"handle": uuid.uuid4().hex, "seconds": seconds}
-        self._file |= {"path": str(path.absolute()), "limits": limits.model_dump(), "password": password}
-        self._file |= {"megabytes": allowance.opener_mb} if allowance else {}
-        self._allowance, self._deadly_pages, self.has_password = allowance, 0, bool(password)
+    def __init__(self, path: Path, limits: Limits, password: str | None, resources: Allowance | None = None) -> None:
+        process_mb = resources.opener_mb if resources else None
+        self._source = opener.Source(uuid.uuid4().hex, path.absolute(), limits, password, process_mb)
+        self._cpu_seconds = _CPU_SECONDS + path.stat().st_size // _BYTES_PER_SECOND
+        self._resources, self._crashed_pages, self.has_password = resources, 0, bool(password)
         try:
-            self.page_count: int = self._ask()["page_count"]
-        except _DiedError as death:
-            raise self._refusal(DocumentError, "The file", death) from None
+            self.page_count = self._call(opener.page_count)
+        except ChildDiedError as crash:
+            raise self._error(DocumentError, "The file", crash) from None
 
     def page_file(self, number: int) -> bytes:
         self.write_page_file(number, content := io.BytesIO())
         return content.getvalue()
 
     def write_page_file(self, number: int, file: IO[bytes]) -> None:
-        """Into an empty file, so that a large page takes none of this process's memory."""
-        self._ask_for_page(file, page=number)
+        """Streams the page into an empty file, so that a large page takes none of this process's memory."""
+        with self._counting_crashes():
+            self._call(opener.page_file, number, output=file)
 
     def text_layer(self, number: int) -> PageResult | None:
-        """The page as its own text layer gives it, if that is sound."""
-        try:
-            # Time must be left to copy the page out, should this come to nothing.
-            reading = self._ask(share_of_time=0.5, page=number, text_layer=True)["reading"]
-        except (_DiedError, PageError):
-            return None
-        return PageResult.model_validate_json(reading) if reading else None
+        """The page's result from its own text layer, if that can be trusted."""
+        with suppress(ChildDiedError, PageError):
+            # Half of the time is kept for copying the page out, in case its text layer cannot be used.
+            return self._call(opener.text_layer, number, share_of_time=0.5)
+        return None
 
-    def picture(self, number: int, rotation: int, side: int, quality: int) -> bytes:
-        """The page turned by that much, as WebP with about that longer side."""
-        self._ask_for_page(content := io.BytesIO(), page=number, picture=[rotation, side, quality])
-        return content.getvalue()
+    def thumbnail(self, number: int, rotation: int, side: int, quality: int) -> bytes:
+        """The page as WebP, rotated clockwise by `rotation` degrees, with a longer side of about `side` pixels."""
+        with self._counting_crashes():
+            return self._call(opener.thumbnail, number, rotation, side, quality)
 
-    def make_searchable(self, words: Path, out: Path) -> list[int]:
-        """See `exports.searchable`."""
-        seconds = self._file["seconds"] + self.page_count * _SECONDS_A_PAGE
+    def export(self, name: str, function: Callable[[opener.OpenFile, *Arguments], T], *args: *Arguments) -> T:
+        """Runs an export's module-level function on the file in the sandbox. `name` is the subject of its errors."""
         try:
-            reply = self._ask(words=str(words.absolute()), out=str(out.absolute()), seconds=seconds)
-        except _DiedError as death:
-            cause = "took too much memory or time." if death.passed_a_cap else "crashed the program that writes it."
-            message = f"The searchable PDF {self._shortage(death) or cause} The text is all kept."
+            return self._call(function, *args, extra_seconds=self.page_count * _EXPORT_SECONDS_PER_PAGE)
+        except ChildDiedError as crash:
+            over_limit = crash.status in _OVER_LIMIT_STATUSES
+            cause = "took too much memory or time." if over_limit else "crashed the program that writes it."
+            message = f"{name} {self._lambda_shortage(crash) or cause} No text is lost."
             raise DocumentError("export_failed", message) from None
-        return list(reply["damaged"])
-
-    def _ask_for_page(self, content: IO[bytes], **request: Any) -> None:
-        try:
-            self._ask(content, **request)
-        except _DiedError as death:
-            self._deadly_pages += 1
-            is_out_of_time = self._allowance is not None and not self._allowance.seconds_left
-            # Or ten thousand of them would each take their time.
-            if self._deadly_pages > _MOST_DEADLY_PAGES or is_out_of_time:
-                raise self._refusal(DocumentError, "The file", death) from None
-            raise self._refusal(PageError, "This page", death) from None
 
     def close(self) -> None:
-        request = {"handle": self._file["handle"], "seconds": _SECONDS, "close": True}
-        with suppress(_DiedError):
-            _opener.ask(request, io.BytesIO(), time.monotonic() + _SECONDS)
+        _opener.close_file(self._source.handle)
 
-    def _ask(self, content: IO[bytes] | None = None, share_of_time: float = 1, **more: Any) -> dict[str, Any]:
-        request, allowance = self._file | more, self._allowance
-        wait = _SLOWEST_MACHINE * request["seconds"]
-        if allowance:
-            wait = min(wait / allowance.core_share, share_of_time * allowance.seconds_left)
-        reply = _opener.ask(request, io.BytesIO() if content is None else content, time.monotonic() + wait)
-        if "errno" in reply:
-            raise OSError(reply["errno"], os.strerror(reply["errno"] or 0))
-        if "error" in reply:
-            kind, code, message = reply["error"]
-            raise (PageError if kind == PageError.__name__ else DocumentError)(code, message)
-        return reply
+    def _call(
+        self,
+        function: Callable[[opener.OpenFile, *Arguments], T],
+        *args: *Arguments,
+        output: IO[bytes] | None = None,
+        extra_seconds: float = 0,
+        share_of_time: float = 1,
+    ) -> T:
+        resources, cpu_seconds = self._resources, self._cpu_seconds + extra_seconds
+        wait = _WALL_SECONDS_PER_CPU_SECOND * cpu_seconds
+        if resources:
+            wait = min(wait / resources.core_share, share_of_time * resources.seconds_left)
+        request, deadline = partial(opener.run, self._source, cpu_seconds, function, *args), time.monotonic() + wait
+        try:
+            # In a Lambda the memory limit covers the whole process, so earlier pages and files count against it.
+            return cast(T, _opener.call(request, return_type(function), deadline, output, retry=resources is not None))
+        except CallError as error:
+            if error.errno is None:
+                raise ChildDiedError(1) from error
+            raise OSError(error.errno, os.strerror(error.errno)) from None
 
-    def _shortage(self, death: _DiedError) -> str | None:
-        """What the function lacked, if that was the cause."""
-        if self._allowance and death.lacked_memory:
-            return self._allowance.out_of_memory
-        return self._allowance.out_of_time if self._allowance and death.is_late else None
+    @contextmanager
+    def _counting_crashes(self) -> Iterator[None]:
+        try:
+            yield
+        except ChildDiedError as crash:
+            self._crashed_pages += 1
+            is_out_of_time = self._resources is not None and not self._resources.seconds_left
+            if self._crashed_pages > _MAX_CRASHED_PAGES or is_out_of_time:
+                raise self._error(DocumentError, "The file", crash) from None
+            raise self._error(PageError, "This page", crash) from None
 
-    def _refusal(self, kind: type[PagefleetError], subject: str, death: _DiedError) -> PagefleetError:
-        if shortage := self._shortage(death):
+    def _lambda_shortage(self, crash: ChildDiedError) -> str | None:
+        """The end of a sentence that names the Lambda's memory or time, if a lack of one was the cause."""
+        if self._resources and crash.status in _OUT_OF_MEMORY_STATUSES:
+            return self._resources.out_of_memory
+        return self._resources.out_of_time if self._resources and crash.status is None else None
+
+    def _error(self, kind: type[PagefleetError], subject: str, crash: ChildDiedError) -> PagefleetError:
+        if shortage := self._lambda_shortage(crash):
             return kind("too_large", f"{subject} {shortage} Send it in smaller parts, or at a lower resolution.")
-        if death.passed_a_cap:
+        if crash.status in _OVER_LIMIT_STATUSES:
             return kind("too_large", f"{subject} {EXPANDS_HUGELY}")
         return kind("corrupt_file", f"{subject} crashed the program that opens it. Get a fresh copy.")
 
 
 @contextmanager
 def open_guarded(
-    path: Path, limits: Limits, password: str | None = None, allowance: Allowance | None = None
+    path: Path, limits: Limits, password: str | None = None, resources: Allowance | None = None
 ) -> Iterator[GuardedDocument]:
-    """As `open_document`, but `page_file` may raise DocumentError too. A Lambda function gives its allowance."""
-    document = GuardedDocument(path, limits, password, allowance)
-    try:
+    """Like `open_document`, but `page_file` may also raise DocumentError. A Lambda function passes its `resources`."""
+    with closing(GuardedDocument(path, limits, password, resources)) as document:
         yield document
-    finally:
-        document.close()

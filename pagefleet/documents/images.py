@@ -1,4 +1,4 @@
-"""Copying single pages out of an image file."""
+"""Copying single pages out of an image file. Use it in a sandbox, where Pillow's own pixel limit is lifted."""
 
 import io
 from contextlib import nullcontext
@@ -10,15 +10,12 @@ from PIL.TiffImagePlugin import TiffImageFile
 
 from pagefleet.config import Limits
 from pagefleet.documents import tiff
-from pagefleet.documents.caps import decoding
+from pagefleet.documents.decoding import decoding
 from pagefleet.errors import DocumentError, PageError, PagefleetError, damage_as
 
 DAMAGED_IMAGE = "The image is damaged or cut short. Get a fresh copy, or scan it again."
 _NEW_SUBFILE_TYPE = 254
 _REDUCED_COPY = 1
-
-# Pillow's own limit is lower than ours. We check `limits.max_pixels` on each frame before it is decoded.
-Image.MAX_IMAGE_PIXELS = None
 
 
 def open_image(file: Path | IO[bytes], kind: str) -> Image.Image:
@@ -31,7 +28,7 @@ def open_image(file: Path | IO[bytes], kind: str) -> Image.Image:
 
 
 def _webp_pixels(file: Path | IO[bytes]) -> int:
-    """WebP's decoder takes its memory as the file is opened, before Pillow can tell the size."""
+    """Read from the header, because WebP's decoder allocates as the file is opened, before Pillow reports the size."""
     with file.open("rb") if isinstance(file, Path) else nullcontext(file) as content:
         head = content.read(30)
     if head[12:16] == b"VP8X":
@@ -41,11 +38,11 @@ def _webp_pixels(file: Path | IO[bytes]) -> int:
     return (sides & 0x3FFF) * (sides >> shift & 0x3FFF)
 
 
-def check_pixels(width: int, height: int, most: int, error_type: type[PagefleetError]) -> None:
-    if width * height > most:
+def check_pixels(width: int, height: int, limit: int, error_type: type[PagefleetError]) -> None:
+    if width * height > limit:
         raise error_type(
             "too_large",
-            f"The image has {width:,} x {height:,} pixels and the limit is {most:,}. "
+            f"The image has {width:,} x {height:,} pixels and the limit is {limit:,}. "
             "Scale it down, or raise limits.max_pixels.",
         )
 
@@ -59,7 +56,7 @@ class ImageDocument:
             try:
                 self._frames = self._find_page_frames(kind)
                 if len(self._frames) == 1:
-                    self._go_to(self._frames[0], DocumentError)
+                    self._seek(self._frames[0], DocumentError)
             except BaseException:
                 self.close()
                 raise
@@ -73,7 +70,7 @@ class ImageDocument:
         frames: list[int] = []
         thumbnails: list[int] = []
         with self._path.open("rb") as file:
-            # Room for a thumbnail a page, and one frame more to show that the limit is passed.
+            # Allow one thumbnail for each page, and one more frame to detect that the limit is exceeded.
             for frame in range(2 * self._limits.max_pages + 1):
                 try:
                     image.seek(frame)
@@ -83,8 +80,8 @@ class ImageDocument:
                 (thumbnails if image.tag_v2.get(_NEW_SUBFILE_TYPE, 0) & _REDUCED_COPY else frames).append(frame)
         return frames or thumbnails
 
-    def _go_to(self, frame: int, error_type: type[PagefleetError]) -> None:
-        """An animation's frame is drawn over those before it, so each of them must pass the check too."""
+    def _seek(self, frame: int, error_type: type[PagefleetError]) -> None:
+        """An animation's frame is composited over those before it, so each of them must pass the check too."""
         independent = self._image.format in ("TIFF", "HEIF")
         for step in range(frame if independent else min(self._image.tell(), frame), frame + 1):
             self._image.seek(step)
@@ -94,7 +91,7 @@ class ImageDocument:
         if self._frames == [0]:
             return self._path.read_bytes()
         with damage_as(PageError, DAMAGED_IMAGE):
-            self._go_to(self._frames[number - 1], PageError)
+            self._seek(self._frames[number - 1], PageError)
             if isinstance(self._image, TiffImageFile) and tiff.can_copy(self._image.tag_v2):
                 return tiff.copy_frame(self._path, self._image.tag_v2)
             with decoding(self._image.width * self._image.height):

@@ -1,120 +1,120 @@
-"""The process that opens users' files for `guarded`. Requests and replies are lines of JSON, then any bytes."""
+"""The code that runs inside the sandbox for `guarded`: it keeps files open between calls and applies the limits."""
 
 import ctypes
 import errno
 import io
-import json
 import math
 import os
-import signal
-import sys
-from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import IO, Any
 
 from pagefleet.config import Limits
-from pagefleet.documents import Document, open_document
-from pagefleet.documents.caps import capped, megabytes_used
+from pagefleet.documents import open_document
 from pagefleet.errors import PagefleetError
+from pagefleet.sandbox.limits import megabytes_used, resource_limits
+from pagefleet.schemas.results import PageResult
 
-_MEGABYTES = 900
-# qpdf keeps each page that it has copied in memory, until the file is opened afresh.
-_MOST_MB_COPIED, _SHARE_FOR_COPIES = 128, 0.125
-# A process that has kept more than this after its files were closed is not used again.
-_MOST_IDLE_MB = 100
 OUT_OF_MEMORY = 3
-_EXIT_FOR_MEMORY = ctypes.CFUNCTYPE(None)(lambda: os._exit(OUT_OF_MEMORY))
+"""The exit status after a failed allocation."""
+_DEFAULT_MB = 900
+# qpdf keeps each page that it has copied in memory, so a file is reopened after this much has been copied.
+_MAX_COPIED_MB, _MAX_COPIED_SHARE = 128, 0.125
+# A process that still holds more than this after its files were closed is replaced.
+_MAX_IDLE_MB = 100
+_EXIT_OUT_OF_MEMORY = ctypes.CFUNCTYPE(None)(lambda: os._exit(OUT_OF_MEMORY))
 
 
-class Opener:
-    def __init__(self) -> None:
-        self._open: dict[str, tuple[Document, ExitStack]] = {}
-        self._copied = Counter[str]()
+@dataclass(frozen=True)
+class Source:
+    """Every call names its file in full, because the process that opened it may have been replaced since."""
 
-    def answer(self, request: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
-        handle = request["handle"]
-        most_copied = min(_MOST_MB_COPIED, _SHARE_FOR_COPIES * request.get("megabytes", math.inf)) * 2**20
-        if request.get("close") or self._copied[handle] > most_copied:
-            self._close(handle)
-        if request.get("close"):
-            return {"is_bloated": not self._open and megabytes_used() > _MOST_IDLE_MB}, b""
-        if handle not in self._open:  # Also when an earlier process died with it open.
-            stack = ExitStack()
-            opening = open_document(Path(request["path"]), Limits(**request["limits"]), request["password"])
-            self._open[handle] = stack.enter_context(opening), stack
-        document = self._open[handle][0]
-        reply: dict[str, Any] = {"page_count": document.page_count}
-        if "words" in request:
-            from pagefleet.exports.searchable.making import make_searchable
-
-            return reply | {"damaged": make_searchable(document, Path(request["words"]), Path(request["out"]))}, b""
-        content = document.page_file(request["page"]) if "page" in request else b""
-        self._copied[handle] += len(content)
-        if request.get("text_layer"):
-            return reply | {"reading": _from_text_layer(content, request["page"])}, b""
-        return reply, _picture(content, *request["picture"]) if "picture" in request else content
-
-    def _close(self, handle: str) -> None:
-        del self._copied[handle]
-        if handle in self._open:
-            self._open.pop(handle)[1].close()
+    handle: str
+    path: Path
+    limits: Limits
+    password: str | None
+    process_mb: int | None
+    """The memory limit for the whole process, including all that it already holds."""
 
 
-def _from_text_layer(page_file: bytes, number: int) -> str | None:
+class OpenFile:
+    def __init__(self, source: Source) -> None:
+        self.stack, self.copied_bytes = ExitStack(), 0
+        self.document = self.stack.enter_context(open_document(source.path, source.limits, source.password))
+
+
+_files: dict[str, OpenFile] = {}
+
+
+def run(source: Source, cpu_seconds: float, function: Callable[..., object], *args: object) -> object:
+    """Calls `function(open_file, *args)` within the limits."""
+    _prepare_process()
+    max_copied_mb = min(_MAX_COPIED_MB, _MAX_COPIED_SHARE * (source.process_mb or math.inf))
+    try:
+        megabytes = _DEFAULT_MB if source.process_mb is None else source.process_mb - megabytes_used()
+        with resource_limits(megabytes, cpu_seconds):
+            if source.handle in _files and _files[source.handle].copied_bytes > max_copied_mb * 2**20:
+                close(source.handle)
+            if source.handle not in _files:
+                _files[source.handle] = OpenFile(source)
+            return function(_files[source.handle], *args)
+    except MemoryError:
+        os._exit(OUT_OF_MEMORY)
+    except OSError as error:
+        if error.errno == errno.ENOMEM:
+            os._exit(OUT_OF_MEMORY)
+        raise
+    except PagefleetError:
+        raise
+    except Exception:  # noqa: BLE001 - a parser is in an unknown state, so this counts as a crash
+        os._exit(1)
+
+
+def close(handle: str) -> bool:
+    """Returns whether this process should be replaced."""
+    if handle in _files:
+        _files.pop(handle).stack.close()
+    return not _files and megabytes_used() > _MAX_IDLE_MB
+
+
+def page_count(file: OpenFile) -> int:
+    return file.document.page_count
+
+
+def page_file(file: OpenFile, number: int) -> bytes:
+    content = file.document.page_file(number)
+    file.copied_bytes += len(content)
+    return content
+
+
+def text_layer(file: OpenFile, number: int) -> PageResult | None:
     from pypdfium2 import PdfiumError
 
     from pagefleet.documents.text_layer import page_from_text_layer
 
-    with suppress(PdfiumError, ValueError):  # Whatever is wrong with the page, the engine will name it.
-        return page.model_dump_json() if (page := page_from_text_layer(page_file, number)) else None
+    content = page_file(file, number)
+    with suppress(PdfiumError, ValueError):  # The OCR engine will report whatever is wrong with the page.
+        return page_from_text_layer(content, number)
     return None
 
 
-def _picture(page_file: bytes, rotation: int, side: int, quality: int) -> bytes:
-    from pagefleet.documents.render import render_small, turned
+def thumbnail(file: OpenFile, number: int, rotation: int, side: int, quality: int) -> bytes:
+    from pagefleet.documents.render import render_thumbnail, turned
 
-    image, output = render_small(page_file, side), io.BytesIO()
+    image, output = render_thumbnail(page_file(file, number), side), io.BytesIO()
     turned(image, rotation).save(output, "WEBP", quality=quality, method=2, icc_profile=b"", exif=b"")
     return output.getvalue()
 
 
-def _end_when_memory_runs_out() -> None:
-    """qpdf takes a failed allocation for a damaged stream, and would write a PDF that lacks that scan."""
+@cache
+def _prepare_process() -> None:
+    import_module("pagefleet.documents.pdf")  # Under a tight memory limit, loading its libraries would fail.
+    # qpdf treats a failed allocation as a damaged stream, and would write a PDF without that scan. So exit instead.
     with suppress(OSError, AttributeError):
         set_new_handler = ctypes.CDLL("libstdc++.so.6")["_ZSt15set_new_handlerPFvvE"]
-        set_new_handler(_EXIT_FOR_MEMORY)
-    with suppress(OSError):  # Should the machine run out before the cap does, the kernel is to kill us, not our parent.
+        set_new_handler(_EXIT_OUT_OF_MEMORY)
+    with suppress(OSError):  # If the machine runs out of memory first, the kernel should kill us and not our parent.
         Path("/proc/self/oom_score_adj").write_text("1000")
-
-
-def _serve(opener: Opener, request: dict[str, Any], replies: IO[bytes]) -> None:
-    """A request's `megabytes` are for the whole process, with all that it holds already."""
-    megabytes = request["megabytes"] - megabytes_used() if "megabytes" in request else _MEGABYTES
-    try:
-        with capped(megabytes, request["seconds"]):
-            reply, content = opener.answer(request)
-    except MemoryError:
-        os._exit(OUT_OF_MEMORY)
-    except PagefleetError as error:
-        reply, content = {"error": [type(error).__name__, error.code, error.message]}, b""
-    except OSError as error:
-        if error.errno == errno.ENOMEM:
-            os._exit(OUT_OF_MEMORY)
-        reply, content = {"errno": error.errno}, b""
-    replies.write(json.dumps(reply | {"size": len(content)}).encode() + b"\n")
-    replies.write(content)
-    replies.flush()
-
-
-def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, whose end closes our input.
-    _end_when_memory_runs_out()
-    replies, opener = os.fdopen(os.dup(1), "wb"), Opener()
-    os.dup2(2, 1)
-    for line in sys.stdin:
-        _serve(opener, json.loads(line), replies)
-
-
-if __name__ == "__main__":
-    main()

@@ -21,21 +21,21 @@ class PdfDocument:
         try:
             with damage_as(DocumentError, f"The PDF's list of pages is damaged. {_ADVICE}"):
                 self.page_count = len(self._pdf.pages)
-                self._check_whole(path)
+                self._check_complete(path)
                 _check_pages_hold_the_content(self._pdf)
         except DocumentError:
             self.close()
             raise
 
-    def _check_whole(self, path: Path) -> None:
-        """qpdf mends a file by leaving out what it cannot find, and lost pages must not go unnoticed."""
-        faults = self._pdf.get_warnings()
-        self._mended = bool(faults)
-        if self._mended and _ends_inside_an_object(path):
+    def _check_complete(self, path: Path) -> None:
+        """qpdf repairs a file by leaving out what it cannot find, and lost pages must not go unnoticed."""
+        warnings = self._pdf.get_warnings()
+        self._repaired = bool(warnings)
+        if self._repaired and _ends_inside_an_object(path):
             raise DocumentError(
                 "corrupt_file", "The PDF is cut short, as by an unfinished download or copy. Get it again."
             )
-        if any("Pages tree includes non-dictionary" in fault for fault in faults):
+        if any("Pages tree includes non-dictionary" in warning for warning in warnings):
             raise DocumentError("corrupt_file", f"Some of the PDF's pages are missing from the file. {_ADVICE}")
         if self.page_count == 0:
             raise DocumentError("corrupt_file", f"The PDF has no pages. {_ADVICE}")
@@ -43,9 +43,9 @@ class PdfDocument:
     def page_file(self, number: int) -> bytes:
         with damage_as(PageError, f"This page of the PDF is damaged. {_ADVICE}"), pikepdf.new() as single:
             single.add_pages_from(self._pdf, [number - 1], outlines="ignore")
-            if _has_lost_content(single.pages[0], self._mended):
+            if _has_lost_content(single.pages[0], self._repaired):
                 raise PageError("corrupt_file", f"Part of this page is missing from the PDF. {_ADVICE}")
-            _wrap_typed_notes(single)
+            _free_text_to_fields(single)
             # Pages often share one dictionary that lists every image of the document.
             single.remove_unreferenced_resources()
             _check_images(single.pages[0].obj, self._max_pixels)
@@ -78,17 +78,17 @@ def open_pdf(path: Path, password: str | None) -> pikepdf.Pdf:
 
 
 def _check_pages_hold_the_content(pdf: pikepdf.Pdf) -> None:
-    """These show only a note that asks for Adobe's viewer, and reading that would pass for success."""
+    """Portfolios and XFA forms show only a note that asks for Adobe's viewer. Reading it would look like success."""
     if "/Collection" in pdf.Root and len(pdf.attachments):
         message = "The PDF is a portfolio, whose documents are attachments. Save each one and send those."
         raise DocumentError("unsupported_format", message)
     if pdf.Root.get("/NeedsRendering", False):
-        message = "The PDF is a dynamic XFA form, which only Adobe's viewer draws. Print it to PDF there."
+        message = "The PDF is a dynamic XFA form, which only Adobe's viewer can show. Print it to PDF there."
         raise DocumentError("unsupported_format", message)
 
 
-def _wrap_typed_notes(single: pikepdf.Pdf) -> None:
-    """pdfium cuts a note that has no appearance of its own to one line. As a form field it is drawn whole."""
+def _free_text_to_fields(single: pikepdf.Pdf) -> None:
+    """pdfium clips a FreeText annotation without an appearance stream to one line, but wraps a form field's text."""
     annotations = single.pages[0].obj.get("/Annots")
     for index, note in enumerate(annotations.as_list() if isinstance(annotations, pikepdf.Array) else ()):
         if isinstance(note, pikepdf.Dictionary) and note.get("/Subtype") == "/FreeText" and "/AP" not in note:
@@ -104,7 +104,7 @@ def _ends_inside_an_object(path: Path) -> bool:
 
 
 def _check_images(page: pikepdf.Object, max_pixels: int) -> None:
-    """An image's size is in its dictionary, so one that would expand hugely is refused undecoded."""
+    """An image's size is in its dictionary, so one that would expand hugely is refused without decoding it."""
     pending: list[object] = [page]
     seen: set[object] = set()
     while pending:
@@ -116,19 +116,19 @@ def _check_images(page: pikepdf.Object, max_pixels: int) -> None:
         if isinstance(width, int) and isinstance(height, int):
             check_pixels(width, height, max_pixels, PageError)
         resources = part.get("/Resources")
-        drawn = resources.get("/XObject") if isinstance(resources, pikepdf.Dictionary) else None
+        xobjects = resources.get("/XObject") if isinstance(resources, pikepdf.Dictionary) else None
         pending += [
-            *(drawn.values() if isinstance(drawn, pikepdf.Dictionary) else ()),
+            *(xobjects.values() if isinstance(xobjects, pikepdf.Dictionary) else ()),
             part.get("/SMask"),
             part.get("/Mask"),
         ]
 
 
-def _has_lost_content(page: pikepdf.Page, mended: bool) -> bool:
-    """A renderer passes over a missing image in silence, and the page would then look blank."""
+def _has_lost_content(page: pikepdf.Page, repaired: bool) -> bool:
+    """A renderer silently skips a missing image, and the page would then look blank."""
     if "/Contents" not in page.obj:
-        return mended and "/Annots" not in page.obj
+        return repaired and "/Annots" not in page.obj
     resources = page.obj.get("/Resources", pikepdf.Dictionary())
     available = resources.get("/XObject", pikepdf.Dictionary())
-    drawn = (str(name) for draw in pikepdf.parse_content_stream(page, "Do") for name in draw.operands)
-    return any(available.get(name) is None for name in drawn)
+    used = (str(name) for instruction in pikepdf.parse_content_stream(page, "Do") for name in instruction.operands)
+    return any(available.get(name) is None for name in used)

@@ -1,4 +1,4 @@
-"""A page file becomes pixels. This runs in a pool process, since none of it is safe beside other threads."""
+"""Rendering a page file to pixels. It runs in a sandbox, because the file is untrusted and this is not thread-safe."""
 
 import io
 import math
@@ -14,41 +14,42 @@ from typing import cast
 import pypdfium2 as pdfium
 from PIL import ExifTags, Image, ImageOps, ImageStat
 
-from pagefleet.documents.caps import EXPANDS_HUGELY, capped, decoding, has_room_to_decode
+from pagefleet.documents.decoding import EXPANDS_HUGELY, decoding, has_room_to_decode
 from pagefleet.documents.file_types import HEAD_BYTES, identify
 from pagefleet.documents.images import DAMAGED_IMAGE, open_image
 from pagefleet.errors import PageError, damage_as
+from pagefleet.sandbox.limits import resource_limits
 
-# Some writers declare a page's size in pixels and others a stamp's, so its size alone cannot be trusted.
-_MOST_PIXELS = 12_000_000
-_LEAST_PDF_SIDE, _FULL_PAGE_SIDE = 1200, 2400
-_SMALLEST_PAPER = 400  # The long side of A6, in points.
+# Some PDF writers give a page's size in pixels and others make it tiny, so the declared size cannot be trusted.
+_MAX_PIXELS = 12_000_000
+_MIN_PDF_SIDE, _FULL_PAGE_SIDE = 1200, 2400
+_A6_LONG_SIDE = 400  # In points, rounded down.
 _LONGEST_SIDE = 16_000
 _MEGABYTES, _CPU_SECONDS = 3000, 45  # Enough for a colour image at the default limits.max_pixels.
 _PAGE_INCHES = 11
 _LIGHT = 200
-_DRAWING_BYTES = 32 * 2**20  # What pdfium takes for a small picture of a page, beside its decoded scans.
-_NOT_DRAWN = "This page cannot be drawn. Get a fresh copy of the PDF."
+_THUMBNAIL_BYTES = 32 * 2**20  # What pdfium needs for a page's thumbnail, in addition to its decoded scans.
+_NOT_RENDERED = "This page cannot be rendered. Get a fresh copy of the PDF."
 _JPEG_END = b"\xff\xd9"
 
 
 @dataclass(frozen=True)
 class Rendering:
     image: Image.Image
-    """RGB, or grey where the page has no colour: that is a third of the work for all that follows."""
+    """RGB, or grey where the page has no colour: that cuts the work of every later step to a third."""
     damaged: bool
-    """The decoder drew what it could of a scan that is not whole."""
+    """The scan is incomplete, and the decoder rendered as much of it as it could."""
 
 
 def render(page_file: bytes, dpi: int) -> Rendering:
     """`dpi` applies to PDF pages. An image keeps its own pixels unless there are too many."""
     kind = identify(page_file[:HEAD_BYTES])
-    with _within_caps():
+    with _within_limits():
         return _render_pdf(page_file, dpi) if kind == "PDF" else _render_image(page_file, kind)
 
 
-def render_small(page_file: bytes, side: int) -> Image.Image:
-    """With about that longer side, to be looked at. The caller sets the caps, and gets MemoryError past them."""
+def render_thumbnail(page_file: bytes, side: int) -> Image.Image:
+    """Its longer side is about `side` pixels. The caller sets the resource limits, and gets MemoryError beyond them."""
     kind = identify(page_file[:HEAD_BYTES])
     if kind == "PDF":
         _check_scans_fit(page_file)
@@ -58,66 +59,66 @@ def render_small(page_file: bytes, side: int) -> Image.Image:
 
 
 def turned(image: Image.Image, rotation: int) -> Image.Image:
-    """Nothing is cut off: the page grows by corners of the paper's colour."""
-    paper = tuple(ImageStat.Stat(image.resize((64, 64), Image.Resampling.NEAREST)).median)
-    return image.rotate(-rotation, Image.Resampling.BICUBIC, expand=True, fillcolor=paper) if rotation else image
+    """Rotates clockwise. The image grows so that nothing is cut off, and new corners get the background colour."""
+    fill = tuple(ImageStat.Stat(image.resize((64, 64), Image.Resampling.NEAREST)).median)
+    return image.rotate(-rotation, Image.Resampling.BICUBIC, expand=True, fillcolor=fill) if rotation else image
 
 
 @contextmanager
-def _within_caps() -> Iterator[None]:
+def _within_limits() -> Iterator[None]:
     try:
-        with capped(_MEGABYTES, _CPU_SECONDS):
+        with resource_limits(_MEGABYTES, _CPU_SECONDS):
             yield
     except MemoryError:
         raise PageError("too_large", f"This page {EXPANDS_HUGELY}") from None
 
 
 def _largest_scale(width: float, height: float) -> float:
-    return min(math.sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
+    return min(math.sqrt(_MAX_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
 
 
 def _render_pdf(page_file: bytes, dpi: int) -> Rendering:
-    with damage_as(PageError, _NOT_DRAWN), closing(pdfium.PdfDocument(page_file)) as pdf:
+    with damage_as(PageError, _NOT_RENDERED), closing(pdfium.PdfDocument(page_file)) as pdf:
         pdf.init_forms()
         page = pdf[0]
         scans = list(page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
         image = page.render(scale=_pdf_scale(page, scans, dpi), rev_byteorder=True).to_pil().convert("RGB")
-        return Rendering(_grey_if_colourless(image), any(map(_is_cut_jpeg, scans)))
+        return Rendering(_grey_if_colourless(image), any(map(_is_truncated_jpeg, scans)))
 
 
 def _pdf_scale(page: pdfium.PdfPage, scans: list[pdfium.PdfImage], dpi: int) -> float:
-    """A page smaller than any paper is a full one in other units: by /UserUnit, which pdfium ignores, or by mistake."""
+    """A page smaller than A6 is a full page in other units, from /UserUnit (which pdfium ignores) or by mistake."""
     width, height = page.get_size()
-    least_side = _LEAST_PDF_SIDE
-    if max(width, height) < _SMALLEST_PAPER:
+    min_side = _MIN_PDF_SIDE
+    if max(width, height) < _A6_LONG_SIDE:
         finest = max((max(scan.get_px_size()) for scan in scans), default=_FULL_PAGE_SIDE)
-        least_side = min(max(finest, least_side), _FULL_PAGE_SIDE)
-    return min(max(dpi / 72, least_side / max(width, height)), _largest_scale(width, height))
+        min_side = min(max(finest, min_side), _FULL_PAGE_SIDE)
+    return min(max(dpi / 72, min_side / max(width, height)), _largest_scale(width, height))
 
 
-def _is_cut_jpeg(scan: pdfium.PdfImage) -> bool:
-    """pdfium draws the top of such a scan and says nothing."""
+def _is_truncated_jpeg(scan: pdfium.PdfImage) -> bool:
+    """pdfium renders the top of a truncated JPEG and reports no error."""
     if scan.get_filters(skip_simple=True) != ["DCTDecode"]:
         return False
     data = bytes(scan.get_data(decode_simple=True))
-    return data.rfind(_JPEG_END) < data.rfind(b"\xff\xda")  # No end after the last start of scan.
+    return data.rfind(_JPEG_END) < data.rfind(b"\xff\xda")  # No EOI marker after the last SOS marker.
 
 
 def check_images_decode(page_file: bytes) -> None:
     """pdfium leaves out an image that it cannot decode, so a page that looks blank must pass this too."""
     if identify(page_file[:HEAD_BYTES]) == "PDF":
-        with _within_caps(), damage_as(PageError, DAMAGED_IMAGE), closing(pdfium.PdfDocument(page_file)) as pdf:
+        with _within_limits(), damage_as(PageError, DAMAGED_IMAGE), closing(pdfium.PdfDocument(page_file)) as pdf:
             for image in pdf[0].get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]):
                 image.get_bitmap()
 
 
 def _check_scans_fit(page_file: bytes) -> None:
     """pdfium also leaves out an image that it has no memory for."""
-    with damage_as(PageError, _NOT_DRAWN), closing(pdfium.PdfDocument(page_file)) as pdf:
+    with damage_as(PageError, _NOT_RENDERED), closing(pdfium.PdfDocument(page_file)) as pdf:
         scans = list(pdf[0].get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
         pixels = sum(math.prod(scan.get_px_size()) for scan in scans)
         if not has_room_to_decode(pixels):
-            with decoding(pixels), mmap.mmap(-1, _DRAWING_BYTES, flags=mmap.MAP_PRIVATE):
+            with decoding(pixels), mmap.mmap(-1, _THUMBNAIL_BYTES, flags=mmap.MAP_PRIVATE):
                 for bitmap in [scan.get_bitmap() for scan in scans]:
                     bitmap.close()
 
@@ -125,11 +126,11 @@ def _check_scans_fit(page_file: bytes) -> None:
 def _render_image(page_file: bytes, kind: str, side: int | None = None) -> Rendering:
     with damage_as(PageError, DAMAGED_IMAGE), open_image(io.BytesIO(page_file), kind) as image:
         x_stretch, y_stretch = stretch_to_square_pixels(image)
-        with _native_complaints() as complaints, decoding(image.width * image.height):
+        with _captured_stderr() as stderr, decoding(image.width * image.height):
             if side and image.mode in ("L", "RGB"):  # Before any copy is made. A JPEG is not even decoded in full.
                 image.thumbnail((side, side))
             image.load()
-            damaged = bool(re.search(rb"Decode|JPEGLib|Read error", complaints()))
+            damaged = bool(re.search(rb"Decode|JPEGLib|Read error", stderr()))
         upright = as_shown(ImageOps.exif_transpose(image))
     width, height = upright.width * x_stretch, upright.height * y_stretch
     scale = min(1.0, _largest_scale(width, height))
@@ -138,13 +139,13 @@ def _render_image(page_file: bytes, kind: str, side: int | None = None) -> Rende
 
 
 def as_shown(upright: Image.Image) -> Image.Image:
-    """Grey or RGB, with all of its pixels."""
+    """The image as a viewer shows it: opaque 8-bit grey or RGB, at full size."""
     return _grey_if_colourless(_opaque(_to_eight_bits(upright)))
 
 
 @contextmanager
-def _native_complaints() -> Iterator[Callable[[], bytes]]:
-    """libtiff reports damaged data only by printing to standard error, and goes on."""
+def _captured_stderr() -> Iterator[Callable[[], bytes]]:
+    """libtiff reports damaged data only by printing to standard error, and then continues."""
     original = os.dup(2)
     with tempfile.TemporaryFile() as printed:
         os.dup2(printed.fileno(), 2)
@@ -158,7 +159,7 @@ def _native_complaints() -> Iterator[Callable[[], bytes]]:
 def _grey_if_colourless(image: Image.Image) -> Image.Image:
     if image.mode == "L":
         return image
-    # A thin sample settles it for nearly every page that has colour.
+    # A small sample decides it for nearly every page that has colour.
     for candidate in (image.resize((64, 64), Image.Resampling.NEAREST), image):
         red, green, blue = candidate.split()
         if not red.tobytes() == green.tobytes() == blue.tobytes():
@@ -167,7 +168,7 @@ def _grey_if_colourless(image: Image.Image) -> Image.Image:
 
 
 def stretch_to_square_pixels(image: Image.Image) -> tuple[float, float]:
-    """A fax has about half as many rows an inch as columns."""
+    """A fax has about half the resolution vertically that it has horizontally."""
     x_dpi, y_dpi = (float(value) for value in image.info.get("dpi") or image.info.get("resolution") or (1, 1))
     if not (x_dpi > 0 and y_dpi > 0 and 1.1 < max(x_dpi, y_dpi) / min(x_dpi, y_dpi) <= 4):
         return 1.0, 1.0
@@ -194,9 +195,9 @@ def _opaque(image: Image.Image) -> Image.Image:
 
 
 def _backdrop(image: Image.Image) -> str:
-    """White, unless some of what is drawn is light: white letters on nothing would vanish."""
+    """White, unless some of the opaque pixels are light: white letters on transparency would vanish."""
     alpha = image.getchannel("A")
-    drawn = image.convert("L").histogram(alpha.point(lambda opacity: 255 * (opacity > 127)))
-    if not 0 < 2 * sum(drawn) < image.width * image.height or sum(drawn[_LIGHT:]) < 0.05 * sum(drawn):
+    opaque = image.convert("L").histogram(alpha.point(lambda opacity: 255 * (opacity > 127)))
+    if not 0 < 2 * sum(opaque) < image.width * image.height or sum(opaque[_LIGHT:]) < 0.05 * sum(opaque):
         return "white"
-    return "grey" if any(drawn[:_LIGHT]) else "black"
+    return "grey" if any(opaque[:_LIGHT]) else "black"

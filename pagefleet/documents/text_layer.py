@@ -1,4 +1,4 @@
-"""A born-digital page's own text, if it can be trusted. In any doubt the page is left to a model."""
+"""A born-digital page's own text, if it can be trusted. If any check fails, the page is left to an OCR model."""
 
 import ctypes
 import re
@@ -17,14 +17,14 @@ from pagefleet.text.layout import lines_to_blocks
 from pagefleet.text.layout.lines import Line, enclose
 
 MODEL = "text_layer"
-_SCALE, _CHECK_SCALE = 200 / 72, 0.3  # The second is of the first.
+_SCALE, _CHECK_SCALE = 200 / 72, 0.3  # The ink check renders at this fraction of the first scale.
 _LARGEST_PAGE = 1700  # In points.
-_FEWEST_LETTERS, _FEWEST_OF_A_FONT = 40, 25
-_MOST_SLANT = 0.3  # In radians. An upright font that is sheared into italics counts as turned.
-_MOST_OTHER_INK, _MOST_INKLESS_LINES = 0.15, 0.02
+_MIN_LETTERS, _MIN_LETTERS_PER_FONT = 40, 25
+_MAX_SLANT = 0.3  # In radians. An upright font that is sheared into italics counts as rotated.
+_MAX_OTHER_INK, _MAX_INKLESS_LINES = 0.15, 0.02
 _VOWELS = set("aeiouyаеиоуыэюяіαεηιουω")
 _COMMON = _VOWELS | set("nrstlнтрслντσρ")
-_ADDRESS = re.compile(r"https?://|www\.")
+_URL = re.compile(r"https?://|www\.")
 _CHECKED_SCRIPTS = ("LATIN", "CYRILLIC", "GREEK")
 
 
@@ -48,7 +48,7 @@ def page_from_text_layer(page_file: bytes, number: int) -> PageResult | None:
         if words is None or not _reads_as_language(words):
             return None
         lines = list(_lines(words))
-        if not _is_all_the_ink(page.render(scale=_SCALE * _CHECK_SCALE).to_pil().convert("L"), lines):
+        if not _lines_match_the_ink(page.render(scale=_SCALE * _CHECK_SCALE).to_pil().convert("L"), lines):
             return None
     blocks = lines_to_blocks(lines, height)
     for block in blocks:
@@ -63,7 +63,7 @@ def page_from_text_layer(page_file: bytes, number: int) -> PageResult | None:
 
 
 def _is_born_digital(page: pdfium.PdfPage) -> bool:
-    """No picture, stamp or field, which could hold text, and no text that is only there to be searched."""
+    """True without images, stamps and form fields, which could hold text, and without an invisible OCR layer."""
     for index in range(pdfium.raw.FPDFPage_GetAnnotCount(page)):
         annotation = pdfium.raw.FPDFPage_GetAnnot(page, index)
         kind = pdfium.raw.FPDFAnnot_GetSubtype(annotation)
@@ -77,8 +77,8 @@ def _is_born_digital(page: pdfium.PdfPage) -> bool:
     )
 
 
-def _words(page: pdfium.PdfPage, places: pdfium.PdfPosConv) -> list[_Word] | None:
-    """None if a character has no meaning, or the text does not run across the page."""
+def _words(page: pdfium.PdfPage, converter: pdfium.PdfPosConv) -> list[_Word] | None:
+    """None if a character has no Unicode mapping, or the text is not horizontal."""
     text, words, is_new, name = page.get_textpage(), list[_Word](), True, bytes(64)
     buffer = ctypes.create_string_buffer(name)
     for index in range(text.count_chars()):
@@ -91,11 +91,11 @@ def _words(page: pdfium.PdfPage, places: pdfium.PdfPosConv) -> list[_Word] | Non
             return None
         if (
             pdfium.raw.FPDFText_HasUnicodeMapError(text, index)
-            or _MOST_SLANT < pdfium.raw.FPDFText_GetCharAngle(text, index) < 6.2
+            or _MAX_SLANT < pdfium.raw.FPDFText_GetCharAngle(text, index) < 6.2
         ):
             return None
         left, bottom, right, top = text.get_charbox(index, loose=True)
-        box: Box = (*places.to_bitmap(left, top), *places.to_bitmap(right, bottom))
+        box: Box = (*converter.to_bitmap(left, top), *converter.to_bitmap(right, bottom))
         if is_new or box[0] < words[-1].box[0]:
             pdfium.raw.FPDFText_GetFontInfo(text, index, buffer, len(name), None)
             words.append(_Word(character, box, buffer.value))
@@ -106,16 +106,16 @@ def _words(page: pdfium.PdfPage, places: pdfium.PdfPosConv) -> list[_Word] | Non
 
 
 def _reads_as_language(words: list[_Word]) -> bool:
-    """A wrong table of characters gives the wrong letters, one font at a time. Only three scripts can be judged so."""
+    """Detects a wrong ToUnicode map from each font's letter frequencies. That works for three scripts only."""
     by_font = defaultdict[bytes, list[str]](list)
-    for word in (word for word in words if not _ADDRESS.search(word.text)):
+    for word in (word for word in words if not _URL.search(word.text)):
         by_font[word.font] += re.findall(r"[^\W\d_]+", word.text)
-    letters = "".join(word for some in by_font.values() for word in some)
-    if len(letters) < _FEWEST_LETTERS or not all(
+    letters = "".join(word for group in by_font.values() for word in group)
+    if len(letters) < _MIN_LETTERS or not all(
         unicodedata.name(one, "").startswith(_CHECKED_SCRIPTS) for one in letters
     ):
         return False
-    return all(_is_language(some) for some in by_font.values() if sum(map(len, some)) >= _FEWEST_OF_A_FONT)
+    return all(_is_language(group) for group in by_font.values() if sum(map(len, group)) >= _MIN_LETTERS_PER_FONT)
 
 
 def _is_language(words: list[str]) -> bool:
@@ -139,8 +139,8 @@ def _lines(words: list[_Word]) -> Iterator[Line]:
         yield Line(" ".join(word.text for word in run), 1.0, *enclose(boxes), enclose(boxes), boxes)
 
 
-def _is_all_the_ink(image: Image.Image, lines: list[Line]) -> bool:
-    """Each line is to be seen, and little else is beyond some rules: lettering may be drawn as shapes."""
+def _lines_match_the_ink(image: Image.Image, lines: list[Line]) -> bool:
+    """The lines must be visible and cover nearly all the ink, because other text may be drawn as vector shapes."""
     ink = image.point(lambda shade: 255 * (shade < 200))
     rest, inkless = ink.copy(), 0
     for x0, y0, x1, y1 in ([round(edge * _CHECK_SCALE) for edge in line.bbox] for line in lines):
@@ -149,4 +149,4 @@ def _is_all_the_ink(image: Image.Image, lines: list[Line]) -> bool:
         inkless += len(shades) < 2 and x1 - x0 > 3 * (y1 - y0)
         ImageDraw.Draw(rest).rectangle(box, 0)
     total, other = (ImageStat.Stat(one).sum[0] for one in (ink, rest))
-    return inkless <= _MOST_INKLESS_LINES * len(lines) and other <= _MOST_OTHER_INK * total
+    return inkless <= _MAX_INKLESS_LINES * len(lines) and other <= _MAX_OTHER_INK * total

@@ -31,7 +31,7 @@ def _byte_order(tags: Directory) -> str:
 
 
 def check_directory(file: BinaryIO, tags: Directory) -> None:
-    """Raises for a directory that is cut short. Pillow reads what it can of one, and takes its frame for the last."""
+    """Raises for a truncated directory (IFD). Pillow reads what it can of one, and treats its frame as the last."""
     file.seek(2)
     is_big = b"+" in file.read(2)
     count, pointer = (struct.Struct(_byte_order(tags) + code) for code in ("QQ" if is_big else "HL"))
@@ -42,7 +42,7 @@ def check_directory(file: BinaryIO, tags: Directory) -> None:
 
 
 def can_copy(tags: Directory) -> bool:
-    """Not so for the 1992 form of JPEG, whose tables lie elsewhere, or a frame that gives no data lengths."""
+    """False for old-style (1992) JPEG compression, whose tables lie elsewhere, and for a frame without byte counts."""
     return tags.get(Tag.Compression) != _OLD_JPEG and _data_tags(tags)[1] in tags
 
 
@@ -67,9 +67,9 @@ def copy_frame(path: Path, tags: Directory) -> bytes:
         data = _pack(order, kind, values)
         if len(data) > 4:
             body += bytes(len(body) % 2)
-            place = len(body)
+            position = len(body)
             body += data
-            data = struct.pack(f"{order}L", place)
+            data = struct.pack(f"{order}L", position)
         directory += struct.pack(f"{order}HHL4s", tag, kind, len(values), data)
     body += bytes(len(body) % 2)
     body[:8] = tags.prefix + struct.pack(f"{order}HL", 42, len(body))

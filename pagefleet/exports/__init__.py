@@ -1,1 +1,1 @@
-"""Writing a result in each export format. `writing.py` maps a format to its writer."""
+"""Writing a result in each export format. To add a format, start in `registry.py`, which lists the steps."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pagefleet.exports.material import Material, blocks_of, lines_of, unplaced_note, words_of
+from pagefleet.exports.material import ExportInput, blocks_of, lines_of, missing_boxes_note, words_of
 from pagefleet.exports.xml_writing import write_xml, xml_text
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.reasons import Reason
@@ -24,11 +24,11 @@ _HEAD = """<?xml version="1.0" encoding="UTF-8"?>
 """
 
 
-def write_alto(material: Material, path: Path) -> Reason | None:
+def write_alto(export: ExportInput, path: Path) -> Reason | None:
     tags = "".join(f'<LayoutTag ID="{label}" LABEL="{label}"/>' for label in _LABELS)
-    head = _HEAD.format(name=xml_text(material.document.name), tags=tags)
-    unplaced = write_xml(material, path, head, _page, "</Layout>\n</alto>\n")
-    return unplaced_note(unplaced, "its lines and words have no position")
+    head = _HEAD.format(name=xml_text(export.document.name), tags=tags)
+    without_boxes = write_xml(export, path, head, _page, "</Layout>\n</alto>\n")
+    return missing_boxes_note(without_boxes, "its lines and words have no position")
 
 
 def _page(page: PageResult) -> Iterator[str]:
@@ -44,22 +44,22 @@ def _page(page: PageResult) -> Iterator[str]:
 
 def _block(block: Block, name: str) -> Iterator[str]:
     if not block.text:
-        yield f'<Illustration ID="{name}"{_place(block.bbox)} TYPE="{xml_text(block.label)}"/>\n'
+        yield f'<Illustration ID="{name}"{_position(block.bbox)} TYPE="{xml_text(block.label)}"/>\n'
         return
     tag = f' TAGREFS="{block.label}"' if block.label in _LABELS else ""
-    yield f'<TextBlock ID="{name}"{_place(block.bbox)}{tag}>\n'
+    yield f'<TextBlock ID="{name}"{_position(block.bbox)}{tag}>\n'
     for line in lines_of(block):
         strings = (_string(word.text, word.bbox, line) for word in words_of(line))
-        yield f"<TextLine{_place(line.bbox)}>{'<SP/>'.join(strings)}</TextLine>\n"
+        yield f"<TextLine{_position(line.bbox)}>{'<SP/>'.join(strings)}</TextLine>\n"
     for words in filter(None, map(str.split, block.text.splitlines() if block.bbox is None else ())):
         yield f"<TextLine>{'<SP/>'.join(_string(word, None, None) for word in words)}</TextLine>\n"
     yield "</TextBlock>\n"
 
 
 def _string(text: str, box: Box | None, line: TextLine | None) -> str:
-    sure = f' WC="{line.confidence}"' if line and line.confidence is not None else ""
-    return f'<String CONTENT="{xml_text(text)}"{_place(box)}{sure}/>'
+    confidence = f' WC="{line.confidence}"' if line and line.confidence is not None else ""
+    return f'<String CONTENT="{xml_text(text)}"{_position(box)}{confidence}/>'
 
 
-def _place(box: Box | None) -> str:
+def _position(box: Box | None) -> str:
     return f' HPOS="{box[0]}" VPOS="{box[1]}" WIDTH="{box[2] - box[0]}" HEIGHT="{box[3] - box[1]}"' if box else ""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pagefleet.exports.material import Material, blocks_of, lines_of, unplaced_note, words_of
+from pagefleet.exports.material import ExportInput, blocks_of, lines_of, missing_boxes_note, words_of
 from pagefleet.exports.xml_writing import write_xml, xml_text
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.reasons import Reason
@@ -31,11 +31,11 @@ _HEAD = """<?xml version="1.0" encoding="UTF-8"?>
 """
 
 
-def write_hocr(material: Material, path: Path) -> Reason | None:
-    document = material.document
+def write_hocr(export: ExportInput, path: Path) -> Reason | None:
+    document = export.document
     head = _HEAD.format(name=xml_text(document.name), capabilities=_CAPABILITIES, pages=len(document.pages))
-    unplaced = write_xml(material, path, head, _page, "</body>\n</html>\n")
-    return unplaced_note(unplaced, "it stands in paragraphs that have no box")
+    without_boxes = write_xml(export, path, head, _page, "</body>\n</html>\n")
+    return missing_boxes_note(without_boxes, "that text is in paragraphs without a bbox")
 
 
 def _page(page: PageResult) -> Iterator[str]:
@@ -56,9 +56,9 @@ def _block(block: Block) -> Iterator[str]:
     if lines := lines_of(block):
         yield f'<p class="ocr_par" title="{_bbox(block.bbox)}">\n'
         for line in lines:
-            sure = "" if line.confidence is None else f"; x_wconf {round(100 * line.confidence)}"
+            confidence = "" if line.confidence is None else f"; x_wconf {round(100 * line.confidence)}"
             words = (
-                f'<span class="ocrx_word" title="{_bbox(word.bbox)}{sure}">{xml_text(word.text)}</span>'
+                f'<span class="ocrx_word" title="{_bbox(word.bbox)}{confidence}">{xml_text(word.text)}</span>'
                 for word in words_of(line)
             )
             yield f'<span class="ocr_line" title="{_bbox(line.bbox)}">{" ".join(words)}</span>\n'

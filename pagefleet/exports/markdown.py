@@ -1,24 +1,24 @@
-"""Markdown, in which a page's text stays text and every flagged page is marked where it stands."""
+"""Markdown. A page's text is escaped so that it cannot become markup, and each flagged page begins with a notice."""
 
 import re
 from collections.abc import Iterator
 
 from lxml.html import HtmlElement
 
+from pagefleet.exports.html_tree import grid_of, parse, text_of
 from pagefleet.exports.material import blocks_of
-from pagefleet.exports.tree import grid_of, parse, text_of
 from pagefleet.schemas.results import MARGIN_LABELS, PICTURE_LABELS, Block, PageResult
 
 _INLINE_SYNTAX = re.compile(r"[\\`*_\[\]<>|~$]|&(?=#?\w+;)")
 _LINE_SYNTAX = re.compile(r"^([ \t]*)([#+=-])", re.MULTILINE)
 _LIST_NUMBER = re.compile(r"^([ \t]*\d+)([.)])(?=\s|$)", re.MULTILINE)
 _ITEM_NUMBER = re.compile(r"(\d{1,9})\\?([.)]) +")
-_NOTE_MARK = re.compile(r"\(?(\d{1,3}(?!\d)|[*†‡]+)[.)]?\s*")
+_FOOTNOTE_MARKER = re.compile(r"\(?(\d{1,3}(?!\d)|[*†‡]+)[.)]?\s*")
 _SUPERSCRIPT_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 _TAKES_A_POWER = re.compile(r"(\b10|\b[ckd]?m|\bft)$")
 _RAISED_DIGITS = re.compile(r"(?<!\b10)(?<!\bm)(?<!\b[ckd]m)(?<!\bft)(?<![⁰¹²³⁴⁵⁶⁷⁸⁹])[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
-# Beside a citation, these would make it a picture, a link or a definition.
-_BESIDE_A_CITATION = re.compile(r"(?=!\[\^p\d)|(?<=\d\])(?=[(:])")
+# Next to a footnote reference, these would turn it into an image, a link or a definition.
+_NEXT_TO_REFERENCE = re.compile(r"(?=!\[\^p\d)|(?<=\d\])(?=[(:])")
 _EMPHASIS = {"b": "**", "strong": "**", "i": "*", "em": "*", "del": "~~"}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCK_TAGS = {"p", "div", "ul", "ol", "li", "table", "pre", "hr", "blockquote", *_HEADINGS}
@@ -26,22 +26,22 @@ _BLOCK_TAGS = {"p", "div", "ul", "ol", "li", "table", "pre", "hr", "blockquote",
 
 def page_markdown(page: PageResult) -> str:
     blocks = blocks_of(page)
-    # A page with nothing else would look empty without them.
+    # Headers and footers are left out, unless the page has nothing else.
     blocks = [block for block in blocks if block.label not in MARGIN_LABELS] or blocks
     return "\n\n".join(filter(None, (f"<!-- page {page.page} -->", blocks_markdown(page, blocks))))
 
 
 def blocks_markdown(page: PageResult, blocks: list[Block]) -> str:
-    """Some of a page's blocks, under its flag if it has one."""
+    """Some of a page's blocks, after a notice if the page is flagged."""
     parts = []
     if page.flagged:
         reasons = " ".join(reason.message for reason in page.reasons)
         parts.append(f"> **Page {page.page}: {page.status.replace('_', ' ')}.** {_escaped(' '.join(reasons.split()))}")
-    marks = [_note_mark(block) for block in blocks]
-    writer = _Writer({mark: f"[^p{page.page}-{index}]" for index, mark in enumerate(filter(None, marks), 1)})
-    written = [writer.block(block) if mark is None else "" for block, mark in zip(blocks, marks, strict=True)]
-    for block, mark, text in zip(blocks, marks, written, strict=True):
-        parts.append(text if mark is None else writer.footnote(block, mark))
+    markers = [_footnote_marker(block) for block in blocks]
+    writer = _Writer({marker: f"[^p{page.page}-{index}]" for index, marker in enumerate(filter(None, markers), 1)})
+    written = [writer.block(block) if marker is None else "" for block, marker in zip(blocks, markers, strict=True)]
+    for block, marker, text in zip(blocks, markers, written, strict=True):
+        parts.append(text if marker is None else writer.footnote(block, marker))
     return "\n\n".join(filter(None, parts))
 
 
@@ -49,9 +49,9 @@ def block_markdown(block: Block) -> str:
     return _Writer({}).block(block)
 
 
-def _note_mark(block: Block) -> str | None:
-    mark = _NOTE_MARK.match(block.text.translate(_SUPERSCRIPT_DIGITS)) if block.label == "Footnote" else None
-    return mark[1] if mark else None
+def _footnote_marker(block: Block) -> str | None:
+    marker = _FOOTNOTE_MARKER.match(block.text.translate(_SUPERSCRIPT_DIGITS)) if block.label == "Footnote" else None
+    return marker[1] if marker else None
 
 
 class _Writer:
@@ -64,24 +64,24 @@ class _Writer:
         if not block.text:
             return "<!-- picture -->" if block.label in PICTURE_LABELS else ""
         tree = parse(block.html)
-        # The text is the record. Markup that does not hold all of it is not used.
-        if _letters(text_of(tree)) != _letters(block.text) or _strays_in_a_table(tree):
+        # The block's text is authoritative, so its HTML is used only if it holds all of that text.
+        if _letters(text_of(tree)) != _letters(block.text) or _has_text_between_cells(tree):
             text = _paragraph(_escaped(block.text))
         else:
             text = "\n\n".join(self._blocks(tree))
-        text = _BESIDE_A_CITATION.sub(r"\\", text) if "[^p" in text else text
+        text = _NEXT_TO_REFERENCE.sub(r"\\", text) if "[^p" in text else text
         if block.label == "SectionHeader" and not text.startswith("#"):
             return f"## {_escaped(' '.join(block.text.split()))}"
         return text
 
-    def footnote(self, block: Block, mark: str) -> str:
-        """A viewer drops a note that nothing cites, so that one stays a paragraph."""
-        if mark not in self._cited:
+    def footnote(self, block: Block, marker: str) -> str:
+        """A viewer drops a footnote that nothing refers to, so such a footnote is written as a paragraph."""
+        if marker not in self._cited:
             return block_markdown(block)
-        self._cited.remove(mark)
-        marked = _NOTE_MARK.match(block.text.translate(_SUPERSCRIPT_DIGITS))
-        assert marked
-        return f"{self._notes[mark]}: {_paragraph(_escaped(' '.join(block.text[marked.end() :].split())))}"
+        self._cited.remove(marker)
+        prefix = _FOOTNOTE_MARKER.match(block.text.translate(_SUPERSCRIPT_DIGITS))
+        assert prefix
+        return f"{self._notes[marker]}: {_paragraph(_escaped(' '.join(block.text[prefix.end() :].split())))}"
 
     def _blocks(self, parent: HtmlElement) -> Iterator[str]:
         running = self._text(parent.text)
@@ -116,11 +116,11 @@ class _Writer:
         start = int(first) if re.fullmatch("[0-9]{1,8}", first := items.get("start", "")) else 1
         for number, item in enumerate(items, start):
             text = "\n".join([*self._blocks(item), *filter(None, [_paragraph(self._text(item.tail))])])
-            own = _ITEM_NUMBER.match(text)  # A number as it is printed wins over a count of ours.
-            marker = f"{own[1]}{own[2]} " if own else f"{number}. " if items.tag == "ol" else "- "
-            if not own and items.tag == "ol" and (letter := items.get("type")) in ("a", "A") and 0 < number <= 26:
+            printed = _ITEM_NUMBER.match(text)  # The printed number takes precedence over our own count.
+            marker = f"{printed[1]}{printed[2]} " if printed else f"{number}. " if items.tag == "ol" else "- "
+            if not printed and items.tag == "ol" and (letter := items.get("type")) in ("a", "A") and 0 < number <= 26:
                 marker = f"- {chr(ord(letter) + number - 1)}. "
-            text = text[own.end() :] if own else re.sub(r"^[•●▪◦] *", "", text)
+            text = text[printed.end() :] if printed else re.sub(r"^[•●▪◦] *", "", text)
             yield marker + text.replace("\n", "\n" + " " * len(marker))
 
     def _table(self, table: HtmlElement) -> str:
@@ -152,9 +152,9 @@ class _Writer:
         if (
             tag == "sup"
             and not _TAKES_A_POWER.search(_text_before(element))
-            and (citation := self._citation(text_of(element)))
+            and (reference := self._reference(text_of(element)))
         ):
-            return citation
+            return reference
         inner = self._inline(element)
         if tag in ("sup", "sub"):
             return f"<{tag}>{inner}</{tag}>"
@@ -164,12 +164,12 @@ class _Writer:
 
     def _text(self, text: str | None) -> str:
         escaped = _escaped(re.sub(r"[ \t\r\n\f]+", " ", text or ""))
-        return _RAISED_DIGITS.sub(lambda mark: self._citation(mark[0]) or mark[0], escaped)
+        return _RAISED_DIGITS.sub(lambda marker: self._reference(marker[0]) or marker[0], escaped)
 
-    def _citation(self, text: str) -> str | None:
-        if (mark := text.translate(_SUPERSCRIPT_DIGITS).strip("() ")) in self._notes:
-            self._cited.add(mark)
-        return self._notes.get(mark)
+    def _reference(self, text: str) -> str | None:
+        if (marker := text.translate(_SUPERSCRIPT_DIGITS).strip("() ")) in self._notes:
+            self._cited.add(marker)
+        return self._notes.get(marker)
 
 
 def _text_before(element: HtmlElement) -> str:
@@ -178,13 +178,13 @@ def _text_before(element: HtmlElement) -> str:
 
 
 def _formula(element: HtmlElement) -> str:
-    """A viewer that knows no maths must find no markup in it either."""
+    """Escaped so that a viewer without maths support finds no markup in it."""
     formula = " ".join(element.text_content().split()).replace("<", r"\lt ").replace(">", r"\gt ").replace("](", "] (")
     return re.sub(r"(?<!\\)\$", r"\\$", re.sub(r"([`~])(?=\1)", r"\1 ", formula)).strip()
 
 
-def _strays_in_a_table(tree: HtmlElement) -> bool:
-    """Text between a table's cells has no place in its grid."""
+def _has_text_between_cells(tree: HtmlElement) -> bool:
+    """Text between a table's cells would be lost from its grid."""
     holders = tree.iter("table", "thead", "tbody", "tfoot", "tr")
     parts = {"caption", "thead", "tbody", "tfoot", "tr"}
     return any(

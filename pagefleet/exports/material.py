@@ -1,4 +1,4 @@
-"""What exports are made from."""
+"""The input of an export's writer, and a page's blocks, lines and words with their bounding boxes."""
 
 import re
 from collections.abc import Callable
@@ -17,13 +17,13 @@ SourceOpener = Callable[[], AbstractContextManager[GuardedDocument]]
 
 
 @dataclass(frozen=True)
-class Material:
+class ExportInput:
     document: DocumentResult
-    """With its pages' summaries only."""
+    """Its pages are only page summaries. The full pages are in `pages`."""
     pages: PageSpool
     source: Callable[[], GuardedDocument]
-    """The file that was read. Raises PagefleetError if it cannot be had."""
-    allowance: Allowance | None = None
+    """Opens the source file. Raises PagefleetError if it is not available."""
+    resources: Allowance | None = None
 
 
 def blocks_of(page: PageResult) -> list[Block]:
@@ -32,7 +32,7 @@ def blocks_of(page: PageResult) -> list[Block]:
 
 
 def lines_of(block: Block) -> list[TextLine]:
-    """Where no lines were placed, those of the text share the block's box evenly. Without one there are none."""
+    """If the engine gave no lines, the text's lines divide the block's box evenly. Without a box there are none."""
     if block.lines or block.bbox is None:
         return [line for line in block.lines if line.text.strip()]
     texts = [text for text in block.text.splitlines() if text.strip()]
@@ -42,7 +42,7 @@ def lines_of(block: Block) -> list[TextLine]:
 
 
 def words_of(line: TextLine) -> list[TextLine]:
-    """Where their boxes are not known, the words share the line's by their length."""
+    """If the words' boxes are unknown, they divide the line's box in proportion to their lengths."""
     words = line.text.split()
     if len(line.words) == len(words):
         return [TextLine(text=word, bbox=box) for word, box in zip(words, line.words, strict=True)]
@@ -54,10 +54,10 @@ def words_of(line: TextLine) -> list[TextLine]:
     return [TextLine(text=word[0], bbox=(start, top, end, bottom)) for word, (start, end) in spans.items()]
 
 
-def has_unplaced_text(page: PageResult) -> bool:
+def has_text_without_box(page: PageResult) -> bool:
     return any(block.text and block.bbox is None for block in blocks_of(page))
 
 
-def unplaced_note(numbers: list[int], consequence: str) -> Reason | None:
-    message = f"The model gave no boxes for text on pages {format_ranges(numbers)}, so {consequence}."
+def missing_boxes_note(numbers: list[int], consequence: str) -> Reason | None:
+    message = f"The model gave no bounding boxes for text on pages {format_ranges(numbers)}, so {consequence}."
     return Reason(code="text_not_placed", message=message) if numbers else None

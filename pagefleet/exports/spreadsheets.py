@@ -1,4 +1,4 @@
-"""Text for a CSV file that a spreadsheet cannot be made to run."""
+"""Escaping CSV cells against formula injection."""
 
 import re
 
@@ -7,5 +7,5 @@ _HARMLESS = re.compile(r"[+-] ?[$€£]?(\d[\d.,' ]*|[.,]\d+)([eE][+-]?\d+)? ?[%
 
 
 def as_text(cell: str) -> str:
-    """A number stays a number."""
+    """Puts an apostrophe before a cell that a spreadsheet would run as a formula. Numbers are left as they are."""
     return f"'{cell}" if cell.lstrip().startswith(_FORMULA_START) and not _HARMLESS.fullmatch(cell) else cell

@@ -1,21 +1,21 @@
-"""Each table as a CSV file that a spreadsheet cannot be made to run."""
+"""Each table as a CSV file, escaped against formula injection."""
 
 import csv
 from functools import cache
 from pathlib import Path
 
-from pagefleet.exports.material import Material
+from pagefleet.exports.html_tree import grid_of, outer_tables, parse, text_of
+from pagefleet.exports.material import ExportInput
 from pagefleet.exports.spreadsheets import as_text
-from pagefleet.exports.tree import grid_of, outer_tables, parse, text_of
 from pagefleet.schemas.formats import table_name
 from pagefleet.schemas.reasons import Reason
 
 
-def write_tables(material: Material, folder: Path) -> Reason | None:
+def write_tables(export: ExportInput, folder: Path) -> Reason | None:
     folder.mkdir()
-    for page in material.pages:
+    for page in export.pages:
         trees = (
-            parse(_with_scripts_apart(block.html))
+            parse(_spell_out_formatting(block.html))
             for block in page.blocks
             if block.text and "<table" in block.html.lower()
         )
@@ -23,7 +23,7 @@ def write_tables(material: Material, folder: Path) -> Reason | None:
         for number, grid in enumerate(grids, 1):
             cell_text = cache(text_of)
             rows = [[as_text(cell_text(cell)) for cell in row] for row in grid]
-            # Excel takes a file for UTF-8 only if it has the mark, and other readers stumble over one.
+            # Excel reads a file as UTF-8 only if it has a BOM, but a BOM confuses other programs.
             encoding = "utf-8" if all(cell.isascii() for row in rows for cell in row) else "utf-8-sig"
             with (folder.parent / table_name(page.page, number)).open("w", encoding=encoding, newline="") as file:
                 # Quoted, or a spreadsheet that splits at semicolons would find a formula inside a cell.
@@ -34,6 +34,6 @@ def write_tables(material: Material, folder: Path) -> Reason | None:
     )
 
 
-def _with_scripts_apart(html: str) -> str:
-    """Or 10 cubed would be 103, and a figure that was struck out would join the one after it."""
+def _spell_out_formatting(html: str) -> str:
+    """Without this, 10 cubed would become 103, and a struck-out figure would join the one after it."""
     return html.replace("<sup>", "^").replace("<del>", "[struck out: ").replace("</del>", "] ")

@@ -1,11 +1,11 @@
-"""Text made fit for XML and HTML, and the page loop of the XML formats."""
+"""Escaping text for XML and HTML, and the loop over pages that the XML formats share."""
 
 import re
 from collections.abc import Callable, Iterable
 from html import escape
 from pathlib import Path
 
-from pagefleet.exports.material import Material, has_unplaced_text
+from pagefleet.exports.material import ExportInput, has_text_without_box
 from pagefleet.schemas.results import PageResult
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -20,14 +20,14 @@ def xml_text(text: str) -> str:
 
 
 def write_xml(
-    material: Material, path: Path, head: str, markup: Callable[[PageResult], Iterable[str]], tail: str
+    export: ExportInput, path: Path, head: str, markup: Callable[[PageResult], Iterable[str]], tail: str
 ) -> list[int]:
-    """Returns the pages that have text with no place."""
-    unplaced = []
+    """Returns the pages that have text without a bounding box."""
+    without_boxes = []
     with path.open("w", encoding="utf-8") as file:
         file.write(head)
-        for page in material.pages:
+        for page in export.pages:
             file.writelines(markup(page))
-            unplaced += [page.page] * has_unplaced_text(page)
+            without_boxes += [page.page] * has_text_without_box(page)
         file.write(tail)
-    return unplaced
+    return without_boxes

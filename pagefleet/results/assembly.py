@@ -1,4 +1,4 @@
-"""Page results become a document result, the same way on this machine and in the cloud."""
+"""Assembling page results into a document result. Local runs and the cloud share this code."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -28,16 +28,16 @@ class DocumentFacts:
 
     @classmethod
     def of(cls, document: DocumentResult) -> Self:
-        """For putting a stored result's pages together again."""
+        """The facts of a stored result, for assembling it again."""
         known = document.job_id, document.name, document.source, document.settings, document.sha256
         return cls(*known, document.page_count, revision=document.revision)
 
 
-def assemble(facts: DocumentFacts, results: Iterable[PageResult], ending: Reason | None = None) -> DocumentResult:
-    """`ending` is why a job was stopped. One that had read every page by then is judged as any other."""
+def assemble(facts: DocumentFacts, results: Iterable[PageResult], stop_reason: Reason | None = None) -> DocumentResult:
+    """A job that was stopped after it had read every page gets the same status as one that was not stopped."""
     pages = sorted(results, key=lambda page: page.page)
     error = facts.error
-    is_cancelled = ending == CANCELLED and not error and (not pages or any(p.status == "not_read" for p in pages))
+    is_cancelled = stop_reason == CANCELLED and not error and (not pages or any(p.status == "not_read" for p in pages))
     if not error and not is_cancelled and all(page.status == "failed" and not page.text for page in pages):
         error = _why_nothing_was_read(pages)
     status: DocumentStatus = "needs_review" if any(page.flagged for page in pages) else "complete"
@@ -59,7 +59,7 @@ def assemble(facts: DocumentFacts, results: Iterable[PageResult], ending: Reason
 
 
 def page_summary(page: PageResult) -> PageResult:
-    """All that `assemble` needs of a page, and small whatever the page holds."""
+    """The part of a page that `assemble` needs. Its size is bounded, whatever the page holds."""
     reasons = [Reason(code=reason.code[:100], message=reason.message[:1000]) for reason in page.reasons[:20]]
     sums = {key: _total([page], key) for key in _SUMMED}
     return PageResult(
@@ -89,6 +89,6 @@ def _summarise(pages: list[PageResult]) -> Summary:
 
 
 def _total(pages: list[PageResult], key: str) -> float:
-    # Diagnostics are open-ended and come from someone else's machine, so any value may be odd.
+    # Diagnostics are open-ended and come from an untrusted worker, so a value may have any type or size.
     values = (page.diagnostics.get(key) for page in pages)
     return sum(value for value in values if isinstance(value, int | float) and 0 <= value < 1e12)

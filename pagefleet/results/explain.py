@@ -12,15 +12,15 @@ _KINDS = {
     "block": "One block",
     "continuation": "A continuation",
 }
-_ENDINGS = {
+_FINISH_REASONS = {
     "stop": "finished",
     "length": "was cut off",
-    "window": "was stopped at the window",
-    "rejected": "was refused as too long for the window",
+    "window": "reached the context length",
+    "rejected": "was refused as too long for the context length",
     "loop": "was stopped because it repeated itself",
     "repetition": "was stopped by the server because it repeated itself",
-    "unavailable": "found the server away",
-    "deadline": "was still running when the page's time was up",
+    "unavailable": "found the server unavailable",
+    "deadline": "was still running when the page timed out",
     "abort": "was aborted by the server",
     "error": "failed",
 }
@@ -37,7 +37,7 @@ def how_it_was_read(page: PageResult, settings: Settings) -> list[str]:
     try:
         own = page.diagnostics.get("redo_settings")
         return [*_this_reading(page, Settings(**own) if own else settings), *_other_readings(page)]
-    except (KeyError, TypeError, ValueError, AttributeError):  # Diagnostics come from someone else's machine.
+    except (KeyError, TypeError, ValueError, AttributeError):  # Diagnostics come from an untrusted worker.
         return ["Its diagnostics are not in a form that this version knows. See document.json."]
 
 
@@ -52,7 +52,7 @@ def _other_readings(page: PageResult) -> Iterator[str]:
 
 def _this_reading(page: PageResult, settings: Settings) -> Iterator[str]:
     if page.status == "blank":
-        yield "  It has no ink, so no model was asked."
+        yield "  The page is blank, so it was not sent to a model."
     diagnostics = page.diagnostics
     if attempts := diagnostics.get("model_attempts"):
         yield "Attempts:"
@@ -60,7 +60,7 @@ def _this_reading(page: PageResult, settings: Settings) -> Iterator[str]:
         yield "Limits:"
         yield from _limits(settings, diagnostics)
     if diagnostics.get("accents_repaired"):
-        yield f"{diagnostics['accents_repaired']} accents that the server damaged were mended from token ids."
+        yield f"{diagnostics['accents_repaired']} accents that the server damaged were repaired from token ids."
     for damage in diagnostics.get("unreadable_trace", [])[:5]:
         yield f"Unreadable {damage['character']} in: {damage['context']}"
     if advice := _advice(settings, diagnostics):
@@ -71,12 +71,12 @@ def _attempt(attempt: dict[str, Any]) -> str:
     what = _KINDS.get(attempt["kind"], attempt["kind"])
     what += f" (block {attempt['block']})" if "block" in attempt else ""
     what += f", at temperature {attempt['temperature']}," if attempt.get("temperature") else ""
-    ending = _ENDINGS.get(attempt["finish_reason"], attempt["finish_reason"])
+    finish = _FINISH_REASONS.get(attempt["finish_reason"], attempt["finish_reason"])
     counts = f"{attempt['tokens']:,} of at most {attempt['max_tokens']:,} tokens"
     counts += f", on a prompt of {attempt['prompt_tokens']:,}" if attempt["prompt_tokens"] else ""
     fault = _FAULTS.get(attempt.get("fault", "")) if attempt["finish_reason"] not in ("loop", "repetition") else None
     detail = attempt.get("error") or fault
-    return f"{what} {ending} after {counts}" + (f": {detail}" if detail else "") + "."
+    return f"{what} {finish} after {counts}" + (f": {detail}" if detail else "") + "."
 
 
 def _limits(settings: Settings, diagnostics: dict[str, Any]) -> Iterator[str]:
@@ -90,26 +90,26 @@ def _limits(settings: Settings, diagnostics: dict[str, Any]) -> Iterator[str]:
     def origin(setting: str) -> str:
         return origins.get(settings.origins.get(setting, ""), "of unknown origin")
 
-    window, served = diagnostics["context_tokens"], diagnostics.get("served_context_tokens")
-    if window != served:
-        window_origin = f"set by the request's context_tokens; the server has {served:,}"
+    context_length, served = diagnostics["context_tokens"], diagnostics.get("served_context_tokens")
+    if context_length != served:
+        length_origin = f"set by the request's context_tokens; the server has {served:,}"
     elif served == settings.ctx:
-        window_origin = f"ctx, {origin('ctx')}"
+        length_origin = f"ctx, {origin('ctx')}"
     else:
-        window_origin = f"the server's own; ctx is {settings.ctx:,}, {origin('ctx')}"
-    mark = {diagnostics.get("limited_by"): " This is what cut the reply off."}
-    yield f"  max_tokens is {diagnostics['cap']:,} ({origin('max_tokens')}).{mark.get('cap', '')}"
+        length_origin = f"the server's own; ctx is {settings.ctx:,}, {origin('ctx')}"
+    note = {diagnostics.get("limited_by"): " This is what cut the reply off."}
+    yield f"  max_tokens is {diagnostics['cap']:,} ({origin('max_tokens')}).{note.get('cap', '')}"
     yield f"  max_continuations is {settings.max_continuations} ({origin('max_continuations')})."
-    yield f"  The window is {window:,} tokens ({window_origin}).{mark.get('window', '')}"
+    yield f"  The context length is {context_length:,} tokens ({length_origin}).{note.get('window', '')}"
 
 
 def _advice(settings: Settings, diagnostics: dict[str, Any]) -> str | None:
     limit = diagnostics.get("limited_by")
     if limit is None:
         return None
-    window, served = diagnostics["context_tokens"], diagnostics.get("served_context_tokens")
+    context_length, served = diagnostics["context_tokens"], diagnostics.get("served_context_tokens")
     if limit == "cap":
-        return f"read it again with --max-tokens {window}, which leaves the window as the only limit."
-    if window != served:
+        return f"read it again with --max-tokens {context_length}, which leaves the context length as the only limit."
+    if context_length != served:
         return f"read it again with --context-tokens 0, which gives it all {served:,} tokens."
-    return f"raise ctx in [models.{settings.model}] above {window:,}, and start the server with that window."
+    return f"raise ctx in [models.{settings.model}] above {context_length:,}, and restart the server to match."

@@ -1,4 +1,4 @@
-"""Opening a `document.json` a page at a time. One of 5,000 pages would take gigabytes as objects."""
+"""Loading a `document.json` one page at a time. A result of 5,000 pages would take gigabytes as objects."""
 
 import json
 import re
@@ -12,12 +12,15 @@ from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.results import SCHEMA_VERSION, DocumentResult, PageResult
 from pagefleet.schemas.validation import describe
 
-_PIECE = 2**20
+_CHUNK_CHARACTERS = 2**20
 _SPACE = re.compile(r"\s*")
 
 
 def load_result(path: Path, pages: PageSpool | None = None) -> DocumentResult:
-    """The document with its pages' summaries; without a spool, with none. Raises ValueError for any other file."""
+    """Adds the pages to the spool and returns the document with page summaries. Without a spool it has no pages.
+
+    Raises ValueError if the file is not a result.
+    """
     fields: dict[str, Any] = {}
     with path.open(encoding="utf-8-sig") as file:
         stream = _JsonStream(file)
@@ -48,7 +51,7 @@ class _JsonStream:
         self._file, self._text, self._at = file, "", 0
 
     def members(self, opening: str, closing: str) -> Iterator[None]:
-        """Stops before each member of an object or an array, which the caller then takes."""
+        """Yields before each member of an object or an array, which the caller then consumes."""
         self.take(opening)
         while self._next_character() != closing:
             yield
@@ -58,7 +61,7 @@ class _JsonStream:
 
     def take(self, character: str) -> None:
         if self._next_character() != character:
-            raise ValueError("it is not whole JSON")
+            raise ValueError("it is truncated or invalid JSON")
         self._at += 1
 
     def value(self) -> Any:
@@ -69,8 +72,8 @@ class _JsonStream:
             except (ValueError, RecursionError):
                 if self._read_more():
                     continue
-                raise ValueError("it is not whole JSON") from None
-            if end < len(self._text) or not self._read_more():  # A number may go on in the next piece.
+                raise ValueError("it is truncated or invalid JSON") from None
+            if end < len(self._text) or not self._read_more():  # A number may continue in the next chunk.
                 self._at = end
                 return value
 
@@ -82,6 +85,6 @@ class _JsonStream:
                 return self._text[self._at : self._at + 1]
 
     def _read_more(self) -> bool:
-        if more := self._file.read(max(_PIECE, len(self._text) - self._at)):
+        if more := self._file.read(max(_CHUNK_CHARACTERS, len(self._text) - self._at)):
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)

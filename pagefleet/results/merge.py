@@ -1,4 +1,4 @@
-"""Reading some of a stored result's pages again, and keeping the better reading of each."""
+"""Merging pages that were read again into a stored result, keeping the better reading of each page."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -10,9 +10,10 @@ from pagefleet.schemas.options import Options
 from pagefleet.schemas.page_ranges import format_ranges, select_pages
 from pagefleet.schemas.results import MARGIN_LABELS, DocumentResult, PageResult, Settings, status_rank
 
-_BEYOND_ANY_MODEL = {"corrupt_file", "too_large"}
-# The least share of the other reading's text that one needs. Models differ in what they spell out.
-_SHARE_OF_THE_SAME_MODEL, _SHARE_OF_ANOTHER_MODEL = 0.9, 0.8
+_NO_MODEL_CAN_FIX = {"corrupt_file", "too_large"}
+# A reading loses if it has less than this share of the other's text. Different models transcribe different amounts.
+_MIN_SHARE_SAME_MODEL, _MIN_SHARE_OTHER_MODEL = 0.9, 0.8
+# To clear one of these warnings, a reading without bounding boxes needs more than this multiple of the earlier text.
 _GAIN_THAT_CLEARS = {"cut_off": 1, "ink_not_read": 1.05}
 
 
@@ -25,7 +26,7 @@ def pages_to_redo(named: str | None, flagged: str, page_count: int | None) -> st
 
 
 def options_for_redo(given: Options, earlier: Settings) -> Options:
-    """What the first request asked for holds unless it is given anew. Its budgets were for its own model."""
+    """The first request's options apply unless they are given again. Its token budgets apply only to the same model."""
     kept: dict[str, object] = {"model": earlier.model}
     if given.model in (None, earlier.model):
         kept |= earlier.asked_budgets()
@@ -34,12 +35,12 @@ def options_for_redo(given: Options, earlier: Settings) -> Options:
 
 
 def pages_for_fallback(pages: Iterable[PageResult]) -> list[int]:
-    wanting = (page for page in pages if page.status in ("suspect", "truncated", "failed"))
-    return [page.page for page in wanting if not any(reason.code in _BEYOND_ANY_MODEL for reason in page.reasons)]
+    flagged = (page for page in pages if page.status in ("suspect", "truncated", "failed"))
+    return [page.page for page in flagged if not any(reason.code in _NO_MODEL_CAN_FIX for reason in page.reasons)]
 
 
 def take_in(pages: PageSpool, readings: Iterable[PageResult], used: Settings) -> bool:
-    """Returns whether there was any reading."""
+    """Merges the readings into `pages`, and returns whether any page had been read."""
     changed = False
     for reading in readings:
         if reading.status != "not_read":
@@ -64,7 +65,7 @@ def merge(earlier: DocumentResult, pages: PageSpool, readings: Iterable[PageResu
 
 
 def better(earlier: PageResult | None, new: PageResult, used: Settings) -> PageResult:
-    """The other reading goes into its diagnostics, with why it lost. `used` are the new reading's settings."""
+    """The losing reading, and why it lost, go into the winner's diagnostics. `used` are `new`'s settings."""
     new.diagnostics["redo_settings"] = used.model_dump(exclude={"pages", "fallback"})
     if earlier is None:
         return new
@@ -80,18 +81,18 @@ def better(earlier: PageResult | None, new: PageResult, used: Settings) -> PageR
 def _compare(earlier: PageResult, new: PageResult) -> tuple[tuple[PageResult, PageResult], str]:
     if earlier.status == new.status == "failed":
         return (earlier, new), "it failed too"
-    if _cannot_show_it_is_whole(new, earlier):
-        return (earlier, new), "it has no boxes to check, and no more text than a reading that lacks some"
-    least = _SHARE_OF_THE_SAME_MODEL if earlier.model == new.model else _SHARE_OF_ANOTHER_MODEL
+    if _cannot_be_checked_for_missing_text(new, earlier):
+        return (earlier, new), "it has no bounding boxes to check, and no more text than an incomplete reading"
+    min_share = _MIN_SHARE_SAME_MODEL if earlier.model == new.model else _MIN_SHARE_OTHER_MODEL
     for one, other in ((earlier, new), (new, earlier)):
-        # What was sound does not give way to a flagged reading, however long.
-        if _letters(other) < least * _letters(one) and (one is earlier or one.flagged <= other.flagged):
+        # An earlier unflagged reading never loses to a flagged one just because that is longer.
+        if _letter_count(other) < min_share * _letter_count(one) and (one is earlier or one.flagged <= other.flagged):
             return (one, other), "it has less text"
     measures: dict[str, Callable[[PageResult], float]] = {
         "its status is worse": status_rank,
-        "it has more doubts": lambda page: -len(page.reasons) if page.status == "suspect" else 0,
+        "it has more warnings": lambda page: -len(page.reasons) if page.status == "suspect" else 0,
         "it was read with less confidence": lambda page: _confidence(page) if earlier.model == new.model else 0,
-        "it has less text": lambda page: _letters(page) if page.flagged else 0,
+        "it has less text": lambda page: _letter_count(page) if page.flagged else 0,
     }
     for why, measure in measures.items():
         if measure(earlier) != measure(new):
@@ -99,17 +100,19 @@ def _compare(earlier: PageResult, new: PageResult) -> tuple[tuple[PageResult, Pa
     return (new, earlier), "the later reading is as good"
 
 
-def _cannot_show_it_is_whole(new: PageResult, earlier: PageResult) -> bool:
+def _cannot_be_checked_for_missing_text(new: PageResult, earlier: PageResult) -> bool:
     needed = max((_GAIN_THAT_CLEARS.get(reason.code, 0) for reason in earlier.reasons), default=0)
-    return bool(needed) and new.diagnostics.get("boxes") is False and _letters(new) <= needed * _letters(earlier)
+    return (
+        bool(needed) and new.diagnostics.get("boxes") is False and _letter_count(new) <= needed * _letter_count(earlier)
+    )
 
 
-def _letters(page: PageResult) -> int:
-    """Without copies of a block, what may be invented, and the margins, which some models leave out."""
-    invented = {place for reason in page.reasons if reason.code == "text_over_no_ink" for place in reason.places or ()}
-    whole = (0, 0, page.width, page.height)
-    blocks = {(block.bbox or whole, block.text) for block in page.blocks if block.label not in MARGIN_LABELS}
-    texts = [text for place, text in blocks if place not in invented] if blocks else [page.text]
+def _letter_count(page: PageResult) -> int:
+    """Ignores duplicate blocks, text that may be hallucinated, and headers and footers, which some models omit."""
+    hallucinated = {box for reason in page.reasons if reason.code == "text_over_no_ink" for box in reason.places or ()}
+    full_page = (0, 0, page.width, page.height)
+    blocks = {(block.bbox or full_page, block.text) for block in page.blocks if block.label not in MARGIN_LABELS}
+    texts = [text for box, text in blocks if box not in hallucinated] if blocks else [page.text]
     return sum(character.isalnum() for text in texts for character in text)
 
 

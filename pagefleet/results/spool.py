@@ -1,4 +1,4 @@
-"""A document's pages in a file, so that memory holds only their summaries however many there are."""
+"""A document's pages in a file, so that only the page summaries are held in memory."""
 
 import math
 import os
@@ -13,10 +13,10 @@ from pagefleet.schemas.results import PageResult
 
 
 class PageSpool:
-    """One line of JSON a page. A later line for the same page takes the earlier one's place."""
+    """JSON Lines, with one page on each line. A later line for the same page replaces the earlier one."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        """Takes up the pages that follow the file's position, as far as they are whole."""
+        """Indexes the pages after the file's current position, and truncates the file at the first incomplete line."""
         self._file = file
         self._stop_at = math.inf
         self._offsets: dict[int, int] = {}
@@ -24,7 +24,7 @@ class PageSpool:
         offset = file.tell()
         while (line := file.readline()).endswith(b"\n"):
             try:
-                self._note(PageResult.model_validate_json(line), offset)
+                self._index(PageResult.model_validate_json(line), offset)
             except ValueError:
                 break
             offset += len(line)
@@ -34,7 +34,7 @@ class PageSpool:
         offset = self._file.seek(0, os.SEEK_END)
         self._file.write(page.model_dump_json().encode() + b"\n")
         self._file.flush()
-        self._note(page, offset)
+        self._index(page, offset)
 
     def keep_only(self, numbers: set[int]) -> None:
         for number in set(self._offsets) - numbers:
@@ -42,7 +42,7 @@ class PageSpool:
 
     @contextmanager
     def until(self, stop_at: float) -> Iterator[None]:
-        """Past that time, by `time.monotonic`, reading a page raises TimeoutError. That ends any pass over them."""
+        """After this `time.monotonic` deadline, reading a page raises TimeoutError, which ends any loop over them."""
         self._stop_at = stop_at
         try:
             yield
@@ -72,7 +72,7 @@ class PageSpool:
     def __iter__(self) -> Iterator[PageResult]:
         return map(self.__getitem__, self.numbers)
 
-    def _note(self, page: PageResult, offset: int) -> None:
+    def _index(self, page: PageResult, offset: int) -> None:
         self._offsets[page.page], self._summaries[page.page] = offset, page_summary(page)
 
 

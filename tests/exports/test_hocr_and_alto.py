@@ -39,7 +39,7 @@ def alto_schema():
     return etree.XMLSchema(etree.fromstring(next(file for file in files if b' version="4.2"' in file), parser))
 
 
-def test_alto_is_valid_and_holds_each_word_at_its_place(result):
+def test_alto_is_valid_and_holds_each_word_with_its_bounding_box(result):
     tree = etree.fromstring(result[1]["document.alto.xml"])
     alto_schema().assertValid(tree)
     words = {word.get("CONTENT"): (word.get("HPOS"), word.get("WIDTH")) for word in tree.iter("{*}String")}
@@ -47,7 +47,7 @@ def test_alto_is_valid_and_holds_each_word_at_its_place(result):
     assert [page.get("QUALITY") for page in tree.iter("{*}Page")] == ["OK", "Damaged", "OK", "Missing"]
 
 
-def test_hocr_is_valid_and_holds_each_word_at_its_place(result, tmp_path):
+def test_hocr_is_valid_and_holds_each_word_with_its_bounding_box(result, tmp_path):
     (tmp_path / "hocr").write_bytes(result[1]["document.hocr"])
     report = HocrValidator("standard").validate(str(tmp_path / "hocr"))
     assert report.is_valid(), report.format("text")

@@ -93,10 +93,10 @@ def test_nothing_escapes_into_markup(html):
         assert ("<img" in shown, "A note" in shown, "```" in shown) == (False, True, False)
 
 
-def test_a_power_is_no_citation():
+def test_a_power_is_not_a_footnote_reference():
     assert "[^" not in markdown(block("<p>50 m² and 10<sup>2</sup></p>"), block("<p>2 A note.</p>", "Footnote"))
 
 
 @pytest.mark.parametrize("unit", ["m", "km", "ft"])
-def test_a_power_of_a_unit_is_no_citation(unit):
+def test_a_power_of_a_unit_is_not_a_footnote_reference(unit):
     assert "[^" not in markdown(block(f"<p>A plot of 40 {unit}²</p>"), block("<p>2 A note.</p>", "Footnote"))

@@ -3,7 +3,7 @@ import pytest
 from devstack.harness.browser import CHROMIUM, browser_page
 from devstack.samples.files import pdf, sheet
 from pagefleet import Reason
-from pagefleet.exports.review import scans
+from pagefleet.exports.review import thumbnails
 from tests.support.results import block, exported, page_of, result_of
 
 HOSTILE = (
@@ -19,11 +19,11 @@ SOURCE = pdf(*(sheet(f"Page {number}") for number in range(4)))
 def result():
     attempt = {"kind": "page", "finish_reason": "length", "tokens": 64, "max_tokens": 64, "prompt_tokens": 900}
     cut = {"model_attempts": [attempt], "cap": 64, "context_tokens": 9000, "served_context_tokens": 9500}
-    doubt = Reason(code="smudged", message=f"A blot {NAME}", places=[(100, 300, 200, 350)])
+    warning = Reason(code="smudged", message=f"A blot {NAME}", places=[(100, 300, 200, 350)])
     pages = [
         page_of(block(HOSTILE), block("<script>window.hit=1</script>"), model=NAME),
         page_of(
-            block("First"), block("Second", bbox=(100, 300, 700, 400)), number=2, status="suspect", reasons=[doubt]
+            block("First"), block("Second", bbox=(100, 300, 700, 400)), number=2, status="suspect", reasons=[warning]
         ),
         page_of(block("Cut o"), number=3, status="truncated", diagnostics=cut),
         page_of(number=4, status="failed", diagnostics={"model_attempts": [7]}),
@@ -62,15 +62,15 @@ def test_the_worst_pages_come_first_with_their_scans_reasons_and_attempts(page):
     assert shown(page) == ["page-4", "page-3", "page-2", "page-1"]
     assert "The whole page was cut off after 64" in page.text_content("#page-3 details[open]")
     assert page.eval_on_selector("#page-4 img", "async scan => { await scan.decode(); return scan.naturalWidth }") > 500
-    assert page.locator("#page-2 article.doubt").all_text_contents() == ["Second"]
-    assert page.locator("#page-2 rect.doubt").count() == 1
+    assert page.locator("#page-2 article.warning").all_text_contents() == ["Second"]
+    assert page.locator("#page-2 rect.warning").count() == 1
 
 
-def test_pointing_at_a_block_lights_its_box_and_the_other_way_round(page):
+def test_pointing_at_a_block_highlights_its_box_and_the_other_way_round(page):
     page.hover("#page-2 article >> text=Second")
-    assert page.get_attribute("rect.lit", "y") == "300"
+    assert page.get_attribute("rect.highlighted", "y") == "300"
     page.hover("#page-2 rect[data-block='0']")
-    assert page.locator("article.lit").all_text_contents() == ["First"]
+    assert page.locator("article.highlighted").all_text_contents() == ["First"]
 
 
 def test_the_filter_and_the_keys(page):
@@ -80,7 +80,7 @@ def test_the_filter_and_the_keys(page):
         page.keyboard.press(key)
         assert page.evaluate("document.activeElement.id") == focused
     page.keyboard.type("nn")
-    assert page.locator("article.lit").all_text_contents() == ["Second"]
+    assert page.locator("article.highlighted").all_text_contents() == ["Second"]
     page.keyboard.type("g3\n")
     assert page.evaluate("document.activeElement.id") == "page-3"
 
@@ -94,8 +94,8 @@ def test_a_models_markup_and_a_files_name_stay_text(page):
 
 
 def test_the_budget_for_scans_goes_to_the_worst_pages(monkeypatch):
-    monkeypatch.setattr(scans, "_BUDGET_BYTES", 1)
+    monkeypatch.setattr(thumbnails, "_BUDGET_BYTES", 1)
     document = result()
     html = exported(document, SOURCE)["document.html"].decode()
     assert (html.count("<img "), "Scan of page 4" in html) == (1, True)
-    assert "3 soundest pages" in document.export_notes["html"].message
+    assert "3 least suspect pages" in document.export_notes["html"].message

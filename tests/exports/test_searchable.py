@@ -1,4 +1,4 @@
-"""Two independent readers must find each phrase where it is printed, on pages that look as they did."""
+"""Two independent PDF libraries must find each phrase where it is printed, on pages that look as they did."""
 
 import io
 import re
@@ -39,8 +39,8 @@ def by_pdfium(content, phrase):
             return text.get_text_range(), None
         boxes = [text.get_charbox(index) for index in (found[0], found[0] + found[1] - 1)]
         middle = (sum(box[side] + box[side + 2] for box in boxes) / 4 for side in (0, 1))
-        place = pdfium.PdfPosConv(page, (0, 0, 1000, 1000, 0)).to_bitmap(*middle)
-        return text.get_text_range(), (place[0] / 1000, place[1] / 1000)
+        position = pdfium.PdfPosConv(page, (0, 0, 1000, 1000, 0)).to_bitmap(*middle)
+        return text.get_text_range(), (position[0] / 1000, position[1] / 1000)
 
 
 def by_pdftotext(content, phrase):
@@ -124,11 +124,11 @@ def presented(request):
 
 
 @READERS
-def test_a_phrase_is_found_at_its_place(presented, reader):
+def test_a_phrase_is_found_where_it_is_printed(presented, reader):
     present, content = presented
-    text, place = reader(content, "appeal is well")
+    text, position = reader(content, "appeal is well")
     assert "appeal is well" in " ".join(text.split())
-    assert place == pytest.approx(middle_of("appeal is well", present), abs=0.02)
+    assert position == pytest.approx(middle_of("appeal is well", present), abs=0.02)
 
 
 def test_the_page_looks_as_it_did(presented):
@@ -226,7 +226,7 @@ def test_every_page_and_every_byte_of_its_scan_is_kept():
         assert (scans[0], new.check_pdf_syntax()) == (scans[1], [])
 
 
-def test_an_export_that_fails_is_named_and_costs_no_other():
+def test_an_export_that_fails_is_reported_and_the_others_are_written():
     document = result_of(READ, formats=["pdf", "txt", "html"])
     files = exported(document, encrypted(pdf(PAGE)))
     assert list(files) == document.files == ["document.txt", "document.html", "document.json"]

@@ -1,4 +1,4 @@
-"""Under any cap on memory, a file gives the right answer or says that memory ran out. Decoders would rather go on."""
+"""Under any memory limit a file gives the right answer or an out-of-memory error, though decoders tend to hide it."""
 
 import json
 import os
@@ -17,12 +17,13 @@ from pagefleet.documents import guarded
 from pagefleet.documents.allowance import Allowance
 from pagefleet.documents.guarded import open_guarded
 from pagefleet.errors import PagefleetError
+from pagefleet.exports.searchable import overlay_words
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to a cap on memory")
-WORDS = {"page": 1, "size": [100, 100], "rotation": 0, "lines": [[["word", [1, 1, 9, 9]]]], "whole": True}
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a memory limit")
+WORDS = {"page": 1, "size": [100, 100], "rotation": 0, "lines": [[["word", [1, 1, 9, 9]]]], "complete": True}
 
 
-def allowance_of(opener_mb, seconds=600):
+def resources_with(opener_mb, seconds=600):
     return Allowance(opener_mb + 512 - Allowance(512, 0).opener_mb, time.monotonic() + seconds)
 
 
@@ -43,13 +44,13 @@ def page_file(document, _folder):
     return document.page_file(1)
 
 
-def picture(document, _folder):
-    return document.picture(1, 0, 900, 25)
+def thumbnail(document, _folder):
+    return document.thumbnail(1, 0, 900, 25)
 
 
 def searchable(document, folder):
     (folder / "words").write_text(json.dumps(WORDS) + "\n")
-    damaged = document.make_searchable(folder / "words", folder / "out.pdf")
+    damaged = document.export("The PDF", overlay_words, folder / "words", folder / "out.pdf")
     with pikepdf.open(folder / "out.pdf") as made:
         return damaged, [image.read_raw_bytes() for image in made.pages[0].Resources.get("/XObject", {}).values()]
 
@@ -59,17 +60,17 @@ def searchable(document, folder):
     [
         (with_a_heavy_scan, page_file),
         (with_a_heavy_scan, searchable),
-        (lambda: encode(gradient(), "PDF", progressive=True, subsampling=0), picture),
-        (lambda: encode(gradient(), "JPEG", progressive=True, subsampling=0), picture),
+        (lambda: encode(gradient(), "PDF", progressive=True, subsampling=0), thumbnail),
+        (lambda: encode(gradient(), "JPEG", progressive=True, subsampling=0), thumbnail),
         (lambda: encode(gradient(), "TIFF", compression="tiff_lzw", strip_size=2**30), searchable),
     ],
-    ids=["a page of a PDF", "a searchable PDF", "a PDF's picture", "a JPEG's picture", "a searchable TIFF"],
+    ids=["a page of a PDF", "a searchable PDF", "a PDF's thumbnail", "a JPEG's thumbnail", "a searchable TIFF"],
 )
 def test_the_answer_is_right_or_names_the_setting(tmp_path, make, work):
-    def outcome(allowance):
+    def outcome(resources):
         guarded._opener.end()
         try:
-            with open_guarded(tmp_path / "file", Limits(), None, allowance) as document:
+            with open_guarded(tmp_path / "file", Limits(), None, resources) as document:
                 return "right" if work(document, tmp_path) == right else "wrong"
         except PagefleetError as error:
             return "refused" if "more memory than lambda_memory_mb" in error.message else error.message
@@ -77,14 +78,14 @@ def test_the_answer_is_right_or_names_the_setting(tmp_path, make, work):
     (tmp_path / "file").write_bytes(make())
     with open_guarded(tmp_path / "file", Limits()) as document:
         right = work(document, tmp_path)
-    assert {outcome(allowance_of(megabytes)) for megabytes in (55, 70, 85, 110, 292)} == {"refused", "right"}
+    assert {outcome(resources_with(megabytes)) for megabytes in (55, 70, 85, 110, 292)} == {"refused", "right"}
 
 
 def test_what_earlier_files_hold_does_not_count_against_a_page(tmp_path):
     (tmp_path / "file").write_bytes(with_a_heavy_scan())
     with ExitStack() as stack:
-        allowance = allowance_of(230)
-        documents = [stack.enter_context(open_guarded(tmp_path / "file", Limits(), None, allowance)) for _ in range(8)]
+        resources = resources_with(230)
+        documents = [stack.enter_context(open_guarded(tmp_path / "file", Limits(), None, resources)) for _ in range(8)]
         assert len({len(document.page_file(1)) for document in documents}) == 1
 
 
@@ -92,4 +93,4 @@ def test_a_file_is_given_up_when_the_functions_time_is_over(tmp_path):
     (tmp_path / "file").write_bytes(pdf(sheet()))
     guarded._opener.end()
     with pytest.raises(PagefleetError, match=r"0\.29 of a core that lambda_memory_mb \(512\)"):
-        guarded.GuardedDocument(tmp_path / "file", Limits(), None, allowance_of(292, seconds=0))
+        guarded.GuardedDocument(tmp_path / "file", Limits(), None, resources_with(292, seconds=0))

@@ -58,7 +58,7 @@ def test_the_result_is_always_written_and_last():
     assert list(files(document(page(1), formats=["txt"]))) == ["document.txt", "document.json"]
 
 
-def test_form_feeds_part_the_pages_and_nothing_else():
+def test_form_feeds_separate_the_pages_and_nothing_else():
     text = files(document(page(2, "blank"), page(1, text="a\fb"), page(3, text="c")))["document.txt"]
     assert text == "a\nb\n\f\fc\n"
 

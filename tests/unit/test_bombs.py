@@ -1,4 +1,4 @@
-"""A small file that expands hugely is refused by name, and harms no other."""
+"""A small file that expands hugely is refused with a reason code, and affects no other file."""
 
 import io
 import sys
@@ -15,7 +15,7 @@ from pagefleet.errors import DocumentError, PageError
 from pagefleet.ocr.pool import ProcessPool
 from tests.support import pool_calls
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to a cap on memory")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a memory limit")
 THREE_PAGES = pdf(sheet(), sheet(), sheet())
 
 
@@ -56,7 +56,7 @@ def test_a_file_of_such_pages_is_refused_whole(tmp_path):
         list(outcomes(tmp_path, saved(change)))
 
 
-def test_an_image_of_too_many_pixels_inside_a_pdf_is_refused_undecoded(tmp_path):
+def test_an_image_of_too_many_pixels_inside_a_pdf_is_refused_without_decoding(tmp_path):
     def change(document):
         (image,) = document.pages[0].Resources.XObject.values()
         image.Width = image.Height = 100_000
@@ -70,7 +70,7 @@ def test_a_tree_of_a_billion_pages_is_refused(tmp_path, monkeypatch):
     content = "\n".join(
         ["%PDF-1.4", "1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj", *nodes, page, "trailer<</Root 1 0 R>>"]
     )
-    monkeypatch.setattr(guarded, "_SECONDS", 2)
+    monkeypatch.setattr(guarded, "_CPU_SECONDS", 2)
     with pytest.raises(DocumentError) as refusal:
         list(outcomes(tmp_path, content.encode()))
     assert refusal.value.code in ("too_large", "corrupt_file")
@@ -78,8 +78,8 @@ def test_a_tree_of_a_billion_pages_is_refused(tmp_path, monkeypatch):
 
 
 @pytest.mark.anyio
-async def test_a_page_that_takes_too_long_to_draw_is_too_large():
+async def test_a_page_that_takes_too_long_to_render_is_too_large():
     async with ProcessPool(1) as pool:
         with pytest.raises(PageError) as refusal:
-            await pool.run(pool_calls.spin_under_a_cap, seconds=120)
+            await pool.run(pool_calls.exceed_the_cpu_limit, seconds=120)
     assert refusal.value.code == "too_large"

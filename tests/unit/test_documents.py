@@ -83,13 +83,13 @@ def test_passwords(split):
         split(locked, "wrong")
 
 
-def test_a_pdf_with_a_broken_cross_reference_table_is_mended(split):
+def test_a_pdf_with_a_broken_cross_reference_table_is_repaired(split):
     content = pdf(*PAGES)
     assert len(split(content[: content.rindex(b"startxref")] + b"startxref\n7\n%%EOF")) == 3
 
 
 @pytest.mark.parametrize("linearize", [False, True])
-def test_a_pdf_cut_anywhere_never_loses_a_page_in_silence(split, linearize):
+def test_a_pdf_cut_anywhere_never_silently_loses_a_page(split, linearize):
     content = edit_pdf(pdf(*PAGES), linearize=linearize)
     object_ends = [index + 7 for index in range(len(content)) if content.startswith(b"endobj", index)]
     refused = 0
@@ -103,11 +103,11 @@ def test_a_pdf_cut_anywhere_never_loses_a_page_in_silence(split, linearize):
 
 
 def test_a_scan_that_cannot_be_decoded_is_not_a_blank_page(split):
-    def spoil(document):
+    def corrupt(document):
         document.pages[0].Resources.XObject.image.write(b"\xff\xd8" + bytes(500), filter=pikepdf.Name.DCTDecode)
 
     with pytest.raises(PageError, match="damaged"):
-        render_sheet(split(edit_pdf(pdf(PAGES[0]), spoil))[0], 150)
+        render_sheet(split(edit_pdf(pdf(PAGES[0]), corrupt))[0], 150)
 
 
 @pytest.mark.parametrize("limit", [{"max_bytes": 100}, {"max_pages": 2}])
@@ -168,7 +168,7 @@ def many_frames(mode="L", **options):
         ("L", {"tiffinfo": {282: IFDRational(0, 0), 283: IFDRational(0, 0), 274: 3}}),
     ],
 )
-def test_a_tiff_frame_is_copied_without_growing_and_looks_the_same(split, mode, options):
+def test_a_tiff_frame_is_copied_at_its_size_and_looks_the_same(split, mode, options):
     content = many_frames(mode, **options)
     pages = split(content)
     assert sum(map(len, pages)) <= len(content) + 100
@@ -176,7 +176,7 @@ def test_a_tiff_frame_is_copied_without_growing_and_looks_the_same(split, mode, 
     assert render(pages[1], 150).image.tobytes() == render(alone, 150).image.tobytes()
 
 
-def test_a_tiff_cut_anywhere_never_loses_a_page_in_silence(split):
+def test_a_tiff_cut_anywhere_never_silently_loses_a_page(split):
     content = many_frames("1", compression="group4")
     whole = split(content)
     for end in range(8, len(content), 3):
@@ -196,15 +196,15 @@ def half_a_scan(document):
 
 def test_a_scan_that_decodes_only_in_part_is_marked_as_damaged(split):
     fax = bytearray(encode(PAGES[1].convert("1"), "TIFF", compression="group4"))
-    sound = bytes(fax)
+    intact = bytes(fax)
     fax[300:340] = b"\x02\x00\x80\x01" * 10
-    contents = [edit_pdf(pdf(PAGES[1]), half_a_scan), bytes(fax), pdf(PAGES[1]), sound]
+    contents = [edit_pdf(pdf(PAGES[1]), half_a_scan), bytes(fax), pdf(PAGES[1]), intact]
     assert [render(split(content)[0], 150).damaged for content in contents] == [True, True, False, False]
 
 
-def test_a_page_whose_parts_have_the_wrong_type_fails_by_name(split):
-    def spoil(document):
+def test_a_page_whose_parts_have_the_wrong_type_fails_with_a_page_error(split):
+    def corrupt(document):
         document.pages[0].Resources.XObject = 5
 
     with pytest.raises(PageError, match="PDF"):
-        split(edit_pdf(pdf(PAGES[0]), spoil))
+        split(edit_pdf(pdf(PAGES[0]), corrupt))

@@ -1,4 +1,4 @@
-"""Each kind of file that people bring looks, once split and rendered, like the clean page inside it."""
+"""Each supported kind of file looks, once split and rendered, like the clean page inside it."""
 
 import gzip
 import io
@@ -88,7 +88,7 @@ def in_units_of(factor, **entries):
     return changed(change)
 
 
-def drawn_too(content, **resources):
+def with_added_content(content, **resources):
     def change(document, page):
         page.Resources.Font = Dictionary(F=Dictionary(Type=Name.Font, Subtype=Name.Type1, BaseFont=Name.Helvetica))
         for key, make in resources.items():
@@ -134,8 +134,8 @@ KINDS = {
     ),
     "jpx": lambda: with_scan(encode(PAGE, "JPEG2000"), Filter=Name.JPXDecode),
     "masked layers": lambda: changed(layered),
-    "old text layer": lambda: drawn_too(b" BT 3 Tr /F 90 Tf 20 200 Td (Th3 app#al !s) Tj ET"),
-    "hidden layer": lambda: drawn_too(b" /OC /Draft BDC 0 0 700 300 re f EMC", Properties=hidden_layer),
+    "old text layer": lambda: with_added_content(b" BT 3 Tr /F 90 Tf 20 200 Td (Th3 app#al !s) Tj ET"),
+    "hidden layer": lambda: with_added_content(b" /OC /Draft BDC 0 0 700 300 re f EMC", Properties=hidden_layer),
     "owner password": lambda: encrypted(pdf(PAGE), user=""),
     "junk first": lambda: b"HTTP/1.1 200 OK\r\n\r\n" + pdf(PAGE),
     "a web page first": lambda: (
@@ -159,7 +159,7 @@ def test_each_picture_in_a_heic_is_a_page(opened):
         assert difference(PAGE, render(document.page_file(2), 150).image) < difference(PAGE, sheet()) / 2
 
 
-def test_white_letters_on_nothing_do_not_vanish(only_page):
+def test_white_letters_on_transparency_do_not_vanish(only_page):
     white = Image.merge("LA", [Image.new("L", PAGE.size, 255), ImageChops.invert(PAGE)])
     assert "appeal is upheld" in read_page(only_page(encode(white))).blocks[0].text
 
@@ -193,10 +193,10 @@ def test_what_was_filled_in_stamped_or_typed_on_a_page_is_read(only_page):
 
 
 def test_one_bad_page_fails_alone(opened):
-    def spoil(document):
+    def corrupt(document):
         del document.pages[1].Resources.XObject["/image"]
 
-    with opened(edit_pdf(pdf(PAGE, PAGE, PAGE), spoil)) as document:
+    with opened(edit_pdf(pdf(PAGE, PAGE, PAGE), corrupt)) as document:
         with pytest.raises(PageError, match="missing"):
             document.page_file(2)
         assert difference(PAGE, render(document.page_file(3), 150).image) < difference(PAGE, sheet()) / 2
@@ -232,20 +232,20 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_it_is_refused_by_name(only_page, name):
+def test_an_unsupported_file_is_refused_with_its_type_named(only_page, name):
     with pytest.raises(DocumentError, match=name) as refusal:
         only_page(REFUSED[name]())
     assert refusal.value.code == "unsupported_format"
 
 
 @pytest.mark.parametrize("wrap", [signed, signed_as_a_stream])
-def test_an_envelope_that_is_cut_short_says_so(only_page, wrap):
+def test_a_truncated_signed_envelope_says_so(only_page, wrap):
     content = wrap(pdf(PAGE))
     for end in (20, 40, 60, 1068, len(content) // 2):
         with pytest.raises(DocumentError, match="cut short"):
             only_page(content[:end])
 
 
-def test_what_a_desktop_or_a_bucket_leaves_about_is_passed_over():
+def test_desktop_metadata_files_and_folder_markers_are_skipped():
     assert all(map(is_junk, ["a/", "a_$folder$", "a/.DS_Store", "THUMBS.DB", "a/._scan.pdf", "~$letter.docx"]))
     assert not any(map(is_junk, [".scan.pdf", "thumbs.db.pdf", "Thumbs.db/scan"]))

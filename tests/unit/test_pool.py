@@ -3,6 +3,7 @@ import logging
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,7 +13,7 @@ from devstack.samples.files import CHECKOUT
 from pagefleet.errors import PageError, UsageError
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.pool.sizing import pool_size
-from tests.support.pool_calls import crash, pid_after
+from tests.support.pool_calls import crash, note_pid_and_hang, pid_after
 
 pytestmark = pytest.mark.anyio
 GIGABYTE = 2**30
@@ -25,6 +26,10 @@ def is_gone(pid):
         return True
 
 
+def has_left_files(tmp_path):
+    return Path((tmp_path / "scratch").read_text()).exists()
+
+
 async def test_many_calls_share_a_bounded_set_of_processes_that_end_with_the_pool():
     async with ProcessPool(2) as pool:
         pids = set(await asyncio.gather(*(pool.run(pid_after, 0.01, seconds=60) for _ in range(64))))
@@ -35,9 +40,9 @@ async def test_many_calls_share_a_bounded_set_of_processes_that_end_with_the_poo
 async def test_a_call_that_crashes_or_hangs_fails_alone():
     async with ProcessPool(3) as pool:
         calls = pool.run(crash, seconds=60), pool.run(pid_after, 100, seconds=1), pool.run(pid_after, 2, seconds=60)
-        crashed, hung, sound = await asyncio.gather(*calls, return_exceptions=True)
+        crashed, hung, healthy = await asyncio.gather(*calls, return_exceptions=True)
         assert (type(crashed), crashed.code, hung.code) == (PageError, "page_crashed", "page_timeout")
-        assert await pool.run(pid_after, 0, seconds=60) == sound
+        assert await pool.run(pid_after, 0, seconds=60) == healthy
 
 
 async def test_an_idle_process_exits():
@@ -60,6 +65,17 @@ def test_a_busy_process_does_not_outlive_a_parent_that_is_killed(tmp_path):
         child = int(eventually(lambda: note.exists() and note.read_text()))
         parent.kill()
     assert eventually(lambda: is_gone(child), 30)
+    assert not has_left_files(tmp_path)
+
+
+async def test_a_cancelled_call_ends_its_process_and_frees_its_slot(tmp_path):
+    note = tmp_path / "pid"
+    async with ProcessPool(1) as pool:
+        call = asyncio.create_task(pool.run(note_pid_and_hang, note, seconds=100))
+        child = int(await asyncio.to_thread(eventually, lambda: note.exists() and note.read_text()))
+        call.cancel()
+        assert await asyncio.wait_for(pool.run(pid_after, 0, seconds=60), 60) != child
+    assert (is_gone(child), has_left_files(tmp_path)) == (True, False)
 
 
 @pytest.fixture
@@ -101,7 +117,7 @@ def test_the_containers_limits_bound_the_pool_and_the_log_says_which(container, 
     assert f"Pool of {size} processes, limited by {reason}" in caplog.text
 
 
-def test_the_ceiling_overrides_the_limits(container, monkeypatch):
+def test_the_environment_overrides_the_limits(container, monkeypatch):
     cgroup = container({"cpu.max": "200000 100000"})
     monkeypatch.setenv("PAGEFLEET_INSTANCE_CEILING", "7")
     assert pool_size(64, 1024, cgroup) == 7

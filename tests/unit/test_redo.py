@@ -3,14 +3,13 @@ import json
 import pytest
 
 from pagefleet import Reason
-from pagefleet.results import load as stored
-from pagefleet.results import merge as redo
+from pagefleet.results import load, merge
 from pagefleet.results.spool import temporary_spool
 from tests.support.results import block, exported, page_of, result_of
 
 
 def better(earlier, new):
-    return redo.better(earlier, new, result_of().settings)
+    return merge.better(earlier, new, result_of().settings)
 
 
 def reading(status, letters, code="why", **more):
@@ -42,7 +41,7 @@ def test_a_worse_reading_never_replaces_a_better_one_and_stays_in_its_diagnostic
         assert (other["status"], other["diagnostics"]["letters"]) == poor[:2]
 
 
-def test_a_sound_reading_that_has_lost_most_of_the_text_does_not_win():
+def test_an_unflagged_reading_that_has_lost_most_of_the_text_does_not_win():
     assert better(reading("truncated", 1000), reading("ok", 100)).status == "truncated"
 
 
@@ -52,15 +51,15 @@ def test_a_reading_without_boxes_clears_a_flag_for_missing_text_only_with_more_t
         assert better(reading(status, 100, code), reading("ok", letters, diagnostics={"boxes": False})).status == kept
 
 
-def test_of_two_failures_the_first_stands():
+def test_of_two_failures_the_first_is_kept():
     assert better(reading("failed", 0, "empty_reply"), reading("failed", 0)).reasons[0].code == "empty_reply"
 
 
-def test_only_the_doubted_part_of_a_reading_does_not_count():
+def test_only_hallucinated_and_duplicate_blocks_are_left_out_of_the_comparison():
     invented = block("b" * 900, bbox=(0, 500, 9, 509))
-    doubt = Reason(code="text_over_no_ink", message="Invented?", places=[invented.bbox])
+    warning = Reason(code="text_over_no_ink", message="Invented?", places=[invented.bbox])
     for letters, winner in [(100, "ok"), (8, "suspect")]:
-        padded = page_of(block("a" * 100), block("a" * 100), invented, status="suspect", reasons=[doubt])
+        padded = page_of(block("a" * 100), block("a" * 100), invented, status="suspect", reasons=[warning])
         assert better(padded, reading("ok", letters)).status == winner
 
 
@@ -70,16 +69,16 @@ def test_every_earlier_reading_is_kept_side_by_side():
 
 
 @pytest.mark.parametrize("layout", [{}, {"sort_keys": True, "indent": 4}, {"separators": (",", ":")}])
-@pytest.mark.parametrize("piece", [1, 7, 2**20])
-def test_a_stored_result_is_opened_however_it_was_laid_out(tmp_path, monkeypatch, layout, piece):
-    monkeypatch.setattr(stored, "_PIECE", piece)
+@pytest.mark.parametrize("chunk", [1, 7, 2**20])
+def test_a_stored_result_is_opened_however_it_was_laid_out(tmp_path, monkeypatch, layout, chunk):
+    monkeypatch.setattr(load, "_CHUNK_CHARACTERS", chunk)
     document = result_of(page_of(block('"pages": [ è')), page_of(number=2, status="failed"))
     document.page_count = 12345
     text = json.dumps(json.loads(exported(document)["document.json"]), **layout)
     (tmp_path / "whole").write_text(text)
     with temporary_spool() as pages:
-        assert stored.load_result(tmp_path / "whole", pages).model_copy(update={"pages": list(pages)}) == document
-    assert stored.load_result(tmp_path / "whole").summary == document.summary
+        assert load.load_result(tmp_path / "whole", pages).model_copy(update={"pages": list(pages)}) == document
+    assert load.load_result(tmp_path / "whole").summary == document.summary
     (tmp_path / "cut").write_text(text[:-3])
-    with temporary_spool() as pages, pytest.raises(ValueError, match="not whole"):
-        stored.load_result(tmp_path / "cut", pages)
+    with temporary_spool() as pages, pytest.raises(ValueError, match="truncated or invalid"):
+        load.load_result(tmp_path / "cut", pages)

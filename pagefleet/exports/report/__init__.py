@@ -1,6 +1,6 @@
-"""An account of many files: each one by name, and one list of their flagged pages, worst first.
+"""A report on many files: a row for each file, and one list of their flagged pages, worst first.
 
-It is written a part at a time from a state that can be stored, so that no step grows with the number of files.
+It is written in parts from a state that can be stored, so that no step's cost grows with the number of files.
 """
 
 import csv
@@ -17,8 +17,8 @@ from pagefleet.schemas.results import WORST_FIRST
 
 JSON, FILES_CSV, FLAGGED_CSV, PAGE = REPORT_FILES = ("report.json", "files.csv", "flagged.csv", "report.html")
 PASSES = ("files", *WORST_FIRST[: WORST_FIRST.index("ok")])
-"""Every record is gone through once for each of these, which sorts the pages without holding them."""
-_MOST_SHOWN = 100
+"""The records are iterated once for each of these, which sorts the pages by status without holding them in memory."""
+_MAX_SHOWN = 100
 
 
 class Report(BaseModel):
@@ -30,7 +30,7 @@ class Report(BaseModel):
     flagged_begun: bool = False
 
     def beginning(self) -> dict[str, str]:
-        """This and the methods below give what to append to each file."""
+        """This and the methods below return the text to append to each file."""
         return {
             JSON: f'{{"schema_version": 1, "title": {json.dumps(self.title)},\n"files": [',
             FILES_CSV: "\ufeff" + _rows([("file", "outcome", "pages", "flagged_pages", "code", "message", "result")]),
@@ -51,7 +51,7 @@ class Report(BaseModel):
         for record in records:
             self.totals.add(record)
         unread = (record for record in records if record.outcome == "failed")
-        self.unread = [*self.unread, *unread][:_MOST_SHOWN]
+        self.unread = [*self.unread, *unread][:_MAX_SHOWN]
         rows = (
             (one.name, one.outcome, sum(one.pages.values()), len(one.flagged_pages()), *one.why, one.result or "")
             for one in records
@@ -61,7 +61,7 @@ class Report(BaseModel):
     def _add_pages(self, status: str, records: Sequence[FileRecord]) -> dict[str, str]:
         pages = [page for record in records for page in record.flagged_pages() if page.status == status]
         lines = self._begin_flagged() + _members((page.model_dump_json() for page in pages), len(self.worst))
-        self.worst = [*self.worst, *pages[:_MOST_SHOWN]][:_MOST_SHOWN]
+        self.worst = [*self.worst, *pages[:_MAX_SHOWN]][:_MAX_SHOWN]
         rows = ((page.name, page.page, page.status, " ".join(page.reasons), page.result or "") for page in pages)
         return {JSON: lines, FLAGGED_CSV: _rows(rows)}
 

@@ -1,4 +1,4 @@
-"""The report as one page, with no script and nothing to load."""
+"""The report as one self-contained HTML page without scripts."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
@@ -16,14 +16,14 @@ def report_page(
     title: str, totals: Totals, spent_usd: float | None, worst: Sequence[FlaggedPage], failed: Sequence[FileRecord]
 ) -> str:
     files: dict[str, int] = {outcome: totals.files.get(outcome, 0) for outcome in OUTCOMES}
-    account = " + ".join(f"{count:,} {_words(outcome)}" for outcome, count in files.items())
+    breakdown = " + ".join(f"{count:,} {_words(outcome)}" for outcome, count in files.items())
     spent = "" if spent_usd is None else f" The GPUs cost an estimated ${spent_usd:,.2f}."
     pages = ((page.name, str(page.page), _words(page.status), ", ".join(page.reasons)) for page in worst)
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><title>{escape(title)}</title>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <style>{_STYLE}</style></head><body><h1>{escape(title)}</h1>
-<p>{totals.listed:,} files listed = {account}.{spent} <code>files.csv</code> names each one, and
+<p>{totals.listed:,} files listed = {breakdown}.{spent} <code>files.csv</code> names each one, and
 <code>flagged.csv</code> every flagged page.</p>
 {_plot("Files", files)}{_plot("Pages", totals.pages)}{_plot("Why pages were flagged", totals.reasons)}
 {_table("The worst pages", ("File", "Page", "Status", "Reasons"), pages)}

@@ -1,4 +1,4 @@
-"""What a report knows of each file."""
+"""A report's record of each file, and the totals."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from pagefleet.schemas.results import PageResult
 
 Outcome = Literal["complete", "needs_review", "failed", "skipped"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
-_MOST_GROUPS, _MOST_CODES = 100, 50
+_MAX_GROUPS, _MAX_CODES = 100, 50
 
 
 def flags_of(pages: Iterable[PageResult]) -> dict[str, str]:
@@ -21,7 +21,7 @@ def flags_of(pages: Iterable[PageResult]) -> dict[str, str]:
     for page in (page for page in pages if page.flagged):
         codes = dict.fromkeys("_".join(reason.code.split()) for reason in page.reasons)
         kind = " ".join([page.status, *codes])[:200]
-        groups[kind if kind in groups or len(groups) < _MOST_GROUPS else page.status].append(page.page)
+        groups[kind if kind in groups or len(groups) < _MAX_GROUPS else page.status].append(page.page)
     return {kind: format_ranges(numbers) for kind, numbers in groups.items()}
 
 
@@ -43,7 +43,7 @@ class FileRecord(BaseModel):
     outcome: Outcome
     reason: Reason | None = None
     pages: dict[str, int] = {}
-    """How many have each status."""
+    """The number of pages with each status."""
     flags: dict[str, str] = {}
     job_id: str | None = None
     result: str | None = None
@@ -61,11 +61,13 @@ class FileRecord(BaseModel):
 
 
 def outcome_of(status: str, error: Reason | None) -> tuple[Outcome, Reason | None]:
-    """Of a document or a job with that status."""
+    """The outcome of a document or a job that has this status."""
     if status in OUTCOMES:
         return status, error
     code = "cancelled" if status == "cancelled" else "unfinished"
-    return "skipped", Reason(code=code, message=f"It was not read to its end: it is {status.replace('_', ' ')}.")
+    return "skipped", Reason(
+        code=code, message=f"The file was not read completely. Its status is {status.replace('_', ' ')}."
+    )
 
 
 class Totals(BaseModel):
@@ -80,4 +82,4 @@ class Totals(BaseModel):
         self.listed += 1
         self.files = dict(Counter(self.files) + Counter([record.outcome]))
         self.pages = dict(Counter(self.pages) + Counter(record.pages))
-        self.reasons = dict((Counter(self.reasons) + codes).most_common(_MOST_CODES))
+        self.reasons = dict((Counter(self.reasons) + codes).most_common(_MAX_CODES))

@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from pagefleet.exports.material import Material
+from pagefleet.exports.material import ExportInput
 from pagefleet.exports.review.page import page_section
-from pagefleet.exports.review.scans import Scans
+from pagefleet.exports.review.thumbnails import Thumbnails
 from pagefleet.exports.xml_writing import xml_text
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import WORST_FIRST, DocumentResult, PageResult, status_rank
 
 
-def write_review(material: Material, path: Path) -> Reason | None:
-    document = material.document
+def write_review(export: ExportInput, path: Path) -> Reason | None:
+    document = export.document
     order = [page.page for page in sorted(document.pages, key=_worst_first)]
-    scans = Scans(material, len(order))
+    thumbnails = Thumbnails(export, len(order))
     style, script = (files(__name__).joinpath(name).read_text("utf-8") for name in ("style.css", "script.js"))
     policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -28,10 +28,10 @@ def write_review(material: Material, path: Path) -> Reason | None:
         file.write(f"<title>{xml_text(document.name)}: review</title><style>{style}</style></head><body>\n")
         file.writelines(_header(document))
         file.write("<main>\n")
-        for page in map(material.pages.__getitem__, order):
-            file.writelines(page_section(page, document.settings, scans.of(page)))
+        for page in map(export.pages.__getitem__, order):
+            file.writelines(page_section(page, document.settings, thumbnails.of(page)))
         file.write(f"</main><script>{script}</script></body></html>\n")
-    return scans.note()
+    return thumbnails.note()
 
 
 def _worst_first(page: PageResult) -> tuple[int, int, int]:

@@ -1,4 +1,4 @@
-"""One page's part of the review page. All that it shows comes from a model or a stranger's file."""
+"""One page's section of the review page. All that it shows is untrusted: it comes from a model or a user's file."""
 
 import re
 from collections.abc import Iterator
@@ -17,39 +17,40 @@ _TAGS = {"b", "br", "code", "del", "div", "em", "hr", "i", "p", "pre", "small", 
 _TAGS |= {"h1", "h2", "h3", "h4", "h5", "h6", "li", "ol", "ul"}
 _TAGS |= {"caption", "table", "tbody", "td", "tfoot", "th", "thead", "tr"}
 _ATTRIBUTES = {"*": set[str](), "td": {"colspan", "rowspan"}, "th": {"colspan", "rowspan"}, "ol": {"start"}}
-_DOUBTFUL_CONFIDENCE = 0.9
+_LOW_CONFIDENCE = 0.9
 
 
 def page_section(page: PageResult, settings: Settings, scan: str | None) -> Iterator[str]:
     """`scan` is a data URL."""
     blocks = blocks_of(page)
-    places = [box for reason in page.reasons for box in reason.places or ()]
-    places += [
+    warning_boxes = [box for reason in page.reasons for box in reason.places or ()]
+    warning_boxes += [
         line.bbox
         for block in blocks
         for line in block.lines
-        if line.confidence is not None and line.confidence < _DOUBTFUL_CONFIDENCE
+        if line.confidence is not None and line.confidence < _LOW_CONFIDENCE
     ]
-    turned = f", turned {page.rotation}°" if page.rotation else ""
+    rotated = f", rotated {page.rotation}°" if page.rotation else ""
     yield f'<section id="page-{page.page}" data-status="{page.status}" tabindex="-1"><h2>Page {page.page} '
     yield f'<span class="badge {page.status}">{page.status.replace("_", " ")}</span> '
-    yield f"<small>{xml_text(page.model)}{turned}</small></h2>"
+    yield f"<small>{xml_text(page.model)}{rotated}</small></h2>"
     for reason in page.reasons:
         yield f'<p class="reason">{xml_text(reason.message)} <code>{xml_text(reason.code)}</code></p>'
-    if account := how_it_was_read(page, settings):
-        lines = xml_text("\n".join(account))
+    if explanation := how_it_was_read(page, settings):
+        lines = xml_text("\n".join(explanation))
         yield f"<details{' open' * page.flagged}><summary>How it was read</summary><pre>{lines}</pre></details>"
     yield '<div class="sides"><figure>'
-    yield from _figure(page, blocks, places, scan)
+    yield from _figure(page, blocks, warning_boxes, scan)
     yield '</figure><div class="text">'
     for index, block in enumerate(blocks):
-        doubted = block.bbox is not None and any(_overlap(block.bbox, place) for place in places)
-        yield f'<article data-block="{index}" title="{xml_text(block.label)}" dir="auto" class="{"doubt" * doubted}">'
+        has_warning = block.bbox is not None and any(_overlap(block.bbox, box) for box in warning_boxes)
+        css_class = "warning" if has_warning else ""
+        yield f'<article data-block="{index}" title="{xml_text(block.label)}" dir="auto" class="{css_class}">'
         yield f"{_sanitised(block)}</article>"
     yield ("" if blocks else '<p class="none">No text.</p>') + "</div></div></section>\n"
 
 
-def _figure(page: PageResult, blocks: list[Block], places: list[Box], scan: str | None) -> Iterator[str]:
+def _figure(page: PageResult, blocks: list[Block], warning_boxes: list[Box], scan: str | None) -> Iterator[str]:
     size = f' width="{page.width}" height="{page.height}"' if page.width and page.height else ""
     if scan:
         yield f'<img loading="lazy" alt="Scan of page {page.page}"{size} src="{scan}">'
@@ -58,7 +59,7 @@ def _figure(page: PageResult, blocks: list[Block], places: list[Box], scan: str 
     if size:
         yield f'<svg viewBox="0 0 {page.width} {page.height}" aria-hidden="true">'
         yield from (_rectangle(block.bbox, f'data-block="{index}"') for index, block in enumerate(blocks) if block.bbox)
-        yield from (_rectangle(place, 'class="doubt"') for place in places)
+        yield from (_rectangle(box, 'class="warning"') for box in warning_boxes)
         yield "</svg>"
 
 
@@ -77,5 +78,5 @@ def _sanitised(block: Block) -> str:
     html = re.sub(r"<input\b[^<>]*>", lambda field: escape(html_to_text(field[0])) + " ", html)
     clean = nh3.clean(xml_safe(html), tags=_TAGS, attributes=_ATTRIBUTES, link_rel=None)
     # The reviewer must see all that the other files hold.
-    is_whole = [*filter(str.isalnum, html_to_text(clean))] == [*filter(str.isalnum, block.text)]
-    return clean if is_whole else f"<p>{xml_text(block.text)}</p>".replace("\n", "<br>")
+    is_complete = [*filter(str.isalnum, html_to_text(clean))] == [*filter(str.isalnum, block.text)]
+    return clean if is_complete else f"<p>{xml_text(block.text)}</p>".replace("\n", "<br>")

@@ -3,12 +3,12 @@ const sections = [...document.querySelectorAll("main > section")];
 const filters = [...document.querySelectorAll("nav input")];
 const go = document.getElementById("go");
 let current = null;
-let lit = [];
+let highlighted = [];
 
-function light(block) {
-  lit.forEach((element) => element.classList.remove("lit"));
-  lit = block ? [...block.closest("section").querySelectorAll(`[data-block="${block.dataset.block}"]`)] : [];
-  lit.forEach((element) => element.classList.add("lit"));
+function highlight(block) {
+  highlighted.forEach((element) => element.classList.remove("highlighted"));
+  highlighted = block ? [...block.closest("section").querySelectorAll(`[data-block="${block.dataset.block}"]`)] : [];
+  highlighted.forEach((element) => element.classList.add("highlighted"));
 }
 
 function applyFilters() {
@@ -37,9 +37,9 @@ function stepPage(step) {
 
 function stepBlock(step) {
   const blocks = [...(inView()?.querySelectorAll("article") ?? [])];
-  const next = blocks[blocks.findIndex((block) => lit.includes(block)) + step];
+  const next = blocks[blocks.findIndex((block) => highlighted.includes(block)) + step];
   if (!next) return;
-  light(next);
+  highlight(next);
   next.scrollIntoView({ block: "nearest" });
 }
 
@@ -58,7 +58,7 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   keys[event.key]();
 });
-document.addEventListener("mousemove", (event) => light(event.target.closest?.("[data-block]")));
+document.addEventListener("mousemove", (event) => highlight(event.target.closest?.("[data-block]")));
 filters.forEach((box) => box.addEventListener("change", applyFilters));
 go.addEventListener("change", () => {
   const section = document.getElementById(`page-${go.value}`);

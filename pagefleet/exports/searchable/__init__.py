@@ -1,4 +1,4 @@
-"""The searchable PDF: the file's own pages, with invisible text where the words are."""
+"""The searchable PDF: the source file's pages, with an invisible text layer over the words."""
 
 import json
 import tempfile
@@ -6,56 +6,80 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from pagefleet.exports.material import Material, blocks_of, has_unplaced_text, lines_of, unplaced_note, words_of
+from pagefleet.documents.opener import OpenFile
+from pagefleet.exports.material import (
+    ExportInput,
+    blocks_of,
+    has_text_without_box,
+    lines_of,
+    missing_boxes_note,
+    words_of,
+)
 from pagefleet.schemas.page_ranges import format_ranges
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import PageResult, TextLine
 
-_ROW = 120
+_ROW_CHARACTERS = 120
 
 
-def write_searchable(material: Material, path: Path) -> Reason | None:
-    """The user's file is opened by the guarded process, which is told only the words and their places."""
-    source, unplaced = material.source(), []
+def write_searchable(export: ExportInput, path: Path) -> Reason | None:
+    """The source file is parsed in the sandbox, which gets only the words and their bounding boxes."""
+    source, without_boxes = export.source(), []
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent) as words:
-        for page in material.pages:
-            if page.text or page.status == "blank":  # A page that was not read keeps what text it had.
+        for page in export.pages:
+            if page.text or page.status == "blank":  # A page that was not read keeps its existing text.
                 words.write(json.dumps(_layer(page)) + "\n")
-            unplaced += [page.page] * has_unplaced_text(page)
+            without_boxes += [page.page] * has_text_without_box(page)
         words.flush()
-        lost = source.make_searchable(Path(words.name), path)
+        lost = source.export("The searchable PDF", overlay_words, Path(words.name).absolute(), path.absolute())
     damaged = f"Pages {format_ranges(lost)} are damaged, so the PDF has no new text for them."
-    unlocked = "The PDF opens without a password, whether or not the scan does."
+    unlocked = "The PDF opens without a password, even if the source file needs one."
     possible = (
         Reason(code="pages_damaged", message=damaged) if lost else None,
-        unplaced_note(unplaced, "it can be found on its page, but not where its words are"),
+        missing_boxes_note(without_boxes, "a search finds the page but highlights the wrong position"),
         Reason(code="not_encrypted", message=unlocked) if source.has_password else None,
     )
     notes = list(filter(None, possible))
     return Reason(code=notes[0].code, message=" ".join(note.message for note in notes)) if notes else None
 
 
+def overlay_words(file: OpenFile, words: Path, out: Path) -> list[int]:
+    """Runs in the sandbox, which alone loads the PDF libraries."""
+    from pagefleet.exports.searchable.overlay import make_searchable
+
+    return make_searchable(file.document, words, out)
+
+
 def _layer(page: PageResult) -> dict[str, object]:
     size = page.width or 1000, page.height or 1000
     blocks = blocks_of(page)
     lines = [line for block in blocks for line in lines_of(block)]
-    lines += _down_the_page([block.text for block in blocks if block.bbox is None], *size)
+    lines += _in_rows([block.text for block in blocks if block.bbox is None], *size)
     words = [[(word.text, word.bbox) for word in words_of(line)] for line in lines]
     return {
         "page": page.page,
         "size": size,
         "rotation": page.rotation,
         "lines": words,
-        "whole": page.status not in ("truncated", "failed"),
+        "complete": page.status not in ("truncated", "failed"),
     }
 
 
-def _down_the_page(texts: list[str], width: int, height: int) -> Iterator[TextLine]:
+def _in_rows(texts: list[str], width: int, height: int) -> Iterator[TextLine]:
+    """Text without bounding boxes is laid out in rows from the top of the page."""
     rows = [
-        row for text in texts for line in text.splitlines() for row in textwrap.wrap(line, _ROW, break_on_hyphens=False)
+        row
+        for text in texts
+        for line in text.splitlines()
+        for row in textwrap.wrap(line, _ROW_CHARACTERS, break_on_hyphens=False)
     ]
     step = 0.9 * height / max(60, len(rows))
     for index, row in enumerate(rows):
         top = 0.05 * height + index * step
-        box = round(0.05 * width), round(top), round((0.05 + 0.9 * len(row) / _ROW) * width), round(top + step)
+        box = (
+            round(0.05 * width),
+            round(top),
+            round((0.05 + 0.9 * len(row) / _ROW_CHARACTERS) * width),
+            round(top + step),
+        )
         yield TextLine(text=row, bbox=box)

@@ -1,4 +1,4 @@
-"""A font that draws nothing and can spell anything. Each character gets the next free code."""
+"""A glyphless font that can encode any text. Each character gets the next free code."""
 
 from importlib.resources import files
 
@@ -16,7 +16,7 @@ _MAP = """/CIDInit /ProcSet findresource begin 12 dict begin begincmap
 1 begincodespacerange <0000> <FFFF> endcodespacerange
 {}endcmap CMapName currentdict /CMap defineresource pop end end
 """
-_MOST_CODES = 0xFFFE
+_MAX_CODES = 0xFFFE
 
 
 def advance(text: str) -> float:
@@ -28,9 +28,9 @@ class BlankFont:
         self._pdf, self._codes = pdf, {"\ufffd": "0001"}
         self.object = pdf.make_indirect(Dictionary(Type=Name.Font, Subtype=Name.Type0, Encoding=Name("/Identity-H")))
 
-    def spell(self, text: str) -> str:
+    def encode(self, text: str) -> str:
         for character in text:
-            if character not in self._codes and len(self._codes) < _MOST_CODES:
+            if character not in self._codes and len(self._codes) < _MAX_CODES:
                 self._codes[character] = f"{len(self._codes) + 1:04X}"
         return "".join(self._codes.get(character, "0001") for character in text)
 

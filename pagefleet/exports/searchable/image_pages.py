@@ -1,4 +1,4 @@
-"""An image file as a PDF. A JPEG goes in as it is, and no other scan loses a pixel unless it already had."""
+"""An image file as a PDF. A JPEG is embedded unchanged, and a lossless image stays lossless."""
 
 import io
 import zlib
@@ -9,7 +9,7 @@ from pikepdf import Dictionary, Name
 from PIL import ExifTags, Image, ImageOps
 
 from pagefleet.documents import Document
-from pagefleet.documents.caps import decoding
+from pagefleet.documents.decoding import decoding
 from pagefleet.documents.file_types import HEAD_BYTES, identify
 from pagefleet.documents.images import DAMAGED_IMAGE, open_image
 from pagefleet.documents.render import as_shown, stretch_to_square_pixels
@@ -19,12 +19,12 @@ _PART_BYTES = 16 * 2**20
 _ROWS_AT_ONCE = 256
 _USUAL_DPI, _LONGEST_SIDE = 200, 14_400
 _SPACES = {"1": Name.DeviceGray, "L": Name.DeviceGray, "RGB": Name.DeviceRGB}
-# For each EXIF orientation that does not mirror, how the unit square is turned.
-_TURNS = {1: "", 3: "-1 0 0 -1 1 1 cm", 6: "0 -1 1 0 0 1 cm", 8: "0 1 -1 0 1 0 cm"}
+# For each EXIF orientation that does not mirror, the matrix that rotates the unit square.
+_ROTATIONS = {1: "", 3: "-1 0 0 -1 1 1 cm", 6: "0 -1 1 0 0 1 cm", 8: "0 1 -1 0 1 0 cm"}
 
 
 def images_to_pdf(document: Document, folder: Path) -> tuple[Path, list[int]]:
-    """The PDF, and the pages that are empty in it since they are damaged. It is made in parts, to spare memory."""
+    """Returns the PDF and the damaged pages, which are left empty. It is built in parts to save memory."""
     parts: list[str] = []
     damaged: list[int] = []
     number = 0
@@ -45,20 +45,20 @@ def images_to_pdf(document: Document, folder: Path) -> tuple[Path, list[int]]:
 
 
 def _add_page(pdf: pikepdf.Pdf, page_file: bytes) -> int:
-    """Returns the bytes that it takes."""
+    """Returns the size of the page's image in bytes."""
     kind = identify(page_file[:HEAD_BYTES])
     entries: dict[str, object]
     with damage_as(PageError, DAMAGED_IMAGE), open_image(io.BytesIO(page_file), kind) as image:
         stretch, orientation = stretch_to_square_pixels(image), image.getexif().get(ExifTags.Base.Orientation, 1)
         dpi = float(max(image.info.get("dpi") or [0]))
-        if kind == "JPEG" and image.mode in _SPACES and orientation in _TURNS:
-            stored, turn, data, entries = image, _TURNS[orientation], page_file, {"Filter": Name.DCTDecode}
+        if kind == "JPEG" and image.mode in _SPACES and orientation in _ROTATIONS:
+            stored, rotation, data, entries = image, _ROTATIONS[orientation], page_file, {"Filter": Name.DCTDecode}
             across, down = image.size[:: -1 if orientation > 4 else 1]
         else:
             is_lossy = kind in ("JPEG", "HEIF") or "jpeg" in str(image.info.get("compression"))
             with decoding(image.width * image.height):
                 ImageOps.exif_transpose(image, in_place=True)
-            stored, turn = as_shown(image), ""
+            stored, rotation = as_shown(image), ""
             stored = stored.convert("1", dither=Image.Dither.NONE) if image.mode == "1" else stored
             (data, entries), (across, down) = _encode(stored, is_lossy), stored.size
         shape = {"Width": stored.width, "Height": stored.height, "BitsPerComponent": 1 if stored.mode == "1" else 8}
@@ -68,7 +68,7 @@ def _add_page(pdf: pikepdf.Pdf, page_file: bytes) -> int:
     width, height = max(3, width * scale), max(3, height * scale)
     page = pdf.add_blank_page(page_size=(min(width, _LONGEST_SIDE), min(height, _LONGEST_SIDE)))
     page.Resources = Dictionary(XObject=Dictionary(Scan=scan))
-    page.Contents = pdf.make_stream(f"q {width:.4f} 0 0 {height:.4f} 0 0 cm {turn} /Scan Do Q".encode())
+    page.Contents = pdf.make_stream(f"q {width:.4f} 0 0 {height:.4f} 0 0 cm {rotation} /Scan Do Q".encode())
     return len(data)
 
 

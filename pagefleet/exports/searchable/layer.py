@@ -14,11 +14,11 @@ from pagefleet.text.letters import is_right_to_left
 
 Word = tuple[str, tuple[float, float, float, float]]
 _LEFT_TO_RIGHT_RUN = re.compile(r"[0-9A-Za-z\u0660-\u0669\u06f0-\u06f9]+(?:[.,:/-][0-9\u0660-\u0669\u06f0-\u06f9]+)*")
-# In line heights. With less space a reader joins two words.
-_LEAST_SPACE, _MOST_DRIFT = 0.2, 2
+# In line heights. With less space a viewer joins two words.
+_MIN_SPACE, _MAX_DRIFT = 0.2, 2
 
 
-class _Placed(NamedTuple):
+class _PositionedWord(NamedTuple):
     middle: float
     level: float
     length: float
@@ -28,21 +28,21 @@ class _Placed(NamedTuple):
 
 class Layer:
     def __init__(self, box: tuple[float, ...], page_rotation: int, size: tuple[int, int], rotation: int) -> None:
-        """`box` is the page's visible part. `size` is the upright picture's, which was turned by `rotation`."""
-        turn = page_rotation + rotation
+        """`box` is the page's visible part. `size` is that of the upright image, after `rotation`."""
+        angle = page_rotation + rotation
         width, height = box[2] - box[0], box[3] - box[1]
-        cos, sin = abs(math.cos(math.radians(turn))), abs(math.sin(math.radians(turn)))
+        cos, sin = abs(math.cos(math.radians(angle))), abs(math.sin(math.radians(angle)))
         scale = (width * cos + height * sin) / size[0], (width * sin + height * cos) / size[1]
-        quarter = 90 * round(turn / 90)
-        # Text is set square to the page even where the scan is skewed, since poppler takes slanted words apart.
-        self._to_square = Matrix().translated(-size[0] / 2, -size[1] / 2) @ Matrix().rotated(quarter - turn)
+        quarter = 90 * round(angle / 90)
+        # Text is aligned with the page's axes even if the scan is skewed, because poppler splits slanted words.
+        self._deskew = Matrix().translated(-size[0] / 2, -size[1] / 2) @ Matrix().rotated(quarter - angle)
         centre = Matrix().translated((box[0] + box[2]) / 2, (box[1] + box[3]) / 2)
         self._to_page = Matrix().scaled(scale[0], -scale[1]) @ Matrix().rotated(quarter) @ centre
 
     def on_page(self, line: list[Word]) -> tuple[float, float, float, float]:
         """Its left, bottom, right and top in the page's own units."""
         corners = [
-            (self._to_square @ self._to_page).transform((x, y)) for _, box in line for x in box[::2] for y in box[1::2]
+            (self._deskew @ self._to_page).transform((x, y)) for _, box in line for x in box[::2] for y in box[1::2]
         ]
         xs, ys = zip(*corners, strict=True)
         return min(xs), min(ys), max(xs), max(ys)
@@ -52,29 +52,29 @@ class Layer:
         return f"q BT 3 Tr 0 Tc 0 Tw 0 Ts 100 Tz {font_name} 1 Tf\n{shown}ET Q\n".encode()
 
     def _line(self, words: list[Word], font: BlankFont) -> Iterator[str]:
-        """As few runs of text as its slope allows, since readers reorder the pieces of a line."""
-        turn = _direction(words)
-        placed = sorted(self._placed(word, turn) for word in words)
-        height = max(1.0, median(word.height for word in placed))
-        drift = abs(placed[-1].level - placed[0].level) / height
-        size = math.ceil(len(placed) / max(1, math.ceil(drift / _MOST_DRIFT)))
-        for start in range(0, len(placed), size):
-            run = placed[start : start + size]
+        """As few runs of text as its slope allows, since viewers reorder the pieces of a line."""
+        angle = _direction(words)
+        positioned = sorted(self._position(word, angle) for word in words)
+        height = max(1.0, median(word.height for word in positioned))
+        drift = abs(positioned[-1].level - positioned[0].level) / height
+        size = math.ceil(len(positioned) / max(1, math.ceil(drift / _MAX_DRIFT)))
+        for start in range(0, len(positioned), size):
+            run = positioned[start : start + size]
             stretch, starts = _fit(run, height)
             shown, end = [], starts[0]
             for word, left in zip(run, starts, strict=True):
-                shown.append(f"{1000 * (end - left) / stretch:.0f}<{font.spell(f'{word.text} ')}>")
+                shown.append(f"{1000 * (end - left) / stretch:.0f}<{font.encode(f'{word.text} ')}>")
                 end = left + stretch * advance(f"{word.text} ")
             base = sum(word.level for word in run) / len(run) + (0.5 - DESCENT) * height
-            matrix = Matrix(stretch, 0, 0, -height, starts[0], base) @ Matrix().rotated(turn) @ self._to_page
+            matrix = Matrix(stretch, 0, 0, -height, starts[0], base) @ Matrix().rotated(angle) @ self._to_page
             yield f"{' '.join(f'{value:.3f}' for value in matrix.shorthand)} Tm [{''.join(shown)}] TJ\n"
 
-    def _placed(self, word: Word, turn: int) -> _Placed:
+    def _position(self, word: Word, angle: int) -> _PositionedWord:
         text, (x0, y0, x1, y1) = word
-        x, y = self._to_square.transform(((x0 + x1) / 2, (y0 + y1) / 2))
-        middle, level = {0: (x, y), 90: (y, -x), -90: (-y, x)}[turn]
-        length, height = (y1 - y0, x1 - x0) if turn else (x1 - x0, y1 - y0)
-        return _Placed(middle, level, length, height, _as_printed(text))
+        x, y = self._deskew.transform(((x0 + x1) / 2, (y0 + y1) / 2))
+        middle, level = {0: (x, y), 90: (y, -x), -90: (-y, x)}[angle]
+        length, height = (y1 - y0, x1 - x0) if angle else (x1 - x0, y1 - y0)
+        return _PositionedWord(middle, level, length, height, _in_visual_order(text))
 
 
 def _direction(words: list[Word]) -> int:
@@ -86,10 +86,10 @@ def _direction(words: list[Word]) -> int:
     return 0 if abs(across) >= abs(down) else 90 if down > 0 else -90
 
 
-def _fit(run: list[_Placed], height: float) -> tuple[float, list[float]]:
+def _fit(run: list[_PositionedWord], height: float) -> tuple[float, list[float]]:
     """The letters' scale, and where each word starts: at its own middle, unless it would touch the one before."""
     middles, advances = [word.middle for word in run], [advance(word.text) for word in run]
-    ink, space = sum(word.length for word in run), _LEAST_SPACE * height
+    ink, space = sum(word.length for word in run), _MIN_SPACE * height
     room = middles[-1] - middles[0] - space * (len(middles) - 1)
     between = sum((one + other) / 2 for one, other in pairwise(advances))
     stretch = max(0.05 * height, min(ink / sum(advances), room / between if between else math.inf))
@@ -101,8 +101,8 @@ def _fit(run: list[_Placed], height: float) -> tuple[float, list[float]]:
     return stretch, starts
 
 
-def _as_printed(word: str) -> str:
-    """From left to right. A reader turns Arabic and Hebrew back into the order of reading."""
+def _in_visual_order(word: str) -> str:
+    """In visual order, from left to right. A viewer converts Arabic and Hebrew back to logical order."""
     if not is_right_to_left(word):
         return word
     return _LEFT_TO_RIGHT_RUN.sub(lambda run: run[0][::-1], word)[::-1].translate(str.maketrans("()[]", ")(]["))

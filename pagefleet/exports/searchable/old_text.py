@@ -1,4 +1,4 @@
-"""Taking an earlier OCR layer out of a page: text that is invisible, or that lies under the scan."""
+"""Removing an earlier OCR layer from a page: text that is invisible, or that lies under the scan."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import pikepdf
 from pikepdf import Matrix, Rectangle
 
-_SHOWS = {"Tj", "TJ", "'", '"'}
+_SHOW_TEXT = {"Tj", "TJ", "'", '"'}
 _INVISIBLE = 3
 _DEEPEST_FORM = 8
 _SCAN_SHARE, _COVERED_SHARE = 0.6, 0.99
@@ -18,22 +18,22 @@ class _State:
     mode: int = 0
     opacity: float = 1
     blends: bool = False
-    """What is drawn may show only in part, or not at all."""
+    """A clip, a blend mode, a soft mask or optional content may hide some or all of what is painted."""
 
 
 @dataclass
 class Findings:
-    only_look: bool
+    inspect_only: bool
     has_scan: bool = False
     hidden_text: bool = False
     visible_text: bool = False
-    # A page may restore its state more often than it saves it, or less. Ours must start from a clean one.
+    # A page's q and Q operators may be unbalanced, and our text layer must start from the default graphics state.
     unopened: int = 0
     unclosed: int = 0
 
 
-def remove_old_text(pdf: pikepdf.Pdf, page: pikepdf.Page, box: tuple[float, ...], *, only_look: bool) -> Findings:
-    findings = Findings(only_look)
+def remove_old_text(pdf: pikepdf.Pdf, page: pikepdf.Page, box: tuple[float, ...], *, inspect_only: bool) -> Findings:
+    findings = Findings(inspect_only)
     if "/Contents" in page.obj:
         cleaned = _clean(page.obj, page.obj.get("/Resources"), _State(), Rectangle(*box), findings, set())
         if cleaned is not None:
@@ -44,7 +44,7 @@ def remove_old_text(pdf: pikepdf.Pdf, page: pikepdf.Page, box: tuple[float, ...]
 def _clean(
     holder: pikepdf.Object, resources: object, state: _State, box: Rectangle, findings: Findings, forms: set[object]
 ) -> bytes | None:
-    """The new content, if any text was taken out. `forms` are those that this one is drawn within."""
+    """Returns the new content stream if any text was removed. `forms` are the enclosing form XObjects."""
     instructions = pikepdf.parse_content_stream(holder)
     stack: list[_State] = []
     runs: list[dict[int, bool]] = [{}]  # For each text object, whether each piece of its text is hidden.
@@ -57,25 +57,25 @@ def _clean(
             unopened, state = unopened + (not stack), stack.pop() if stack else state
         elif operator == "BT":
             runs.append({})
-        elif operator in _SHOWS:
+        elif operator in _SHOW_TEXT:
             runs[-1][index] = state.mode == _INVISIBLE or (state.mode == 0 and state.opacity == 0)
-        elif operator == "Do" and isinstance(drawn := _resource(resources, "/XObject", operands), pikepdf.Stream):
-            findings.has_scan |= (share := _share_of_page(drawn, state, box)) >= _SCAN_SHARE
-            if share >= _COVERED_SHARE and _is_opaque(drawn, state):
+        elif operator == "Do" and isinstance(xobject := _resource(resources, "/XObject", operands), pikepdf.Stream):
+            findings.has_scan |= (share := _share_of_page(xobject, state, box)) >= _SCAN_SHARE
+            if share >= _COVERED_SHARE and _is_opaque(xobject, state):
                 runs = [dict.fromkeys(run, True) for run in runs]
-            _clean_form(drawn, resources, state, box, findings, forms)
+            _clean_form(xobject, resources, state, box, findings, forms)
         elif operator in ("W", "W*"):
             state = state if index and _spans(instructions[index - 1], state, box) else replace(state, blends=True)
         else:
             state = _changed(state, operator, operands, resources)
     if not forms:
         findings.unopened, findings.unclosed = unopened, len(stack)
-    # Visible text goes on from where hidden text ended, so a text object that has both is left.
+    # Visible text is positioned after the hidden text before it, so a text object that has both is left unchanged.
     hidden = {index for run in runs if all(run.values()) for index in run}
     findings.visible_text |= not all(all(run.values()) for run in runs)
     findings.hidden_text |= bool(hidden)
     kept = [instruction for index, instruction in enumerate(instructions) if index not in hidden]
-    return pikepdf.unparse_content_stream(kept) if hidden and not findings.only_look else None
+    return pikepdf.unparse_content_stream(kept) if hidden and not findings.inspect_only else None
 
 
 def _clean_form(
@@ -92,7 +92,8 @@ def _changed(state: _State, operator: str, operands: list[pikepdf.Object], resou
     if operator == "cm" and len(operands) == 6:
         return replace(state, matrix=Matrix(*map(float, operands)) @ state.matrix)
     if operator == "Tr" and operands:
-        return replace(state, mode=int(operands[0]), blends=state.blends or int(operands[0]) > _INVISIBLE)  # Or a clip.
+        mode = int(operands[0])
+        return replace(state, mode=mode, blends=state.blends or mode > _INVISIBLE)  # Modes 4 to 7 clip.
     if operator == "gs" and isinstance(graphics := _resource(resources, "/ExtGState", operands), pikepdf.Dictionary):
         blends = graphics.get("/BM", "/Normal") != "/Normal" or graphics.get("/SMask", "/None") != "/None"
         return replace(state, opacity=float(graphics.get("/ca", state.opacity)), blends=state.blends or blends)
@@ -109,8 +110,8 @@ def _is_opaque(image: pikepdf.Stream, state: _State) -> bool:
     return not (see_through or state.blends or state.opacity < 1)
 
 
-def _share_of_page(drawn: pikepdf.Stream, state: _State, box: Rectangle) -> float:
-    return _share(state.matrix.transform(Rectangle(0, 0, 1, 1)), box) if drawn.get("/Subtype") == "/Image" else 0
+def _share_of_page(xobject: pikepdf.Stream, state: _State, box: Rectangle) -> float:
+    return _share(state.matrix.transform(Rectangle(0, 0, 1, 1)), box) if xobject.get("/Subtype") == "/Image" else 0
 
 
 def _spans(path: Any, state: _State, box: Rectangle) -> bool:

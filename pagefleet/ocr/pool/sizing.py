@@ -1,4 +1,4 @@
-"""How many processes this machine, or this container, can carry."""
+"""How many processes this machine, or this container, can run."""
 
 import logging
 import os
@@ -11,21 +11,21 @@ from pagefleet.errors import UsageError
 
 logger = logging.getLogger(__name__)
 
-CEILING_VARIABLE = "PAGEFLEET_INSTANCE_CEILING"
-_MOST_ON_A_GPU = 8  # Each process has its own copy of the model there, and 24 GB must hold them.
+_OVERRIDE_VARIABLE = "PAGEFLEET_INSTANCE_CEILING"
+_MAX_PER_GPU = 8  # Each process loads its own copy of the model, and all must fit in 24 GB of GPU memory.
 _CGROUP = Path("/sys/fs/cgroup")
 
 
 def pool_size(wanted: int, process_megabytes: int, cgroup: Path = _CGROUP, *, on_gpu: bool = False) -> int:
-    """At most a process a core and half of the free memory, unless the environment names a ceiling."""
+    """At most one process for each core, within half of the free memory. The environment can override both limits."""
     limits = {"the pages read at once": wanted}
-    if ceiling := os.environ.get(CEILING_VARIABLE):
-        if not ceiling.isdecimal() or int(ceiling) < 1:
-            raise UsageError("invalid_config", f"{CEILING_VARIABLE} must be a whole number from 1, not {ceiling!r}")
-        limits[CEILING_VARIABLE] = int(ceiling)
+    if override := os.environ.get(_OVERRIDE_VARIABLE):
+        if not override.isdecimal() or int(override) < 1:
+            raise UsageError("invalid_config", f"{_OVERRIDE_VARIABLE} must be a whole number from 1, not {override!r}")
+        limits[_OVERRIDE_VARIABLE] = int(override)
     else:
         if on_gpu and shutil.which("nvidia-smi"):
-            limits["the GPU's memory"] = _MOST_ON_A_GPU
+            limits["the GPU's memory"] = _MAX_PER_GPU
         limits["the cores"] = _cores(cgroup)
         limits["half of the free memory"] = _free_bytes(cgroup) // 2 // (process_megabytes * 2**20)
     reason = min(limits, key=lambda name: limits[name])
@@ -58,7 +58,7 @@ def _free_bytes(cgroup: Path) -> int:
 
 
 def _reclaimable_bytes(cgroup: Path) -> int:
-    """A container's usage counts its file cache, which loading a model's weights fills."""
+    """A container's memory usage includes the page cache, which fills up when a model's weights are loaded."""
     for path in (cgroup / "memory.stat", cgroup / "memory/memory.stat"):
         if path.exists():
             counts = dict(line.split() for line in path.read_text().splitlines())

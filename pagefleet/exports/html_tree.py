@@ -8,7 +8,7 @@ from lxml.html import HtmlElement
 from pagefleet.exports.xml_writing import xml_safe
 from pagefleet.text.markup import html_to_text, with_maths_escaped
 
-_WIDEST = 1000
+_MAX_COLUMNS = 1000
 Grid = list[list[HtmlElement | None]]
 
 
@@ -27,23 +27,23 @@ def outer_tables(tree: HtmlElement) -> list[HtmlElement]:
 
 
 def grid_of(table: HtmlElement) -> Grid:
-    """A cell stands in every place that it spans, and every row has the same length."""
-    holders = table.iter("table", "thead", "tbody", "tr")  # A model may leave a row's own tag out.
+    """A cell appears at every position that it spans, and every row has the same length."""
+    holders = table.iter("table", "thead", "tbody", "tr")  # A model may omit a row's <tr> tag.
     rows = [
         one for one in holders if one is table or (one.tag != "table" and next(one.iterancestors("table")) is table)
     ]
     rows = [row for row in rows if row.tag == "tr" or next(row.iterchildren("td", "th"), None) is not None]
-    places: list[dict[int, HtmlElement]] = [{} for _ in rows]
+    positions: list[dict[int, HtmlElement]] = [{} for _ in rows]
     for top, row in enumerate(rows):
         left = 0
         for cell in row.iterchildren("td", "th"):
-            while left in places[top]:
+            while left in positions[top]:
                 left += 1
-            width = max(1, min(_span(cell, "colspan"), _WIDEST - left))
-            for below in places[top : top + (_span(cell, "rowspan") or len(rows))]:
+            width = max(1, min(_span(cell, "colspan"), _MAX_COLUMNS - left))
+            for below in positions[top : top + (_span(cell, "rowspan") or len(rows))]:
                 below |= {column: cell for column in range(left, left + width) if column not in below}
-    width = max((max(row, default=-1) + 1 for row in places), default=0)
-    return [[row.get(column) for column in range(width)] for row in places if row]
+    width = max((max(row, default=-1) + 1 for row in positions), default=0)
+    return [[row.get(column) for column in range(width)] for row in positions if row]
 
 
 def _span(cell: HtmlElement, name: str) -> int:

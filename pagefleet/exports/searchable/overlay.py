@@ -1,4 +1,4 @@
-"""Putting the text into the PDF. This runs in the guarded process."""
+"""Adding the text layer to the PDF. This runs in the sandbox."""
 
 import json
 import tempfile
@@ -19,9 +19,9 @@ from pagefleet.exports.searchable.font import BlankFont
 from pagefleet.exports.searchable.image_pages import images_to_pdf
 from pagefleet.exports.searchable.layer import Layer
 from pagefleet.exports.searchable.old_text import remove_old_text
-from pagefleet.exports.searchable.own_text import lines_to_add
+from pagefleet.exports.searchable.visible_text import lines_to_add
 
-_SILENCE = b"/Span <</ActualText ()>> BDC\n"
+_EMPTY_ACTUAL_TEXT = b"/Span <</ActualText ()>> BDC\n"
 
 
 def make_searchable(document: Document, words: Path, out: Path) -> list[int]:
@@ -63,21 +63,21 @@ def _add_text(
 ) -> None:
     box = _visible_box(page)
     layer = Layer(box, int(page.obj.get("/Rotate", 0)) // 90 * 90, reading["size"], reading["rotation"])
-    found, lines = remove_old_text(pdf, page, box, only_look=not reading["whole"]), reading["lines"]
-    if found.hidden_text and not reading["whole"]:
-        return  # An old layer may have more than a reading that was cut off.
+    found, lines = remove_old_text(pdf, page, box, inspect_only=not reading["complete"]), reading["lines"]
+    if found.hidden_text and not reading["complete"]:
+        return  # The old OCR layer may hold more text than a truncated result.
     missing = None
     if found.visible_text and not (found.hidden_text or found.has_scan):
         with suppress(pdfium.PdfiumError):
             missing = lines_to_add(original()[reading["page"] - 1], lines, layer)
     if not (lines := lines if missing is None else missing):
         return
-    # Text that is drawn cannot be taken out, but a reader can be told to pass over it.
-    opening, closing_mark = (
-        (_SILENCE, b" EMC") if found.visible_text and missing is None and reading["whole"] else (b"", b"")
+    # Visible text cannot be removed, but an empty /ActualText makes a viewer's search skip it.
+    opening, end_marker = (
+        (_EMPTY_ACTUAL_TEXT, b" EMC") if found.visible_text and missing is None and reading["complete"] else (b"", b"")
     )
     name = page.add_resource(font.object, pikepdf.Name.Font, pikepdf.Name(f"/Pagefleet{font.object.objgen[0]}"))
-    content = b"\nQ" * (1 + found.unclosed) + closing_mark + b"\n" + layer.operators(lines, font, str(name))
+    content = b"\nQ" * (1 + found.unclosed) + end_marker + b"\n" + layer.operators(lines, font, str(name))
     page.contents_add(opening + b"q\n" * (1 + found.unopened), prepend=True)
     page.contents_add(pdf.make_stream(zlib.compress(content), Filter=pikepdf.Name.FlateDecode))
 
