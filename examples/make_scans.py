@@ -1,5 +1,5 @@
-"""Draws the files in `scans/`: made-up documents, blurred, speckled and tilted as a scanner would.
-It also draws the page that `pagefleet doctor` sends.
+"""Generates the files in `scans/`: made-up documents, blurred, speckled and tilted as a scanner would.
+It also generates the page that `pagefleet doctor` sends.
 
 Run it with the folder that holds DejaVuSerif.ttf and DejaVuSerif-Bold.ttf as its argument.
 """
@@ -44,7 +44,7 @@ TABLE = [
 ]
 
 
-class RenderedPage:
+class Page:
     def __init__(self, fonts: Path) -> None:
         self._image = Image.new("L", A4, 246)
         self._draw = ImageDraw.Draw(self._image)
@@ -80,10 +80,10 @@ class RenderedPage:
 
 
 def main(fonts: Path, out: Path) -> None:
-    ruling, newsletter, costs = RenderedPage(fonts), RenderedPage(fonts), RenderedPage(fonts)
+    ruling, newsletter, costs = Page(fonts), Page(fonts), Page(fonts)
     ruling.title("Sentenza numero 214")
     ruling.paragraphs(RULING, 140, 72)
-    pages = [ruling.scanned(0.5), RenderedPage(fonts).scanned(0)]
+    pages = [ruling.scanned(0.5), Page(fonts).scanned(0)]
     pages[0].save(out / "ruling.pdf", save_all=True, append_images=pages[1:], resolution=DPI, quality=55)
 
     newsletter.title("News from the County Archive")
@@ -96,7 +96,7 @@ def main(fonts: Path, out: Path) -> None:
     bilevel = costs.scanned(0.3).point(lambda grey: 255 * (grey > 150), "1")
     bilevel.save(out / "table.tif", compression="group4", dpi=(DPI, DPI))
 
-    known = RenderedPage(fonts)
+    known = Page(fonts)
     known.paragraphs([KNOWN_TEXT], 140, 60)
     known.clean().save(KNOWN_PAGE, optimize=True)
 

@@ -6,7 +6,7 @@ From a clone: cdk deploy --app ".venv/bin/python -m examples.own_cdk_app"
 import sys
 from pathlib import Path
 
-import infra  # noqa: F401 - before CDK, which it tells where Node is if none is on PATH
+import infra  # noqa: F401 - import it before CDK: it tells CDK where Node is if none is on PATH
 
 # isort: split
 from aws_cdk import App, CfnOutput, Stack

@@ -22,19 +22,23 @@ def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> 
         "command", choices=["deploy", "diff", "destroy", "key", "keys", "revoke", "redrive", "webhook-secret"]
     )
     parser.add_argument(
-        "which", nargs="?", help="to revoke: a key's id, or a name for all of its keys; or a webhook's name"
+        "which",
+        nargs="?",
+        help="for revoke: a key's id, or a name to revoke all its keys; for webhook-secret: its name",
     )
     parser.add_argument("--config", type=Path, default=Path(__file__).with_name("pagefleet.toml"))
-    parser.add_argument("--name", default=DEFAULT_KEY_NAME, help="the new key's; keys of one name share their jobs")
+    parser.add_argument(
+        "--name", default=DEFAULT_KEY_NAME, help="the new key's name; keys with the same name see the same jobs"
+    )
     parser.add_argument(
         "--table",
         default=os.environ.get("PAGEFLEET_TABLE"),
-        help="for the keys of the local stack, or of your own app's",
+        help="the DynamoDB table that holds the keys, for the local stack or your own CDK app",
     )
     parser.add_argument("--yes", action="store_true", help="destroy without asking")
     arguments = parser.parse_intermixed_args(argv)
     if (arguments.command in ("revoke", "webhook-secret")) != bool(arguments.which):
-        parser.error("revoke takes a key's id or name, webhook-secret a webhook's name, and no other command any")
+        parser.error("revoke needs a key's id or name, and webhook-secret a webhook's name; other commands take none")
     if not re.fullmatch(NAME_PATTERN, arguments.name):
         parser.error("--name takes up to 40 letters, digits, dots, dashes and underscores")
     try:

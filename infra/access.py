@@ -1,4 +1,4 @@
-"""What each function may do, and nothing else. The local stack enforces this table on every call."""
+"""The IAM permissions of each function. The local stack enforces this table on every call."""
 
 from dataclasses import dataclass, field
 
@@ -22,20 +22,20 @@ from pagefleet.schemas.formats import TABLES
 
 GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
 PAGE_QUEUES = "pages"
-# A batch's results may go to any folder, so there only the names that results have are ours.
+# A batch may write its results under any prefix, so access is limited by file name instead.
 BATCH_FILES = ["*/document.", f"*/{TABLES}page-", f"*/{BATCH_REPORT}"]
 
 
 @dataclass(frozen=True)
 class Access:
     items: dict[str, list[str]]
-    """For each DynamoDB action, the kinds of item (the start of their key) that it may touch."""
+    """For each DynamoDB action, the kinds of item (partition key prefixes) that it is allowed on."""
     indexes: list[str] = field(default_factory=list)
     documents: dict[str, list[str]] = field(default_factory=dict)
-    """For each S3 action, its key prefixes. A presigned URL has the rights of the function that signs it."""
+    """For each S3 action, its key prefixes. A presigned URL has the permissions of the function that signs it."""
     work: dict[str, list[str]] = field(default_factory=dict)
-    sees_missing_work: bool = False
-    """Without the right to list a bucket, a missing key cannot be told from a refusal."""
+    lists_work_bucket: bool = False
+    """Allows listing the work bucket. Without that, S3 answers a missing key with 403 instead of 404."""
     reads_sources: bool = False
     lists_sources: bool = False
     sends_to: list[str] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Access:
     """The queues whose length it may ask for."""
     lists: list[str] = field(default_factory=list)
     """The prefixes of the documents bucket that it may list."""
-    takes_pages: bool = False
+    receives_pages: bool = False
     calls_runpod: bool = False
     puts_events: bool = False
     signs_webhooks: bool = False
@@ -72,7 +72,7 @@ ACCESS = {
         items={"GetItem": ["job", "reusable"], "PutItem": ["job"], "UpdateItem": ["job", "lease", "fleet"]},
         documents={GET: [INBOX]},
         work={GET: [UPLOADS, PASSWORDS], PUT: [PAGES, READINGS], DELETE: [UPLOADS, PASSWORDS]},
-        sees_missing_work=True,
+        lists_work_bucket=True,
         lists=[INBOX],
         reads_sources=True,
         sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
@@ -87,13 +87,13 @@ ACCESS = {
         work={GET: [PAGES], PUT: [READINGS, ISOLATION_MARKERS]},
         sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
         counts=[PAGE_QUEUES],
-        takes_pages=True,
+        receives_pages=True,
         calls_runpod=True,
     ),
     "collect": Access(
         items={"GetItem": ["job"], "UpdateItem": ["job", "fleet"]},
         work={GET: [READINGS, ISOLATION_MARKERS], DELETE: [READINGS]},
-        sees_missing_work=True,
+        lists_work_bucket=True,
         sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
     ),
     "assemble": Access(
@@ -115,7 +115,7 @@ ACCESS = {
             PUT: [PASSWORDS, REPORTS],
             DELETE: [UPLOADS, PASSWORDS, PAGES, READINGS, ISOLATION_MARKERS],
         },
-        sees_missing_work=True,
+        lists_work_bucket=True,
         reads_sources=True,
         lists_sources=True,
         lists=[f"*/{TABLES}page-"],
@@ -130,7 +130,7 @@ ACCESS = {
         },
         indexes=[IN_FLIGHT_INDEX, WATCHED_INDEX],
         work={GET: [UPLOADS, PAGES, READINGS, ISOLATION_MARKERS], DELETE: [UPLOADS]},
-        sees_missing_work=True,
+        lists_work_bucket=True,
         lists=[INBOX],
         sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
         counts=[PAGE_QUEUES, "split", "assemble"],

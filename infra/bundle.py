@@ -10,7 +10,7 @@ from pagefleet.errors import UsageError
 
 CHECKOUT = Path(__file__).parent.parent
 LAMBDA_PYTHON = "3.14"
-# Not manylinux2014, for which a resolver quietly picks old decoders.
+# Not manylinux2014: for that platform, the resolver silently picks old versions of the image decoders.
 _FOR_LAMBDA = ("--python-platform", "aarch64-manylinux_2_28", "--python-version", LAMBDA_PYTHON)
 _REQUIREMENTS = CHECKOUT / "requirements/lambda.txt"
 _SECONDS = 900
@@ -28,7 +28,7 @@ def build_bundle(folder: Path = CHECKOUT / ".deploy") -> Path:
 
 
 def install_packages(folder: Path, *target: str) -> None:
-    """With no `target`, for this machine. The folder appears only when it is whole."""
+    """Install for this machine, unless `target` names another platform. The folder appears only once complete."""
     draft = folder.with_name(f"{folder.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)
     flags = ["--quiet", "--no-deps", "--only-binary", ":all:", "--python", sys.executable, *target]
@@ -42,13 +42,13 @@ def install_packages(folder: Path, *target: str) -> None:
 def assemble_bundle(packages: Path, bundle: Path) -> None:
     shutil.rmtree(bundle, ignore_errors=True)
     shutil.copytree(packages, bundle)
-    shutil.rmtree(bundle / "bin", ignore_errors=True)  # Its scripts name this machine's Python.
+    shutil.rmtree(bundle / "bin", ignore_errors=True)  # Its scripts point to this machine's Python.
     for name in ("lambdas", "pagefleet"):
         shutil.copytree(CHECKOUT / name, bundle / name, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def _precompile(bundle: Path) -> None:
-    """Lambda cannot keep bytecode, so without this every cold start compiles. It takes Lambda's own Python."""
+    """Lambda cannot cache bytecode, so every cold start would compile. Skipped without Lambda's version of Python."""
     if python := _uv("python", "find", "--no-python-downloads", "--no-project", LAMBDA_PYTHON).stdout.strip():
         flags = ["-qq", "-j0", "--invalidation-mode", "unchecked-hash", "-s", str(bundle), "-p", "/var/task"]
         subprocess.run([python, "-I", "-m", "compileall", *flags, str(bundle)], timeout=_SECONDS)

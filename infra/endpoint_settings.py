@@ -1,4 +1,4 @@
-"""What a model's RunPod endpoint is set up with."""
+"""The settings of a model's RunPod endpoint."""
 
 from pagefleet.config import Config
 from pagefleet.schemas.worker import (
@@ -18,7 +18,7 @@ _QUEUE_DELAY_SECONDS = 1
 
 
 def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object]:
-    """In the words of RunPod's REST v2."""
+    """The request body for RunPod's REST API v2."""
     model = config.model_named(name)
     fleet = model.fleet
     workers = {"min": 0, "max": fleet.max_workers}
@@ -27,7 +27,7 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
         workers["idleTimeout"] = fleet.idle_seconds
         scaling = {"type": "QUEUE_DELAY", "queueDelay": _QUEUE_DELAY_SECONDS}
     return {
-        # Another stage's deploy reads our share of the quota here. A change to `env` would replace the workers.
+        # Other stages' deploys read max_workers from the name. In `env`, changing it would replace the workers.
         "name": f"pagefleet-{config.stage}-{name}-max{fleet.max_workers}",
         "type": "QUEUE",
         "image": image,

@@ -34,7 +34,7 @@ class Fleets(Construct):
             image = config.models[model].image or images.get(model)
             if image is None:
                 raise UsageError(
-                    "invalid_config", f"models.{model} has no image. Name one, or let `make deploy` build it."
+                    "invalid_config", f"models.{model} has no image. Set `image`, or let `make deploy` build it."
                 )
             endpoint = CustomResource(
                 self,
@@ -50,5 +50,5 @@ class Fleets(Construct):
 
 
 def _construct_id(model: str) -> str:
-    """Names such as `a-b` and `a_b` must not meet."""
+    """The hash keeps names such as `a-b` and `a_b` from colliding."""
     return re.sub("[^A-Za-z0-9]", "", model).capitalize() + hashlib.sha256(model.encode()).hexdigest()[:4]

@@ -1,4 +1,4 @@
-"""The pipeline's functions: what each is told, and what it may do."""
+"""The pipeline's functions: the environment variables and IAM statements of each."""
 
 import json
 from collections.abc import Iterator
@@ -25,13 +25,13 @@ from pagefleet.cloud.runpod import JOBS_URL, MANAGEMENT_URL
 from pagefleet.config import Config
 from pagefleet.errors import UsageError
 
-# Lambda allows 4 KB of variables. The names in them are not known until deployment, so these are generous.
+# Lambda allows 4 KB of variables. Resource names are not known until deployment, so these estimates are generous.
 _VARIABLE_BYTES = 4096
 _FIXED_VARIABLE_BYTES = 1200
 _VARIABLE_BYTES_A_MODEL = 330
 _VARIABLE_BYTES_A_QUEUE = 150
 _SPOOL_MB = 9216
-_OF_THE_DEPLOY = {"region": True, "alarm_email": True, "kms_keys": True, "models": {"__all__": {"image", "registry"}}}
+_DEPLOY_ONLY = {"region": True, "alarm_email": True, "kms_keys": True, "models": {"__all__": {"image", "registry"}}}
 
 
 class Functions(Construct):
@@ -47,7 +47,7 @@ class Functions(Construct):
     ) -> None:
         super().__init__(scope, name)
         self._config, self._storage, self._queues, self._fleets = config, storage, queues, fleets
-        # Room for a signed file and two layers of its unwrapping.
+        # Room for a signed file, and for its content after each of two signature envelopes is removed.
         split_disk_mb = min(3 * config.limits.max_bytes // 2**20, _SPOOL_MB)
         is_wanted = {"webhooks": bool(config.webhooks), "mistral": config.mistral is not None}
         self.named = {
@@ -76,7 +76,7 @@ class Functions(Construct):
         }
         named = {model: one.image for model, one in self._config.models.items() if one.image}
         elsewhere = [model for model, image in named.items() if not EcrRepository.of(image)]
-        if elsewhere and name == "assemble":  # For a batch's estimate. The configuration travels without its images.
+        if elsewhere and name == "assemble":  # For a batch's estimate. PAGEFLEET_CONFIG leaves out the images.
             environment["PAGEFLEET_MODELS_OUTSIDE_ECR"] = json.dumps(elsewhere)
         if access.calls_runpod:
             environment["PAGEFLEET_ENDPOINTS"] = stack.to_json_string(self._fleets.endpoint_ids)
@@ -119,7 +119,7 @@ class Functions(Construct):
         keys = [*self._config.kms_keys, *([key.key_arn] if (key := storage.documents.encryption_key) else [])]
         if keys and (access.documents or access.reads_sources):
             yield allow(["kms:Decrypt", *(["kms:GenerateDataKey"] if access.writes_documents else [])], keys)
-        if access.sees_missing_work:
+        if access.lists_work_bucket:
             yield allow(["s3:ListBucket"], [storage.work.bucket_arn])
         if access.lists:
             only = {"StringLike": {"s3:prefix": [f"{prefix}*" for prefix in access.lists]}}
@@ -138,7 +138,7 @@ class Functions(Construct):
             )
 
     def _queue_statements(self, access: Access) -> Iterator[iam.PolicyStatement]:
-        taken = [PAGE_QUEUES] if access.takes_pages else []
+        taken = [PAGE_QUEUES] if access.receives_pages else []
         for actions, names in (
             (["sqs:SendMessage"], access.sends_to),
             (["sqs:GetQueueAttributes"], access.counts),
@@ -149,7 +149,7 @@ class Functions(Construct):
 
 
 def _as_variable(config: Config) -> str:
-    text = config.model_dump_json(exclude_unset=True, exclude=_OF_THE_DEPLOY)  # type: ignore[arg-type]
+    text = config.model_dump_json(exclude_unset=True, exclude=_DEPLOY_ONLY)  # type: ignore[arg-type]
     room = _VARIABLE_BYTES - _FIXED_VARIABLE_BYTES - sum(_VARIABLE_BYTES_A_MODEL + 3 * len(n) for n in config.models)
     room -= _VARIABLE_BYTES_A_QUEUE if config.webhooks else 0
     if (size := len(text.encode())) > room:

@@ -31,7 +31,7 @@ class Monitoring(Construct):
         self._config, self._queues = config, queues
         self._alarms: list[cloudwatch.Alarm] = []
         self.topic = sns.Topic(self, "Alarms", enforce_ssl=True)
-        # Any policy replaces the topic's default one, which is what let CloudWatch publish.
+        # Any policy replaces the topic's default one, which allowed CloudWatch to publish.
         self.topic.add_to_resource_policy(
             iam.PolicyStatement(
                 principals=[iam.ServicePrincipal("cloudwatch.amazonaws.com")],
@@ -52,13 +52,14 @@ class Monitoring(Construct):
         waiting, in_flight, warm, booting = (
             self._metric(model, name) for name in (Metric.WAITING, Metric.IN_FLIGHT, Metric.WARM, Metric.BOOTING)
         )
-        self._alarm(f"{model} paused", self._metric(model, Metric.PAUSED), 0, "`pagefleet status` gives the reason.")
-        stall = "Workers are billed and pages wait, but none has finished for ten minutes."
+        paused = "The model is paused, so its pages are not sent to RunPod. `pagefleet status` gives the reason."
+        self._alarm(f"{model} paused", self._metric(model, Metric.PAUSED), 0, paused)
+        stall = "Workers are being billed and pages are waiting, but no page has finished for ten minutes."
         self._alarm(f"{model} stalled", self._metric(model, Metric.STALLED), 0, stall)
         silence = "Pages have been at RunPod for an hour with no result. `pagefleet status` gives the reason."
         self._alarm(f"{model} no result", self._metric(model, Metric.SILENCE), 3600, silence)
         if self._config.daily_budget_usd:
-            spent = "daily_budget_usd is reached, and pages wait until midnight UTC."
+            spent = "Spending has reached daily_budget_usd, so pages wait until midnight UTC."
             self._alarm(f"{model} daily budget", self._metric(model, Metric.OVER_BUDGET), 0, spent)
         self._watch_unused_workers(model)
         self._watch_unread_pages(model)
@@ -72,33 +73,38 @@ class Monitoring(Construct):
         ]
 
     def _watch_unused_workers(self, model: str) -> None:
-        """The minimum, since a healthy worker too has no page for a moment after its last one."""
+        """Alarm on the minimum, since even a healthy worker is idle for a moment after its last page."""
         unused = self._metric(model, Metric.UNUSED, "Minimum").with_(period=Duration.minutes(5))
         periods = math.ceil((1800 + (self._config.models[model].fleet.idle_seconds or 0)) / 300)
-        self._alarm(f"{model} workers without pages", unused, 0, "Workers are billed with no page to read.", periods)
+        self._alarm(f"{model} workers without pages", unused, 0, "Idle workers are still being billed.", periods)
 
     def _watch_unread_pages(self, model: str) -> None:
-        """A page that RunPod refuses is never in flight, and is queued afresh each time, so no other alarm sees it."""
+        """A page that RunPod refuses is never in flight, and is requeued as a new message, so other alarms miss it."""
         seconds = 3600 + self._config.models[model].fleet.gather_seconds
-        period = 900 if seconds + 900 <= 86_400 else 3600  # Shorter periods may not add up to more than a day.
-        queues = {lane: self._queues.named[page_queue(model, lane)] for lane in PRIORITIES}
+        period = 900 if seconds + 900 <= 86_400 else 3600  # Periods under an hour may span at most a day.
+        queues = {priority: self._queues.named[page_queue(model, priority)] for priority in PRIORITIES}
         unread = cloudwatch.MathExpression(
             expression=f"IF(FILL(read, 0) > 0, 0, {' + '.join(PRIORITIES)})",
             using_metrics={
                 "read": self._metric(model, Metric.PAGES, "Sum"),
-                **{lane: queue.metric_approximate_number_of_messages_visible() for lane, queue in queues.items()},
+                **{
+                    priority: queue.metric_approximate_number_of_messages_visible()
+                    for priority, queue in queues.items()
+                },
             },
             period=Duration.seconds(period),
         )
-        meaning = "Pages have waited for an hour, and none was read. `pagefleet status` gives the reason."
+        description = "Pages have waited for an hour, and none was read. `pagefleet status` gives the reason."
         # One period more, since the first may have been breached only at its end.
-        self._alarm(f"{model} nothing read", unread, 0, meaning, math.ceil(seconds / period) + 1)
+        self._alarm(f"{model} nothing read", unread, 0, description, math.ceil(seconds / period) + 1)
 
     def _watch_ages(self, model: str) -> list[cloudwatch.IMetric]:
         ages: list[cloudwatch.IMetric] = []
-        for lane, seconds in ((NORMAL, 3600 + self._config.models[model].fleet.gather_seconds), (BACKLOG, 86_400)):
-            age = self._queues.named[page_queue(model, lane)].metric_approximate_age_of_oldest_message(label=lane)
-            self._alarm(f"{model} {lane} age", age, seconds, f"A page has waited for over {seconds // 3600} h.")
+        for priority, seconds in ((NORMAL, 3600 + self._config.models[model].fleet.gather_seconds), (BACKLOG, 86_400)):
+            age = self._queues.named[page_queue(model, priority)].metric_approximate_age_of_oldest_message(
+                label=priority
+            )
+            self._alarm(f"{model} {priority} age", age, seconds, f"A page has waited for over {seconds // 3600} h.")
             ages.append(age)
         return ages
 
@@ -123,7 +129,8 @@ class Monitoring(Construct):
         for name, queue in self._queues.named.items():
             assert queue.dead_letter_queue
             counts.append(queue.dead_letter_queue.queue.metric_approximate_number_of_messages_visible(label=name))
-            self._alarm(f"{name} dead letters", counts[-1], 0, "A message failed on every delivery.")
+            description = "A message failed on every delivery. Fix the cause, then send it back with `make redrive`."
+            self._alarm(f"{name} dead letters", counts[-1], 0, description)
         return cloudwatch.GraphWidget(title="Dead letters", left=counts)
 
     def _metric(self, model: str, name: str, statistic: str = "Maximum") -> cloudwatch.Metric:
@@ -135,12 +142,12 @@ class Monitoring(Construct):
             period=_MINUTE,
         )
 
-    def _alarm(self, name: str, metric: cloudwatch.IMetric, above: int, meaning: str, periods: int = 1) -> None:
+    def _alarm(self, name: str, metric: cloudwatch.IMetric, above: int, description: str, periods: int = 1) -> None:
         alarm = cloudwatch.Alarm(
             self,
             name,
             alarm_name=f"pagefleet-{self._config.stage} {name}",
-            alarm_description=meaning,
+            alarm_description=description,
             metric=metric,
             threshold=above,
             comparison_operator=cloudwatch.ComparisonOperator.GREATER_THAN_THRESHOLD,

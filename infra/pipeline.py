@@ -25,7 +25,7 @@ from infra.storage import Storage
 from pagefleet.cloud.names import LEAST_CONCURRENCY, webhook_secret_name
 from pagefleet.config import Config
 
-# A whole function's time may go to one file, so these take one message at a time.
+# One file may use up a function's whole timeout, so these take one message at a time.
 _ONE_AT_A_TIME = ("split", "assemble")
 # No path or query: a query may hold a file's name or password.
 _ACCESS_LOG = {
@@ -34,7 +34,7 @@ _ACCESS_LOG = {
 
 
 class Pipeline(Construct):
-    """The construct, for our own app and for a team's. See docs/deploy.md."""
+    """The top-level construct, used by `infra.app` and usable in any other CDK app. See docs/deploy.md."""
 
     def __init__(
         self,
@@ -46,14 +46,14 @@ class Pipeline(Construct):
         images: Mapping[str, str] | None = None,
         code: Path | None = None,
     ) -> None:
-        """`images` is for the models that name none. Without `code`, the Lambdas' bundle is built."""
+        """`images` gives the image of each model that sets none. Without `code`, the Lambdas' bundle is built."""
         super().__init__(scope, name)
         bundle = lambda_.Code.from_asset(str(code or build_bundle()))
         storage = Storage(self, "Storage", config, documents_bucket)
         queues = Queues(self, "Queues", config, storage)
         fleets = Fleets(self, "Fleets", config, bundle, images or {})
         functions = Functions(self, "Functions", config, bundle, storage, queues, fleets).named
-        # One share more for the API and the sweep. Reserved concurrency would fail a new account's deploy.
+        # The extra share is for the API and the sweep. Reserved concurrency would fail a new account's deploy.
         shared = config.lambda_concurrency - (config.mistral.waiting_calls if config.mistral else 0)
         share = max(LEAST_CONCURRENCY, shared // (len(queues.consumed) + 1))
         for consumer in queues.consumed:
@@ -72,7 +72,7 @@ class Pipeline(Construct):
         )
         monitoring = Monitoring(self, "Monitoring", config, queues)
         self.api_url = self._api(functions["api"], config.requests_per_second).api_endpoint
-        # It is open to anyone, and the function checks a bearer key on every route.
+        # The URL needs no IAM authentication, because the function checks a bearer key on every route.
         no_iam = lambda_.FunctionUrlAuthType.NONE
         self.mistral_url = functions["mistral"].add_function_url(auth_type=no_iam).url if config.mistral else None
         for webhook in config.webhooks:
@@ -85,12 +85,12 @@ class Pipeline(Construct):
             self,
             f"Webhook {webhook}",
             secret_name=webhook_secret_name(stage, webhook),
-            # So many letters and digits are the base64 of 48 bytes.
+            # 64 letters and digits are valid base64 for 48 bytes.
             generate_secret_string=secretsmanager.SecretStringGenerator(password_length=64, exclude_punctuation=True),
         )
         Validations.of(secret).acknowledge(
             Acknowledgment(
-                id="AwsSolutions-SMG4", reason="Its receiver must learn a new one, so it is changed by hand."
+                id="AwsSolutions-SMG4", reason="The receiver must be given a new secret, so it is rotated manually."
             )
         )
 

@@ -1,4 +1,4 @@
-"""The queues, each with its dead letters, and the rules that feed them from S3."""
+"""The queues, each with a dead-letter queue, and the rules that feed them from S3."""
 
 from aws_cdk import Duration
 from aws_cdk import aws_events as events
@@ -26,11 +26,11 @@ _LONGEST_RETENTION = Duration.days(14)
 class Queues(Construct):
     def __init__(self, scope: Construct, name: str, config: Config, storage: Storage) -> None:
         super().__init__(scope, name)
-        # A function that dies must have let go of its lease before its message comes again.
+        # The visibility timeout lets a crashed function's lease expire before its message is delivered again.
         self.consumed = [*CONSUMERS, *(["webhooks"] if config.webhooks else [])]
         self.named = {name: self._queue(name, 2 * TIMEOUT_SECONDS[name]) for name in self.consumed}
-        # No mapping reads these: it could not take only what the fleet can hold.
-        self.pages = [page_queue(model, lane) for model in config.models for lane in PRIORITIES]
+        # Dispatch polls these itself: an event source mapping cannot take only as many pages as the fleet has room for.
+        self.pages = [page_queue(model, priority) for model in config.models for priority in PRIORITIES]
         self.named |= {name: self._queue(name, 2 * TIMEOUT_SECONDS["dispatch"]) for name in self.pages}
         self._route("Inbox", storage.documents, INBOX, "split")
         self._route("Uploads", storage.work, UPLOADS, "split")

@@ -1,4 +1,4 @@
-"""What all the Lambda functions have in common: a role and a log group of their own."""
+"""The construct for one Lambda function, with its own IAM role and log group."""
 
 from collections.abc import Iterable
 
@@ -9,20 +9,8 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 
 from infra.bundle import LAMBDA_PYTHON
+from infra.handlers import HANDLERS
 from pagefleet.cloud.names import LEAST_MEMORY_MB, TIMEOUT_SECONDS
-
-# A function's name is part of its logical id, so it stays when the module moves.
-HANDLERS = {
-    "api": "lambdas.functions.api.handler",
-    "mistral": "lambdas.functions.mistral.handler",
-    "split": "lambdas.functions.split.handler",
-    "dispatch": "lambdas.functions.dispatch.handler",
-    "collect": "lambdas.functions.collect.handler",
-    "assemble": "lambdas.functions.assemble.handler",
-    "sweep": "lambdas.functions.sweep.handler",
-    "webhooks": "lambdas.functions.webhooks.handler",
-    "endpoints": "lambdas.functions.runpod_endpoint.handler",
-}
 
 
 class Function(Construct):
@@ -62,10 +50,10 @@ class Function(Construct):
         )
 
     def _acknowledge_prefixes(self, role: iam.Role, statement: iam.PolicyStatement) -> None:
-        """Each S3 prefix is acknowledged by name, so that any other wildcard still fails the synthesis."""
+        """Suppress cdk-nag's wildcard finding for each S3 prefix by name, so that any other wildcard still fails."""
         for resource in statement.resources:
             if resource.endswith("*") and statement.actions[0].startswith("s3:"):
-                finding = f"AwsSolutions-IAM5[Resource::{_as_nag_writes(Stack.of(self).resolve(resource))}]"
+                finding = f"AwsSolutions-IAM5[Resource::{_in_cdk_nag_notation(Stack.of(self).resolve(resource))}]"
                 Validations.of(role).acknowledge(Acknowledgment(id=finding, reason="Objects under one key prefix."))
 
 
@@ -84,10 +72,10 @@ def secret_statement(scope: Construct, name: str) -> iam.PolicyStatement:
     return allow(["secretsmanager:GetSecretValue"], [secret])
 
 
-def _as_nag_writes(value: object) -> str:
+def _in_cdk_nag_notation(value: object) -> str:
     match value:
         case {"Fn::Join": [separator, parts]}:
-            return str(separator).join(map(_as_nag_writes, parts))
+            return str(separator).join(map(_in_cdk_nag_notation, parts))
         case {"Fn::GetAtt": [resource, attribute]}:
             return f"<{resource}.{attribute}>"
         case {"Ref": name}:

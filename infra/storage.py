@@ -8,7 +8,7 @@ from constructs import Construct
 from pagefleet.cloud.names import BY_OWNER_INDEX, IN_FLIGHT_INDEX, WATCHED_INDEX
 from pagefleet.config import Config
 
-# Kept by every update and by a destroy. Only a first deploy that fails takes its empty stores with it.
+# Retained on every update and on destroy. Only a failed first deploy deletes its (empty) buckets and table.
 _KEPT = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE
 
 
@@ -74,7 +74,7 @@ class Storage(Construct):
 
 
 def _send_events(bucket: s3.IBucket) -> None:
-    """CDK's own function turns this on, and keeps the notifications that the bucket already has."""
+    """Turn on EventBridge notifications with CDK's custom resource, which keeps the bucket's other notifications."""
     bucket.enable_event_bridge_notification()
     for helper in Stack.of(bucket).node.children:
         if helper.node.id.startswith("BucketNotificationsHandler"):

@@ -1,1 +1,1 @@
-"""`make deploy` and an operator's other commands: all that happens outside CloudFormation."""
+"""`make deploy` and the other operator commands: every step that happens outside CloudFormation."""

@@ -1,4 +1,4 @@
-"""The AWS account and region that a stage goes to, and what of the stage is there already."""
+"""The AWS account and region of a stage, and what is already deployed there."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from pagefleet.config import Config
 from pagefleet.errors import UsageError
 
 _BOOTSTRAP_PARAMETER = "/cdk-bootstrap/hnb659fds/version"
-# What is left of a first deploy that failed. CDK deletes it and starts again.
+# The statuses that a failed first deploy leaves. CDK deletes such a stack and starts again.
 _NEVER_CREATED = ("ROLLBACK_COMPLETE", "ROLLBACK_FAILED", "REVIEW_IN_PROGRESS", "DELETE_COMPLETE")
 
 
@@ -25,7 +25,7 @@ class DeployedStack:
     outputs: dict[str, str]
     resources: dict[str, Any]
     is_settled: bool = True
-    """Its last change is over, or wholly rolled back, so `resources` are what runs."""
+    """The last update has finished or been fully rolled back, so `resources` describes what is running."""
 
     @property
     def images(self) -> list[str]:
@@ -55,7 +55,7 @@ class Account:
             self.region: str = self._session.region_name
             self.id: str = self.client("sts").get_caller_identity()["Account"]
         except (BotoCoreError, ClientError) as error:
-            message = f"AWS cannot be used ({error}). Sign in, as with `aws configure` or AWS_PROFILE."
+            message = f"Cannot access AWS ({error}). Sign in, for example with `aws configure` or AWS_PROFILE."
             raise UsageError("no_credentials", message) from None
 
     def client(self, service: Any) -> Any:
@@ -63,7 +63,7 @@ class Account:
 
     @cached_property
     def deployed(self) -> DeployedStack | None:
-        """As it was when first asked."""
+        """The stack as it was at the first access, before this command changed it."""
         return self.read_stack()
 
     def read_stack(self, *, even_failed: bool = False) -> DeployedStack | None:
@@ -110,7 +110,10 @@ class Account:
         except ClientError as error:
             if error_code(error) == "NoSuchBucket":
                 return None
-            message = f"The bucket {name} is another account's, or closed to you. Choose another `documents_bucket`."
+            message = (
+                f"The bucket {name} belongs to another account, or you may not access it. "
+                "Choose another `documents_bucket`."
+            )
             raise UsageError("invalid_config", message) from None
         location = reply["LocationConstraint"]
         return str({None: "us-east-1", "": "us-east-1", "EU": "eu-west-1"}.get(location, location))

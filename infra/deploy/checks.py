@@ -1,4 +1,4 @@
-"""What must hold before a deploy changes anything. Each check gives its faults in words."""
+"""The checks that run before a deploy changes anything. Each yields a message for every problem that it finds."""
 
 import re
 from collections import Counter
@@ -36,22 +36,27 @@ def runpod_faults(
         if any(not model.image or EcrRepository.of(model.image) for model in config.models.values()):
             patiently(runpod.delegations)()
     except RunpodError as error:
-        yield f"RunPod cannot be used. {error.in_full} RUNPOD_API_KEY must manage endpoints and registries."
+        yield (
+            f"Cannot access RunPod. {error.in_full} RUNPOD_API_KEY needs permission to manage endpoints and registries."
+        )
         return
     ours = {endpoint_tag(deployed.id, name) for name in deployed.resources} if deployed else set()
     if is_new_key and deployed and not any((one.env or {}).get(ENDPOINT_TAG_VARIABLE) in ours for one in endpoints):
-        yield "This RunPod key is another account's: it sees none of the stage's endpoints. Unset RUNPOD_API_KEY."
+        yield (
+            "This RunPod key is another account's: it cannot see any of the stage's endpoints. "
+            "Unset RUNPOD_API_KEY to use the stored key."
+        )
     others = Counter[str]()
     for endpoint in endpoints:
         if (endpoint.env or {}).get(ENDPOINT_TAG_VARIABLE) not in ours:
-            others[endpoint.name] += _claim(endpoint)
+            others[endpoint.name] += _quota_needed(endpoint)
     wanted = sum(model.fleet.max_workers for model in config.models.values())
     if wanted + others.total() <= _SMALLEST_QUOTA:
         return
     try:
         quota = patiently(runpod.worker_quota)()
     except RunpodError as error:
-        yield f"RunPod's quota of workers cannot be read. {error.in_full} The key needs the scope account:read."
+        yield f"Cannot read RunPod's worker quota. {error.in_full} The key needs the scope account:read."
         return
     if quota is not None and wanted + others.total() > quota:
         taken = ", ".join(f"{name} {count}" for name, count in others.items() if count) or "none"
@@ -61,8 +66,8 @@ def runpod_faults(
         )
 
 
-def _claim(endpoint: Endpoint) -> int:
-    """Another stage's live ceiling is low while it rests, so its configured one counts."""
+def _quota_needed(endpoint: Endpoint) -> int:
+    """An idle pagefleet stage lowers its worker limit, so count the max_workers in its endpoint's name instead."""
     configured = re.fullmatch(r"pagefleet-.*-max(\d+)-[0-9a-f]+", endpoint.name)
     return max(endpoint.max_workers, int(configured[1]) if configured else 0)
 
@@ -90,7 +95,7 @@ def removed_busy_models(account: Account, deployed: DeployedStack, config: Confi
     sqs, dynamodb = account.client("sqs"), account.client("dynamodb")
     queues = deployed.queues
     for model in {name.partition("/")[2] for name in queues if "/" in name} - set(config.models):
-        urls = [queues[page_queue(model, lane)] for lane in PRIORITIES]
+        urls = [queues[page_queue(model, priority)] for priority in PRIORITIES]
         replies = (sqs.get_queue_attributes(QueueUrl=url, AttributeNames=_QUEUE_COUNTS) for url in urls)
         pages = sum(int(count) for reply in replies for count in reply["Attributes"].values())
         pages += dynamodb.query(
@@ -101,10 +106,13 @@ def removed_busy_models(account: Account, deployed: DeployedStack, config: Confi
             Select="COUNT",
         )["Count"]
         if pages:
-            yield f"The model {model} would be removed with {pages} pages unread. Keep its table until they are done."
+            yield (
+                f"The model {model} would be removed with {pages} pages unread. "
+                f"Keep [models.{model}] in the configuration until they are done."
+            )
 
 
-def movable_images(config: Config) -> Iterator[str]:
+def mutable_image_tags(config: Config) -> Iterator[str]:
     for name, model in config.models.items():
         if model.image and (model.image.endswith(":latest") or not re.search(r"[:@][^/]+$", model.image)):
             yield f"models.{name}.image needs a tag or digest that never moves, or workers would run different code."
@@ -116,7 +124,7 @@ def unnamed_kms_key(account: Account, config: Config) -> Iterator[str]:
     try:
         reply = account.client("s3").get_bucket_encryption(Bucket=config.documents_bucket)
     except ClientError:
-        return  # It is yet to be made, or is refused by name later.
+        return  # The bucket does not exist yet, or a later check reports that it cannot be accessed.
     for rule in reply["ServerSideEncryptionConfiguration"]["Rules"]:
         key = rule.get("ApplyServerSideEncryptionByDefault", {}).get("KMSMasterKeyID")
         if key and not key.endswith("alias/aws/s3"):

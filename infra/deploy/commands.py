@@ -27,7 +27,7 @@ class Stage:
     config: Config
     config_path: Path
     folder: Path
-    """For the bundle and the synthesised stack."""
+    """Where the bundle and the synthesised stack are written."""
 
     def __post_init__(self) -> None:
         self._account = Account(self.config)
@@ -41,18 +41,19 @@ class Stage:
         is_new_key = account.stored_runpod_key() not in (None, key)
         faults = [
             *checks.runpod_faults(runpod, self.config, account.deployed, is_new_key=is_new_key),
-            *self._own_faults(),
+            *self._local_and_aws_faults(),
         ]
         if (missing := images.missing()) and not docker_is_running():
             faults.append(
-                f"Docker is not running, and {', '.join(missing)} needs an image. Start it, or name an `image`."
+                f"Docker is not running, and an image must be built for {', '.join(missing)}. "
+                "Start Docker, or set the model's `image` to a prebuilt one."
             )
-        _stop_at(faults)
-        _stop_at(self._synthesise(images))
+        _stop_if_any(faults)
+        _stop_if_any(self._synthesise(images))
         if missing and not memory_cap.is_known_to_fit(account, megabytes := self.config.lambda_memory_mb):
-            say(f"Before the image is built: trying a Lambda function of {megabytes} MB, which some accounts refuse...")
+            say(f"Checking that this account allows Lambda functions of {megabytes} MB, before building the image...")
             if refusal := memory_cap.refusal_of_a_trial(account, megabytes):
-                _stop_at([refusal])
+                _stop_if_any([refusal])
 
         images.publish([endpoint.image for endpoint in patiently(runpod.endpoints)() if endpoint.image])
         account.store_runpod_key(key)
@@ -62,16 +63,16 @@ class Stage:
         deployed = account.read_stack()
         if deployed is None:
             raise DeployError("step_failed", f"CDK finished, but there is no stack {account.stack_name}.")
-        self._say_what_next(deployed)
+        self._print_next_steps(deployed)
 
     def diff(self) -> None:
         images = Images(self._account, self.config)
-        faults = [*self._own_faults(), *self._synthesise(images)]
-        # A change set would upload the bundle, and a preview changes nothing.
+        faults = [*self._local_and_aws_faults(), *self._synthesise(images)]
+        # A change set would upload the bundle, and a preview must change nothing.
         cdk(self._account.region, "diff", "--app", str(self._assembly), "--no-change-set")
         for name in images.missing():
             say(f"The image of {name} would be built and pushed.")
-        _stop_at(faults)
+        _stop_if_any(faults)
 
     def destroy(self, confirmed: bool) -> None:
         account = self._account
@@ -85,11 +86,11 @@ class Stage:
         cloudformation.delete_stack(StackName=deployed.id)
         cloudformation.get_waiter("stack_delete_complete").wait(StackName=deployed.id)
         if not deployed.outputs:
-            print("Destroyed what a failed first deploy had left.")
+            print("Destroyed the stack that a failed first deploy had left behind.")
             return
         print(
             f"Destroyed. Your documents are still in s3://{deployed.outputs['DocumentsBucket']}.\n"
-            f"Also kept: the table {deployed.outputs['Table']}, the work bucket (which empties itself), the secret "
+            f"Also kept: the table {deployed.outputs['Table']}, the work bucket (whose objects expire), the secret "
             f"{runpod_secret_name(self.config.stage)} and the images in ECR's pagefleet/{self.config.stage}."
         )
 
@@ -104,7 +105,7 @@ class Stage:
 
     def revoke_key(self, which: str, table: str | None) -> None:
         for key in self._keys(table).revoke(which):
-            print(f"Revoked {key.id} ({key.name}). Its jobs stay, for any other key of that name.")
+            print(f"Revoked {key.id} ({key.name}). Other keys with that name can still see its jobs.")
 
     def show_webhook_secret(self, name: str) -> None:
         secrets = self._account.client("secretsmanager")
@@ -117,7 +118,8 @@ class Stage:
 
     def redrive(self) -> None:
         for name, url in self._deployed().queues.items():
-            print(f"{name}: {redrive(self._account.client('sqs'), url)} dead letters sent back")
+            moved = redrive(self._account.client("sqs"), url)
+            print(f"{name}: {moved} messages moved back from its dead-letter queue")
 
     def _deploy_stack(self) -> None:
         account = self._account
@@ -125,7 +127,7 @@ class Stage:
             cdk(account.region, "deploy", "--app", str(self._assembly), "--require-approval", "never")
         except DeployError:
             if advice := memory_cap.refusal_of(account, account.stack_name, self.config.lambda_memory_mb):
-                raise DeployError("step_failed", f"{advice} Then deploy again: no image is pushed twice.") from None
+                raise DeployError("step_failed", f"{advice} Then deploy again; pushed images are reused.") from None
             raise
 
     def _keys(self, table: str | None) -> Keys:
@@ -134,7 +136,8 @@ class Stage:
     def _deployed(self) -> DeployedStack:
         if self._account.deployed is None:
             raise UsageError(
-                "not_deployed", f"There is no {self._account.stack_name} here. Check `stage` and `region`."
+                "not_deployed",
+                f"There is no stack {self._account.stack_name} in this account and region. Check `stage` and `region`.",
             )
         return self._account.deployed
 
@@ -145,11 +148,11 @@ class Stage:
         if not key:
             raise UsageError("no_runpod_key", f"Give the RunPod API key in {KEY_VARIABLE}. Later deploys remember it.")
         if not (key.isascii() and key.isprintable()):
-            raise UsageError("no_runpod_key", "The RunPod key has characters that no key has. Copy it again.")
+            raise UsageError("no_runpod_key", "The RunPod key contains invalid characters. Copy it again.")
         return key
 
-    def _own_faults(self) -> list[str]:
-        faults = [*checks.movable_images(self.config), *checks.unnamed_kms_key(self._account, self.config)]
+    def _local_and_aws_faults(self) -> list[str]:
+        faults = [*checks.mutable_image_tags(self.config), *checks.unnamed_kms_key(self._account, self.config)]
         if npx() is None:
             faults.append("CDK's command line needs npx, which comes with npm. Install npm.")
         if deployed := self._account.deployed:
@@ -158,7 +161,7 @@ class Stage:
         return faults
 
     def _synthesise(self, images: Images) -> list[str]:
-        """Returns what the new template would harm."""
+        """Returns a message for each bucket or table that the new template would replace."""
         from infra.app import synthesise  # It starts Node, which takes seconds.
 
         bucket_exists = self._uses_existing_bucket()
@@ -170,7 +173,7 @@ class Stage:
         return list(checks.replaced_stores(deployed, json.loads(template.read_text())["Resources"])) if deployed else []
 
     def _uses_existing_bucket(self) -> bool:
-        """One that the stack did not make, or that an earlier `make destroy` kept."""
+        """Whether the documents bucket exists outside the stack, for example because `make destroy` kept it."""
         account, name = self._account, self.config.documents_bucket
         if name is None or (account.deployed and account.deployed.owns_documents_bucket):
             return False
@@ -179,14 +182,14 @@ class Stage:
             raise UsageError("invalid_config", f"The bucket {name} is in {region}, and must be in {account.region}.")
         return region is not None
 
-    def _say_what_next(self, deployed: DeployedStack) -> None:
+    def _print_next_steps(self, deployed: DeployedStack) -> None:
         outputs, region = deployed.outputs, self._account.region
         dashboard = (
             f"https://{region}.console.aws.amazon.com/cloudwatch/home#dashboards/dashboard/{outputs['Dashboard']}"
         )
         print(
             f"Deployed.\n  API        {outputs['ApiUrl']}\n  Inbox      s3://{outputs['DocumentsBucket']}/inbox/\n"
-            f"  Dashboard  {dashboard}\n\nGet the first key, and send a known page through:\n"
+            f"  Dashboard  {dashboard}\n\nCreate the first API key, and send a test page through:\n"
             f"  export PAGEFLEET_API={outputs['ApiUrl']}\n"
             f"  export PAGEFLEET_API_KEY=$(make -s key CONFIG={shlex.quote(str(self.config_path))})\n"
             "  .venv/bin/pagefleet doctor"
@@ -199,6 +202,6 @@ class Stage:
             print(f"\nAlarms reach {self.config.alarm_email} once the email from AWS is confirmed.")
 
 
-def _stop_at(faults: list[str]) -> None:
+def _stop_if_any(faults: list[str]) -> None:
     if faults:
         raise UsageError("checks_failed", "\n- ".join(["Nothing was changed, because:", *faults]))

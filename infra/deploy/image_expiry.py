@@ -1,7 +1,7 @@
 """The lifecycle policy of the stage's repository. ECR knows only when an image was pushed, not whether it is used.
 
-So each deploy names the images in use, in rules that shield them from the last rule. That one goes by count and not by
-age, so nothing expires because time has passed, but only after a deploy that has just looked.
+So each deploy writes a rule for every image in use, which protects it from the last rule. The last rule expires by
+count and not by age, so an image can expire only after a deploy, which has just checked what is in use.
 """
 
 import json
@@ -16,7 +16,7 @@ _MOST_RULES = 50  # ECR's limit.
 
 
 def expire_unused(ecr: Any, repository: EcrRepository, images_in_use: Iterable[str], *, only_add: bool) -> None:
-    """`only_add` keeps every tag that is shielded now, for when it is not known what a rollback would go back to."""
+    """`only_add` keeps every tag that is protected now. Use it when it is unknown which image a rollback needs."""
     tags = {tag for image in images_in_use for tag in _tags_of(ecr, repository, image)}
     rules = []
     if only_add:
@@ -46,7 +46,7 @@ def _tags_of(ecr: Any, repository: EcrRepository, image: str) -> list[str]:
 
 
 def _policy(tags: list[str]) -> dict[str, Any]:
-    """An image that a rule selects is never expired by a later one. A rule with two tags would want both at once."""
+    """A later rule never expires an image that an earlier one selects. One rule per tag: a list means all of them."""
     rules = [(f"In use: {tag}", {"tagPrefixList": [tag], "countNumber": 9999}) for tag in tags]
     rules.append(("Old and not in use", {"tagPatternList": ["*"], "countNumber": _NEWEST_KEPT}))
     return {

@@ -1,4 +1,4 @@
-"""Each model's image, in ECR under a tag that names its content."""
+"""Builds each model's worker image, and pushes it to ECR under a tag that is a hash of its content."""
 
 import base64
 import hashlib
@@ -27,7 +27,7 @@ _SOURCES = (
 )
 # RunPod's own roles, as its guide to private ECR images gives them.
 _RUNPODS_ROLES = [
-    f"arn:aws:iam::550005742258:role/prod-{place}-deployment-role" for place in ("us-east-1", "us-west-2")
+    f"arn:aws:iam::550005742258:role/prod-{region}-deployment-role" for region in ("us-east-1", "us-west-2")
 ]
 _PULL_POLICY = {
     "Version": "2012-10-17",
@@ -81,7 +81,7 @@ class Images:
             with suppress(self._ecr.exceptions.RepositoryAlreadyExistsException):
                 self._ecr.create_repository(repositoryName=self.repository.name, imageTagMutability="IMMUTABLE")
             self._ecr.set_repository_policy(repositoryName=self.repository.name, policyText=json.dumps(_PULL_POLICY))
-        self._shield(live_images)  # Before the push, which is what makes an older image one too many.
+        self._protect_from_expiry(live_images)  # First, since a push is what makes an older image expire.
         for name in self.missing():
             self._build(name)
             token = self._ecr.get_authorization_token()["authorizationData"][0]["authorizationToken"]
@@ -89,11 +89,11 @@ class Images:
             run(["docker", "login", "--username", user, "--password-stdin", self.repository.host], stdin=password)
             run(["docker", "push", self.by_model[name]])
 
-    def _shield(self, live_images: list[str]) -> None:
+    def _protect_from_expiry(self, live_images: list[str]) -> None:
         """The deployed stack's images count too: a rollback goes back to them, and its workers are replaced slowly."""
         deployed, named = self._account.deployed, [model.image for model in self._config.models.values() if model.image]
         if not self._tags and self.repository not in map(EcrRepository.of, named):
-            return  # Nothing is pushed or newly used, so the rules that stand still hold.
+            return  # Nothing is pushed or newly used, so the current lifecycle rules are still right.
         in_use = [*self.by_model.values(), *named, *live_images, *(deployed.images if deployed else ())]
         with suppress(self._ecr.exceptions.RepositoryNotFoundException):
             expire_unused(self._ecr, self.repository, in_use, only_add=bool(deployed and not deployed.is_settled))
@@ -120,7 +120,7 @@ class Images:
 
 
 def _only_model(name: str, model: ModelConfig) -> str:
-    """The image goes to other people's machines, so it gets none of the rest of the file."""
+    """The image runs on third-party machines, so it gets only this model's part of the configuration."""
     fields = model.model_dump(include={"engine", "ctx", "weights", "revision", "vllm_flags"}, exclude_defaults=True)
     if model.server:  # It only tells the build to bake no weights. The endpoint gives the real address.
         fields["server"] = "http://127.0.0.1"

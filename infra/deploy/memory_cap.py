@@ -1,4 +1,4 @@
-"""The cap that AWS puts on some accounts' Lambda memory. No API tells it: only a function that is refused does."""
+"""AWS caps Lambda memory on some accounts. No API reports the cap: it shows only when creating a function fails."""
 
 import json
 import re
@@ -25,11 +25,11 @@ def is_known_to_fit(account: Account, megabytes: int) -> bool:
 
 
 def refusal_of_a_trial(account: Account, megabytes: int) -> str | None:
-    """Makes one empty function of that size in a stack of its own, and deletes it. Only the cap is a fault here."""
+    """Create and delete an empty function of that size in its own stack. Returns advice only if the cap refused it."""
     # No stage's stack can have this name.
     cloudformation, name = account.client("cloudformation"), f"memory-check-{account.stack_name}"
     try:
-        cloudformation.delete_stack(StackName=name)  # One that an interrupted deploy left.
+        cloudformation.delete_stack(StackName=name)  # In case an interrupted deploy left it behind.
         cloudformation.get_waiter("stack_delete_complete").wait(StackName=name, WaiterConfig=_FOR_FIVE_MINUTES)
         body = json.dumps(_one_function(megabytes))
         cloudformation.create_stack(
@@ -39,7 +39,7 @@ def refusal_of_a_trial(account: Account, megabytes: int) -> str | None:
             cloudformation.get_waiter("stack_create_complete").wait(StackName=name, WaiterConfig=_FOR_FIVE_MINUTES)
         return refusal_of(account, name, megabytes)
     except (ClientError, WaiterError) as error:
-        say(f"That could not be tried, so the deploy goes on without knowing. {error}")
+        say(f"The memory check could not run, so the deploy continues without it. {error}")
         return None
     finally:
         with suppress(ClientError):
@@ -47,7 +47,7 @@ def refusal_of_a_trial(account: Account, megabytes: int) -> str | None:
 
 
 def refusal_of(account: Account, stack_name: str, megabytes: int) -> str | None:
-    """What to do, if the cap is why the stack's last change failed."""
+    """Advice for the user if the stack's last update failed because of the cap, and otherwise None."""
     pages = account.client("cloudformation").get_paginator("describe_stack_events").paginate(StackName=stack_name)
     with suppress(ClientError):
         for event in islice(pages.search("StackEvents"), _MOST_EVENTS):  # Newest first.

@@ -1,4 +1,4 @@
-"""What an operator does to a stage that is running: its API keys and its dead letters."""
+"""Operating a deployed stage: managing its API keys, and redriving its dead-letter queues."""
 
 import json
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class Keys:
                 yield Key(item["pk"]["S"].removeprefix("key#"), *item["listed_at"]["S"].split(" "))
 
     def revoke(self, which: str) -> list[Key]:
-        """By a key's id, by the key itself, or every key of a name."""
+        """`which` is a key's id, the key itself, or a name, which revokes every key with that name."""
         chosen = [key for key in self.all() if (key_id(which) or which) in (key.id, key.name)]
         if not chosen:
             raise UsageError("unknown_key", "No key has that id or name. `make keys` lists them.")
@@ -51,7 +51,7 @@ def _typed(fields: dict[str, str]) -> dict[str, Any]:
 
 
 def redrive(sqs: Any, queue_url: str) -> int:
-    """Move a queue's dead letters back to it. SQS's own redrive refuses those that EventBridge put there."""
+    """Move messages back from a dead-letter queue. SQS's own redrive refuses those that EventBridge put there."""
     policy = sqs.get_queue_attributes(QueueUrl=queue_url, AttributeNames=["RedrivePolicy"])["Attributes"]
     name = json.loads(policy["RedrivePolicy"])["deadLetterTargetArn"].rpartition(":")[2]
     dead_url, moved = sqs.get_queue_url(QueueName=name)["QueueUrl"], 0

@@ -15,7 +15,7 @@ _LONGEST_SECONDS = 3 * 3600
 
 
 class DeployError(PagefleetError):
-    """A step failed after the checks had passed. Running the command again goes on from there."""
+    """A step failed after the checks had passed. Running the command again resumes from that step."""
 
 
 def say(message: str) -> None:
@@ -44,7 +44,7 @@ def docker_is_running() -> bool:
 def npx() -> list[str] | None:
     if shutil.which("npx"):
         return ["npx"]
-    # The Node that the Makefile brings in has npm beside it.
+    # The Node that the Makefile installs comes with npm.
     node = Path(os.environ.get("JSII_NODE", "absent"))
     script = node.parent.parent / "lib/node_modules/npm/bin/npx-cli.js"
     return [str(node), str(script)] if script.exists() else None
