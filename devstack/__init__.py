@@ -1,1 +1,1 @@
-"""The whole pipeline on loopback: real Lambda handlers and real SDK workers, with stand-ins for AWS and RunPod."""
+"""The whole pipeline on loopback: real Lambda handlers and real SDK workers, with a fake AWS and a fake RunPod."""

@@ -19,11 +19,11 @@ def main() -> None:
     if arguments.env_file and not arguments.env_file.parent.is_dir():
         parser.error(f"--env-file: there is no folder {arguments.env_file.parent}")
     if arguments.env_file:
-        arguments.env_file.unlink(missing_ok=True)  # An earlier run's would pass for this one's.
+        arguments.env_file.unlink(missing_ok=True)  # A stale file would signal readiness too early.
     with contextlib.suppress(KeyboardInterrupt), launch(arguments.config, arguments.boot_seconds) as stack:
         lines = "".join(f"{name}={value}\n" for name, value in stack.environment().items())
         if arguments.env_file:
-            # Whole or not at all, since a script may be waiting for the file to appear.
+            # Written atomically, since a script may be waiting for the file to appear.
             draft = arguments.env_file.with_name(f".{arguments.env_file.name}.draft")
             draft.write_text(lines)
             draft.replace(arguments.env_file)

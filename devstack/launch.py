@@ -28,10 +28,10 @@ def _stop(*_: object) -> None:
 
 @contextmanager
 def launch(config: Path | None, boot_seconds: float = 0) -> Iterator[Stack]:
-    """Either signal arrives as KeyboardInterrupt."""
+    """Run the stack. Both SIGINT and SIGTERM are raised as KeyboardInterrupt."""
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     sys.addaudithook(refuse_other_addresses)
-    # The user's own profile, keys and endpoints have no place here.
+    # The local stack must never use the user's own AWS profile, keys or endpoints.
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     os.environ |= {

@@ -1,4 +1,4 @@
-"""Servers on loopback, child processes with a clean environment, and a guard that keeps both at home."""
+"""Servers on loopback, child processes with a clean environment, and a guard against other network access."""
 
 import contextlib
 import logging
@@ -51,7 +51,7 @@ def refuse_other_addresses(event: str, arguments: tuple[Any, ...]) -> None:
 def start_child(
     module: str, environment: dict[str, str], home: Path, log: IO[bytes], *, piped: bool = False
 ) -> subprocess.Popen[bytes]:
-    """The child leads a process group of its own, so that all it starts can be ended with it."""
+    """The child leads a process group of its own, so that its descendants can be killed with it."""
     home.mkdir(parents=True, exist_ok=True)
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     ours = {"HOME": str(home), "TMPDIR": str(home), "PYTHONPATH": str(CHECKOUT), "PYTHONUNBUFFERED": "1"}
@@ -76,7 +76,7 @@ def end_child(child: subprocess.Popen[bytes]) -> None:
 
 
 def become_child() -> None:
-    """Called first in every child: stay on loopback, and end with the stack even if it is killed."""
+    """Called first in every child: allow only loopback, and exit when the parent does, even if the parent is killed."""
     sys.addaudithook(refuse_other_addresses)
     parent = int(sys.argv.pop(1))
 

@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +14,15 @@ from devstack.aws.api_gateway import ApiGateway, check_may_invoke
 from devstack.aws.credentials import aws_client, aws_environment
 from devstack.aws.custom_resources import send_event
 from devstack.aws.function_url import FunctionUrl
-from devstack.aws.functions import Function
-from devstack.aws.gate import Gate
+from devstack.aws.functions import Function, Invokable
 from devstack.aws.policies import Policies
+from devstack.aws.proxy import AwsProxy
 from devstack.aws.resources import create_resources
 from devstack.aws.triggers import QueuePoller, Schedule
 from devstack.loopback import LoopbackServer
-from devstack.runpod.account import Account, open_account
+from devstack.runpod.account import Account
 from devstack.runpod.containers import Containers, Processes
+from devstack.runpod.servers import open_account
 from devstack.synthesis import template_for
 from devstack.template import Properties, Template, name_in
 from lambdas.stores.api_keys import ApiKeys
@@ -39,10 +40,10 @@ DEFAULT_CONFIG = {"models": {"paddle": {"engine": "paddle", "fleet": {"max_worke
 @dataclass
 class Stack:
     template: Template
-    gate: Gate
+    aws_proxy: AwsProxy
     gateway: ApiGateway
     runpod: Account
-    functions: dict[str, Function]
+    functions: Mapping[str, Invokable]
     pollers: list[QueuePoller]
     schedules: list[Schedule]
     table: Table
@@ -87,26 +88,26 @@ def run_stack(
 def build_stack(
     config: Config,
     logs: Path,
-    make_function: Callable[[str, Properties, str, Path], Function],
+    make_function: Callable[[str, Properties, str, Path], Invokable],
     containers: Containers,
     say: Callable[[str], None],
 ) -> Iterator[Stack]:
-    """Deployed, but with nothing that moves by itself. moto keeps its state in the process, so one at a time."""
+    """Deploy the stack, but start no pollers or schedules. moto's state is global, so only one can exist at a time."""
     template_path = template_for(for_loopback(config), say)
     logs.mkdir(parents=True, exist_ok=True)
     with ExitStack() as cleanup:
         cleanup.callback(shutil.rmtree, logs / "homes", ignore_errors=True)
         cleanup.callback(moto_api_backend.reset)
-        gate = Gate()
-        aws_url = cleanup.enter_context(closing(LoopbackServer(gate.answer))).url
+        aws_proxy = AwsProxy()
+        aws_url = cleanup.enter_context(closing(LoopbackServer(aws_proxy.answer))).url
         runpod = cleanup.enter_context(open_account(containers))
         template = Template(template_path, aws_url, {JOBS_URL: runpod.jobs_url, MANAGEMENT_URL: runpod.management_url})
         create_resources(template, aws_url)
-        gate.policies = Policies.of(template)
+        aws_proxy.policies = Policies.of(template)
         secrets = aws_client("secretsmanager", aws_url)
         secrets.create_secret(Name=runpod_secret_name(config.stage), SecretString=runpod.key)
 
-        def start(name: str) -> Function:
+        def start(name: str) -> Invokable:
             return cleanup.enter_context(closing(make_function(name, template.properties(name), aws_url, logs)))
 
         _create_endpoints(template, start)
@@ -119,7 +120,7 @@ def build_stack(
         api_key = ApiKeys(table).create(DEFAULT_KEY_NAME)
         yield Stack(
             template,
-            gate,
+            aws_proxy,
             gateway,
             runpod,
             functions,
@@ -135,36 +136,36 @@ def build_stack(
 
 
 def for_loopback(config: Config) -> Config:
-    """The documents bucket gets a name, so that it can be allowed as a source, and Mistral's API is on."""
+    """Adapt a configuration: name the documents bucket, allow it as a source, and turn on the Mistral API."""
     urls = {f"models.{name}.server": model.server for name, model in config.models.items()}
     urls |= {f"webhooks.{name}.url": webhook.url for name, webhook in config.webhooks.items()}
-    for place, url in urls.items():
+    for setting, url in urls.items():
         if url and not is_loopback(urlsplit(url).hostname or ""):
-            raise UsageError("invalid_config", f"{place}: the local stack talks only to loopback.")
+            raise UsageError("invalid_config", f"{setting}: the local stack talks only to loopback.")
     bucket = config.documents_bucket or "pagefleet-documents"
     changes = {"documents_bucket": bucket, "allowed_sources": [*config.allowed_sources, f"s3://{bucket}/"]}
     return parse_config({"mistral": {}} | config.model_dump(exclude_unset=True, exclude={"region"}) | changes)
 
 
-def _create_endpoints(template: Template, start: Callable[[str], Function]) -> None:
+def _create_endpoints(template: Template, start: Callable[[str], Invokable]) -> None:
     endpoints = template.of_type(ENDPOINT_TYPE)
     (provider,) = {name_in(properties["ServiceToken"]) for properties in endpoints.values()}
     with closing(start(provider)) as function:
         for name, properties in endpoints.items():
             answer = send_event(function, "Create", name, properties)
             if answer["Status"] != "SUCCESS":
-                raise UsageError("invalid_config", f"A RunPod endpoint cannot be made. {answer['Reason']}")
+                raise UsageError("invalid_config", f"A RunPod endpoint cannot be created. {answer['Reason']}")
             template.attributes[name] = answer["Data"]
 
 
-def _pollers(template: Template, functions: dict[str, Function], aws_url: str) -> Iterator[QueuePoller]:
+def _pollers(template: Template, functions: Mapping[str, Invokable], aws_url: str) -> Iterator[QueuePoller]:
     for mapping in template.of_type("AWS::Lambda::EventSourceMapping").values():
         function = functions[mapping["FunctionName"]]
         sqs = aws_client("sqs", aws_url, function.role)
         yield QueuePoller(mapping, template.queue_url(mapping["EventSourceArn"]), function, sqs)
 
 
-def schedules_of(template: Template, functions: dict[str, Function]) -> list[Schedule]:
+def schedules_of(template: Template, functions: Mapping[str, Invokable]) -> list[Schedule]:
     schedules = []
     for rule in template.of_type("AWS::Events::Rule").values():
         for target in rule["Targets"] if "ScheduleExpression" in rule and rule["State"] == "ENABLED" else ():

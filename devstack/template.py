@@ -20,7 +20,7 @@ _ARNS = {
     "AWS::IAM::Role": f"arn:aws:iam::{ACCOUNT}:role/{{name}}",
     "AWS::Logs::LogGroup": f"arn:aws:logs:{REGION}:{ACCOUNT}:log-group:{{name}}:*",
 }
-# A resource of any other type stops the stack, so that nothing in infra/ is passed over unnoticed.
+# A resource of any other type stops the stack, so that nothing in infra/ is silently ignored.
 _OTHER_KNOWN_TYPES = {
     "AWS::ApiGatewayV2::Api",
     "AWS::ApiGatewayV2::Integration",
@@ -34,7 +34,7 @@ _OTHER_KNOWN_TYPES = {
     "AWS::SQS::QueuePolicy",
     "AWS::SecretsManager::Secret",
     ENDPOINT_TYPE,
-    # These only watch, and only the tests evaluate the alarms.
+    # These are only for monitoring, and only the tests evaluate the alarms.
     "AWS::CloudWatch::Alarm",
     "AWS::CloudWatch::Dashboard",
     "AWS::SNS::Subscription",
@@ -45,17 +45,17 @@ _OTHER_KNOWN_TYPES = {
 
 class Template:
     def __init__(self, path: Path, aws_url: str, addresses: dict[str, str]) -> None:
-        """`addresses` gives the stand-in for each outside address, as DNS would."""
+        """`addresses` maps each external URL in the template to the URL of its fake."""
         self._body = json.loads(path.read_text())
         self._resources: dict[str, Properties] = self._body["Resources"]
         self._aws_url, self._addresses = aws_url, addresses
         self.attributes: dict[str, Properties] = {}
-        """What each custom resource answered."""
+        """The attributes that each custom resource returned."""
         if unknown := {resource["Type"] for resource in self._resources.values()} - {*_ARNS, *_OTHER_KNOWN_TYPES}:
-            raise NotImplementedError(f"The local stack has no stand-in for {', '.join(sorted(unknown))}")
+            raise NotImplementedError(f"The local stack has no fake for {', '.join(sorted(unknown))}")
 
     def of_type(self, kind: str) -> dict[str, Properties]:
-        """Each such resource's properties, by the name that it gets."""
+        """The properties of each resource of that type, by its physical name."""
         return {
             self._name(logical_id): self._resolve(resource.get("Properties", {}))
             for logical_id, resource in self._resources.items()

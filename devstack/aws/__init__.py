@@ -1,1 +1,1 @@
-"""Stand-ins for AWS: moto behind a gate, Lambda, its triggers, and API Gateway."""
+"""A fake AWS: moto behind a proxy that enforces IAM, and Lambda, its triggers and API Gateway."""

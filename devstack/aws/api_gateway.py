@@ -6,13 +6,13 @@ from collections.abc import Mapping
 
 from werkzeug.wrappers import Request, Response
 
-from devstack.aws.functions import Function
+from devstack.aws.functions import Invokable
 from devstack.aws.http_events import answer_with, gateway_message
 from devstack.template import Template, name_in
 
 
 class ApiGateway:
-    def __init__(self, template: Template, functions: Mapping[str, Function]) -> None:
+    def __init__(self, template: Template, functions: Mapping[str, Invokable]) -> None:
         (route,) = template.of_type("AWS::ApiGatewayV2::Route").values()
         integration = template.of_type("AWS::ApiGatewayV2::Integration")[name_in(route["Target"])]
         if (route["RouteKey"], integration["PayloadFormatVersion"]) != ("$default", "2.0"):
@@ -40,7 +40,7 @@ class ApiGateway:
         return answer_with(self._function, request, failure=500)
 
 
-def check_may_invoke(template: Template, principal: str, function: Function) -> None:
+def check_may_invoke(template: Template, principal: str, function: Invokable) -> None:
     permissions = template.of_type("AWS::Lambda::Permission").values()
     if not any((one["Principal"], one["FunctionName"]) == (principal, function.arn) for one in permissions):
         raise PermissionError(f"No permission lets {principal} invoke {function.name}")

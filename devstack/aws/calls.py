@@ -1,4 +1,4 @@
-"""What an HTTP request asks of AWS: who calls, and which permissions that takes."""
+"""Parses an HTTP request to AWS into its caller, its operation and the IAM permissions that it needs."""
 
 import json
 import re
@@ -28,10 +28,12 @@ _IN_TRANSACTION = {
 
 @dataclass(frozen=True)
 class Need:
+    """One IAM permission that a call needs."""
+
     action: str
     resource: str
-    leading_key: str | None = None
-    """Of a table's item; or the prefix of a listing, or the source of an event."""
+    condition_value: str | None = None
+    """The value that a policy's condition tests: an item's partition key, a listing's prefix or an event's source."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Dummy credentials. Each function's key id is its role's name, so that the gate knows who calls."""
+"""Dummy credentials. Each function's access key id is its role's name, so that the proxy knows the caller."""
 
 from functools import cache
 from typing import Any
@@ -31,7 +31,7 @@ def _loader() -> Loader:
 
 
 def aws_session(access_key: str = OWNER_KEY) -> boto3.Session:
-    """Sessions share the services' descriptions, which take most of the time of making a client."""
+    """Sessions share botocore's service models, since loading them is most of the cost of creating a client."""
     core = botocore.session.get_session()
     core.register_component("data_loader", _loader())
     return boto3.Session(access_key, SECRET, region_name=REGION, botocore_session=core)

@@ -7,7 +7,7 @@ from typing import Any
 
 from werkzeug.wrappers import Request, Response
 
-from devstack.aws.triggers import Invokable
+from devstack.aws.functions import Invokable
 from devstack.loopback import LoopbackServer
 from devstack.template import ACCOUNT, REGION, Properties
 
@@ -33,7 +33,7 @@ def send_event(function: Invokable, kind: str, logical_id: str, properties: Prop
 
 
 def _as_text(value: Any) -> Any:
-    """CloudFormation hands every number and boolean over as a string."""
+    """CloudFormation passes every number and boolean as a string."""
     if isinstance(value, dict):
         return {key: _as_text(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -7,18 +7,32 @@ import threading
 import time
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from devstack.aws.credentials import aws_environment
 from devstack.loopback import end_child, start_child
 from devstack.template import ACCOUNT, REGION, Properties, name_in
+from infra.handlers import HANDLERS
 
 _MOST_INSTANCES = 3
 _MOST_WAITING_INSTANCES = 12
 
 
 class InvocationError(Exception):
-    """The handler raised, timed out or died."""
+    """The handler raised, timed out or crashed."""
+
+
+class Invokable(Protocol):
+    """A Lambda function, whether it runs in child processes or in this one."""
+
+    name: str
+    arn: str
+    role: str
+    allows_loops: bool
+
+    def invoke(self, event: object, trace: str | None = None) -> Any: ...
+
+    def close(self) -> None: ...
 
 
 class Function:
@@ -31,16 +45,16 @@ class Function:
         self._environment = function_environment(name, properties, aws_url)
         self._folder = folder
         self._log = (folder / f"{properties['Handler'].rpartition('.')[0]}.log").open("ab")
-        # Mistral's function must have an instance left to turn a call away with.
-        waits = properties["Handler"] == "lambdas.functions.mistral.handler"
-        self._places = threading.Semaphore(_MOST_WAITING_INSTANCES if waits else _MOST_INSTANCES)
+        # Calls to the Mistral function wait for their results, and it needs a free instance to reject further calls.
+        waits = properties["Handler"] == HANDLERS["mistral"]
+        self._slots = threading.Semaphore(_MOST_WAITING_INSTANCES if waits else _MOST_INSTANCES)
         self._lock = threading.Lock()
         self._instances: list[subprocess.Popen[bytes]] = []
         self._idle: list[subprocess.Popen[bytes]] = []
         self._closed = False
 
     def invoke(self, event: object, trace: str | None = None) -> Any:
-        with self._places:
+        with self._slots:
             instance = self._take_instance()
             request = {
                 "event": event,
@@ -55,7 +69,7 @@ class Function:
                 elif instance in self._instances:
                     self._instances.remove(instance)
                     end_child(instance)
-        reply = json.loads(line) if line else {"error": "it timed out or died"}
+        reply = json.loads(line) if line else {"error": "it timed out or crashed"}
         if "error" in reply:
             raise InvocationError(f"{self.name}: {reply['error']}")
         return reply["result"]

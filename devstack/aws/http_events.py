@@ -1,4 +1,4 @@
-"""Requests become events of payload format 2.0, within Lambda's limits, for an HTTP API or a function URL."""
+"""Converts a request to an HTTP API or function URL into an event of payload format 2.0, within Lambda's limits."""
 
 import base64
 import json
@@ -8,14 +8,14 @@ import uuid
 
 from werkzeug.wrappers import Request, Response
 
-from devstack.aws.functions import Function, InvocationError
+from devstack.aws.functions import InvocationError, Invokable
 from devstack.template import ACCOUNT, Properties
 
 _LARGEST_PAYLOAD = 6 * 2**20
 _TEXT_TYPES = re.compile(r"text/|application/(json|xml|javascript)")
 
 
-def answer_with(function: Function, request: Request, failure: int) -> Response:
+def answer_with(function: Invokable, request: Request, failure: int) -> Response:
     event = to_event(request)
     if len(json.dumps(event)) > _LARGEST_PAYLOAD:
         return gateway_message(413, "Request Entity Too Large")

@@ -12,6 +12,7 @@ from devstack.template import Properties, Template
 class Policies:
     def __init__(self, statements_by_role: dict[str, list[Properties]]) -> None:
         self._statements = statements_by_role
+        self._statements_for = cache(self._find_statements)
 
     @classmethod
     def of(cls, template: Template) -> Self:
@@ -24,20 +25,28 @@ class Policies:
         return cls(dict(statements))
 
     def lacking(self, call: Call) -> Need | None:
-        """Any key that is no role's is the account's owner, who may do anything. No key may do nothing."""
+        """The first permission that the call needs and lacks.
+
+        A key that belongs to no role is the account owner's, and may do anything. An unsigned call may do nothing.
+        """
         if call.access_key is not None and call.access_key not in self._statements:
             return None
-        statements = self._statements.get(call.access_key or "", [])
-        return next((need for need in call.needs if not any(_allows(one, need) for one in statements)), None)
+        for need in call.needs:
+            if not any(_allows(one, need) for one in self._statements_for(call.access_key or "", need.action)):
+                return need
+        return None
 
     def may_list(self, call: Call) -> bool:
         need = Need("s3:ListBucket", call.needs[0].resource.partition("/")[0])
         return self.lacking(Call("s3", "ListBucket", call.access_key, [need])) is None
 
+    def _find_statements(self, role: str, action: str) -> list[Properties]:
+        """Every Deny is included, so that `_allows` rejects it as unsupported instead of ignoring it."""
+        statements = self._statements.get(role, [])
+        return [one for one in statements if one["Effect"] != "Allow" or _matches(one["Action"], action)]
+
 
 def _allows(statement: Properties, need: Need) -> bool:
-    if not _matches(statement["Action"], need.action) and statement["Effect"] == "Allow":
-        return False
     match statement:
         case {
             "Effect": "Allow",
@@ -45,7 +54,7 @@ def _allows(statement: Properties, need: Need) -> bool:
             | {"StringLike": {"s3:prefix": keys}}
             | {"StringEquals": {"events:source": keys}},
         } if len(statement["Condition"]) == 1:
-            holds = need.leading_key is not None and _matches(keys, need.leading_key)
+            holds = need.condition_value is not None and _matches(keys, need.condition_value)
         case {"Effect": "Allow"} if "Condition" not in statement:
             holds = True
         case _:

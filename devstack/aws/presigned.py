@@ -25,7 +25,7 @@ def check_presigned(request: Request, call: Call) -> None:
         elif is_form_upload(request):
             _check_form(request)
     except (KeyError, ValueError) as error:
-        raise RefusedError(400, "InvalidRequest", f"Not a whole SigV4 request: {error}") from None
+        raise RefusedError(400, "InvalidRequest", f"Incomplete SigV4 request: {error}") from None
 
 
 def _check_url(request: Request) -> None:

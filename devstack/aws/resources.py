@@ -1,4 +1,4 @@
-"""The template's buckets, queues, table, secrets and rules, made in moto."""
+"""The template's buckets, queues, table, secrets and rules, created in moto."""
 
 import json
 
@@ -46,7 +46,7 @@ def _create_queues(template: Template, url: str) -> None:
 
 
 def _check_rule_may_send(template: Template, rule: str, queue_arn: str) -> None:
-    """moto delivers whatever a queue's policy says; AWS would drop the event in silence."""
+    """moto delivers whatever a queue's policy says; AWS would silently drop the event."""
     rule_arn = f"arn:aws:events:{REGION}:{ACCOUNT}:rule/{rule}"
 
     def allows(statement: Properties) -> bool:

@@ -1,4 +1,4 @@
-"""One instance of a Lambda function: a process that takes events on standard input, a line each."""
+"""One instance of a Lambda function: a process that reads events from standard input, one per line."""
 
 import json
 import os

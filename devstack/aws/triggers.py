@@ -7,28 +7,22 @@ import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from devstack.aws.functions import InvocationError, new_trace
-from devstack.aws.gate import TRACE_HEADER
+from devstack.aws.functions import InvocationError, Invokable, new_trace
+from devstack.aws.proxy import TRACE_HEADER
 from devstack.template import ACCOUNT, REGION, Properties
 
 logger = logging.getLogger(__name__)
 
+# Lambda's recursive loop detection stops a function that is invoked this often in one chain of messages.
 MOST_HOPS = 16
 
 
-class Invokable(Protocol):
-    name: str
-    allows_loops: bool
-
-    def invoke(self, event: object, trace: str | None = None) -> Any: ...
-
-
 class QueuePoller:
-    """`sqs` must carry the function's own role, as Lambda's pollers do."""
+    """An event source mapping. The `sqs` client must use the function's own role, as Lambda's pollers do."""
 
     def __init__(self, mapping: Properties, queue_url: str, function: Invokable, sqs: Any) -> None:
         self._mapping, self._url, self._function, self._sqs = mapping, queue_url, function, sqs
@@ -39,10 +33,10 @@ class QueuePoller:
 
     def run(self, stopping: threading.Event) -> None:
         concurrency = self._mapping.get("ScalingConfig", {}).get("MaximumConcurrency", 5)
-        places = threading.Semaphore(concurrency)
+        slots = threading.Semaphore(concurrency)
         with ThreadPoolExecutor(concurrency) as threads:
             while not stopping.is_set():
-                if not places.acquire(timeout=1):
+                if not slots.acquire(timeout=1):
                     continue
                 try:
                     messages = self.receive(wait_seconds=1)
@@ -50,7 +44,7 @@ class QueuePoller:
                     messages = []
                     if not stopping.wait(1):
                         logger.warning("Cannot poll %s: %s", self._url, error)
-                threads.submit(self.deliver, messages).add_done_callback(lambda _: places.release())
+                threads.submit(self.deliver, messages).add_done_callback(lambda _: slots.release())
 
     def receive(self, wait_seconds: int = 0) -> list[Properties]:
         reply = self._sqs.receive_message(
@@ -62,7 +56,7 @@ class QueuePoller:
         return list(reply.get("Messages", []))
 
     def deliver(self, messages: list[Properties]) -> None:
-        """A message that is not deleted comes again after its visibility timeout, and in the end is a dead letter."""
+        """A failed message is not deleted, so SQS redelivers it and in the end moves it to the dead-letter queue."""
         hops = Counter[str]()
         for message in messages:
             hops |= _hops(message)
@@ -119,7 +113,7 @@ class Schedule:
     def __init__(self, rule: Properties, function: Invokable) -> None:
         rate = re.fullmatch(r"rate\((\d+) minutes?\)", rule["ScheduleExpression"])
         if rate is None:
-            raise NotImplementedError(f"The local stack cannot keep the schedule {rule['ScheduleExpression']}")
+            raise NotImplementedError(f"The local stack does not support the schedule {rule['ScheduleExpression']}")
         self._seconds, self._function = 60 * int(rate[1]), function
 
     def run(self, stopping: threading.Event) -> None:

@@ -1,1 +1,1 @@
-"""A stand-in for RunPod serverless: its job API, its worker protocol, and workers as local processes."""
+"""A fake RunPod Serverless: its job API, its worker protocol, and workers as local processes."""

@@ -1,14 +1,9 @@
-"""A RunPod account: its key, its endpoints, and the two addresses that it is reached at."""
+"""A RunPod account: its key, its endpoints, and the URLs of its two APIs."""
 
 import secrets
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import partial
 from typing import Any
 
-from devstack.loopback import LoopbackServer
-from devstack.runpod import api, management
 from devstack.runpod.containers import Containers
 from devstack.runpod.endpoint import Endpoint
 from devstack.runpod.limits import RateLimit
@@ -45,18 +40,3 @@ class Account:
     def run(self, stopping: threading.Event) -> None:
         while not stopping.wait(0.1):
             self.tick()
-
-
-@contextmanager
-def open_account(containers: Containers) -> Iterator[Account]:
-    account = Account(containers)
-    with (
-        closing(LoopbackServer(partial(api.answer, account))) as jobs,
-        closing(LoopbackServer(partial(management.answer, account))) as settings,
-    ):
-        account.jobs_url, account.management_url = f"{jobs.url}/v2", f"{settings.url}/v2"
-        try:
-            yield account
-        finally:
-            for endpoint in list(account.endpoints.values()):
-                endpoint.close()

@@ -1,26 +1,24 @@
-"""RunPod's two HTTP faces: the job API for callers, and the protocol that its SDK speaks in a worker."""
+"""RunPod's job API for callers, and the protocol that its SDK speaks inside a worker."""
 
 import json
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from werkzeug.wrappers import Request, Response
 
+from devstack.runpod.account import Account
 from devstack.runpod.containers import WORKER_KEY
 from devstack.runpod.endpoint import Endpoint
 
-if TYPE_CHECKING:
-    from devstack.runpod.account import Account
-
 _LARGEST_BODY = 10 * 2**20
-# The SDK asks again at once after an empty answer, so the server must hold the request.
+# The SDK polls again immediately after an empty response, so the server must long-poll.
 _LONG_POLL_SECONDS = 5
 _CANCELS_AT_ONCE = 20
 _WEEK_MS = 7 * 86_400_000
 _POLICY_RANGES = {"executionTimeout": (5000, _WEEK_MS), "ttl": (10_000, _WEEK_MS)}
 
 
-def answer(account: "Account", request: Request) -> Response:
+def answer(account: Account, request: Request) -> Response:
     _, version, endpoint_id, *route = (*request.path.split("/"), "", "")[: max(3, request.path.count("/") + 1)]
     key = request.headers.get("Authorization", "").removeprefix("Bearer ")
     if key not in (account.key, WORKER_KEY):

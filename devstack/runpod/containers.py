@@ -15,7 +15,7 @@ BOOT_DELAY_VARIABLE = "DEVSTACK_BOOT_SECONDS"
 
 class Containers(Protocol):
     def start(self, endpoint_url: str, worker_id: str, environment: dict[str, str]) -> Any:
-        """What it returns has `poll()`, as a process does."""
+        """Returns an object with a `poll()` method like that of `subprocess.Popen`."""
 
     def end(self, worker_id: str, container: Any, *, failed_boot: bool) -> None: ...
 
@@ -49,7 +49,7 @@ class Processes:
     def end(self, worker_id: str, container: subprocess.Popen[bytes], *, failed_boot: bool) -> None:
         end_child(container)
         if failed_boot:
-            logger.warning("A worker died while booting: %s", self._log(worker_id).read_text()[-600:].strip())
+            logger.warning("A worker crashed while booting: %s", self._log(worker_id).read_text()[-600:].strip())
 
     def _log(self, worker_id: str) -> Path:
         return self._folder / f"{worker_id}.log"

@@ -1,4 +1,4 @@
-"""One endpoint's workers, started and stopped as RunPod's autoscaler is documented and was recorded to do."""
+"""One endpoint's workers, started and stopped as RunPod's documentation and recordings of its autoscaler show."""
 
 import math
 import threading
@@ -15,7 +15,8 @@ from devstack.runpod.platform import Platform
 from devstack.runpod.settings import EndpointSettings, RequestCount
 
 _DAY = 86_400
-_IDLE_CUTS = ((7 * _DAY, 0), (3 * _DAY, 2))
+# After this long with no request, RunPod lowers an endpoint's worker limit to this number.
+_LIMITS_WHEN_UNUSED = ((7 * _DAY, 0), (3 * _DAY, 2))
 _PAUSED_AFTER_RAISE_SECONDS = 20
 _PAUSE_AFTER_FAILED_BOOT = 10
 _SPARE_HOSTS = 2
@@ -24,7 +25,7 @@ _CALLS_IN_TEN_SECONDS = {"run": 1000, "status": 2000, "cancel": 100, "purge-queu
 
 @dataclass
 class Worker:
-    """One run of a container. The next on the same host has the same id."""
+    """One run of a container. The next container on the same host has the same worker id."""
 
     host: Host
     process: Any
@@ -49,7 +50,7 @@ class Endpoint:
         self.jobs = JobQueue(settings.timeout)
         self.platform, self.hosts = platform, Hosts(platform)
         self.workers: dict[str, Worker] = {}
-        """Those that have a container, and are billed."""
+        """The workers that have a container, and so are billed."""
         self.limits = {call: RateLimit((most, 10)) for call, most in _CALLS_IN_TEN_SECONDS.items()}
         self.version = 1
         self._url = f"{jobs_url}/{self.id}"
@@ -94,11 +95,11 @@ class Endpoint:
     def tick(self) -> None:
         with self._lock:
             self.jobs.enforce_time_limits()
-            for seconds, most in _IDLE_CUTS:
+            for seconds, most in _LIMITS_WHEN_UNUSED:
                 if time.time() - self._last_used >= seconds and self.settings.workers.max > most:
                     self.settings = self.settings.patched({"workers": {"max": most}})
             for worker in list(self.workers.values()):
-                self._tend(worker)
+                self._check_worker(worker)
             self._scale()
 
     def close(self) -> None:
@@ -109,15 +110,15 @@ class Endpoint:
 
     def _scale(self) -> None:
         limits = self.settings.workers
-        # Which worker a lower maximum stops is not documented, so take the worst: the one longest at work.
+        # Which worker a lower maximum stops is not documented, so assume the worst: the longest-running one.
         for worker in list(self.workers.values())[: max(0, len(self.workers) - limits.max)]:
             self._stop(worker)
         wanted = min(max(self._wanted(), limits.min), limits.max)
-        if isinstance(self.settings.scaling, RequestCount):  # It follows the count down, too.
+        if isinstance(self.settings.scaling, RequestCount):  # This policy also scales down as the count falls.
             for rank, worker in enumerate(one for one in self.workers.values() if one.has_polled):
                 worker.is_surplus = rank >= max(1, wanted)
-        self._spares = _SPARE_HOSTS if wanted else self._spares  # They come with the first job, and stay.
-        self.hosts.place(limits.max and limits.max + self._spares, self.version)
+        self._spares = _SPARE_HOSTS if wanted else self._spares  # Added with the first job, and then kept.
+        self.hosts.resize(limits.max and limits.max + self._spares, self.version)
         may_boot = time.time() >= self._no_boot_before and self.jobs.counts()["IN_QUEUE"] > 0
         more = wanted - len(self.workers) if may_boot else 0
         for host in self.hosts.start(more):
@@ -131,7 +132,7 @@ class Endpoint:
             return math.ceil((counts["IN_QUEUE"] + counts["IN_PROGRESS"]) / scaling.request_count)
         return self.settings.workers.max if self.jobs.longest_wait() > scaling.queue_delay else 0
 
-    def _tend(self, worker: Worker) -> None:
+    def _check_worker(self, worker: Worker) -> None:
         now, busy = time.time(), worker.id in self.jobs.busy_workers()
         if busy or not worker.has_polled:
             worker.last_busy = now
@@ -145,7 +146,7 @@ class Endpoint:
             self._stop(worker)
 
     def _stop(self, worker: Worker, *, failed_boot: bool = False) -> None:
-        worker.retiring = True  # Its open request must not take the jobs that it leaves.
+        worker.retiring = True  # Otherwise its open long poll would take back the jobs that it releases.
         self.platform.containers.end(worker.id, worker.process, failed_boot=failed_boot)
         self.jobs.lose_worker(worker.id)
         self.hosts.stop(worker.host, failed_boot=failed_boot)

@@ -1,4 +1,4 @@
-"""The machines that an endpoint is placed on. RunPod lists each as a worker, with or without a container.
+"""The machines assigned to an endpoint. RunPod lists each as a worker, with or without a container.
 
 A host is INITIALIZING while it pulls the image, then IDLE, and RUNNING from the start of a container. It is
 THROTTLED while someone else has its GPU, and INITIALIZING again after that.
@@ -19,14 +19,14 @@ _KEPT_FIRST = ("RUNNING", "IDLE", "INITIALIZING", "THROTTLED")
 class Host:
     version: int
     started_at: float
-    """When it was placed, and later when its container last started."""
+    """When it was assigned, and later when its container last started."""
     since: float
-    """Of its status."""
+    """When its status last changed."""
     id: str = field(default_factory=lambda: f"worker-{uuid.uuid4().hex[:8]}")
     status: Literal["INITIALIZING", "IDLE", "RUNNING", "THROTTLED", "UNHEALTHY"] = "INITIALIZING"
     wanted_since: float | None = None
     gpu_is_taken: bool = False
-    """This also ends its container."""
+    """Another customer has its GPU. Setting this also stops its container."""
 
 
 class Hosts:
@@ -34,7 +34,7 @@ class Hosts:
         self._platform = platform
         self.listed: list[Host] = []
 
-    def place(self, count: int, version: int) -> None:
+    def resize(self, count: int, version: int) -> None:
         now = time.time()
         unhealthy = [one for one in self.listed if one.status == "UNHEALTHY"]
         healthy = [one for one in self.listed if one.status != "UNHEALTHY"]
@@ -46,7 +46,7 @@ class Hosts:
         self.listed = kept + [one for one in unhealthy if now - one.since < _UNHEALTHY_LISTED_SECONDS]
 
     def start(self, count: int) -> list[Host]:
-        """That many more containers are wanted. Returns the hosts on which one starts now."""
+        """Ask for `count` more containers. Returns the hosts on which one starts now."""
         now, started = time.time(), []
         idle = [one for one in self.listed if one.status == "IDLE"]
         for rank, host in enumerate(sorted(idle, key=lambda one: (one.wanted_since is None, one.since))):

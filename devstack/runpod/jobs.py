@@ -42,7 +42,7 @@ class JobQueue:
         self._timeout_ms, self._clock = timeout_ms, clock
         self._changed = threading.Condition()
         self._jobs: dict[str, Job] = {}
-        # Apart, and in the order of their deletion, so that no tick walks through them.
+        # Finished jobs are kept separately, in order of expiry, so that a tick does not have to scan them.
         self._ended: OrderedDict[str, Job] = OrderedDict()
         self._ended_counts: Counter[str] = Counter()
         self._to_stop: dict[str, list[str]] = defaultdict(list)
@@ -78,7 +78,7 @@ class JobQueue:
             return max((self._clock() - job.submitted for job in self._with_status("IN_QUEUE")), default=0)
 
     def lose(self, job_id: str) -> None:
-        """As when RunPod's queue fails."""
+        """Forget the job, as when RunPod's queue fails."""
         with self._changed:
             self._jobs.pop(job_id, None)
             if job := self._ended.pop(job_id, None):
@@ -122,7 +122,7 @@ class JobQueue:
             return self._to_stop.pop(worker, [])
 
     def lose_worker(self, worker: str) -> None:
-        """Its jobs go to another worker once, and then fail."""
+        """Requeue the worker's jobs. A job that was already requeued once fails."""
         with self._changed:
             self._to_stop.pop(worker, None)
             for job in self._with_status("IN_PROGRESS"):

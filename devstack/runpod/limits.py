@@ -8,14 +8,14 @@ from collections import deque
 
 class RateLimit:
     def __init__(self, *windows: tuple[int, int]) -> None:
-        """Each window is so many calls in so many seconds."""
+        """Each window is a pair: the most calls allowed, and in how many seconds."""
         self.windows = list(windows)
         self.refused = 0
         self._calls: deque[float] = deque()
         self._lock = threading.Lock()
 
     def wait_needed(self) -> int:
-        """0 takes a call. Anything else is the Retry-After of a 429."""
+        """Count a call and return 0 if it is allowed. Otherwise return the Retry-After seconds for a 429."""
         now = time.time()
         with self._lock:
             while self._calls and self._calls[0] <= now - max(seconds for _, seconds in self.windows):

@@ -5,21 +5,19 @@ import re
 import uuid
 from collections import Counter
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from werkzeug.wrappers import Request, Response
 
+from devstack.runpod.account import Account
 from devstack.runpod.api import json_body, json_reply
 from devstack.runpod.endpoint import Endpoint
 from devstack.runpod.settings import EndpointSettings
 
-if TYPE_CHECKING:
-    from devstack.runpod.account import Account
-
 _STATES = ("running", "idle", "initializing", "throttled", "unhealthy")
 
 
-def answer(account: "Account", request: Request) -> Response:
+def answer(account: Account, request: Request) -> Response:
     if request.headers.get("Authorization") != f"Bearer {account.key}":
         return _problem(401, "invalid bearer token")
     if seconds := account.management_limit.wait_needed():
@@ -32,7 +30,7 @@ def answer(account: "Account", request: Request) -> Response:
         return _problem(422, str(error))
 
 
-def _route(account: "Account", request: Request) -> Response | None:
+def _route(account: Account, request: Request) -> Response | None:
     match request.method, request.path.split("/")[1:]:
         case "GET", ["v2", "account", "limits"]:
             return json_reply({"serverlessWorkers": {"limit": account.worker_quota}})
@@ -50,7 +48,7 @@ def _route(account: "Account", request: Request) -> Response | None:
     return None
 
 
-def _serve_endpoint(account: "Account", endpoint: Endpoint, request: Request, route: list[str]) -> Response | None:
+def _serve_endpoint(account: Account, endpoint: Endpoint, request: Request, route: list[str]) -> Response | None:
     match request.method, route:
         case "GET", []:
             return json_reply(endpoint.describe())
@@ -88,10 +86,10 @@ def _serve_delegations(known: dict[str, dict[str, Any]], request: Request, route
     return None
 
 
-def _over_quota(account: "Account", more: int) -> Response | None:
+def _over_quota(account: Account, more: int) -> Response | None:
     quota, taken = account.worker_quota, sum(one.settings.workers.max for one in list(account.endpoints.values()))
     if quota is not None and more > 0 and taken + more > quota:
-        return _problem(400, f"the endpoints' workers would pass the account's quota of {quota}")
+        return _problem(400, f"the endpoints' workers would exceed the account's quota of {quota}")
     return None
 
 

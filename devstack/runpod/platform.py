@@ -13,12 +13,13 @@ class Delays:
 
     pull: float = 0
     start: float = 0
-    """From the wish for a worker to its container, on a host that has the image."""
+    """From the decision to add a worker to the start of its container, on a host that has the image."""
     cancel: float = 0
-    """Of a running job."""
+    """How long cancelling a running job takes."""
 
 
-# A real account's, from github.com/litkhai/runpod-hols: pulls of up to 4 minutes, and starts of 1 to 4 s on a spare.
+# Recorded on a real account (github.com/litkhai/runpod-hols): pulls take up to 4 minutes, and a start on a spare host
+# takes 1 to 4 s.
 RECORDED = Delays(pull=120, start=4, cancel=21)
 
 
@@ -26,7 +27,7 @@ RECORDED = Delays(pull=120, start=4, cancel=21)
 class Platform:
     containers: Containers
     idle_seconds: float
-    """For an endpoint that names no idle timeout."""
+    """The idle timeout of an endpoint that sets none."""
     has_gpus: bool = True
     delays: Delays = Delays()
     hold_request: Callable[[float], None] = time.sleep

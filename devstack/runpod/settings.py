@@ -1,4 +1,4 @@
-"""An endpoint's settings, refused where RunPod's REST v2 refuses them."""
+"""An endpoint's settings, validated as RunPod's REST API v2 validates them."""
 
 from typing import Annotated, Any, Literal, Self
 

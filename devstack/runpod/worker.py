@@ -1,4 +1,4 @@
-"""The worker's process: the handler and the SDK as they are, kept on loopback."""
+"""The worker's process: the unmodified handler and RunPod SDK, restricted to loopback."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""moto, made to behave as AWS does where the pipeline depends on it.
+"""A proxy in front of moto, which makes it behave like AWS where the pipeline depends on that.
 
 moto alone is not atomic, checks no permission or presigned URL, and cannot long-poll behind a lock.
 """
@@ -21,7 +21,7 @@ from devstack.aws.presigned import check_presigned
 TRACE_HEADER = "AWSTraceHeader"
 
 
-class Gate:
+class AwsProxy:
     def __init__(self) -> None:
         self._moto: Any = DomainDispatcherApplication(create_backend_app)
         self._lock = threading.Lock()
@@ -57,7 +57,7 @@ class Gate:
         return response
 
     def _forward(self, request: Request, body: bytes) -> Response:
-        environ = {key: value for key, value in request.environ.items() if key not in _OF_THE_READ_BODY}
+        environ = {key: value for key, value in request.environ.items() if key not in _STALE_AFTER_READING_BODY}
         environ |= {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
         with self._lock:
             content, status, headers = run_wsgi_app(self._moto, environ, buffered=True)
@@ -74,10 +74,10 @@ class Gate:
                 return response
             with self._changed:
                 if self._changes == seen:
-                    self._changed.wait(min(left, 1.0))  # A delay or a visibility timeout ends unannounced.
+                    self._changed.wait(min(left, 1.0))  # Nothing signals that a hidden message is due.
 
 
-_OF_THE_READ_BODY = ("werkzeug.request", "wsgi.input_terminated", "HTTP_TRANSFER_ENCODING")
+_STALE_AFTER_READING_BODY = ("werkzeug.request", "wsgi.input_terminated", "HTTP_TRANSFER_ENCODING")
 
 
 def _json(call: Call, **changes: object) -> bytes:
