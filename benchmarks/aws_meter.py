@@ -1,4 +1,4 @@
-"""What AWS would bill for a run on the stack in memory. docs/cost.md gives the method."""
+"""What AWS would bill for a run on the in-memory stack. docs/cost.md gives the method."""
 
 import math
 import time
@@ -9,11 +9,15 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-from devstack.simulation.stack import Client, InOrder, MemoryFunction
+import httpx
+
+from devstack.simulation.stack import Client, InOrder, MemoryFunction, MemoryStack
+from devstack.simulation.world import World
+from pagefleet.cloud.names import FILE_OPENERS
 from pagefleet.documents.allowance import MB_A_CORE
 
 # us-east-1, on demand, for a million of each. No free tier.
-USD_A_MILLION = {
+USD_PER_MILLION = {
     "S3 writes and listings": 5.0,
     "S3 reads": 0.4,
     "SQS requests": 0.4,
@@ -25,14 +29,14 @@ USD_A_MILLION = {
     "Lambda GB-seconds": 13.33,
     "Log kilobytes": 0.5,
 }
-# Assumed, since nothing here crosses a network.
+# The latency of a call to each service. These are assumed, since nothing here crosses a network.
 _CALL_SECONDS = {"dynamodb": 0.005, "sqs": 0.01, "events": 0.02, "s3": 0.03, "runpod": 0.1}
-_LOG_BYTES_AN_INVOCATION = 300
+_LOG_BYTES_PER_INVOCATION = 300
 Item = dict[str, Any]
 
 
 def priced(units: Counter[str]) -> dict[str, float]:
-    return {name: units[name] * usd / 1e6 for name, usd in USD_A_MILLION.items()}
+    return {name: units[name] * usd / 1e6 for name, usd in USD_PER_MILLION.items()}
 
 
 def _size(item: Item | None) -> int:
@@ -40,32 +44,33 @@ def _size(item: Item | None) -> int:
 
 
 class Meter:
-    def __init__(self, stack: Any, other_cpu_seconds: Callable[[], float]) -> None:
+    def __init__(self, stack: MemoryStack, other_cpu_seconds: Callable[[], float]) -> None:
         self.units, self.most_calls = Counter[str](), Counter[str]()
         self.calls = self.bytes_to_workers = 0
         self._stack, self._other_cpu_seconds = stack, other_cpu_seconds
         self.hosts_that_pulled: set[str] = set()
         self._objects: set[tuple[str, str]] = set()
-        self._waited = self._stand_ins_seconds = 0.0
+        self._waited = self._fakes_seconds = 0.0
         (table,) = stack.template.of_type("AWS::DynamoDB::Table").values()
         self._indexes = table["GlobalSecondaryIndexes"]
+        self._functions = stack.template.of_type("AWS::Lambda::Function")
 
-    def invoke(self, invoke: Callable[..., Any], function: Any, event: Item) -> Any:
+    def invoke(self, invoke: Callable[..., Any], function: MemoryFunction, event: Item) -> Any:
         def cpu_seconds() -> float:
-            opener = self._other_cpu_seconds() if name in ("split", "assemble") else 0
-            return time.process_time() + opener - self._stand_ins_seconds
+            opener = self._other_cpu_seconds() if name in FILE_OPENERS else 0
+            return time.process_time() + opener - self._fakes_seconds
 
-        name = function.module.__name__.removeprefix("lambdas.")
+        name = function.short_name
         began, calls, self._waited = cpu_seconds(), self.calls, 0
         try:
             return invoke(function, event)
         finally:
-            megabytes = self._stack.template.of_type("AWS::Lambda::Function")[function.name]["MemorySize"]
+            megabytes = self._functions[function.name]["MemorySize"]
             seconds = (cpu_seconds() - began) * max(1, MB_A_CORE / megabytes) + self._waited
             self.units["Lambda requests"] += 1
-            self.units["SQS requests"] += 2 * ("Records" in event)  # The mapping receives, and deletes.
+            self.units["SQS requests"] += 2 * ("Records" in event)  # The event source mapping's receive and delete.
             self._add("Lambda GB-seconds", seconds * megabytes / 1024)
-            logged = len(self._stack.log.getvalue()) + _LOG_BYTES_AN_INVOCATION
+            logged = len(self._stack.log.getvalue()) + _LOG_BYTES_PER_INVOCATION
             self._add("Log kilobytes", logged / 1000)
             self._stack.log.seek(0)
             self._stack.log.truncate()
@@ -80,7 +85,7 @@ class Meter:
                 self.calls += 1
                 self._waited += _CALL_SECONDS.get(service, 0)
                 self._count(service, operation, given, answer)
-            self._stand_ins_seconds += time.process_time() - began
+            self._fakes_seconds += time.process_time() - began
 
     def _count(self, service: str, operation: str, given: Item, answer: Any) -> None:
         if service == "sqs":
@@ -106,25 +111,25 @@ class Meter:
         """An index is written when an item enters or leaves it, twice when its key moves, and when its copy changes."""
         old = self._stack.dynamodb.items.get(key)
         for index in self._indexes:
-            places = [[(item or {}).get(part["AttributeName"]) for part in index["KeySchema"]] for item in (old, new)]
+            keys = [[(item or {}).get(part["AttributeName"]) for part in index["KeySchema"]] for item in (old, new)]
             copies_all = index["Projection"]["ProjectionType"] == "ALL"
-            writes = sum(map(all, places)) if places[0] != places[1] else all(places[0]) and copies_all
+            writes = sum(map(all, keys)) if keys[0] != keys[1] else all(keys[0]) and copies_all
             self.units["DynamoDB write units"] += writes * (math.ceil(_size(new or old) / 1024) if copies_all else 1)
         store(key, new)
 
-    def in_threads(self, pool: Any, function: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:
+    def in_threads(self, pool: InOrder, function: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:
         before = self._waited
         answers = [function(item) for item in items]
         self._waited = before + (self._waited - before) / max(1, min(pool.threads, len(answers)))
         return iter(answers)
 
-    def by_url(self, handle: Callable[[Any], Any], request: Any) -> Any:
+    def presigned(self, handle: Callable[[httpx.Request], httpx.Response], request: httpx.Request) -> httpx.Response:
         answer = handle(request)
         if request.method == "GET":
             self.units["S3 reads"] += 1
             self.bytes_to_workers += len(answer.content)
         else:
-            self.units.update(["S3 writes and listings", "SQS requests"])  # And its event.
+            self.units.update(["S3 writes and listings", "SQS requests"])  # The object's event goes to SQS.
         return answer
 
     def object_changed(self, bucket: str, key: str) -> None:
@@ -149,7 +154,7 @@ class Meter:
 
 
 @contextmanager
-def metering(world: Any, other_cpu_seconds: Callable[[], float] = lambda: 0) -> Iterator[Meter]:
+def metering(world: World[MemoryStack], other_cpu_seconds: Callable[[], float] = lambda: 0) -> Iterator[Meter]:
     stack, invoke, operation_of = world.stack, MemoryFunction.invoke, Client.__getattr__
     meter = Meter(stack, other_cpu_seconds)
     with ExitStack() as patches:
@@ -161,7 +166,7 @@ def metering(world: Any, other_cpu_seconds: Callable[[], float] = lambda: 0) -> 
             (stack.dynamodb, "_store", partial(meter.store, stack.dynamodb._store)),
             (stack.s3, "after_change", meter.object_changed),
             (stack.runpod, "tick", partial(meter.tick, stack.runpod.tick)),
-            (stack.s3, "answer", partial(meter.by_url, stack.s3.answer)),
+            (stack.s3, "answer", partial(meter.presigned, stack.s3.answer)),
         ):
             patches.enter_context(patch.object(owner, name, metered))
         yield meter

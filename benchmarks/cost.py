@@ -1,34 +1,34 @@
-"""The AWS bill of a batch, of a trickle and of an idle stack, on AWS in memory. See docs/cost.md."""
+"""The AWS bill for a batch, a trickle of single files and an idle stack, on the in-memory AWS. See docs/cost.md."""
 
 import argparse
 import io
 import random
 from collections import Counter
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any
 
 import pikepdf
 import psutil
 from PIL import Image
 
-from benchmarks.aws_meter import USD_A_MILLION, Meter, metering, priced
+from benchmarks.aws_meter import USD_PER_MILLION, Meter, metering, priced
 from devstack.samples.files import CORPUS
 from devstack.samples.prose import prose
-from devstack.simulation.stack import open_memory_world
+from devstack.simulation.stack import MemoryStack, open_memory_world
 from devstack.simulation.workers import Workers
+from devstack.simulation.world import World
 from lambdas.pipeline.batches.aws_cost import USD_A_PULL, USD_AN_IMAGE_MONTH
 from pagefleet.config import parse_config
 
 PAGES = 10
 _DAY, _MONTH = 86_400, 30 * 86_400
-_USD_AN_ALARM_METRIC, _USD_A_SECRET = 0.10, 0.40
-# Each mapping keeps five long polls of 20 s open.
-_POLLS_A_SECOND = 5 / 20
+_USD_PER_ALARM_METRIC, _USD_PER_SECRET = 0.10, 0.40
+# Each event source mapping keeps five long polls of 20 s open.
+_POLLS_PER_SECOND = 5 / 20
 
 
-def ruling(scans: list[bytes], number: int) -> bytes:
-    """Ten real scans, each with a byte of its own so that nothing is shared or reused."""
+def scanned_pdf(scans: list[bytes], number: int) -> bytes:
+    """Ten real scans, each with a unique suffix so that nothing is shared or reused."""
     with pikepdf.new() as pdf, io.BytesIO() as file:
         for page_number in range(PAGES):
             jpeg = scans[(number + page_number) % len(scans)]
@@ -48,12 +48,12 @@ class UnevenWorkers(Workers):
     """Pages take 10 to 30 s, so that results come one by one and not in rounds."""
 
     def __init__(self) -> None:
-        paragraphs, self._chance = [prose(400, number) for number in range(6)], random.Random(1)
+        paragraphs, self._random = [prose(400, number) for number in range(6)], random.Random(1)
         blocks = [{"label": "Text", "bbox": [0, 0, 9, 9], "text": one, "html": f"<p>{one}</p>"} for one in paragraphs]
         super().__init__(boot_seconds=200, more={"text": "\n\n".join(paragraphs), "blocks": blocks})
 
     def seconds_for_a_page(self) -> float:
-        return self._chance.uniform(10, 30)
+        return self._random.uniform(10, 30)
 
 
 def _children_cpu_seconds() -> float:
@@ -64,7 +64,7 @@ def _children_cpu_seconds() -> float:
     return seconds
 
 
-def _world(gather_seconds: int = 0) -> Any:
+def _world(gather_seconds: int = 0) -> AbstractContextManager[World[MemoryStack]]:
     models = {"ocr": {"engine": "surya", "fleet": {"gather_seconds": gather_seconds}}}
     return open_memory_world(
         parse_config({"models": models, "allowed_sources": ["s3://scans/"]}), None, UnevenWorkers()
@@ -74,7 +74,7 @@ def _world(gather_seconds: int = 0) -> Any:
 def backlog(scans: list[bytes], files: int) -> dict[str, float]:
     with _world() as world:
         for number in range(files):
-            world.stack.s3.put_object("scans", f"rulings/2024/{number:06}.pdf", ruling(scans, number))
+            world.stack.s3.put_object("scans", f"rulings/2024/{number:06}.pdf", scanned_pdf(scans, number))
         uploaded = sum(one.size for one in world.stack.s3.buckets["scans"].values())
         with metering(world, _children_cpu_seconds) as meter:
             batch = world.api("POST", "/v1/batches", json={"source": "s3://scans/"})["id"]
@@ -89,7 +89,7 @@ def trickle(scans: list[bytes], files: int, gather_seconds: int) -> dict[str, fl
     with _world(gather_seconds) as world, metering(world, _children_cpu_seconds) as meter:
         uploaded = 0
         for number in range(files):
-            uploaded += len(content := ruling(scans, number))
+            uploaded += len(content := scanned_pdf(scans, number))
             world.stack.s3.put_object(world.stack.bucket, f"inbox/{number}.pdf", content)
             meter.units["SQS requests"] += 1
             world.run(_DAY / 500, step=2)
@@ -99,7 +99,7 @@ def trickle(scans: list[bytes], files: int, gather_seconds: int) -> dict[str, fl
 
 
 def _figures(meter: Meter, files: int, uploaded: int, worker_seconds: float) -> dict[str, float]:
-    scaled = {name: 1000 * meter.units[name] / (PAGES * files) for name in USD_A_MILLION}
+    scaled = {name: 1000 * meter.units[name] / (PAGES * files) for name in USD_PER_MILLION}
     return scaled | {
         "AWS, dollars": sum(priced(Counter(scaled)).values()),
         "Worker seconds": 1000 * worker_seconds / (PAGES * files),
@@ -117,12 +117,12 @@ def idle_month() -> dict[str, float]:
         template = world.stack.template
         alarms = template.of_type("AWS::CloudWatch::Alarm").values()
         metrics = sum(sum("MetricStat" in one for one in alarm.get("Metrics", [])) or 1 for alarm in alarms)
-        polls = len(world.stack.pollers) * _POLLS_A_SECOND * _MONTH
+        polls = len(world.stack.pollers) * _POLLS_PER_SECOND * _MONTH
     return {
-        f"Alarms, on {metrics} metrics": metrics * _USD_AN_ALARM_METRIC,
-        "The mappings' polls of empty queues": polls * USD_A_MILLION["SQS requests"] / 1e6,
+        f"Alarms, on {metrics} metrics": metrics * _USD_PER_ALARM_METRIC,
+        "Lambda's polls of empty queues": polls * USD_PER_MILLION["SQS requests"] / 1e6,
         "The sweep": sum(priced(meter.units).values()) * _MONTH / (6 * 3600),
-        "The secret": _USD_A_SECRET,
+        "The secret": _USD_PER_SECRET,
         "One image in ECR": USD_AN_IMAGE_MONTH,
     }
 
@@ -137,7 +137,7 @@ def main() -> None:
     columns = {
         "A batch": backlog(scans, arguments.files),
         "A trickle": trickle(scans, 42, 0),
-        "A trickle, gathered for an hour": trickle(scans, 42, 3600),
+        "A trickle, coalesced for an hour": trickle(scans, 42, 3600),
     }
     print(f"| For 1,000 pages | {' | '.join(columns)} |\n|---|---|---|---|")
     for name in columns["A batch"]:

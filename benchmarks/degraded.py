@@ -1,4 +1,4 @@
-"""A page made worse in steps. Each step is scaled to the page's own letters, so that pages suffer alike."""
+"""Degrades a page by increasing amounts. Each is scaled to the page's letter height, so that pages are comparable."""
 
 from collections.abc import Callable, Iterator
 
@@ -27,7 +27,7 @@ def _coarse(page: Image.Image, ink: Ink, letter_pixels: float, _: np.random.Gene
 
 
 def _patch(page: Image.Image, ink: Ink, share: float, random: np.random.Generator) -> Image.Image:
-    """An oval or a box with soft edges, over that share of the print's extent."""
+    """An oval or a box with soft edges, covering that fraction of the printed area."""
     corners = np.percentile(ink.marks[:, :2], [2, 98], axis=0) / ink.scale
     extent, stretch = corners[1] - corners[0], random.uniform(1, 1.6)
     size = extent * np.sqrt(share) * (stretch, 1 / stretch)

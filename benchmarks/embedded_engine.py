@@ -1,4 +1,4 @@
-"""The paddle engine through the command line: beside its peers, over long files, and on damaged pages.
+"""The paddle engine through the command line: against other OCR programs, on long files, and on degraded pages.
 
 It needs a corpus: a folder with `accuracy/` (one-page scans, each with its transcription as NAME.txt), `formats/`,
 and a `score.py` that has `error_rate(truth, text)`. See docs/performance.md.

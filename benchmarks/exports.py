@@ -1,4 +1,4 @@
-"""Each export's time, memory and size by length, and the review page in a browser. See docs/performance.md."""
+"""Each export's time, memory and size by page count, and the review page in a browser. See docs/performance.md."""
 
 import sys
 import tempfile
@@ -24,7 +24,7 @@ from pagefleet.schemas.options import Options
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import PageResult
 
-_DOUBT = Reason(code="low_confidence", message="One page in twenty is flagged.")
+_WARNING = Reason(code="low_confidence", message="One page in twenty is flagged.")
 
 
 def write_scan(path: Path, jpeg: bytes, pages: int) -> None:
@@ -45,7 +45,7 @@ def store_result(folder: Path, scan: Path, page: PageResult, count: int) -> None
     facts = DocumentFacts("id", scan.name, scan.as_uri(), settings, file_sha256(scan), count)
     with temporary_spool() as pages:
         for number in range(1, count + 1):
-            flag = {"status": "suspect", "reasons": [_DOUBT]} if number % 20 == 0 else {}
+            flag = {"status": "suspect", "reasons": [_WARNING]} if number % 20 == 0 else {}
             pages.add(page.model_copy(update={"page": number, **flag}))
         write_result(folder, assemble(facts, pages.summaries), pages, partial(open_guarded, scan, Limits()))
 

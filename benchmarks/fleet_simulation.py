@@ -1,4 +1,4 @@
-"""A burst of pages on one endpoint, in virtual time. RunPod and the workers are modelled; the steering is real."""
+"""A burst of pages on one endpoint, in virtual time, with modelled RunPod and workers and the real controller."""
 
 import heapq
 import math
@@ -16,12 +16,12 @@ from pagefleet.cloud.runpod import ListedWorker
 from pagefleet.config import FleetConfig
 
 IDLE_SECONDS = 5
-# RunPod keeps this many hosts beyond the ceiling, and each pulls the image when it is placed.
+# RunPod keeps this many hosts beyond the worker limit, and each pulls the image when it is assigned.
 SPARE_HOSTS = 2
-# From a page's end to its result being counted, and from a wake to its pages being at RunPod.
+# From a page's end to its result being counted, and from a dispatch request to its pages reaching RunPod.
 REPORT_SECONDS = 3
 DISPATCH_SECONDS = 3
-SUBMITS_A_SECOND = 40
+SUBMITS_PER_SECOND = 40
 SWEEP_SECONDS = 60
 _EPOCH = 1_000_000_000
 
@@ -70,7 +70,7 @@ class Ideal:
         self._order = count()
         self._random = random.Random(0)
         self._starting = 0
-        # The hosts with no container, and when each has the image. The endpoint has rested at a ceiling of 1.
+        # The hosts with no container, and when each has the image. The endpoint starts idle, with a worker limit of 1.
         self.spares = {f"worker-{next(self._order)}": 0.0 for _ in range(1 + SPARE_HOSTS)}
 
     def run(self) -> Outcome:
@@ -85,7 +85,7 @@ class Ideal:
     def begin(self) -> None:
         self.scale()
 
-    def ceiling(self) -> int:
+    def worker_limit(self) -> int:
         return min(self.fleet.max_workers, sum(worker.ready for worker in self.workers) + self.fleet.max_parallel_boots)
 
     def page_read(self, worker: Worker, seconds: float) -> None:
@@ -95,8 +95,8 @@ class Ideal:
         heapq.heappush(self._events, (self.now + seconds, next(self._order), event))
 
     def scale(self) -> None:
-        """REQUEST_COUNT. A boot that has begun runs to its end, and is billed."""
-        room = self.ceiling() + SPARE_HOSTS - len(self.workers)
+        """RunPod's REQUEST_COUNT policy. A boot that has begun runs to its end, and is billed."""
+        room = self.worker_limit() + SPARE_HOSTS - len(self.workers)
         while len(self.spares) > max(0, room):
             self.spares.popitem()
         while len(self.spares) < room:
@@ -107,7 +107,7 @@ class Ideal:
             self.after(self._delays.start, self._start)
 
     def _may_start(self) -> int:
-        missing = min(self.ceiling(), math.ceil(self.at_runpod / self.fleet.pages_per_worker)) - len(self.workers)
+        missing = min(self.worker_limit(), math.ceil(self.at_runpod / self.fleet.pages_per_worker)) - len(self.workers)
         return missing and min(missing, sum(ready <= self.now for ready in self.spares.values()))
 
     def _start(self) -> None:
@@ -161,8 +161,8 @@ class Ideal:
         self.outcome.ready.append((self.now, sum(worker.ready for worker in self.workers)))
 
 
-class Steered(Ideal):
-    """Pages wait with us, results are heard late, and dispatch sets the ceiling."""
+class Controlled(Ideal):
+    """As pagefleet works: pages wait in SQS, results arrive with a delay, and dispatch sets the worker limit."""
 
     def __init__(
         self, fleet: FleetConfig, pages: int, boot_seconds: float, page_seconds: float, delays: Delays
@@ -170,7 +170,7 @@ class Steered(Ideal):
         super().__init__(fleet, pages, boot_seconds, page_seconds, delays)
         self.queued = self.at_runpod = self._in_flight = 0
         self.reserve = fleet.pages_held - fleet.pages_per_worker
-        self._backlog, self._ceiling, self._pass_is_due = pages, 1, False
+        self._backlog, self._worker_limit, self._cycle_is_due = pages, 1, False
         self._state = FleetState()
         self._reports: dict[str, WorkerReport] = {}
 
@@ -179,8 +179,8 @@ class Steered(Ideal):
             self._wake()
             self.after(SWEEP_SECONDS, self.begin)
 
-    def ceiling(self) -> int:
-        return self._ceiling
+    def worker_limit(self) -> int:
+        return self._worker_limit
 
     def page_read(self, worker: Worker, seconds: float) -> None:
         written_at = _EPOCH + self.now
@@ -198,17 +198,17 @@ class Steered(Ideal):
         self.after(REPORT_SECONDS, collect)
 
     def _wake(self) -> None:
-        if not self._pass_is_due:
-            self._pass_is_due = True
+        if not self._cycle_is_due:
+            self._cycle_is_due = True
             self.after(DISPATCH_SECONDS, self._dispatch)
 
     def _dispatch(self) -> None:
-        self._pass_is_due = False
-        steering = ScalingController(
+        self._cycle_is_due = False
+        controller = ScalingController(
             self.fleet, self._state, _Controls(self), 1, self._in_flight, lambda: _EPOCH + self.now
         )
-        room = min(self._backlog, steering.steer(self._in_flight + self._backlog) - self._in_flight)
-        pages = max(0, min(room, SUBMITS_A_SECOND * DISPATCH_SECONDS))
+        room = min(self._backlog, controller.steer(self._in_flight + self._backlog) - self._in_flight)
+        pages = max(0, min(room, SUBMITS_PER_SECOND * DISPATCH_SECONDS))
         self._backlog, self._in_flight = self._backlog - pages, self._in_flight + pages
         self.queued, self.at_runpod = self.queued + pages, self.at_runpod + pages
         for worker in self.workers:
@@ -221,7 +221,7 @@ class Steered(Ideal):
 
 @dataclass
 class _Controls:
-    run: Steered
+    run: Controlled
 
     def workers(self) -> Sequence[ListedWorker]:
         self.run.outcome.management_calls += 1
@@ -240,7 +240,7 @@ class _Controls:
     def set_worker_limit(self, workers: int) -> None:
         self.run.outcome.management_calls += 1
         assert workers >= len(self.run.workers), "RunPod may have removed a busy worker"
-        self.run._ceiling = workers
+        self.run._worker_limit = workers
 
     def save(self, state: FleetState) -> None:
         pass

@@ -1,4 +1,4 @@
-"""A function in a process of its own, so that its memory is its own. It has botocore, but AWS is in our memory."""
+"""Runs a function in a child process, to measure its memory. Its botocore calls go to the parent's in-memory AWS."""
 
 import io
 import os
@@ -13,7 +13,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 from unittest.mock import patch
 
 import boto3
@@ -26,6 +26,10 @@ from botocore.response import StreamingBody
 from devstack.aws.runtime import Context
 from devstack.loopback import become_child, end_child, start_child
 from pagefleet.documents.allowance import MB_A_CORE
+
+if TYPE_CHECKING:  # The child imports this module too, and these would add to its measured memory.
+    from devstack.simulation.stack import MemoryStack
+    from devstack.simulation.world import InlineFunction
 
 _SAMPLE_SECONDS, _SLICE_SECONDS = 0.02, 0.3
 
@@ -48,12 +52,12 @@ def _from_disk(path: Path) -> IO[bytes]:
 
 
 class Instance:
-    """Takes a function's place on the stack in memory.
+    """Replaces a function of the in-memory stack.
 
-    As on Lambda, it gets only its share of a core, and it is killed if it passes its memory or its timeout.
+    As on Lambda, it gets only its share of a core, and it is killed if it exceeds its memory or its timeout.
     """
 
-    def __init__(self, function: Any, stack: Any, home: Path) -> None:
+    def __init__(self, function: "InlineFunction", stack: "MemoryStack", home: Path) -> None:
         properties = stack.template.properties(function.name)
         self._stack, self._limit_mb, self._timeout = stack, properties["MemorySize"], properties["Timeout"]
         with (home / "log").open("ab") as log:
@@ -74,7 +78,9 @@ class Instance:
                 _send(self._child.stdin, self._call(*message))
         except (EOFError, BrokenPipeError):
             seconds = time.monotonic() - began
-            raise SystemExit(f"A function died after {seconds:.0f} s, with {self.peak_mb:.0f} MB.") from None
+            raise SystemExit(
+                f"A function was killed or crashed after {seconds:.0f} s, with {self.peak_mb:.0f} MB."
+            ) from None
         finally:
             self._is_invoked.clear()
             watcher.join()
@@ -94,9 +100,9 @@ class Instance:
         return 200, answer | ({"Body": _to_disk(answer["Body"])} if "Body" in answer else {})
 
     def _sample(self) -> float:
-        """Notes the memory, and returns the CPU seconds so far."""
+        """Records the peak memory, and returns the CPU seconds so far."""
         pids = Path(f"/proc/{self._child.pid}/task/{self._child.pid}/children").read_text().split()
-        # One that has not yet become the opener shows its parent's memory.
+        # A child that has forked but not yet executed the opener would show its parent's memory.
         openers = [int(pid) for pid in pids if b"opener" in Path(f"/proc/{pid}/cmdline").read_bytes()]
         tree = [psutil.Process(pid) for pid in (self._child.pid, *openers)]
         sizes = [process.memory_info().rss / 2**20 for process in tree]

@@ -1,4 +1,4 @@
-"""What split and assemble make of real scans, large ones and long documents at a lambda_memory_mb, in every format."""
+"""The memory and time of split and assemble at one lambda_memory_mb, on real, large and long files, in all formats."""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
@@ -42,8 +43,8 @@ def enlarged(corpus: Path, inches: tuple[float, float], dpi: int, mode: str, nam
         if mode == "1":
             scan = scan.convert("1", dither=Image.Dither.NONE)
         else:
-            shades, chance = np.asarray(scan).clip(0, 248), np.random.default_rng(0)
-            grainy = (shades + chance.integers(0, 8, shades.shape, np.uint8) for _ in mode)
+            shades, random = np.asarray(scan).clip(0, 248), np.random.default_rng(0)
+            grainy = (shades + random.integers(0, 8, shades.shape, np.uint8) for _ in mode)
             scan = Image.merge(mode, list(map(Image.fromarray, grainy)))
         more = [scan.copy() for _ in range(options.get("pages", 1) - 1)]
         scan.save(folder / name, dpi=(dpi, dpi), append_images=more, **options)
@@ -97,7 +98,7 @@ def measure(make: Maker, megabytes: int, reading: dict[str, Any]) -> list[str]:
         stack, instances = world.stack, []
         for name in FILE_OPENERS:
             instances.append(cleanup.enter_context(closing(Instance(world.function(name), stack, folder))))
-            world.function(name).invoke = instances[-1].invoke
+            cleanup.enter_context(patch.object(world.function(name), "invoke", instances[-1].invoke))
         for number, path in enumerate(files):
             with path.open("rb") as content:
                 stack.s3.put_object(stack.bucket, f"inbox/{number}", content)
@@ -114,7 +115,7 @@ def measure(make: Maker, megabytes: int, reading: dict[str, Any]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help="Only the cases whose names hold one of these.")
+    parser.add_argument("only", nargs="*", help="Only the cases whose names contain one of these.")
     parser.add_argument("--megabytes", type=int, default=512)
     parser.add_argument("--corpus", type=Path, default=CORPUS)
     arguments = parser.parse_args()

@@ -1,4 +1,4 @@
-"""Batches of 2,000 and 20,000 one-page files through the real handlers, on AWS in memory. See docs/batches.md."""
+"""Batches of 2,000 and 20,000 one-page files through the real handlers, on the in-memory AWS. See docs/batches.md."""
 
 import argparse
 import json
@@ -7,12 +7,14 @@ from collections.abc import Callable
 from typing import Any
 from unittest.mock import patch
 
+from PIL import Image
+
 from benchmarks.aws_meter import metering
+from devstack.samples.files import encode
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
 from lambdas.pipeline import batches
 from pagefleet.config import parse_config
-from tests.faults.promise import file_of
 
 CONFIG = {"models": {"ocr": {"engine": "surya"}}, "allowed_sources": ["s3://scans/"]}
 
@@ -28,7 +30,7 @@ def measure(files: int) -> dict[str, float]:
         sizes.append(len(json.dumps(services.batches.progress(batch))))
 
     with open_memory_world(parse_config(CONFIG), None, Workers(200, 10)) as world:
-        scan = file_of(1).content
+        scan = encode(Image.new("L", (8, 8), 255), "TIFF")
         for number in range(files):
             world.stack.s3.put_object("scans", f"{number:06}.tif", scan + str(number).encode())
         with metering(world) as meter, patch.object(batches, "_step", traced):
@@ -37,7 +39,7 @@ def measure(files: int) -> dict[str, float]:
         report = world.http.get(world.api("GET", f"/v1/batches/{batch}")["report"]["report.json"]).json()
         assert len(report["files"]) == report["totals"]["files"]["complete"] == len(world.workers.read) == files
     return {
-        "Calls to AWS and RunPod, a file": meter.calls / files,
+        "Calls to AWS and RunPod per file": meter.calls / files,
         "The most calls of any one invocation": max(meter.most_calls.values()),
         "The most memory that a batch's step took, MB": max(peaks) / 2**20,
         "The batch's state at its largest, KB": max(sizes) / 1024,

@@ -1,4 +1,4 @@
-"""One document of 100, 1,000 and 10,000 pages through the real handlers, on AWS in memory. See docs/performance.md."""
+"""Documents of 100 to 10,000 pages through the real handlers, on the in-memory AWS. See docs/performance.md."""
 
 import argparse
 import io
@@ -52,7 +52,7 @@ def measure(scan: Path, pages: int) -> dict[str, float]:
     with (
         open_memory_world(parse_config(CONFIG), None, workers, scan.parent) as world,
         scan.open("rb") as content,
-        patch("pagefleet.documents.guarded._Opener.end"),  # It must stay, to be measured.
+        patch("pagefleet.documents.guarded._Opener.end"),  # Keep the opener process alive, to measure it.
     ):
         stack, before = world.stack, psutil.Process().memory_info().rss / 2**20
         stack.s3.put_object(stack.bucket, "inbox/scan.pdf", content)
@@ -66,9 +66,9 @@ def measure(scan: Path, pages: int) -> dict[str, float]:
         calls = sum(stack.faults.calls[name] for name in FUNCTIONS)
         return figures | {
             "Calls to AWS and RunPod": calls,
-            "Calls a page": calls / pages,
+            "Calls per page": calls / pages,
             "Memory at the start, MB": before,
-            "Peak of all functions and the stand-ins, MB": peak_megabytes(psutil.Process()),
+            "Peak of all functions and the fakes, MB": peak_megabytes(psutil.Process()),
             "Peak of split's opening process, MB": peak_megabytes(opener),
         }
 
@@ -85,7 +85,7 @@ def main() -> None:
     for pages in arguments.pages:
         with tempfile.TemporaryDirectory() as folder:
             write_scan(scan := Path(folder, "scan.pdf"), pages)
-            # A process for each, so that its peak of memory is its own.
+            # A new process for each size, so that peak memory is measured separately.
             command = [sys.executable, "-m", "benchmarks.long_documents", str(pages), "--scan", str(scan)]
             figures = json.loads(subprocess.check_output(command, cwd=CHECKOUT, timeout=3600))
             columns.append({"The file, MB": scan.stat().st_size / 2**20, **figures})

@@ -1,4 +1,4 @@
-"""Another reader on a folder of one-page scans, with one thread: `python -m benchmarks.peers NAME SCANS OUT`."""
+"""Runs another OCR program on a folder of one-page scans, with one thread. Arguments: `NAME SCANS OUT`."""
 
 import io
 import os

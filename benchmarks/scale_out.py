@@ -1,9 +1,9 @@
-"""Scale-out in virtual time, beside the ideal and two other ways to grow. See docs/scaling.md."""
+"""Scale-out in virtual time, compared with the ideal and two other scaling policies. See docs/scaling.md."""
 
 import argparse
 from pathlib import Path
 
-from benchmarks.fleet_simulation import Ideal, Outcome, Steered
+from benchmarks.fleet_simulation import Controlled, Ideal, Outcome
 from devstack.runpod.platform import RECORDED, Delays
 from pagefleet.config import FleetConfig
 
@@ -17,15 +17,15 @@ Runs = dict[tuple[int, int], dict[str, Outcome]]
 def simulate(
     fleet: FleetConfig, pages: int, boot: int, page_seconds: float = 19, delays: Delays = RECORDED
 ) -> dict[str, Outcome]:
-    """The other two have no delays of ours either, so only their rule counts against them."""
+    """Like the ideal, the other two policies have none of pagefleet's delays, so only their boot limit differs."""
 
     def with_boots(most: int) -> Outcome:
         return Ideal(fleet.model_copy(update={"max_parallel_boots": most}), pages, boot, page_seconds, delays).run()
 
     return {
-        OURS: Steered(fleet, pages, boot, page_seconds, delays).run(),
+        OURS: Controlled(fleet, pages, boot, page_seconds, delays).run(),
         IDEAL: with_boots(fleet.max_parallel_boots),
-        "one a boot": with_boots(1),
+        "one boot at a time": with_boots(1),
         "no boot limit": with_boots(fleet.max_workers),
     }
 
@@ -36,7 +36,7 @@ def is_within_target(run: dict[str, Outcome]) -> bool:
 
 def print_table(runs: Runs) -> None:
     names = list(next(iter(runs.values())))
-    print("Each cell: the fleet's greatest size at the second that it was reached; finish; billed GPU seconds\n")
+    print("Each cell: peak workers and the second that it was reached; finish time; billed GPU seconds\n")
     print(f"| Boot | Pages | {' | '.join(names)} | Later than ideal |\n|{'---|' * (len(names) + 3)}")
     for (boot, pages), run in runs.items():
         cells = [f"{one.peak[1]} at {one.peak[0]:,.0f}; {one.finish:,.0f}; {one.billed:,.0f}" for one in run.values()]

@@ -33,14 +33,14 @@ _PAGE_SECONDS = 3600  # A CPU is slow.
 
 
 def error_rate(truth: str, text: str) -> float:
-    """Character edits over the truth's length, whatever the spacing, and with line-end hyphens mended."""
+    """The character error rate, after normalising whitespace and dehyphenating line ends."""
     truth, text = (" ".join(unicodedata.normalize("NFKC", one).replace("-\n", "").split()) for one in (truth, text))
     return min(1.0, Levenshtein.distance(truth, text) / max(1, len(truth)))
 
 
 @contextmanager
 def served_model(weights: Path | None) -> Iterator[dict[str, object]]:
-    """The model's table in the configuration."""
+    """Get the weights, start llama-server if there is no GPU, and yield the model's configuration."""
     from surya.settings import settings
 
     has_gpu = shutil.which("nvidia-smi") is not None
@@ -84,7 +84,7 @@ def read_pages(scans: list[Path], model: dict[str, object]) -> list[PageResult]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="one-page scans, each with its transcription as NAME.txt")
-    parser.add_argument("--weights", type=Path, help="a folder that already holds them")
+    parser.add_argument("--weights", type=Path, help="a folder with the weights, to skip the download")
     arguments = parser.parse_args()
     files = sorted(arguments.folder.glob("*"))
     scans = [path for path in files if path.suffix != ".txt" and path.with_suffix(".txt").exists()]

@@ -1,4 +1,4 @@
-"""Our worker beside surya's own client, on the same simulated server and the same scans. See docs/performance.md."""
+"""Our worker against surya's own client, on the same simulated server and scans. See docs/performance.md."""
 
 import argparse
 import json
@@ -99,7 +99,7 @@ def run_suryas(url: str, scans: list[Path], pages: int) -> Run:
 
 
 def measure(url: str, run: Run, pages: int) -> dict[str, float]:
-    """The steady state runs from when the slots have turned over once to when the last page gets one."""
+    """The steady state lasts from when every slot has been used twice until the last page gets a slot."""
     record: list[dict[str, Any]] = httpx.get(f"{url}/record").json()
     starts = sorted(request["start"] for request in record if request["kind"] != "retry")
     first, last = starts[2 * SLOTS], starts[-1]

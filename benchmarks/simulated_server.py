@@ -1,6 +1,6 @@
 """A simulated vLLM with a fixed number of slots, as a process: `PORT SECONDS_A_PAGE TOKENS_A_CHUNK`.
 
-A slot writes at one speed however many are busy, and a prompt costs nothing.
+Each slot generates at the same speed however many are busy, and prefill takes no time.
 """
 
 import asyncio
@@ -16,7 +16,8 @@ from typing import Any
 from aiohttp import web
 
 from devstack.samples.prose import page_reply, prose
-from devstack.simulation.vllm import FakeVllm, Say, Seen, div
+from devstack.samples.replies import div
+from devstack.simulation.vllm import FakeVllm, Say, Seen
 
 SLOTS = 32
 MEAN_TOKENS = 2400
@@ -55,14 +56,14 @@ class SimulatedServer(FakeVllm):
         async with self._slots:
             start = time.time()
             try:
-                response: web.StreamResponse = await super().reply(request, seen, say)
+                response = await super().reply(request, seen, say)
             finally:
                 kind = "loop" if say.forever else "retry" if say is self._retry else "page"
                 self._record.append({"start": start, "end": time.time(), "tokens": seen.sent, "kind": kind})
         return response
 
     async def pace(self, seen: Seen, say: Say, text: str) -> AsyncIterator[tuple[int, str]]:
-        """By the clock, so that a busy machine delays chunks but does not slow the simulated GPU."""
+        """Paced by the wall clock, so that a busy machine delays chunks but does not slow the simulated GPU."""
         began = time.monotonic()
         step = self.tokens_a_chunk if seen.body.get("stream") else len(text)
         for start in range(0, len(text), step):

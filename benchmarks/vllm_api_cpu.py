@@ -16,8 +16,9 @@ from pathlib import Path
 import psutil
 from PIL import Image
 
+from devstack.harness.real_vllm.server import build_checkpoint, serving
 from devstack.samples.files import A4, encode, full_page
-from devstack.simulation.vllm import div
+from devstack.samples.replies import div
 from handler.vllm_command import ALLOCATOR, API_PROCESS_FLAGS
 from pagefleet.config import Config, parse_config
 from pagefleet.ocr.engines import surya
@@ -27,7 +28,6 @@ from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.reader import PageReader
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.results import PageResult
-from tests.real_vllm.programs import build_checkpoint, serving
 
 _WARM_UP_PAGES = 2
 
@@ -45,7 +45,7 @@ class Run:
 
 
 def long_reply(tokens: int) -> str:
-    """Made-up words, which neither the loop guard nor the checkpoint can mistake for one another."""
+    """Random words, so that loop detection sees no repetition and every context is unique to the checkpoint."""
     letters = random.Random(1).choices(string.ascii_lowercase + "àéü" + " " * 5, k=tokens - 200)
     third = len(letters) // 3
     parts = {
@@ -101,8 +101,8 @@ def measure(checkpoint: Path, pages: list[bytes], *, tuned: bool) -> Run:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pages", type=int, default=32, help="all are sent at once")
-    parser.add_argument("--tokens", type=int, default=2400, help="of each reply")
+    parser.add_argument("--pages", type=int, default=32, help="how many pages to send, all at once")
+    parser.add_argument("--tokens", type=int, default=2400, help="the length of each reply")
     parser.add_argument("--scans", type=Path, help="a folder of JPEG files, in place of made-up pages")
     arguments = parser.parse_args()
     pages = make_pages(arguments.pages + _WARM_UP_PAGES, arguments.scans)
@@ -111,7 +111,7 @@ def main() -> None:
         plain, tuned = (measure(checkpoint, pages, tuned=tuned) for tuned in (False, True))
     tokens = {page.diagnostics.get("tokens") for page in plain.pages + tuned.pages}
     if tokens != {len(reply) + 1} or [page.text for page in plain.pages] != [page.text for page in tuned.pages]:
-        sys.exit(f"The pages were not all read whole and alike: they took {tokens} tokens.")
+        sys.exit(f"The pages were not all read completely and with the same text: they took {tokens} tokens.")
     before, after = ([block.confidence or 0 for page in run.pages for block in page.blocks] for run in (plain, tuned))
     gap = max(abs(one - other) for one, other in zip(before, after, strict=True))
     print(f"The text is the same. The blocks' confidences, {min(after)} to {max(after)}, differ by at most {gap:.4f}.")

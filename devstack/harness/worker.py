@@ -1,33 +1,39 @@
-"""The real handler and SDK loop on the RunPod stand-in, with a plain file server in place of S3."""
+"""The real handler and SDK loop on the fake RunPod, with a plain file server in place of S3."""
 
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
-from werkzeug.wrappers import Response
+from werkzeug.wrappers import Request, Response
 
 from devstack.loopback import LoopbackServer
-from devstack.runpod.account import open_account
 from devstack.runpod.containers import Processes
+from devstack.runpod.endpoint import Endpoint
+from devstack.runpod.servers import open_account
 from devstack.runpod.settings import EndpointSettings
 from devstack.samples.files import CHECKOUT
-from pagefleet.config import parse_config
+from pagefleet.config import Config, parse_config
 from pagefleet.schemas.options import Options
+from pagefleet.schemas.results import PageResult
 from pagefleet.schemas.worker import PageTask, StoredPage, WorkerConfig
 
 
 @dataclass
 class Fleet:
-    config: object
-    endpoint: object = None
+    config: Config
+    endpoint: Endpoint = field(init=False)
     files_url: str = ""
-    pages: dict = field(default_factory=dict)
-    results: dict = field(default_factory=dict)
-    turns: list = field(default_factory=list)
+    pages: dict[int, bytes] = field(default_factory=dict)
+    results: dict[int, PageResult] = field(default_factory=dict)
+    turns: list[int] = field(default_factory=list)
+    """The pages that the worker has begun to read in isolation."""
 
-    def answer(self, request):
+    def answer(self, request: Request) -> Response:
         number = int(request.path[1:])
         if "turn" in request.args:
             self.turns.append(number)
@@ -37,20 +43,20 @@ class Fleet:
             return Response()
         return Response(self.pages[number]) if number in self.pages else Response("Request has expired", 403)
 
-    def submit(self, page_file, alone=False, **options):
-        """Returns the RunPod job's id."""
+    def submit(self, page_file: bytes, alone: bool = False, **options: Any) -> str:
+        """Returns the RunPod job's id. With `alone`, the page is read in isolation."""
         number = len(self.pages) + 1
         self.pages[number] = page_file
         url = f"{self.files_url}/{number}?X-Amz-Signature=secret"
         settings = self.config.settings_for(Options(**options))
         task = PageTask(job_id="job", page=number, settings=settings, page_url=url, result_url=url)
         task.turn_url = f"{url}&turn=1" if alone else None
-        return self.endpoint.jobs.submit(task.model_dump(), {})["id"]
+        return str(self.endpoint.jobs.submit(task.model_dump(), {})["id"])
 
 
 @contextmanager
-def one_worker(config, folder, env=None):
-    """A worker starts with the first job."""
+def one_worker(config: dict[str, Any], folder: Path, env: dict[str, str] | None = None) -> Iterator[Fleet]:
+    """An endpoint with at most one worker, which starts when the first job is submitted."""
     fleet, stopping = Fleet(parse_config(config)), threading.Event()
     settings = {
         "name": "one",
@@ -77,8 +83,8 @@ def one_worker(config, folder, env=None):
             thread.join(30)
 
 
-def path_with_vllm(folder, behaviour="serve"):
-    """A PATH on which `vllm` is the scripted server. It notes its arguments and process id in the folder."""
+def path_with_vllm(folder: Path, behaviour: str = "serve") -> str:
+    """A PATH on which `vllm` is the fake server. It records its arguments and process id in the folder."""
     program = folder / "vllm"
     command = f'"{sys.executable}" -m devstack.simulation.vllm_command "{folder}" {behaviour} "$@"'
     program.write_text(f'#!/bin/sh\nPYTHONPATH="{CHECKOUT}" exec {command}\n')

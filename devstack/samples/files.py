@@ -1,9 +1,11 @@
-"""Small documents that the tests make for themselves."""
+"""Small generated documents, valid and broken."""
 
 import io
 import textwrap
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pikepdf
@@ -17,37 +19,37 @@ CORPUS = CHECKOUT.parent / "shared/corpus"
 A4 = (1654, 2339)
 
 
-def sheet(*lines, size=(800, 600), paper=255, ink=0):
-    """Lines of print at 10% from the left, from 10% of the way down and then every 10%."""
+def sheet(*lines: str, size: tuple[int, int] = (800, 600), paper: int = 255, ink: int = 0) -> Image.Image:
+    """A greyscale page with these lines of text, at 10% of its width and at every 10% of its height."""
     image = Image.new("L", size, paper)
     for number, line in enumerate(lines, 1):
         ImageDraw.Draw(image).text((size[0] / 10, number * size[1] / 10), line, ink, ImageFont.load_default(28))
     return image
 
 
-def full_page(seed=0):
+def full_page(seed: int = 0) -> Image.Image:
     image = sheet(size=A4)
     for row, line in enumerate(textwrap.wrap(prose(2600, seed), 85)):
         ImageDraw.Draw(image).text((200, 200 + 44 * row), line, 0, ImageFont.load_default(28))
     return image
 
 
-def grainy(image, strength):
+def grainy(image: Image.Image, strength: float) -> Image.Image:
     grain = np.random.default_rng(0).normal(0, strength, image.size[::-1])
     return Image.fromarray((np.asarray(image) + grain).clip(0, 255).astype(np.uint8))
 
 
-def difference(one, other):
-    return np.asarray(ImageChops.difference(one.convert("L"), other.convert("L").resize(one.size))).mean()
+def difference(one: Image.Image, other: Image.Image) -> float:
+    return float(np.asarray(ImageChops.difference(one.convert("L"), other.convert("L").resize(one.size))).mean())
 
 
-def encode(image, kind="PNG", **options):
+def encode(image: Image.Image, kind: str = "PNG", **options: Any) -> bytes:
     output = io.BytesIO()
     image.copy().save(output, kind, **options)
     return output.getvalue()
 
 
-def pdf(*images):
+def pdf(*images: Image.Image) -> bytes:
     return encode(
         images[0],
         "PDF",
@@ -58,7 +60,7 @@ def pdf(*images):
     )
 
 
-def edit_pdf(content, change=lambda document: None, **save_options):
+def edit_pdf(content: bytes, change: Callable[[pikepdf.Pdf], object] = lambda _: None, **save_options: Any) -> bytes:
     output = io.BytesIO()
     with pikepdf.open(io.BytesIO(content)) as document:
         change(document)
@@ -66,8 +68,8 @@ def edit_pdf(content, change=lambda document: None, **save_options):
     return output.getvalue()
 
 
-def typed(text, before=b"", onto=None):
-    """A born-digital page."""
+def typed(text: str, before: bytes = b"", onto: bytes | None = None) -> bytes:
+    """A born-digital page, new or drawn over the PDF `onto`. The operators in `before` precede the text."""
     output, lines = io.BytesIO(), textwrap.wrap(text, 80)
     with pikepdf.open(io.BytesIO(onto)) if onto else pikepdf.new() as document:
         page = document.pages[0] if onto else document.add_blank_page()
@@ -79,19 +81,19 @@ def typed(text, before=b"", onto=None):
     return output.getvalue()
 
 
-def encrypted(content, user="secret"):
+def encrypted(content: bytes, user: str = "secret") -> bytes:
     return edit_pdf(content, encryption=pikepdf.Encryption(user=user, owner="owner"))
 
 
-def archive(member):
+def archive(member: str) -> bytes:
     output = io.BytesIO()
     with zipfile.ZipFile(output, "w") as file:
         file.writestr(member, pdf(sheet("Inside an archive")))
     return output.getvalue()
 
 
-def bad_files():
-    """For each file's name: its content, the code that it must fail with, and a word of the advice."""
+def bad_files() -> dict[str, tuple[bytes, str, str]]:
+    """For each file's name: its content, the code that it must fail with, and part of the expected advice."""
     good = pdf(sheet("First page"), sheet("Second page"))
     jpeg = encode(sheet("Half of this is missing"), "JPEG")
     return {

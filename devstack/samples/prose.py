@@ -1,8 +1,8 @@
-"""Text that reads like a page to a loop guard: real words in an order that never repeats."""
+"""Filler text that does not trigger loop detection: real words in random order."""
 
 import random
 
-from devstack.simulation.vllm import div
+from devstack.samples.replies import div
 
 _VOCABULARY = (
     "the court of appeal finds that a claim was filed in time and that notice reached both parties before "
@@ -12,13 +12,13 @@ _VOCABULARY = (
 WORDS = _VOCABULARY.split()
 
 
-def prose(characters, seed=0):
+def prose(characters: int, seed: int | str = 0) -> str:
     words = random.Random(seed).choices(WORDS, k=characters)
     return " ".join(words)[:characters].rstrip().ljust(characters, ".")
 
 
-def page_reply(characters, seed=0, tiled=False):
-    """A reply of exactly that length, which leaves no ink over. Its blocks each cover the page, or a band of it."""
+def page_reply(characters: int, seed: int = 0, tiled: bool = False) -> str:
+    """A reply of exactly that length that covers all ink. Each block spans the page or, if `tiled`, a band of it."""
     blocks = max(1, characters // 400)
     bands = [f"0 {1000 * index // blocks} 1000 {1000 * (index + 1) // blocks}" for index in range(blocks)]
     boxes = bands if tiled else ["0 0 1000 1000"] * blocks

@@ -1,1 +1,4 @@
-"""AWS in memory, for runs that moto is too slow for. It knows only the calls that our functions make."""
+"""An in-memory AWS, scripted workers and a fake vLLM, for tests and benchmarks.
+
+The in-memory AWS is for runs that moto is too slow for. It supports only the calls that our functions make.
+"""

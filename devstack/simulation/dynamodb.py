@@ -1,24 +1,36 @@
+"""DynamoDB in memory: one table and its indexes, which may lag behind it."""
+
 import operator
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache
 from types import SimpleNamespace
+from typing import Any
 
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from botocore.exceptions import ClientError
+
+from devstack.simulation.faults import Faults
+from devstack.template import Properties
+
+Item = dict[str, Any]
+ItemId = tuple[str, str]
 
 _COMPARE = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">=": operator.ge}
 _plain, _typed = TypeDeserializer().deserialize, TypeSerializer().serialize
 
 
 class ConditionFailedError(ClientError):
-    def __init__(self):
+    def __init__(self) -> None:
         reasons = [{"Code": "ConditionalCheckFailed"}]
-        super().__init__({"Error": {"Code": "ConditionalCheckFailedException"}, "CancellationReasons": reasons}, "")
+        response: Any = {"Error": {"Code": "ConditionalCheckFailedException"}, "CancellationReasons": reasons}
+        super().__init__(response, "")
 
 
 @cache
-def _condition(text):
+def _condition(text: str) -> Callable[[Item, Item], bool]:
+    """Compile a condition expression to a function of the item and the expression's values."""
     for pattern, python in (
         (r"attribute_exists\(#?(\w+)\)", r"('\1' in item)"),
         (r"attribute_not_exists\(#?(\w+)\)", r"('\1' not in item)"),
@@ -29,58 +41,77 @@ def _condition(text):
         (" OR ", " or "),
     ):
         text = re.sub(pattern, python, text)
-    return eval(f"lambda item, values: {text}", {"compare": _compare})
+    holds: Callable[[Item, Item], bool] = eval(f"lambda item, values: {text}", {"compare": _compare})
+    return holds
 
 
-def _compare(attribute, sign, value):
-    return attribute is not None and _COMPARE[sign](_plain(attribute), _plain(value))
+def _compare(attribute: Any, sign: str, value: Any) -> bool:
+    return attribute is not None and bool(_COMPARE[sign](_plain(attribute), _plain(value)))
 
 
-def _updated(item, expression, values):
+@cache
+def _clauses(expression: str) -> list[tuple[str, str, bool, str]]:
+    """Each clause of an update: its action, its attribute, whether it has if_not_exists, and its operand."""
+    return [
+        (action, name, bool(if_missing), operand)
+        for action, clauses in re.findall(r"(SET|REMOVE|ADD) (.*?)(?= SET | REMOVE | ADD |$)", expression)
+        for name, if_missing, operand in re.findall(r"#(\w+)(?: = | )?(if_not_exists\(#\w+, )?([:#]\w+)?", clauses)
+    ]
+
+
+def _updated(item: Item, expression: str, values: Item) -> Item:
     item = dict(item)
-    for action, clauses in re.findall(r"(SET|REMOVE|ADD) (.*?)(?= SET | REMOVE | ADD |$)", expression):
-        for name, unless_there, value in re.findall(r"#(\w+)(?: = | )?(if_not_exists\(#\w+, )?([:#]\w+)?", clauses):
-            if action == "REMOVE":
-                item.pop(name, None)
-            elif action == "ADD" and name in item:
-                old, more = _plain(item[name]), _plain(values[value])
-                item[name] = _typed(old | more if isinstance(old, set) else old + more)
-            elif not (unless_there and name in item):
-                item[name] = item[value[1:]] if value.startswith("#") else values[value]
+    for action, name, if_missing, operand in _clauses(expression):
+        if action == "REMOVE":
+            item.pop(name, None)
+        elif action == "ADD" and name in item:
+            old, more = _plain(item[name]), _plain(values[operand])
+            item[name] = _typed(old | more if isinstance(old, set) else old + more)
+        elif not (if_missing and name in item):
+            item[name] = item[operand[1:]] if operand.startswith("#") else values[operand]
     return item
 
 
 class Dynamodb:
     exceptions = SimpleNamespace(ConditionalCheckFailedException=ConditionFailedError)
 
-    def __init__(self, table, faults):
+    def __init__(self, table: Properties, faults: Faults) -> None:
         schemas = {one["IndexName"]: one for one in table["GlobalSecondaryIndexes"]} | {None: table}
         self._keys = {name: [part["AttributeName"] for part in one["KeySchema"]] for name, one in schemas.items()}
-        self._partitions = {name: defaultdict(dict) for name in schemas}
-        self._faults, self._last_answers = faults, {}
-        self.items = {}
+        self._partitions = {name: defaultdict[str, dict[ItemId, Item]](dict) for name in schemas}
+        self._faults = faults
+        self._last_answers: dict[tuple[str, str, str], list[Item]] = {}
+        """What each query of an index last found, which is what a lagging index returns."""
+        self.items: dict[ItemId, Item] = {}
 
-    def get_item(self, Key, **_):
+    def get_item(self, Key: Item, **_: object) -> dict[str, Any]:
         return {"Item": self.items.get(_id(Key))}
 
-    def put_item(self, Item, ConditionExpression, **_):
+    def put_item(self, Item: Item, ConditionExpression: str, **_: object) -> None:
         if not _condition(ConditionExpression)(self.items.get(_id(Item), {}), {}):
             raise ConditionFailedError
         self._store(_id(Item), Item)
 
-    def delete_item(self, Key, **_):
+    def delete_item(self, Key: Item, **_: object) -> None:
         self._store(_id(Key), None)
 
-    def update_item(self, **change):
+    def update_item(self, **change: Any) -> dict[str, Item]:
         key, item = self._changed(**change)
         self._store(key, item)
         return {"Attributes": item}
 
-    def transact_write_items(self, TransactItems):
+    def transact_write_items(self, TransactItems: list[dict[str, Any]]) -> None:
         for key, item in [self._changed(**one["Update"]) for one in TransactItems]:
             self._store(key, item)
 
-    def query(self, KeyConditionExpression, ExpressionAttributeValues, IndexName=None, ScanIndexForward=True, **_):
+    def query(
+        self,
+        KeyConditionExpression: str,
+        ExpressionAttributeValues: Item,
+        IndexName: str | None = None,
+        ScanIndexForward: bool = True,
+        **_: object,
+    ) -> dict[str, Any]:
         values, (_, sort_key) = ExpressionAttributeValues, self._keys[IndexName]
         partition = values[KeyConditionExpression.split()[2]]["S"]
         holds = _condition(KeyConditionExpression)
@@ -92,14 +123,22 @@ class Dynamodb:
             items = earlier if self._faults.index_lags() else items
         return {"Items": items, "Count": len(items)}
 
-    def _changed(self, Key, UpdateExpression, ConditionExpression=None, ExpressionAttributeValues=None, **_):
+    def _changed(
+        self,
+        Key: Item,
+        UpdateExpression: str,
+        ConditionExpression: str | None = None,
+        ExpressionAttributeValues: Item | None = None,
+        **_: object,
+    ) -> tuple[ItemId, Item]:
         item, values = self.items.get(_id(Key), {}), ExpressionAttributeValues or {}
-        assert set(values) == set(re.findall(r":\w+", f"{UpdateExpression} {ConditionExpression}")), "DynamoDB refuses"
+        used = set(re.findall(r":\w+", f"{UpdateExpression} {ConditionExpression}"))
+        assert set(values) == used, "DynamoDB rejects an unused or missing expression value"
         if ConditionExpression and not _condition(ConditionExpression)(item, values):
             raise ConditionFailedError
         return _id(Key), _updated(item | Key, UpdateExpression, values)
 
-    def _store(self, key, item):
+    def _store(self, key: ItemId, item: Item | None) -> None:
         old = self.items.pop(key, None)
         if item:
             self.items[key] = item
@@ -110,5 +149,5 @@ class Dynamodb:
                 self._partitions[index][item[partition_key]["S"]][key] = item
 
 
-def _id(item):
+def _id(item: Item) -> ItemId:
     return item["pk"]["S"], item["sk"]["S"]

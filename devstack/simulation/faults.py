@@ -1,72 +1,78 @@
-"""Where a run may go wrong. Every call that a function makes passes through here."""
+"""Fault injection. Every call that a function makes to AWS or RunPod passes through here."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from botocore.exceptions import ClientError
 
 from devstack.aws.functions import InvocationError
 
+T = TypeVar("T")
 
-class Death(BaseException):
-    """No handler catches it, and whatever its `finally` blocks try to write is refused."""
+
+class Crash(BaseException):
+    """The function's process is killed: no handler catches this, and calls from its `finally` blocks fail too."""
 
 
 class ThrottledError(ClientError):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__({"Error": {"Code": "ThrottlingException"}}, "")
 
 
 @dataclass
 class Invocation:
     function: str
-    dead: bool = False
+    crashed: bool = False
 
 
 class Faults:
-    """None at all. A subclass chooses some."""
+    """Injects no faults. A subclass overrides the hooks for the faults that it wants."""
 
-    def __init__(self):
-        self.running, self.calls, self.deaths = [], Counter(), Counter()
+    def __init__(self) -> None:
+        self.running: list[Invocation] = []
+        self.calls, self.deaths = Counter[str](), Counter[str]()
+        """How many calls each function made, and how often it crashed."""
 
-    def deliveries(self):
-        """How late each copy of a message is."""
+    def deliveries(self) -> list[float]:
+        """The delay in seconds of each copy of a message. An empty list loses the message."""
         return [0]
 
-    def index_lags(self):
+    def index_lags(self) -> bool:
         return False
 
-    def is_throttled(self):
+    def is_throttled(self) -> bool:
         return False
 
-    def dies_after_write(self):
+    def dies_after_write(self) -> bool:
         return False
 
-    def meanwhile(self):
-        """May run something else between two calls of a function."""
+    def meanwhile(self) -> None:
+        """Runs before each call that a function makes, so that a subclass can interleave other work."""
 
-    def invoke(self, function, handler):
+    def invoke(self, function: str, handler: Callable[[], T]) -> T:
         self.running.append(Invocation(function))
         try:
             return handler()
-        except (Death, ThrottledError) as error:
+        except (Crash, ThrottledError) as error:
             raise InvocationError(function) from error
         finally:
             self.running.pop()
 
-    def call(self, make_call, *, writes, throttled):
+    def call(self, make_call: Callable[[], T], *, writes: bool, throttled: Callable[[], T]) -> T:
         if not self.running:
             return make_call()
         invocation = self.running[-1]
-        if invocation.dead:
-            raise Death
+        if invocation.crashed:
+            raise Crash
         self.meanwhile()
         self.calls[invocation.function] += 1
         if self.is_throttled():
             return throttled()
         answer = make_call()
         if writes and self.dies_after_write():
-            invocation.dead = True
+            invocation.crashed = True
             self.deaths[invocation.function] += 1
-            raise Death
+            raise Crash
         return answer

@@ -1,20 +1,24 @@
-"""The real handlers on the AWS in memory, wired from the synthesised template and held to its policies."""
+"""The real handlers on the in-memory AWS, wired from the synthesised template, with its IAM policies enforced."""
 
 import io
 import json
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from functools import cache, partial
+from pathlib import Path
 from types import SimpleNamespace
+from typing import Any, NoReturn, TypeVar, cast
 from unittest.mock import patch
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 import httpx
 import time_machine
 from botocore.exceptions import ClientError
-from werkzeug.wrappers import Request
+from werkzeug.wrappers import Request, Response
 
 from devstack.aws.api_gateway import ApiGateway
 from devstack.aws.calls import Call, Need, needs_of
@@ -32,7 +36,7 @@ from devstack.simulation.workers import Workers
 from devstack.simulation.world import InlineFunction, World
 from devstack.stack import for_loopback, schedules_of
 from devstack.synthesis import template_for
-from devstack.template import Template
+from devstack.template import Properties, Template
 from lambdas.services import logger
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.leases import LeaseHeldError
@@ -40,6 +44,8 @@ from lambdas.stores.table import Table
 from pagefleet.cloud.names import ENDPOINT_TYPE, runpod_secret_name
 from pagefleet.cloud.runpod import Connection
 from pagefleet.config import Config
+
+T = TypeVar("T")
 
 _S3_ACTIONS = {
     "head": "GetObject",
@@ -52,28 +58,28 @@ _READS = ("get_", "head_", "list_", "query")
 
 
 class Client:
-    """One service as one role sees it."""
+    """A boto3 client for one service and one role. It checks each call's permissions, and injects faults."""
 
-    def __init__(self, stack, role, name):
+    def __init__(self, stack: "MemoryStack", role: str, name: str) -> None:
         self._stack, self._role, self.name, self._service = stack, role, name, getattr(stack, name)
         self.exceptions = Dynamodb.exceptions
 
-    def get_paginator(self, operation):
+    def get_paginator(self, operation: str) -> SimpleNamespace:
         return SimpleNamespace(paginate=lambda **parameters: [getattr(self, operation)(**parameters)])
 
-    def generate_presigned_url(self, operation, where, seconds):
+    def generate_presigned_url(self, operation: str, where: dict[str, str], seconds: float) -> str:
         self._check(operation, where)
-        return self._service.generate_presigned_url(operation, where, seconds)
+        return self._stack.s3.generate_presigned_url(operation, where, seconds)
 
-    def generate_presigned_post(self, bucket, key, *terms):
+    def generate_presigned_post(self, bucket: str, key: str, *options: object) -> dict[str, Any]:
         self._check("put_object", {"Bucket": bucket, "Key": key})
-        return self._service.generate_presigned_post(bucket, key, *terms)
+        return self._stack.s3.generate_presigned_post(bucket, key, *options)
 
-    def __getattr__(self, operation):
-        def throttled():
+    def __getattr__(self, operation: str) -> Callable[..., Any]:
+        def throttled() -> NoReturn:
             raise ThrottledError
 
-        def call(**parameters):
+        def call(**parameters: Any) -> Any:
             checked = self._check(operation, parameters)
             try:
                 make_call = partial(getattr(self._service, operation), **parameters)
@@ -85,11 +91,11 @@ class Client:
 
         return call
 
-    def _check(self, operation, parameters):
+    def _check(self, operation: str, parameters: dict[str, Any]) -> Call:
         if self.name == "s3":
-            place = "/".join(parameters[part] for part in ("Bucket", "Key") if part in parameters)
+            resource = "/".join(parameters[part] for part in ("Bucket", "Key") if part in parameters)
             action = _S3_ACTIONS[operation.partition("_")[0]]
-            needs = [Need(f"s3:{action}", f"arn:aws:s3:::{place}", parameters.get("Prefix"))]
+            needs = [Need(f"s3:{action}", f"arn:aws:s3:::{resource}", parameters.get("Prefix"))]
         else:
             needs = needs_of(self.name, operation.title().replace("_", ""), parameters)
         call = Call(self.name, operation, self._role, needs)
@@ -99,10 +105,14 @@ class Client:
 
 
 class Bus:
-    def __init__(self):
-        self.told, self.refuses = [], False
+    """EventBridge's default bus."""
 
-    def put_events(self, Entries):
+    def __init__(self) -> None:
+        self.told: list[dict[str, Any]] = []
+        """The detail of each event that was published."""
+        self.refuses = False
+
+    def put_events(self, Entries: list[dict[str, str]]) -> dict[str, Any]:
         if self.refuses:
             return {"FailedEntryCount": 1, "Entries": [{"ErrorCode": "InternalFailure"}]}
         self.told += [json.loads(entry["Detail"]) for entry in Entries]
@@ -110,30 +120,30 @@ class Bus:
 
 
 class InOrder(Executor):
-    """In place of threads, so that a seed always gives the same run."""
+    """Replaces ThreadPoolExecutor and runs each task at once, so that a seed always gives the same run."""
 
-    def __init__(self, threads):
+    def __init__(self, threads: int) -> None:
         self.threads = threads
 
-    def submit(self, function, *arguments):
-        future = Future()
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        future = Future[T]()
         try:
-            future.set_result(function(*arguments))
+            future.set_result(function(*arguments, **keywords))
         except Exception as error:  # noqa: BLE001
             future.set_exception(error)
         return future
 
 
 class MemoryFunction(InlineFunction):
-    def __init__(self, name, properties, stack):
+    def __init__(self, name: str, properties: Properties, stack: "MemoryStack") -> None:
         self._stack = stack
         super().__init__(name, properties, URL, None)
 
-    def session(self):
+    def session(self) -> object:
         return SimpleNamespace(client=lambda name, **_: Client(self._stack, self.role, name))
 
-    def invoke(self, event, trace=None):
-        began, name = time.process_time(), self.module.__name__.removeprefix("lambdas.functions.")
+    def invoke(self, event: object, trace: str | None = None) -> Any:
+        began, name = time.process_time(), self.short_name
         try:
             return self._stack.faults.invoke(name, partial(super().invoke, event))
         finally:
@@ -141,28 +151,33 @@ class MemoryFunction(InlineFunction):
 
 
 @cache
-def _template_path(config_json):
+def _template_path(config_json: str) -> Path:
     return template_for(for_loopback(Config.model_validate_json(config_json)), lambda _: None, here=True)
 
 
 class MemoryStack:
     api_url, mistral_url = "http://api.test", "http://mistral.test"
 
-    def __init__(self, config, workers, faults, objects_folder):
+    def __init__(self, config: Config, workers: Workers, faults: Faults, objects_folder: Path | None) -> None:
         template = self.template = Template(_template_path(config.model_dump_json(exclude_unset=True)), "sqs", {})
-        self.faults, self.policies, self.errors, self.cpu_seconds = faults, Policies.of(template), [], {}
+        self.faults, self.policies = faults, Policies.of(template)
+        self.errors: list[str] = []
+        """Denied calls and unexpected exceptions. Any of them fails the run."""
+        self.cpu_seconds: dict[str, list[float]] = {}
+        """The CPU time of each invocation, by function."""
         self.log = io.StringIO()
         self.sqs = Sqs(template.of_type("AWS::SQS::Queue"), faults)
         rules = [rule for rule in template.of_type("AWS::Events::Rule").values() if "EventPattern" in rule]
         self.s3 = S3(rules, self.sqs, objects_folder)
         ((table_name, table),) = template.of_type("AWS::DynamoDB::Table").items()
         self.dynamodb = Dynamodb(table, faults)
-        self.table = Table(self.dynamodb, table_name)
+        self.table = Table(cast(Any, self.dynamodb), table_name)
         self.api_key = ApiKeys(self.table).create("default")
         self.bucket = template.output("DocumentsBucket")
         (self.work_bucket,) = set(template.of_type("AWS::S3::Bucket")) - {self.bucket}
         self.runpod = Account(workers)
-        self.timeouts = []  # How long each request that RunPod held was waited for.
+        self.timeouts: list[float] = []
+        """The read timeout of each request to RunPod that timed out."""
         self.secrets = {
             one["Name"]: "Ab3" * 21 + "x" for one in template.of_type("AWS::SecretsManager::Secret").values()
         }
@@ -184,27 +199,27 @@ class MemoryStack:
         self.gateway = ApiGateway(template, self.functions)
         self.gateway.throttles = False
 
-    def answer_as_runpod(self, request):
+    def answer_as_runpod(self, request: httpx.Request) -> httpx.Response:
         self.runpod.platform.hold_request = partial(self._hold, request)
         serve = management.answer if request.url.host.endswith(".io") else api.answer
-        make_call = partial(_through(partial(serve, self.runpod)).handle_request, request)
+        make_call = partial(_transport_to(partial(serve, self.runpod)).handle_request, request)
         throttled = partial(httpx.Response, 429, headers={"retry-after": "7"})
         return self.faults.call(make_call, writes=request.method != "GET", throttled=throttled)
 
-    def _hold(self, request, seconds):
-        if seconds > (patience := request.extensions["timeout"]["read"]):
-            self.timeouts.append(patience)
+    def _hold(self, request: httpx.Request, seconds: float) -> None:
+        if seconds > (timeout := request.extensions["timeout"]["read"]):
+            self.timeouts.append(timeout)
             raise httpx.ReadTimeout("", request=request)
 
-    def note_exception(self, message, **_):
-        """The handlers log a fault and go on, and one that we did not inject must not pass unseen."""
+    def note_exception(self, message: str, **_: object) -> None:
+        """The handlers log an exception and continue, so record any that was not injected."""
         if not isinstance(error := sys.exception(), ThrottledError | LeaseHeldError):
             self.errors.append(f"{message}: {error!r}")
         type(logger).exception(logger, message)
 
 
-def _through(answer):
-    def application(environ, start_response):
+def _transport_to(answer: Callable[[Request], Response]) -> httpx.WSGITransport:
+    def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         environ["RAW_URI"] = environ["PATH_INFO"]
         return answer(Request(environ))(environ, start_response)
 
@@ -212,8 +227,10 @@ def _through(answer):
 
 
 @contextmanager
-def open_memory_world(config, faults=None, workers=None, objects_folder=None):
-    """RunPod's addresses are answered in this process, like everything else: no socket is opened."""
+def open_memory_world(
+    config: Config, faults: Faults | None = None, workers: Workers | None = None, objects_folder: Path | None = None
+) -> Iterator[World[MemoryStack]]:
+    """A World on the in-memory AWS. Requests to RunPod's URLs are also served in this process: no socket is opened."""
     workers = workers or Workers()
     with ExitStack() as cleanup:
         clock = cleanup.enter_context(time_machine.travel(1_800_000_000, tick=False))
@@ -230,8 +247,8 @@ def open_memory_world(config, faults=None, workers=None, objects_folder=None):
             if name.startswith("lambdas.") and getattr(module, "ThreadPoolExecutor", None) is ThreadPoolExecutor:
                 cleanup.enter_context(patch.object(module, "ThreadPoolExecutor", InOrder))
         hosts = {
-            stack.api_url: _through(stack.gateway.answer),
-            stack.mistral_url: _through(FunctionUrl(stack.template, stack.functions).answer),
+            stack.api_url: _transport_to(stack.gateway.answer),
+            stack.mistral_url: _transport_to(FunctionUrl(stack.template, stack.functions).answer),
             URL: httpx.MockTransport(lambda one: stack.s3.answer(one)),
         }
         yield World(stack, workers, clock, httpx.Client(mounts=hosts, transport=httpx.BaseTransport()))

@@ -1,4 +1,4 @@
-"""A scripted vLLM, with a token for each character. `vllm_contract.py` holds it to the real one."""
+"""A fake vLLM with scripted replies and one token per character. Contract tests compare it with the real one."""
 
 import asyncio
 import base64
@@ -6,10 +6,14 @@ import json
 import re
 import struct
 import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self
 
 from aiohttp import web
 
+from devstack.samples.replies import div
 from pagefleet.ocr.engines.served.accents import as_misdecoded
 
 MODEL = "datalab-to/surya-ocr-2"
@@ -24,9 +28,9 @@ END_TOKEN, END_TOKEN_ID = "<|im_end|>", 0x110000
 DOCTAGS_SPECIAL_TOKENS = re.compile("</?(doctag|text)>")
 ENGINE_DEAD = "EngineCore encountered an issue. See stack trace (above) for the root cause."
 
-
-def div(html, box="50 50 950 950", label="Text"):
-    return f'<div data-bbox="{box}" data-label="{label}">{html}</div>'
+Json = dict[str, Any]
+Breakage = Literal["disconnect", "error event", "silence", "abort", "stall"]
+Route = Callable[[web.Request], Awaitable[web.StreamResponse | None]]
 
 
 @dataclass
@@ -34,10 +38,10 @@ class Say:
     """The whole reply. A continuation gets what follows its prefix."""
 
     text: str
-    forever: object = None  # Gives the pieces, by number, of a loop that follows the text.
-    logprob: object = lambda position: -0.01
-    breaks_after: int | None = None
-    how: str = "disconnect"  # Or "error event", "silence", "abort", "stall".
+    forever: Callable[[int], str] | None = None  # Gives the nth piece of an endless loop that follows the text.
+    logprob: Callable[[int], float] = lambda position: -0.01
+    breaks_after: int | None = None  # The stream fails after this many tokens, in the way that `how` says.
+    how: Breakage = "disconnect"
     pause: float = 0.0
 
 
@@ -49,26 +53,26 @@ class Refuse:
 
 @dataclass
 class Seen:
-    body: dict
+    """A completion request that the server received, and what it answered."""
+
+    body: Json
     kind: str
-    size: tuple
+    size: tuple[int, int]
     prefix: str
     prompt_tokens: int
     status: int = 200
     sent: int = 0
 
     @property
-    def temperature(self):
-        return self.body["temperature"]
+    def temperature(self) -> float:
+        return float(self.body["temperature"])
 
 
 @dataclass
 class FakeVllm:
-    """`script` takes a Seen and gives a Say, a Refuse, or just the text."""
-
-    script: object = lambda seen: div("<p>Read by the test server.</p>")
-    window: int = 18_432
-    names_window: bool = True
+    script: Callable[[Seen], Say | Refuse | str] = lambda seen: div("<p>Read by the test server.</p>")
+    window: int = 18_432  # The context length.
+    names_window: bool = True  # Whether /v1/models reports it.
     bad_tokenizer: bool = False
     ignores_continuation: bool = False
     gives_logprobs: bool = True
@@ -76,37 +80,37 @@ class FakeVllm:
     owner: str = "vllm"
     engine_is_dead: bool = False
     port: int = 0
-    routes: dict = field(default_factory=dict)  # Handlers that replace ours, by path.
-    seen: list = field(default_factory=list)
-    paths: list = field(default_factory=list)
+    routes: dict[str, Route] = field(default_factory=dict)  # Handlers that replace ours, by path.
+    seen: list[Seen] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)
     running: int = 0
     most_running: int = 0
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         asyncio.run_coroutine_threadsafe(self._start(), self._loop).result(10)
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result(10)
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join(10)
         self._loop.close()
 
     @property
-    def url(self):
+    def url(self) -> str:
         return f"http://127.0.0.1:{self.port}/v1"
 
     @property
-    def kinds(self):
+    def kinds(self) -> list[str]:
         return ["continuation" if seen.prefix else seen.kind for seen in self.seen]
 
-    def call_soon(self, function):
+    def call_soon(self, function: Callable[[], object]) -> None:
         self._loop.call_soon_threadsafe(function)
 
-    async def _start(self):
+    async def _start(self) -> None:
         app = web.Application(client_max_size=2**27)
         app.router.add_route("*", "/{path:.*}", self._route)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, keepalive_timeout=5)
@@ -114,7 +118,7 @@ class FakeVllm:
         await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
         self.port = self._runner.addresses[0][1]
 
-    async def _route(self, request):
+    async def _route(self, request: web.Request) -> web.StreamResponse:
         self.paths.append(request.path)
         if (replacement := self.routes.get(request.path)) and (response := await replacement(request)) is not None:
             return response
@@ -138,7 +142,7 @@ class FakeVllm:
                 return await self._complete(request)
         return web.json_response({"detail": "Not Found"}, status=404)
 
-    async def _complete(self, request):
+    async def _complete(self, request: web.Request) -> web.StreamResponse:
         seen = self.read_request(await request.json())
         self.seen.append(seen)
         action = self.refusal(seen) or self.script(seen)
@@ -152,16 +156,16 @@ class FakeVllm:
         finally:
             self.running -= 1
 
-    def read_request(self, body):
+    def read_request(self, body: Json) -> Seen:
         image, prompt = sorted(body["messages"][0]["content"], key=lambda part: part["type"])
         header = base64.b64decode(image["image_url"]["url"].removeprefix("data:image/png;base64,")[:32])
         size = struct.unpack(">II", header[16:24])
         continues = body.get("continue_final_message") and not self.ignores_continuation
-        prefix = body["messages"][-1]["content"].rstrip() if continues else ""  # As a template that trims.
+        prefix = body["messages"][-1]["content"].rstrip() if continues else ""  # As a chat template trims it.
         kind = next(kind for start, kind in PROMPT_KINDS.items() if prompt["text"].startswith(start))
         return Seen(body, kind, size, prefix, size[0] * size[1] // 1024 + 130 + len(prefix))
 
-    def refusal(self, seen):
+    def refusal(self, seen: Seen) -> Refuse | None:
         body = seen.body
         if self.engine_is_dead:
             return Refuse(500, ENGINE_DEAD)
@@ -183,8 +187,8 @@ class FakeVllm:
             return Refuse(400, f"Input length exceeds model's maximum context length ({self.window}).")
         return None
 
-    def generate(self, seen, say):
-        """The text that fits the cap and the window, and why it ends."""
+    def generate(self, seen: Seen, say: Say) -> tuple[str, str]:
+        """The text that fits max_tokens and the context length, and its finish reason."""
         limit = min(seen.body["max_tokens"], self.window - seen.prompt_tokens)
         whole, number = say.text, 0
         while say.forever and len(whole) <= len(seen.prefix) + limit:
@@ -195,19 +199,19 @@ class FakeVllm:
             text = DOCTAGS_SPECIAL_TOKENS.sub("", text)
         return text[:limit], "length" if len(text) >= limit else "stop"
 
-    async def reply(self, request, seen, say):
+    async def reply(self, request: web.Request, seen: Seen, say: Say) -> web.StreamResponse:
         text, finish_reason = self.generate(seen, say)
         if not seen.body.get("stream"):
             async for _ in self.pace(seen, say, text):
                 pass
-            choice = self._choice(seen, say, text, 0) | {"finish_reason": finish_reason}
+            choice: Json = self._choice(seen, say, text, 0) | {"finish_reason": finish_reason}
             choice["message"] = {"role": "assistant", **choice.pop("delta")}
             return web.json_response({"id": "test", "choices": [choice], "usage": self._usage(seen)})
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
         options = seen.body.get("stream_options", {})
 
-        async def send(choice):
+        async def send(choice: Json | None) -> None:
             counted = options.get("continuous_usage_stats") or choice is None
             chunk = {"id": "chatcmpl-test", "object": "chat.completion.chunk", "created": 0, "model": MODEL}
             chunk |= {"choices": [choice] if choice else [], "usage": self._usage(seen) if counted else None}
@@ -233,20 +237,20 @@ class FakeVllm:
         await response.write(b"data: [DONE]\n\n")
         return response
 
-    async def pace(self, seen, say, text):
+    async def pace(self, seen: Seen, say: Say, text: str) -> AsyncIterator[tuple[int, str]]:
         for start in range(0, len(text), self.tokens_a_chunk):
             await asyncio.sleep(say.pause)
             piece = text[start : start + self.tokens_a_chunk]
             seen.sent += len(piece)
             yield start, piece
 
-    def _usage(self, seen):
+    def _usage(self, seen: Seen) -> Json:
         total = seen.prompt_tokens + seen.sent
         return {"prompt_tokens": seen.prompt_tokens, "completion_tokens": seen.sent, "total_tokens": total}
 
-    def _choice(self, seen, say, piece, start):
-        decode = as_misdecoded if self.bad_tokenizer else str
-        choice = {"index": 0, "delta": {"content": decode(piece)}, "logprobs": None, "finish_reason": None}
+    def _choice(self, seen: Seen, say: Say, piece: str, start: int) -> Json:
+        decode: Callable[[str], str] = as_misdecoded if self.bad_tokenizer else str
+        choice: Json = {"index": 0, "delta": {"content": decode(piece)}, "logprobs": None, "finish_reason": None}
         if seen.body.get("logprobs") and self.gives_logprobs:
             entries = [
                 {"token": decode(token), "logprob": say.logprob(position), "bytes": list(token.encode())}
@@ -259,8 +263,8 @@ class FakeVllm:
         return choice
 
 
-def _add_end_token(seen, choice):
-    """It is counted and listed, but has no text."""
+def _add_end_token(seen: Seen, choice: Json) -> None:
+    """vLLM counts the end token and lists its logprob, but sends no text for it."""
     seen.sent += 1
     if choice["logprobs"]:
         choice["logprobs"]["content"].append({"token": END_TOKEN, "logprob": -3.0, "top_logprobs": []})
@@ -268,9 +272,9 @@ def _add_end_token(seen, choice):
         choice["token_ids"].append(END_TOKEN_ID)
 
 
-async def _refuse(request, refusal):
+async def _refuse(request: web.Request, refusal: Refuse) -> web.Response:
     response = web.json_response({"error": {"message": refusal.message, "code": refusal.status}}, status=refusal.status)
-    if refusal.status == 400:  # The connection is dropped a moment later, with no word of it in the headers.
+    if refusal.status == 400:  # vLLM drops the connection a moment later, without `Connection: close`.
         await response.prepare(request)
         await response.write_eof()
         await asyncio.sleep(0.05)
@@ -279,8 +283,10 @@ async def _refuse(request, refusal):
     return response
 
 
-async def _break(request, response, how, message="Out of memory"):
-    if how == "disconnect":
+async def _break(
+    request: web.Request, response: web.StreamResponse, how: Breakage, message: str = "Out of memory"
+) -> web.StreamResponse:
+    if how == "disconnect" and request.transport:
         request.transport.close()
     elif how == "error event":
         event = json.dumps({"error": {"message": message, "code": 500}})
@@ -292,7 +298,7 @@ async def _break(request, response, how, message="Out of memory"):
     return response
 
 
-def write_vocabulary(folder):
+def write_vocabulary(folder: Path) -> Path:
     """A per-character tokenizer whose ids are the ones that the server above sends."""
     folder.mkdir(exist_ok=True)
     model = {"type": "WordLevel", "vocab": {chr(number): number for number in (*range(0x2100), 0xFFFD)}}

@@ -1,4 +1,4 @@
-"""Stands in for the `vllm` program."""
+"""A fake `vllm` program: `FOLDER BEHAVIOUR ARGUMENT...`. It records each start in FOLDER/starts."""
 
 import json
 import os
@@ -6,7 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-from devstack.simulation.vllm import FakeVllm, Say, div
+from devstack.samples.replies import div
+from devstack.simulation.vllm import FakeVllm, Say, Seen
 
 folder, behaviour, *arguments = sys.argv[1:]
 flags = dict(argument.split("=", 1) for argument in arguments if "=" in argument)
@@ -21,7 +22,7 @@ if behaviour == "hang":
     time.sleep(600)
 
 
-def script(_seen):
+def script(_seen: Seen) -> Say:
     if behaviour == "die-once" and len(Path(folder, "starts").read_text().splitlines()) == 1:
         os._exit(9)
     if behaviour == "kill-engine":

@@ -1,26 +1,41 @@
-"""Workers that keep the handler's contract but read nothing. A page's text is the hash of its file."""
+"""Scripted workers, which follow the real handler's protocol but do no OCR. A page's text is the hash of its file."""
 
 import hashlib
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
+import httpx
+
+from devstack.runpod.endpoint import Endpoint, Worker
 from pagefleet.schemas.worker import OTHER_ENGINE, PUT_HEADERS, WorkerConfig
 
+Task = dict[str, Any]
+"""A PageTask, as JSON."""
+Fate = Literal[
+    "expired", "fails", "times out", "kills", "garbage", "no result", "lost", "lost after its result", "twice"
+]
+"""A fault to inject when a page ends. See `Workers._end`."""
 
-def text_of(page_file):
+
+def text_of(page_file: bytes) -> str:
     return f"Text of {hashlib.sha256(page_file).hexdigest()}"
 
 
 @dataclass
-class Held:
-    job: dict
+class HeldPage:
+    """A RunPod job that a worker has taken."""
+
+    job: dict[str, Any]
     seconds: float
     began: float | None = None
     text: str | None = None
 
     @property
-    def task(self):
-        return self.job["input"]
+    def task(self) -> Task:
+        task: Task = self.job["input"]
+        return task
 
 
 @dataclass
@@ -30,44 +45,47 @@ class ScriptedWorker:
     started: float
     boot_seconds: float
     crashes: bool
-    pages: list = field(default_factory=list)
+    pages: list[HeldPage] = field(default_factory=list)
 
     @property
-    def booting(self):
+    def booting(self) -> bool:
         return time.time() < self.started + self.boot_seconds
 
-    def poll(self):
+    def poll(self) -> int | None:
         return 1 if self.crashes and not self.booting else None
 
 
 @dataclass
 class Workers:
+    """The containers of a fake RunPod account. A test sets these fields to script them, and reads what they did."""
+
     boot_seconds: float = 60
     page_seconds: float = 20
     crash: bool = False
     failure: str | None = None  # The reason code that every page fails with.
     failing_job: str | None = None  # Or only the pages of this job.
-    poison: set = field(default_factory=set)  # The texts of pages that kill their worker.
-    fate: object = lambda task: None  # See _end.
-    more: dict = field(default_factory=dict)  # Further fields for every result.
-    more_for: object = lambda task: {}  # And for some.
-    started: list = field(default_factory=list)
-    ended_busy: int = 0
-    read: list = field(default_factory=list)
+    poison: set[str] = field(default_factory=set)  # The texts of pages that crash their worker.
+    fate: Callable[[Task], Fate | None] = lambda task: None
+    more: dict[str, Any] = field(default_factory=dict)  # Extra fields for every result.
+    more_for: Callable[[Task], dict[str, Any]] = lambda task: {}  # Extra fields for one page's result.
+    started: list[ScriptedWorker] = field(default_factory=list)
+    ended_busy: int = 0  # How many workers were stopped while they held pages.
+    read: list[tuple[str, int]] = field(default_factory=list)  # The job and page of each result that was written.
 
-    def seconds_for_a_page(self):
+    def seconds_for_a_page(self) -> float:
         return self.page_seconds
 
-    def start(self, _url, _worker_id, environment):
+    def start(self, endpoint_url: str, worker_id: str, environment: dict[str, str]) -> ScriptedWorker:
         config = WorkerConfig.model_validate_json(environment["PAGEFLEET_WORKER"])
         worker = ScriptedWorker(config, environment["PAGEFLEET_IMAGE"], time.time(), self.boot_seconds, self.crash)
         self.started.append(worker)
         return worker
 
-    def end(self, _worker_id, container, *, failed_boot):
+    def end(self, worker_id: str, container: ScriptedWorker, *, failed_boot: bool) -> None:
         self.ended_busy += bool(container.pages)
 
-    def work(self, endpoint, http):
+    def work(self, endpoint: Endpoint, http: httpx.Client) -> None:
+        """Let each booted worker finish the pages that are due, and take new ones."""
         for worker in list(endpoint.workers.values()):
             script = worker.process
             if script.booting or script.crashes:
@@ -80,26 +98,27 @@ class Workers:
                     script.pages.remove(held)
                     self._end(endpoint, worker, held, http)
             room = script.config.model.fleet.pages_per_worker - len(script.pages) if worker.takes_jobs else 0
-            script.pages += [Held(job, self.seconds_for_a_page()) for job in endpoint.jobs.take(worker.id, room, 0)]
+            script.pages += [HeldPage(job, self.seconds_for_a_page()) for job in endpoint.jobs.take(worker.id, room, 0)]
             self._begin(script, http)
 
-    def _begin(self, script, http):
-        for place, held in enumerate(script.pages):
-            alone = held.task["turn_url"]
-            if script.crashes or (alone and place):
+    def _begin(self, script: ScriptedWorker, http: httpx.Client) -> None:
+        """Start the worker's pages in order. A page to be read in isolation waits to be first, and blocks the rest."""
+        for position, held in enumerate(script.pages):
+            isolation_url = held.task["turn_url"]
+            if script.crashes or (isolation_url and position):
                 return
             if held.began is None:
                 page_file = http.get(held.task["page_url"])
                 held.began, held.text = time.time(), text_of(page_file.content) if page_file.is_success else None
-                if alone:
-                    http.put(alone, headers=PUT_HEADERS)
+                if isolation_url:
+                    http.put(isolation_url, headers=PUT_HEADERS)
                 script.crashes = held.text in self.poison
-            if alone:
+            if isolation_url:
                 return
 
-    def _end(self, endpoint, worker, held, http):
+    def _end(self, endpoint: Endpoint, worker: Worker, held: HeldPage, http: httpx.Client) -> None:
         job_id, fate = held.job["id"], self.fate(held.task)
-        report = {"output": {}}
+        report: dict[str, object] = {"output": {}}
         if held.task["settings"]["engine"] != worker.process.config.model.engine:
             report = {"error": OTHER_ENGINE}
         elif not held.text or fate == "expired":
@@ -120,7 +139,7 @@ class Workers:
             endpoint.jobs.lose(job_id)
         endpoint.jobs.report(worker.id, job_id, report)
 
-    def _put_result(self, worker, held, http):
+    def _put_result(self, worker: Worker, held: HeldPage, http: httpx.Client) -> None:
         script, task = worker.process, held.task
         self.read.append((task["job_id"], task["page"]))
         diagnostics = {
@@ -135,6 +154,6 @@ class Workers:
         result = {"page": task["page"], "status": "ok", "text": held.text, "model": script.config.name}
         if self.failure and self.failing_job in (None, task["job_id"]):
             result |= {"status": "failed", "text": "", "reasons": [{"code": self.failure, "message": "Scripted."}]}
-        stored = {"job_id": task["job_id"], "result": {**result, "diagnostics": diagnostics, **self.more}}
-        stored["result"] |= self.more_for(task)
+        result |= {"diagnostics": diagnostics, **self.more, **self.more_for(task)}
+        stored = {"job_id": task["job_id"], "result": result}
         http.put(task["result_url"], json=stored, headers=PUT_HEADERS)

@@ -2,8 +2,8 @@
 
 import pytest
 
+from devstack.harness.real_vllm.server import serving
 from pagefleet.config import parse_config
-from tests.real_vllm.programs import serving
 from tests.support.vllm_contract import CTX, VllmContract
 
 

@@ -9,10 +9,10 @@ from PIL import Image
 
 from benchmarks.score_surya import error_rate
 from devstack.harness.commands import eventually
+from devstack.harness.real_vllm.server import ENVIRONMENT, PATH
 from devstack.samples.files import CORPUS, SCANS, pdf
 from devstack.stack import run_stack
 from pagefleet.config import parse_config
-from tests.real_vllm.programs import ENVIRONMENT, PATH
 from tests.stack.conftest import Bucket
 
 # Most CPUs only emulate the weights' own bfloat16, and take minutes over the images that vLLM tries at boot.

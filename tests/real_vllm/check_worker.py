@@ -12,15 +12,16 @@ import psutil
 import pytest
 
 from devstack.harness.commands import eventually
+from devstack.harness.real_vllm.server import BLOCK_TEXT, BOOT_SECONDS, ENVIRONMENT, PATH, process_in
 from devstack.harness.worker import one_worker
 from devstack.samples.files import CHECKOUT, encode, sheet
+from devstack.samples.replies import HEADING, PAGE_REPLY, PARAGRAPHS
 from handler.image.checks import check_vllm
 from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
 from pagefleet.schemas.worker import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
-from tests.real_vllm.programs import BLOCK_TEXT, BOOT_SECONDS, ENVIRONMENT, PATH, process_in
 from tests.served.conftest import attempts, codes
-from tests.support.vllm_contract import CTX, HEADING, PAGE_REPLY, PARAGRAPHS
+from tests.support.vllm_contract import CTX
 
 LINE = "The appeal is upheld and the order set aside"
 PAGE = encode(sheet(LINE, LINE, LINE))
@@ -71,7 +72,7 @@ class TestOneEndpoint:
         assert "SpeculativeConfig(method='mtp'" in engine
         assert "enable_prefix_caching=False" in engine
 
-    def test_the_cap_cuts_a_reply_off_and_continuations_give_the_uncut_one(self, fleet):
+    def test_max_tokens_truncates_a_reply_and_continuations_complete_it(self, fleet):
         cut = read(fleet, max_tokens=150, max_continuations=0)
         assert (cut.status, cut.diagnostics["limited_by"], cut.diagnostics["tokens"]) == ("truncated", "cap", 150)
         assert TEXT.startswith(cut.text)
@@ -86,7 +87,7 @@ class TestOneEndpoint:
         assert attempts(page, "kind")[-3:] == ["layout", "block", "block"]
         assert (attempts(page, "finish_reason")[0], set(attempts(page, "error"))) == ("length", {None})
 
-    def test_a_very_thin_page_is_taken(self, fleet):
+    def test_a_very_thin_page_is_accepted(self, fleet):
         page = read(fleet, encode(sheet(LINE, size=(9000, 40))))
         assert (attempts(page, "finish_reason")[0], "server_error" in codes(page)) == ("stop", False)
 
@@ -96,7 +97,7 @@ class TestOneEndpoint:
             page = fleet.results[ended(fleet, job)["output"]["page"]]
             assert (page.text, attempts(page, "finish_reason")) == (TEXT, ["stop"])
 
-    def test_a_killed_engine_hands_its_page_back_and_the_next_worker_reads_it(self, fleet, folder):
+    def test_a_killed_engine_fails_its_job_and_the_next_worker_reads_the_page(self, fleet, folder):
         first = read(fleet)
         api = psutil.Process(process_in(log_of(folder, first), "APIServer"))
         processes = [api, *api.children(recursive=True)]
@@ -148,7 +149,7 @@ def test_a_boot_that_fails_names_the_cause(checkpoint, tmp_path, model, cause):
     assert not re.search("ulimit|pydantic", last_line)
 
 
-def test_the_images_own_check_takes_our_flags_and_refuses_an_unknown_one(checkpoint):
+def test_the_image_build_check_accepts_our_flags_and_refuses_an_unknown_one(checkpoint):
     check_vllm(parse_config(surya(checkpoint)).model_named("surya"), checkpoint, VLLM_PYTHON)
     with pytest.raises(UsageError, match="unrecognized arguments: --faster"):
         check_vllm(

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.real_vllm.programs import build_checkpoint
+from devstack.harness.real_vllm.server import build_checkpoint
 
 
 @pytest.fixture(scope="session")

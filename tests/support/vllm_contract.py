@@ -1,6 +1,6 @@
 """What we rely on vLLM to do. `make test` checks it on our fake, and `make test-vllm` on the real server.
 
-A subclass gives the fixture `vllm`: a server with surya's flags and a context length of CTX, whose model answers
+A subclass provides the fixture `vllm`: a server with surya's flags and a context length of CTX, whose model answers
 surya's page prompt with PAGE_REPLY and granite's with DOCTAGS_REPLY.
 """
 
@@ -18,7 +18,8 @@ from PIL import Image
 
 from devstack.harness.commands import eventually
 from devstack.samples.files import encode
-from devstack.simulation.vllm import END_TOKEN, ENGINE_DEAD, MODEL, div
+from devstack.samples.replies import DOCTAGS_REPLY, PAGE_REPLY
+from devstack.simulation.vllm import END_TOKEN, ENGINE_DEAD, MODEL
 from pagefleet.http import async_client
 from pagefleet.ocr.engines import granite, surya
 from pagefleet.ocr.engines.base import ServerTimeouts
@@ -26,17 +27,6 @@ from pagefleet.ocr.engines.served.server import ModelServer
 from pagefleet.ocr.engines.served.stream import Reply
 
 CTX = 2048
-HEADING = "Sentenza della Corte: società e città"
-PARAGRAPHS = (
-    "Gemäß § 7 zahlt der Käufer £40 für größere Schäden. Łódź, čast, ćwierć, «déjà vu» à 21 °C.",
-    "The appeal is upheld — the order made in Київ is set aside, and each party bears its own costs.",
-)
-PAGE_REPLY = (
-    div(f"<h1>{HEADING}</h1>", "80 40 920 170", "Section-Header")
-    + div(f"<p>{PARAGRAPHS[0]}</p>", "61 180 930 290")
-    + div(f"<p>{PARAGRAPHS[1]}</p>", "42 295 1000 1000")
-)
-DOCTAGS_REPLY = "<doctag><text>Marked up.</text></doctag>"
 SIZE = (320, 320)
 
 
@@ -80,7 +70,7 @@ def refusal(vllm, body):
 
 
 def prompt_of(vllm, tokens, **changes):
-    """A request whose prompt, with its image, has exactly so many tokens."""
+    """A request whose prompt, with its image, has exactly that many tokens."""
     bare = Stream(post(vllm, request(max_tokens=1))).usage["prompt_tokens"]
     return request(PAGE_REPLY[:50].rjust(tokens - bare, "x"), **{"max_tokens": 20} | changes)
 
@@ -90,7 +80,7 @@ def running(vllm):
 
 
 class VllmContract:
-    def test_it_names_itself_its_model_and_its_context_length(self, vllm):
+    def test_it_reports_its_own_name_its_model_and_its_context_length(self, vllm):
         (model,) = get(vllm, "/v1/models").json()["data"]
         assert (model["id"], model["owned_by"], model["max_model_len"]) == (MODEL, "vllm", CTX)
         assert (get(vllm, "/health").status_code, get(vllm, "/props").status_code) == (200, 404)
@@ -121,7 +111,7 @@ class VllmContract:
         assert counted <= surya.adapter().image_tokens(*size) < counted + 150
 
     @pytest.mark.parametrize(("cap", "finish_reason"), [(7, "length"), (40, "length"), (41, "stop")])
-    def test_the_cap_counts_the_end_token_and_a_continuation_gives_only_new_text(self, vllm, cap, finish_reason):
+    def test_max_tokens_counts_the_end_token_and_a_continuation_gives_only_new_text(self, vllm, cap, finish_reason):
         stream = Stream(post(vllm, request(PAGE_REPLY[:-40], max_tokens=cap)))
         assert (stream.text, stream.finish_reason) == (PAGE_REPLY[-40:][:cap], finish_reason)
         assert stream.usage["completion_tokens"] == cap
@@ -130,7 +120,7 @@ class VllmContract:
         prefix = PAGE_REPLY[: PAGE_REPLY.index("Corte")]
         assert Stream(post(vllm, request(prefix, max_tokens=6))).text == " Corte"
 
-    def test_the_context_length_ends_a_reply_as_a_cap_does(self, vllm):
+    def test_the_context_length_ends_a_reply_as_max_tokens_does(self, vllm):
         stream = Stream(post(vllm, prompt_of(vllm, CTX - 5)))
         assert (stream.text, stream.finish_reason, stream.usage["total_tokens"]) == (PAGE_REPLY[50:55], "length", CTX)
 
@@ -149,7 +139,7 @@ class VllmContract:
             ({"model": "another"}, 404, "The model `another` does not exist."),
         ],
     )
-    def test_its_refusals(self, vllm, changes, status, words):
+    def test_an_invalid_request_gets_this_status_and_message(self, vllm, changes, status, words):
         given, message = refusal(vllm, request(**changes))
         assert (given, words in message) == (status, True), message
 
@@ -164,7 +154,7 @@ class VllmContract:
             assert connection.sock.recv(1) == b""
 
     @pytest.mark.anyio
-    async def test_our_client_knows_every_overrun_and_loses_no_request_to_the_one_before(self, vllm):
+    async def test_our_client_recognises_every_context_overflow_and_its_next_request_succeeds(self, vllm):
         overruns = [prompt_of(vllm, CTX), prompt_of(vllm, CTX + 1), request(max_tokens=CTX), request(max_tokens=9999)]
         reasons = []
         async with async_client(vllm.url, httpx.Timeout(600)) as http:
@@ -182,7 +172,8 @@ class VllmContract:
         eventually(lambda: vllm.tokens_generated() > before and running(vllm) == 0)
         assert vllm.tokens_generated() - before < len(PAGE_REPLY)
 
-    def test_last_when_its_engine_dies_a_stream_ends_with_an_error_event(self, vllm):
+    def test_when_its_engine_crashes_a_stream_ends_with_an_error_event(self, vllm):
+        """This must stay the last test, since it kills the server that they share."""
         with streaming(vllm) as response:
             lines = filter(None, response.iter_lines())
             next(line for line in lines if '"token_ids"' in line)

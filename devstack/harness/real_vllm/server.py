@@ -1,10 +1,11 @@
-"""The real vLLM that `make test-vllm` installs, and a tiny checkpoint for it."""
+"""Builds the tiny checkpoint, and starts the real vLLM server."""
 
 import json
 import os
 import re
 import signal
 import subprocess
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +14,10 @@ import httpx
 
 from devstack.harness.commands import eventually, free_port
 from devstack.samples.files import CHECKOUT
+from devstack.samples.replies import DOCTAGS_REPLY, PAGE_REPLY
 from handler.vllm_command import serve_arguments, serve_environment
+from pagefleet.config import ModelConfig
 from pagefleet.ocr.engines import granite, surya
-from tests.support.vllm_contract import DOCTAGS_REPLY, PAGE_REPLY
 
 ENVIRONMENT = CHECKOUT / ".venv/vllm"
 PATH = f"{Path(__file__).with_name('bin')}{os.pathsep}{os.environ['PATH']}"
@@ -27,8 +29,9 @@ LAYOUT = [
 BLOCK_TEXT = "Lu à part, après la mise en page."
 
 
-def build_checkpoint(folder, page_reply=PAGE_REPLY):
+def build_checkpoint(folder: Path, page_reply: str = PAGE_REPLY) -> Path:
     adapter = surya.adapter()
+    assert adapter.block_mode
     replies = {
         adapter.page_prompt.text: page_reply,
         adapter.block_mode.layout_prompt.text: json.dumps(LAYOUT),
@@ -40,33 +43,34 @@ def build_checkpoint(folder, page_reply=PAGE_REPLY):
     return folder
 
 
-def process_in(log, name):
-    """The id of one of vLLM's processes, which it writes before each of their lines."""
+def process_in(log: str, name: str) -> int:
+    """The id of one of vLLM's processes, taken from the prefix of its log lines."""
     return int(re.findall(rf"\({name} pid=(\d+)\)", log)[-1])
 
 
 @dataclass
 class RealVllm:
     url: str
-    process: subprocess.Popen
+    process: subprocess.Popen[bytes]
     log: Path
 
-    def is_ready(self):
+    def is_ready(self) -> bool:
         assert self.process.poll() is None, self.log.read_text()[-3000:]
         with suppress(httpx.TransportError):
             return httpx.get(f"{self.url}/models", trust_env=False).is_success
+        return False
 
-    def tokens_generated(self):
+    def tokens_generated(self) -> float:
         metrics = httpx.get(self.url.replace("/v1", "/metrics"), trust_env=False, timeout=60).text
-        return float(re.search(r"^vllm:generation_tokens_total\{.*\} (\S+)$", metrics, re.MULTILINE)[1])
+        return float(re.findall(r"^vllm:generation_tokens_total\{.*\} (\S+)$", metrics, re.MULTILINE)[0])
 
-    def kill_engine(self):
+    def kill_engine(self) -> None:
         os.kill(process_in(self.log.read_text(), "EngineCore"), signal.SIGKILL)
 
 
 @contextmanager
-def serving(model, folder, without=()):
-    """With the worker's own flags and environment, but for the flags and variables in `without`."""
+def serving(model: ModelConfig, folder: Path, without: Collection[str] = ()) -> Iterator[RealVllm]:
+    """Run vLLM with the worker's own flags and environment variables, except those in `without`."""
     port, log = free_port(), folder / "vllm.log"
     command = ["vllm", "serve", *(argument for argument in serve_arguments(model, port) if argument not in without)]
     environment = {name: value for name, value in serve_environment(model).items() if name not in without}

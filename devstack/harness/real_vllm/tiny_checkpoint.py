@@ -1,8 +1,8 @@
-"""Run by vLLM's own Python: a tiny checkpoint of surya's shape, which gives a fixed reply to each prompt.
+"""Writes a tiny checkpoint that gives a fixed reply to each prompt. Run it with the Python of vLLM's environment.
 
     python tiny_checkpoint.py FOLDER < REPLIES.json      The JSON maps each prompt to its reply.
 
-It has surya's architecture, a token for each character, and a draft head. Its weights are written down, not trained:
+It has surya's architecture, a token for each character, and a draft head. Its weights are constructed, not trained:
 each attention head copies the token at one distance behind, and each unit of the MLP recognises one such pattern and
 names the token that follows. So it can continue a reply from any point. It sees nothing of the image, which vLLM still
 decodes, resizes and counts. In a context that it does not know, it ends the reply.
@@ -12,11 +12,15 @@ import json
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast, Qwen3_5Config, Qwen3_5ForConditionalGeneration
+
+# For each pattern (a token, and those at DISTANCES behind it), the token that follows.
+Successors = dict[tuple[int, ...], int]
 
 DISTANCES = (1, 2, 3, 5, 9, 14, 21, 30)
 WIDTH, ROTARY_PAIRS, ROPE_BASE = 64, 16, 10_000
@@ -37,11 +41,11 @@ CHAT_TEMPLATE = """\
 {{ '<|im_start|>assistant\\n' if add_generation_prompt }}"""
 
 
-def slot(number):
+def slot(number: int) -> slice:
     return slice(number * WIDTH, (number + 1) * WIDTH)
 
 
-def make_tokenizer(texts):
+def make_tokenizer(texts: list[str]) -> Tokenizer:
     characters = sorted({*map(chr, range(0x500)), "\ufffd", *"".join(texts)})
     vocabulary = {token: number for number, token in enumerate(SPECIAL + characters)}
     tokenizer = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
@@ -51,9 +55,8 @@ def make_tokenizer(texts):
     return tokenizer
 
 
-def patterns(tokenizer, replies):
-    """The token that follows each pattern of a token and those at the distances behind it."""
-    following = {}
+def patterns(tokenizer: Tokenizer, replies: dict[str, str]) -> Successors:
+    following: Successors = {}
     for prompt, reply in replies.items():
         asked = tokenizer.encode(f"{prompt}{END}\n{START}assistant\n").ids
         ids = asked + tokenizer.encode(reply + END).ids
@@ -64,7 +67,7 @@ def patterns(tokenizer, replies):
     return following
 
 
-def make_codes(following, vocabulary_size):
+def make_codes(following: Successors, vocabulary_size: int) -> torch.Tensor:
     """For each token in use, a row of a Hadamard matrix or its negative, so that no two resemble each other."""
     hadamard = torch.ones(1, 1)
     while len(hadamard) < WIDTH:
@@ -75,8 +78,8 @@ def make_codes(following, vocabulary_size):
     return codes
 
 
-def write_attention(attention):
-    """All keys are alike, so position alone decides. Each head's query is turned back by its distance."""
+def write_attention(attention: Any) -> None:
+    """All keys are alike, so position alone decides. Each head's query is rotated back by its distance."""
     frequencies = ROPE_BASE ** -(torch.arange(ROTARY_PAIRS) / ROTARY_PAIRS)
     attention.k_proj.weight[:ROTARY_PAIRS, 0] = 1
     attention.v_proj.weight[:, slot(CURRENT)] = torch.eye(WIDTH) * (2 * WIDTH / HIDDEN) ** 0.5
@@ -89,7 +92,7 @@ def write_attention(attention):
         attention.o_proj.weight[slot(CURRENT + 1 + head), slot(head)] = 2 * torch.eye(WIDTH)
 
 
-def write_mlp(mlp, following, codes):
+def write_mlp(mlp: Any, following: Successors, codes: torch.Tensor) -> None:
     sharpness = 24
     for unit, (pattern, after) in enumerate(following.items()):
         threshold = torch.full((WIDTH,), 0.5 - len(pattern))  # Only a match in every slot passes it.
@@ -99,7 +102,7 @@ def write_mlp(mlp, following, codes):
     mlp.gate_proj.weight *= sharpness / WIDTH
 
 
-def draft_weights(layer, following, codes):
+def draft_weights(layer: Any, following: Successors, codes: torch.Tensor) -> dict[str, torch.Tensor]:
     """The draft head guesses each token's most usual successor, and so is right part of the time."""
     pairs = Counter((pattern[0], after) for pattern, after in following.items())
     likeliest = dict(pair for pair, _ in reversed(pairs.most_common()))
@@ -112,7 +115,7 @@ def draft_weights(layer, following, codes):
     return {f"mtp.{name}": value for name, value in ({"fc.weight": projection} | norms | idle_layer).items()}
 
 
-def make_config(tokenizer, units):
+def make_config(tokenizer: Tokenizer, units: int) -> Qwen3_5Config:
     rope = {"rope_type": "default", "rope_theta": ROPE_BASE, "partial_rotary_factor": 2 * ROTARY_PAIRS / WIDTH}
     return Qwen3_5Config(
         architectures=["Qwen3_5ForConditionalGeneration"],
@@ -140,7 +143,7 @@ def make_config(tokenizer, units):
     )
 
 
-def save_processors(folder, tokenizer):
+def save_processors(folder: Path, tokenizer: Tokenizer) -> None:
     named = {"eos_token": END, "pad_token": SPECIAL[0], "unk_token": "<unk>", "chat_template": CHAT_TEMPLATE}
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, **named).save_pretrained(folder)
     patches = {"patch_size": 16, "merge_size": 2, "temporal_patch_size": 2, "processor_class": "Qwen3VLProcessor"}
@@ -154,8 +157,7 @@ def save_processors(folder, tokenizer):
         (folder / f"{name}.json").write_text(json.dumps(content))
 
 
-@torch.no_grad()
-def build(folder, replies):
+def build(folder: Path, replies: dict[str, str]) -> None:
     tokenizer = make_tokenizer([*replies, *replies.values()])
     following = patterns(tokenizer, replies)
     codes = make_codes(following, tokenizer.get_vocab_size())
@@ -178,4 +180,5 @@ def build(folder, replies):
 
 
 if __name__ == "__main__":
-    build(Path(sys.argv[1]), json.load(sys.stdin))
+    with torch.no_grad():
+        build(Path(sys.argv[1]), json.load(sys.stdin))

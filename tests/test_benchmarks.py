@@ -1,0 +1,16 @@
+"""The benchmarks are too slow to run here, but a mistake in their meter would put wrong figures in the docs."""
+
+from itertools import count
+
+from benchmarks.aws_meter import metering
+from devstack.simulation.stack import open_memory_world
+from tests.faults.promise import CONFIG
+
+
+def test_the_cpu_time_of_the_process_that_opens_files_is_billed_to_split_and_assemble():
+    child_cpu_seconds = count(step=1000)
+    with open_memory_world(CONFIG) as world, metering(world, lambda: next(child_cpu_seconds)) as meter:
+        world.finish(world.send(1))
+    invocations = len(world.stack.cpu_seconds["split"]) + len(world.stack.cpu_seconds["assemble"])
+    assert next(child_cpu_seconds) == 2 * 1000 * invocations
+    assert meter.units["Lambda GB-seconds"] > 1000 * invocations
