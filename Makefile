@@ -9,11 +9,11 @@ GRANITE := ibm-granite/granite-docling-258M cfc93c2fafd4b19bc7ea2f4206d4579d0ab9
 CONFIG ?= infra/pagefleet.toml
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 SERVED := --extra surya --extra chandra --extra olmocr --extra granite --override requirements/overrides.txt --excludes requirements/excludes.txt
-# vLLM's CPU worker listens on every interface, so it gets a network of its own where Linux allows that.
+# vLLM's CPU worker listens on every interface, so it gets its own network namespace where Linux allows that.
 OWN_NETWORK := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
 ON_LOOPBACK = $(if $(shell $(OWN_NETWORK) echo yes 2>/dev/null),$(OWN_NETWORK))
 
-# The tests start hundreds of processes, and each would compile the project again.
+# The tests start hundreds of processes, and without cached bytecode each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
@@ -107,7 +107,7 @@ score-surya: install
 schemas: .venv/stack-installed
 	$(BIN)/python -m tests.compatibility.surface docs
 
-# At a release: from then on, the tests refuse any change that would break what is offered now.
+# At a release: from then on, the tests refuse any change that would break the released interface.
 released: install
 	$(BIN)/python -m pytest -q tests/compatibility
 	$(BIN)/python -m tests.compatibility.surface tests/compatibility/released
@@ -120,7 +120,7 @@ lint: install
 
 install: .venv/test-installed .venv/lambda-packages node
 
-# Add ARGS=--upgrade to move the pins.
+# Add ARGS=--upgrade to upgrade the pinned versions.
 lock: .venv/stack-installed
 	$(COMPILE) $(ARGS) pyproject.toml requirements/test.in $(SERVED) -o requirements/test.txt
 	$(COMPILE) pyproject.toml requirements/stack.in -c requirements/test.txt -o requirements/stack.txt
@@ -147,7 +147,7 @@ lock: .venv/stack-installed
 	@$(PIP) --constraint requirements/test.txt $(TORCH)
 	@touch $@
 
-# The Lambdas' packages as this machine can run them, for the test of the bundle.
+# The Lambdas' packages for this machine's platform, for the test of the bundle.
 .venv/lambda-packages: requirements/lambda.txt | .venv/stack-installed
 	@$(BIN)/python -m infra.bundle $@
 

@@ -1,4 +1,4 @@
-"""Nothing that the tests import may call out, or find the developer's own accounts."""
+"""Keeps the tests off the network and away from the developer's accounts, and schedules them."""
 
 import gc
 import os

@@ -1,4 +1,4 @@
-"""The deploy's own steps, against moto and the RunPod stand-in. Docker and CDK's command line are scripted."""
+"""The steps of a deploy, against moto and the fake RunPod. Docker and CDK's command line are scripted."""
 
 import io
 import json
@@ -43,7 +43,7 @@ MEMORY_REFUSAL = (
 
 
 class Cloud:
-    """`cdk deploy` is played by a stack of the real template's buckets and table, which is what moto can make."""
+    """The fake `cdk deploy` creates only the real template's buckets and table, since moto cannot create the rest."""
 
     def __init__(self, url, runpod, folder):
         self.url, self.runpod, self.folder = url, runpod, folder
@@ -112,7 +112,7 @@ class Cloud:
         return type("Done", (), {"returncode": int("info" in command and not self.has_docker)})
 
     def _create_stack(self):
-        assert self.client("secretsmanager").list_secrets()["SecretList"], "the stack needs the key from its start"
+        assert self.client("secretsmanager").list_secrets()["SecretList"], "the RunPod key must be stored first"
         whole = json.loads(self.template)
         stores = ("AWS::S3::Bucket", "AWS::DynamoDB::Table")
         resources = {name: one for name, one in whole["Resources"].items() if one["Type"] in stores}
@@ -202,7 +202,7 @@ def test_a_named_image_needs_no_docker_and_a_bucket_that_exists_is_used(cloud):
         ({}, CONFIG, "Docker is not running"),
     ],
 )
-def test_a_fault_is_named_before_anything_changes(cloud, capsys, monkeypatch, change, config, words):
+def test_a_problem_is_reported_before_anything_changes(cloud, capsys, monkeypatch, change, config, words):
     for name, value in change.items():
         monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name)
     cloud.has_docker = "Docker" not in words
@@ -212,7 +212,7 @@ def test_a_fault_is_named_before_anything_changes(cloud, capsys, monkeypatch, ch
     assert cloud.client("ecr").describe_repositories()["repositories"] == []
 
 
-def test_another_stage_counts_with_its_configured_workers_and_our_own_not_at_all(cloud):
+def test_the_quota_check_counts_the_configured_workers_of_other_stages_only(cloud):
     config = parse_config({"models": {"surya": {"engine": "surya", "fleet": {"max_workers": 3}}}})
     settings = endpoint_settings(config, "surya", "worker:1") | {"workers": {"max": 1}}
     settings["name"] += "-0a1b"
@@ -266,7 +266,7 @@ def test_a_rollback_for_memory_names_the_setting_and_the_next_deploy_pushes_noth
     assert cloud.stacks() == {"pagefleet-prod": "CREATE_COMPLETE"}
 
 
-def test_only_the_last_change_and_only_a_cap_below_the_setting_is_blamed(cloud):
+def test_a_memory_cap_is_reported_only_from_the_last_update_and_if_below_the_setting(cloud):
     account, cloud.memory_cap = Account(parse_config({})), 256
     assert "needs 512, so ask AWS Support" in memory_cap.refusal_of_a_trial(account, 1024)
     cloud.memory_cap = 1024
@@ -289,13 +289,13 @@ def test_no_trial_is_needed_for_a_size_that_is_deployed(cloud):
 
 
 class Registry:
-    """The images' part of one deploy after another. After each, ECR's rules are applied as its guide gives them."""
+    """Publishes the images of successive deploys, and after each applies ECR's lifecycle rules as AWS documents them."""
 
     def __init__(self, cloud):
         self._cloud, self._ecr, self.deployed, self._pushed = cloud, cloud.client("ecr"), [], []
 
     def deploy(self, *models, live=(), succeeds=True, is_settled=True):
-        """A model is a revision to build, or a table. Returns the images."""
+        """Each model is a revision to build, or its configuration table. Returns the images."""
         tables = [{"revision": model} if isinstance(model, str) else model for model in models]
         config = parse_config({"models": {f"m{n}": {"engine": "surya", **table} for n, table in enumerate(tables)}})
         account = Account(config)
@@ -349,12 +349,12 @@ def test_what_a_rollback_needs_outlives_any_number_of_failed_deploys(registry):
     for number in range(3):
         tried = registry.deploy(*(f"{name}{number}" for name in "abcd"), succeeds=False)
         assert registry.holds(running + tried) == [True] * 8
-    registry.deployed = tried  # As a stack whose rollback failed may show it.
+    registry.deployed = tried  # A stack whose rollback failed may list the images of the failed deploy.
     registry.deploy("w", "x", "y", "z", is_settled=False)
     assert registry.holds(running) == [True] * 4
 
 
-def test_an_old_image_that_is_gone_back_to_is_kept_and_one_that_expired_is_built_again(registry, cloud):
+def test_an_old_image_that_is_deployed_again_is_kept_and_one_that_expired_is_built_again(registry, cloud):
     first, second, *_ = [registry.deploy(f"v{number}") for number in range(4)]
     assert registry.holds(first + second) == [False, True]
     assert (registry.deploy("v1"), cloud.steps) == (second, [])

@@ -21,8 +21,8 @@ def test_the_demo_prints_what_a_worker_read():
         assert expected in done.stdout
 
 
-@pytest.mark.parametrize("ending", ["terminate", "kill"])
-def test_the_stack_gives_its_addresses_and_takes_its_children_with_it(tmp_path, ending):
+@pytest.mark.parametrize("method", ["terminate", "kill"])
+def test_the_stack_prints_its_addresses_and_its_children_end_with_it(tmp_path, method):
     command = [sys.executable, "-m", "devstack", "--env-file", tmp_path / "env"]
     with subprocess.Popen(command, cwd=CHECKOUT, stdout=subprocess.PIPE, text=True) as stack:
         try:
@@ -34,11 +34,11 @@ def test_the_stack_gives_its_addresses_and_takes_its_children_with_it(tmp_path, 
             assert [model["id"] for model in models["data"]] == ["paddle"]
             children = psutil.Process(stack.pid).children(recursive=True)
         finally:
-            getattr(stack, ending)()
+            getattr(stack, method)()
         assert stack.stdout.read() == lines
     assert children
     assert eventually(lambda: not [one for one in children if one.is_running() and one.status() != "zombie"], 30)
-    assert ending == "kill" or stack.returncode == 0
+    assert method == "kill" or stack.returncode == 0
 
 
 def test_the_guard_refuses_any_address_but_loopback():
@@ -51,7 +51,7 @@ def test_the_guard_refuses_any_address_but_loopback():
         refuse_other_addresses("socket.getaddrinfo", ("example.invalid", 443))
 
 
-def test_runpod_jobs_time_out_expire_and_outlive_one_lost_worker():
+def test_runpod_jobs_time_out_expire_and_survive_one_lost_worker():
     now = [0.0]
     jobs = JobQueue(300_000, lambda: now[0])
     lost = jobs.submit({}, {})["id"]

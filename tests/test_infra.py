@@ -1,4 +1,4 @@
-"""The synthesised template: lint, dead letters, timeouts and permissions."""
+"""The synthesised template: lint, dead-letter queues, timeouts and permissions."""
 
 import json
 import os
@@ -74,7 +74,7 @@ def test_a_configuration_too_large_for_lambda_is_refused(tmp_path):
         template_for(config, print, tmp_path)
 
 
-def test_every_queue_has_dead_letters(template):
+def test_every_queue_has_a_dead_letter_queue(template):
     queues = template.of_type("AWS::SQS::Queue")
     working = {name for name, queue in queues.items() if "RedrivePolicy" in queue}
     dead = {name_in(queues[name]["RedrivePolicy"]["deadLetterTargetArn"]) for name in working}
@@ -82,15 +82,15 @@ def test_every_queue_has_dead_letters(template):
     assert working | dead == set(queues)
 
 
-def test_mappings_report_partial_failures_and_outwait_their_function_and_none_takes_pages(template):
+def test_event_source_mappings_fit_a_new_account_and_report_partial_failures(template):
     queues, functions = template.of_type("AWS::SQS::Queue"), template.of_type("AWS::Lambda::Function")
     mappings = template.of_type("AWS::Lambda::EventSourceMapping").values()
-    # A new account runs ten functions at once, and the API and the sweep need theirs.
+    # A new account's concurrency limit is ten, of which the API and the sweep need two.
     assert sum(mapping["ScalingConfig"]["MaximumConcurrency"] for mapping in mappings) == 8
     assert all(one["MemorySize"] <= 3008 and "ReservedConcurrentExecutions" not in one for one in functions.values())
     for mapping in mappings:
         queue = name_in(mapping["EventSourceArn"])
-        assert "surya" not in queue
+        assert "surya" not in queue  # Only the dispatcher reads the page queues.
         assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
         assert queues[queue]["VisibilityTimeout"] > functions[mapping["FunctionName"]]["Timeout"]
 
@@ -123,7 +123,7 @@ def test_the_users_documents_are_kept_and_never_expire(path):
     assert {(one["DeletionPolicy"], one["UpdateReplacePolicy"]) for one in stores.values()} == {
         ("RetainExceptOnCreate", "Retain")
     }
-    # Under another id, CloudFormation would make new, empty ones for everyone who has deployed.
+    # If a logical id changed, CloudFormation would replace the store with an empty one in every deployment.
     assert sorted(stores) == [
         f"PagefleetStorage{name}" for name in ("Documents5C05678E", "Table6F5F4C9D", "Work1398F139")
     ]
@@ -134,7 +134,7 @@ def test_the_users_documents_are_kept_and_never_expire(path):
 
 
 @pytest.mark.parametrize(
-    ("action", "place", "key", "allowed"),
+    ("action", "target", "key", "allowed"),
     [
         ("s3:PutObject", "documents/results/a", None, {"assemble"}),
         ("s3:PutObject", "documents/inbox/a", None, set()),
@@ -151,11 +151,11 @@ def test_the_users_documents_are_kept_and_never_expire(path):
         ("secretsmanager:GetSecretValue", "secret", None, {"dispatch", "sweep", "endpoints"}),
     ],
 )
-def test_who_may_do_what(template, action, place, key, allowed):
+def test_only_the_expected_functions_have_each_permission(template, action, target, key, allowed):
     resource = {
         "table": f"arn:aws:dynamodb:us-east-1:123456789012:table/{template.output('Table')}",
         "secret": f"arn:aws:secretsmanager:us-east-1:123456789012:secret:{runpod_secret_name('prod')}-AbCdEf",
-    }.get(place, f"arn:aws:s3:::{place.replace('documents', template.output('DocumentsBucket'))}")
+    }.get(target, f"arn:aws:s3:::{target.replace('documents', template.output('DocumentsBucket'))}")
     policies = Policies.of(template)
     assert allowed == {
         one["Handler"].split(".")[1]

@@ -1,4 +1,4 @@
-"""The steps of Dockerfile.worker, against a hub and a vLLM environment of the test's own."""
+"""The steps of Dockerfile.worker, against a fake Hugging Face hub and a fake vLLM environment."""
 
 import hashlib
 import json
@@ -78,7 +78,7 @@ def context(tmp_path):
 
 @pytest.fixture
 def build(tmp_path, context):
-    """The base's `python3` has our fake vLLM environment, and prints what uv would have been asked."""
+    """The base image's `python3` has the fake vLLM environment, and a fake uv that prints its arguments."""
     for name, content in VLLM_ENVIRONMENT.items():
         (tmp_path / "vllm" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "vllm" / name).write_text(content)
@@ -125,7 +125,7 @@ def test_an_embedded_engine_needs_no_download(build, tmp_path):
         ("court", {"KNOWS_NO_FLAGS": "1"}, "unrecognized arguments"),
     ],
 )
-def test_a_fault_fails_the_build_by_name(build, model, env, cause):
+def test_a_failed_build_names_its_cause(build, model, env, cause):
     done = build(model, **env)
     assert done.returncode != 0
     assert cause in done.stderr.splitlines()[-1]

@@ -25,11 +25,11 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: requirements/*.txt
-      - name: Make room for torch
+      - name: Free disk space for torch
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc
-      - name: Install a second reader of PDFs
+      - name: Install pdftotext, which checks the searchable PDFs
         run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends poppler-utils
-      - name: Install the checker of these workflows
+      - name: Install actionlint
         run: |
           echo "$HOME/.local/bin" >> "$GITHUB_PATH"
           GOBIN="$HOME/.local/bin" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12

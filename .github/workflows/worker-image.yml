@@ -37,7 +37,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Make room for vLLM's image
+      - name: Free disk space for vLLM's image
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc /opt/hostedtoolcache
       - name: Build
         env:

@@ -28,7 +28,7 @@ def deploy(world, config, image="checkout"):
 
 @pytest.fixture
 def world_with(request, tmp_path):
-    """In memory, unless the test is marked on_moto, which is far slower but has real threads and sockets."""
+    """Uses the in-memory AWS, or moto if the test is marked on_moto: far slower, but with real threads and sockets."""
     with ExitStack() as cleanup:
 
         def world_with(**settings):

@@ -13,12 +13,12 @@ from devstack.stack import run_stack
 from pagefleet.config import parse_config
 from pagefleet.schemas.jobs import UNFINISHED
 
-SERVED_WINDOW = 16_000
+SERVED_CONTEXT = 16_000
 
 
 @pytest.fixture(scope="package")
 def running_server():
-    with FakeVllm(window=SERVED_WINDOW) as server:
+    with FakeVllm(window=SERVED_CONTEXT) as server:
         yield server
 
 
@@ -31,11 +31,11 @@ def server(running_server):
 
 @pytest.fixture(scope="package")
 def receiver():
-    def take(request):
+    def record(request):
         server.posts.append((request.get_data(), dict(request.headers)))
         return Response()
 
-    with closing(LoopbackServer(take)) as server:
+    with closing(LoopbackServer(record)) as server:
         server.posts = []
         yield server
 
@@ -46,7 +46,7 @@ def running_stack(running_server, receiver, tmp_path_factory):
         "default_model": "paddle",
         "webhooks": {"ours": {"url": receiver.url, "key": "hooked"}},
         "limits": {"max_bytes": 3_000_000},
-        # The tests send the same few pages, and each is to be read.
+        # The tests send the same few pages, and each must be read again instead of reused.
         "inbox": {
             "options": {"reuse": False},
             "prefixes": {"team/": {"key": "team", "options": {"model": "surya", "max_tokens": 777}}},
@@ -66,7 +66,7 @@ def running_stack(running_server, receiver, tmp_path_factory):
 
 @pytest.fixture
 def stack(running_stack):
-    """Every test also shows that the functions' roles were enough for what it made them do."""
+    """Fails the test if it made a function do something that the function's IAM role does not allow."""
     yield running_stack
     denied, running_stack.gate.denied = running_stack.gate.denied, []
     assert denied == []

@@ -1,4 +1,4 @@
-"""The HTTPS API's refusals, listing and keys."""
+"""The HTTP API: error responses, job listing and API keys."""
 
 import httpx
 import pytest
@@ -34,7 +34,7 @@ def test_every_route_needs_a_key(stack, headers):
         assert problem(response) == (401, "unauthorized")
 
 
-def test_the_command_line_names_a_wrong_key(stack, tmp_path):
+def test_the_command_line_reports_a_wrong_key(stack, tmp_path):
     done = pagefleet("ocr", SCANS, cwd=tmp_path, env=stack.environment() | {"PAGEFLEET_API_KEY": "wrong"})
     assert (done.returncode, "API key is missing or wrong" in done.stderr) == (2, True)
 
@@ -63,7 +63,7 @@ def test_the_command_line_names_a_wrong_key(stack, tmp_path):
         ({"json": {"source": "s3://pagefleet-documents/absent.pdf"}}, 404, "source_not_found", "does not exist"),
     ],
 )
-def test_a_wrong_request_is_refused_with_its_cause(api, request_parts, status, code, detail):
+def test_an_invalid_request_is_refused_with_its_cause(api, request_parts, status, code, detail):
     response = api.post("/v1/jobs", **request_parts)
     assert problem(response) == (status, code)
     assert detail in response.json()["detail"]
@@ -88,7 +88,7 @@ def test_a_key_lists_its_own_jobs_newest_first_in_pages(stack, api, api_as):
     assert problem(mine.get(f"/v1/jobs/{ids[0]}/result")) == (409, "not_finished")
 
 
-def test_a_result_is_a_redirect_that_s3_refuses_with_the_bearer_key(api):
+def test_a_result_redirects_to_s3_which_refuses_a_forwarded_bearer_key(api):
     job = api.finished(api.send_file(BLANK, formats="md"))
     redirect = api.get(f"/v1/jobs/{job['id']}/result?format=md")
     assert redirect.status_code == 302

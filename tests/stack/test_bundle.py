@@ -69,7 +69,7 @@ class Bundled:
         with closing(LoopbackServer(runtime_api)) as server:
             env = {"AWS_LAMBDA_RUNTIME_API": server.url.removeprefix("http://"), "PYTHONPATH": str(runtime)}
             env |= {"HOME": str(runtime), "TMPDIR": str(runtime), **self._environment}
-            # -S: nothing that is installed here can stand in for what the bundle lacks.
+            # -S: the packages installed on this machine must not hide one that the bundle lacks.
             command = [sys.executable, "-S", "-m", "awslambdaric", env["_HANDLER"]]
             with subprocess.Popen(command, cwd=task, env=env) as process:
                 try:
@@ -144,7 +144,7 @@ def test_assemble(stack, api, bundled):
         ("sweep", {}, None),
     ],
 )
-def test_the_others(bundled, module, event, answer):
+def test_dispatch_collect_and_sweep(bundled, module, event, answer):
     assert bundled(module).invoke(event) == answer
 
 

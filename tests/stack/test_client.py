@@ -11,7 +11,7 @@ from lambdas.stores.api_keys import ApiKeys
 from pagefleet import ApiError, Client, read
 
 
-def test_a_jobs_whole_life_gives_the_same_types_as_reading_here(stack, bucket, tmp_path):
+def test_a_job_from_submit_to_delete_gives_the_same_result_as_a_local_read(stack, bucket, tmp_path):
     (scan := tmp_path / "año.pdf").write_bytes(pdf(sheet("The appeal is upheld"), sheet()))
     bucket.put("scans/client.png", encode(sheet()))
     with Client(stack.api_url, ApiKeys(stack.table).create("client")) as client:
@@ -19,9 +19,9 @@ def test_a_jobs_whole_life_gives_the_same_types_as_reading_here(stack, bucket, t
         assert client.submit(scan, formats=("txt",), idempotency_key="año 1").id == job.id
         from_s3 = client.submit(f"s3://{bucket.name}/scans/client.png")
         assert [client.wait(one, timeout=180).status for one in (job, from_s3.id)] == ["complete"] * 2
-        there, here = client.result(job), read(scan)
-        assert (type(there), there.name, there.sha256) == (type(here), here.name, here.sha256)
-        assert [page.blocks for page in there.pages] == [page.blocks for page in here.pages] != [[], []]
+        remote, local = client.result(job), read(scan)
+        assert (type(remote), remote.name, remote.sha256) == (type(local), local.name, local.sha256)
+        assert [page.blocks for page in remote.pages] == [page.blocks for page in local.pages] != [[], []]
         assert client.wait(client.redo(job, pages="1"), timeout=180).revision == 2
         assert [path.name for path in client.download(job, tmp_path / "out")] == ["document.txt", "document.json"]
         assert result_in(tmp_path / "out")["revision"] == 2

@@ -37,7 +37,7 @@ def test_the_sdk_uploads_signs_reads_and_deletes(mistral):
     assert mistral.files.delete(file_id=file.id).deleted
 
 
-def test_the_sdk_is_told_why_not(mistral):
+def test_the_sdk_gets_the_cause_of_a_refusal(mistral):
     for more, status, cause in [
         ({"document": {"document_url": "data:application/pdf;base64,bm8gc2Nhbg=="}}, 422, "unsupported_format"),
         ({"document": {"document_url": DATA_URL}, "include_image_base64": True}, 400, "include_image_base64"),
@@ -47,7 +47,7 @@ def test_the_sdk_is_told_why_not(mistral):
         assert refusal.value.status_code == status
 
 
-def test_litellm_reads_through_it(stack, tmp_path):
+def test_litellm_reads_a_scan(stack, tmp_path):
     program = """
 import sys, litellm
 how = {"model": "mistral/mistral-ocr-latest", "api_key": sys.argv[2]}
@@ -56,7 +56,7 @@ for base in (sys.argv[1], sys.argv[1] + "/v1"):
     print([(page.index, page.markdown) for page in reply.pages])
 """
     (tmp_path / "a.pdf").write_bytes(SCAN)
-    # A process of its own, since importing it changes logging and the environment for good.
+    # A separate process, since importing LiteLLM permanently changes logging and the environment.
     offline = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
     guard = "import sys, devstack.loopback as ours; sys.addaudithook(ours.refuse_other_addresses)"
     command = [sys.executable, "-c", guard + program, stack.mistral_url, stack.api_key]

@@ -31,7 +31,7 @@ def test_a_key_is_made_listed_and_revoked_by_command(stack, api_as):
     assert [api_as(one).get("/v1/models").status_code for one in (key, stack.api_key)] == [401, 200]
 
 
-def test_dead_letters_are_sent_back(stack):
+def test_redrive_moves_messages_back_from_the_dead_letter_queue(stack):
     sqs = aws_client("sqs", stack.aws_url)
     dead = sqs.create_queue(QueueName="dead")["QueueUrl"]
     policy = '{"deadLetterTargetArn": "arn:aws:sqs:us-east-1:123456789012:dead", "maxReceiveCount": 1}'
@@ -50,7 +50,7 @@ def test_the_api_is_throttled(stack, monkeypatch):
     assert statuses == [401] * 3 + [429] * 3
 
 
-def test_cancel_ends_the_models_work_and_delete_leaves_nothing(stack, api, server):
+def test_cancel_aborts_the_model_requests_and_delete_leaves_nothing(stack, api, server):
     server.script = lambda seen: Say(div("<p>Read</p>"), breaks_after=5 if len(server.seen) > 1 else None, how="stall")
     job = api.send_file(pdf(*[sheet("Some print")] * 3), model="surya")
     eventually(lambda: api.job(job)["pages"]["done"] == 1 and server.running == 2)

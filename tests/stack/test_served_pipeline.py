@@ -12,7 +12,7 @@ from devstack.simulation.vllm import Refuse, Say, div
 from lambdas.stores.pages import Pages
 from pagefleet.cli.doctor import KNOWN_TEXT
 from pagefleet.schemas.worker import PUT_HEADERS
-from tests.stack.conftest import SERVED_WINDOW
+from tests.stack.conftest import SERVED_CONTEXT
 
 PAGE = encode(sheet("Some print"))
 
@@ -23,8 +23,8 @@ def endpoint(stack):
 
 
 @pytest.fixture
-def by_hand(endpoint, monkeypatch):
-    """Keeps jobs from the workers, and gives the next one to the test."""
+def intercept(endpoint, monkeypatch):
+    """Keeps RunPod jobs from the workers. Returns a function that waits for the next job and gives it to the test."""
     take = endpoint.jobs.take
     held = []
     submit = endpoint.jobs.submit
@@ -32,7 +32,7 @@ def by_hand(endpoint, monkeypatch):
     def submit_and_take(job_input, policy):
         with endpoint.jobs._changed:
             job = submit(job_input, policy)
-            held.extend(take("by-hand", 1, 0))
+            held.extend(take("the-test", 1, 0))
         return job
 
     monkeypatch.setattr(endpoint.jobs, "submit", submit_and_take)
@@ -40,37 +40,37 @@ def by_hand(endpoint, monkeypatch):
 
 
 def sweep_now(stack, job):
-    """Make the job's first page overdue, and run the schedule."""
+    """Makes the job's first page overdue, and runs the sweep."""
     eventually(lambda: (page := Pages(stack.table).get(job["id"], 1)) and page.runpod_job)
     stack.table.update({"pk": f"job#{job['id']}", "sk": "page#00000001"}, "SET #due_at = :past", past=1)
     stack.schedules[0].fire()
 
 
-def wake_until(stack, check):
-    """Stands in for the minutes that would pass before the schedule finds a delayed page."""
+def sweep_until(stack, check):
+    """Runs the sweep until `check` holds, instead of waiting minutes for its schedule to find a delayed page."""
     return eventually(lambda: stack.schedules[0].fire() or check())
 
 
 def put_result(task, **fields):
-    result = {"page": task["page"], "status": "ok", "text": "Read by hand", "model": "surya", **fields}
+    result = {"page": task["page"], "status": "ok", "text": "Read by the test", "model": "surya", **fields}
     stored = {"job_id": task["job_id"], "result": result}
     httpx.put(task["result_url"], json=stored, headers=PUT_HEADERS).raise_for_status()
 
 
-def test_a_requests_budget_reaches_the_server_and_the_trace_comes_back(api, server):
+def test_max_tokens_reaches_the_server_and_the_diagnostics_come_back(api, server):
     server.script = lambda seen: div("<p>La città è già qui.</p>")
     document = api.document(api.send_file(PAGE, model="surya", max_tokens=1234))
     assert [seen.body["max_tokens"] for seen in server.seen] == [1234]
     (page,) = document["pages"]
     assert (page["status"], page["text"], document["settings"]["max_tokens"]) == ("ok", "La città è già qui.", 1234)
-    assert (page["diagnostics"]["cap"], page["diagnostics"]["context_tokens"]) == (1234, SERVED_WINDOW)
+    assert (page["diagnostics"]["cap"], page["diagnostics"]["context_tokens"]) == (1234, SERVED_CONTEXT)
     assert document["summary"]["tokens"] == server.seen[0].sent
     assert {"worker_id", "worker_image", "runpod_job"} <= set(page["diagnostics"])
 
 
-def test_models_publishes_the_window_that_a_worker_reported(api, server):
+def test_models_publishes_the_context_length_that_a_worker_reported(api, server):
     api.finished(api.send_file(PAGE, model="surya", context_tokens=5000))
-    expected = {"paddle": None, "surya": SERVED_WINDOW}
+    expected = {"paddle": None, "surya": SERVED_CONTEXT}
     assert eventually(
         lambda: {one["id"]: one["max_model_len"] for one in api.get("/v1/models").json()["data"]} == expected
     )
@@ -85,14 +85,14 @@ def test_a_cut_off_page_is_flagged_all_the_way_to_the_command_line(stack, server
     assert result_in(tmp_path / "results/a.png")["pages"][0]["text"] == "Read by"
 
 
-def test_a_diagnostic_that_no_schema_names_reaches_the_document(api, by_hand):
+def test_a_diagnostic_that_no_schema_names_reaches_the_document(api, intercept):
     job = api.send_file(PAGE, model="surya")
-    put_result(by_hand()["input"], diagnostics={"never_heard_of": {"deep": [0.25, "è"]}}, newer_field=1)
+    put_result(intercept()["input"], diagnostics={"never_heard_of": {"deep": [0.25, "è"]}}, newer_field=1)
     (page,) = api.document(job)["pages"]
     assert (page["diagnostics"], page["newer_field"]) == ({"never_heard_of": {"deep": [0.25, "è"]}}, 1)
 
 
-def test_a_worker_holds_many_pages_and_each_is_read_once_within_what_the_fleet_holds(stack, api, server, endpoint):
+def test_pages_in_flight_stay_within_the_fleets_capacity_and_each_is_read_once(stack, api, server, endpoint):
     async def hold(_request):
         await asyncio.wait_for(released.wait(), 300)
 
@@ -124,7 +124,7 @@ def test_the_page_of_a_killed_worker_goes_to_another(api, server, endpoint):
     assert page["diagnostics"]["worker_id"] != worker.id
 
 
-def test_a_dead_engine_retires_its_worker_and_the_page_is_read_alone_by_another(stack, api, server, endpoint):
+def test_a_dead_engine_retires_its_worker_and_the_page_is_retried_in_isolation(stack, api, server, endpoint):
     server.script = lambda seen: (
         Refuse(500, "EngineCore encountered an issue.") if len(server.seen) == 1 else div("Fine")
     )
@@ -132,61 +132,61 @@ def test_a_dead_engine_retires_its_worker_and_the_page_is_read_alone_by_another(
     job = api.send_file(PAGE, model="surya")
     eventually(lambda: endpoint.jobs.counts()["FAILED"] > failed and not endpoint.workers)
     sweep_now(stack, job)
-    assert wake_until(stack, lambda: api.job(job)["status"] == "complete")
+    assert sweep_until(stack, lambda: api.job(job)["status"] == "complete")
     assert Pages(stack.table).get(job["id"], 1).alone
 
 
-def test_a_page_whose_jobs_keep_ending_without_a_result_fails_by_name(stack, api, endpoint, by_hand):
+def test_a_page_whose_jobs_keep_ending_without_a_result_fails_as_worker_failed(stack, api, endpoint, intercept):
     job = api.send_file(PAGE, model="surya")
-    for turn, ending in enumerate([{"error": "a traceback with https://signed"}, {}, {"error": "again"}], 1):
-        wake_until(stack, lambda turn=turn: (page := Pages(stack.table).get(job["id"], 1)) and page.submission == turn)
-        held = by_hand()
-        if turn > 1:
+    for attempt, report in enumerate([{"error": "a traceback with https://signed"}, {}, {"error": "again"}], 1):
+        sweep_until(stack, lambda n=attempt: (page := Pages(stack.table).get(job["id"], 1)) and page.submission == n)
+        held = intercept()
+        if attempt > 1:
             httpx.put(held["input"]["turn_url"], headers=PUT_HEADERS).raise_for_status()
-        endpoint.jobs.report("by-hand", held["id"], ending)
+        endpoint.jobs.report("the-test", held["id"], report)
         sweep_now(stack, job)
     document = api.document(job)
     assert (document["status"], document["error"]["code"]) == ("failed", "worker_failed")
 
 
-def test_a_result_cannot_be_changed_once_it_is_written(api, by_hand):
-    job, task = api.send_file(PAGE, model="surya"), by_hand()["input"]
+def test_a_result_cannot_be_changed_once_it_is_written(api, intercept):
+    job, task = api.send_file(PAGE, model="surya"), intercept()["input"]
     put_result(task)
     assert httpx.put(task["result_url"], json={}, headers=PUT_HEADERS).status_code == 412
     assert httpx.put(task["result_url"], json={}).status_code == 403
     assert api.finished(job)["status"] == "complete"
 
 
-def test_a_result_for_another_page_is_not_accepted(stack, api, by_hand):
+def test_a_result_for_another_page_is_not_accepted(stack, api, intercept):
     job = api.send_file(PAGE, model="surya")
-    put_result(by_hand()["input"], page=2, text="Not mine")
-    wake_until(stack, lambda: Pages(stack.table).get(job["id"], 1).submission == 2)
-    put_result(by_hand()["input"])
-    assert [page["text"] for page in api.document(job)["pages"]] == ["Read by hand"]
+    put_result(intercept()["input"], page=2, text="Not mine")
+    sweep_until(stack, lambda: Pages(stack.table).get(job["id"], 1).submission == 2)
+    put_result(intercept()["input"])
+    assert [page["text"] for page in api.document(job)["pages"]] == ["Read by the test"]
 
 
-def test_while_runpod_refuses_a_job_says_why_and_then_goes_on(stack, api, server, monkeypatch):
+def test_while_runpod_refuses_a_job_says_why_and_then_resumes(stack, api, server, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(stack.runpod, "key", "another key")
         job = api.send_file(PAGE, model="surya")
         eventually(lambda: "Check the RunPod key" in (api.job(job)["waiting"] or {}).get("message", ""))
-    assert wake_until(stack, lambda: api.job(job)["status"] == "complete")
+    assert sweep_until(stack, lambda: api.job(job)["status"] == "complete")
 
 
-def test_a_page_fails_as_fleet_unavailable_only_after_max_wait(stack, api, endpoint, by_hand):
+def test_a_page_fails_as_fleet_unavailable_only_after_max_wait(stack, api, endpoint, intercept):
     job = api.send_file(PAGE, model="surya")
-    endpoint.jobs.cancel(by_hand()["id"])
+    endpoint.jobs.cancel(intercept()["id"])
     stack.table.update({"pk": f"job#{job['id']}", "sk": "page#00000001"}, "SET #first_submitted_at = :past", past=1)
     sweep_now(stack, job)
     assert api.document(job)["error"]["code"] == "fleet_unavailable"
 
 
 @pytest.mark.parametrize("deleted", [False, True])
-def test_an_older_upload_that_finishes_last_leaves_the_newer_result(bucket, by_hand, deleted):
+def test_an_older_upload_that_finishes_last_leaves_the_newer_result(bucket, intercept, deleted):
     name, tasks = f"team/race-{deleted}.png", []
     for width in (100, 200):
         bucket.put(f"inbox/{name}", encode(sheet(size=(width, 100))))
-        tasks.append(by_hand()["input"])
+        tasks.append(intercept()["input"])
     put_result(tasks[1], text="Newer")
     bucket.result(name)
     if deleted:
@@ -196,12 +196,12 @@ def test_an_older_upload_that_finishes_last_leaves_the_newer_result(bucket, by_h
     assert bucket.get(f"results/{name}/document.txt") == "Newer\n"
 
 
-def test_the_doctor_passes_a_sound_deployment(stack, tmp_path):
+def test_the_doctor_passes_a_healthy_deployment(stack, tmp_path):
     done = pagefleet("doctor", cwd=tmp_path, env=stack.environment())
-    assert (done.returncode, links(done, "ok")) == (0, "key upload queue boot download window accents result")
+    assert (done.returncode, checks(done, "ok")) == (0, "key upload queue boot download window accents result")
 
 
-def links(done, verdict):
+def checks(done, verdict):
     return " ".join(line.split()[1] for line in done.stdout.splitlines() if line.startswith(verdict))
 
 
@@ -212,12 +212,12 @@ def links(done, verdict):
         ({}, "accents result", "transformers<5.18"),
     ],
 )
-def test_the_doctor_names_the_broken_link(stack, server, tmp_path, change, failed, advice):
+def test_the_doctor_names_the_check_that_failed(stack, server, tmp_path, change, failed, advice):
     server.script = lambda seen: div(f"<p>{KNOWN_TEXT.replace('è', chr(0xFFFD))}</p>")
     done = pagefleet("doctor", "--model", "surya", cwd=tmp_path, env=stack.environment() | change)
-    assert (done.returncode, links(done, "FAIL")) == (1, failed)
+    assert (done.returncode, checks(done, "FAIL")) == (1, failed)
     assert advice in done.stdout
-    assert change or f"{SERVED_WINDOW} tokens are served and published" in done.stdout
+    assert change or f"{SERVED_CONTEXT} tokens are served and published" in done.stdout
 
 
 def test_status_shows_the_load_that_the_server_reported(stack, api, server, tmp_path):

@@ -11,7 +11,7 @@ PATH = CHECKOUT / "pagefleet/exports/searchable/blank.ttf"
 
 
 def blank_font():
-    """Its one glyph is a diagonal with no area: nothing to draw, but a box for a reader to select."""
+    """Its one glyph is a diagonal with no area: it renders nothing, but has a bounding box that viewers can select."""
     pen, names = TTGlyphPen(None), [".notdef", "blank"]
     pen.moveTo((0, -200))
     pen.lineTo((500, 800))

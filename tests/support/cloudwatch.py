@@ -1,6 +1,6 @@
-"""CloudWatch as its guide describes it, over the metrics of a run on the AWS in memory.
+"""A fake CloudWatch that follows AWS's user guide, over the metrics of a run on the in-memory AWS.
 
-An alarm is evaluated each minute over a sliding window. What it does not know of an alarm is an error, not a pass.
+An alarm is evaluated each minute over a sliding window. An alarm property that it does not know is an error.
 """
 
 import ast
@@ -38,7 +38,7 @@ def is_in_alarm(breaches, periods, needed, missing):
 
 
 def calculate(expression, points):
-    """One period's value, or None. Beside a point that is there, a missing one counts as 0."""
+    """One period's value, or None. A missing data point counts as 0 if the other operand is present."""
 
     def value(node):
         match node:
@@ -69,7 +69,7 @@ class CloudWatch:
         self.alarms = {alarm["AlarmName"].partition(" ")[2]: alarm for alarm in alarms}
 
     def observe(self):
-        """Takes the metrics that the functions have logged since the last time, and the queues' own."""
+        """Collects the metrics that the functions have logged since the last call, and SQS's own metrics."""
         log, now = self._stack.log, time.time()
         for line in map(json.loads, re.findall(r'^\{"_aws".*', log.getvalue(), re.MULTILINE)):
             for group in line["_aws"]["CloudWatchMetrics"]:
@@ -87,7 +87,7 @@ class CloudWatch:
                 self._samples["AWS/SQS", "ApproximateAgeOfOldestMessage", dimensions].append((now, max(ages)))
 
     def fired(self):
-        """For each alarm that did, the minute of the run at which it first did, for each size of evaluation range."""
+        """For each alarm that fired, the minute of the run at which it first did, for each size of evaluation range."""
         self.observe()
         minutes = {name: self._first_minutes(alarm) for name, alarm in self.alarms.items()}
         return {name: firsts for name, firsts in minutes.items() if firsts != [None] * len(EXTRA_PERIODS)}

@@ -17,12 +17,12 @@ def _steps(heading):
 
 
 class Build:
-    """It stops at a step that fails, or after the one that holds `until`. The tests' Python is the handler's."""
+    """Stops at a step that fails, or after the one that contains `until`. Our Python replaces the image's venv."""
 
     def __init__(self, context, folder, env, until):
         self.returncode, self.stdout, self.stderr = 0, "", ""
         self.inputs = {}
-        """For each RUN, a hash of all that its stage has copied before it: what Docker's cache goes by."""
+        """For each RUN, a hash of all that its stage has copied before it, which is Docker's cache key."""
         shutil.rmtree(folder, ignore_errors=True)
         shared = [step for step in _steps(r"\$\{BASE\} AS environment") if step[0] == "COPY"]
         for name, heading in {"plan": "environment AS plan", "image": "environment"}.items():

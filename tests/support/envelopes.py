@@ -19,7 +19,7 @@ def signed(content, encoding=Encoding.DER, detached=False):
 
 
 def signed_as_a_stream(content):
-    """No value states its length, and the content comes in pieces of a thousand bytes."""
+    """BER with indefinite lengths, and the content in chunks of a thousand bytes."""
     pieces = (content[start : start + 1000] for start in range(0, len(content), 1000))
     head = "3080 06092a864886f70d010702 a080 3080 020101 3180 3080 0609608648016503040201 0000 0000"
     head += "3080 06092a864886f70d010701 a080 2480"

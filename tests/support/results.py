@@ -1,4 +1,4 @@
-"""Results that the tests make for themselves, and their exports."""
+"""Builders of page and document results for tests, and their exports."""
 
 import tempfile
 from functools import partial
@@ -30,7 +30,7 @@ def result_of(*pages, name="scan.pdf", **options):
 
 
 def exported(document, source=b"", password=None):
-    """Each file's content by its name, in the order of writing."""
+    """Each file's content by its name, in the order in which they were written."""
     with tempfile.TemporaryDirectory() as name, temporary_spool() as pages:
         folder = Path(name)
         (folder / "source").write_bytes(source)

@@ -1,4 +1,4 @@
-"""The stand-in refuses what AWS refuses. Otherwise the other tests' passing would mean little."""
+"""The fake AWS refuses what the real one refuses. The other tests of the local stack rely on that."""
 
 import time
 import uuid
@@ -14,7 +14,7 @@ from devstack.aws.triggers import QueuePoller
 from devstack.template import name_in
 
 
-def test_a_presigned_url_works_only_as_signed_and_only_in_time(stack, bucket):
+def test_a_presigned_url_works_only_as_signed_and_until_it_expires(stack, bucket):
     bucket.put("scans/è +.txt", b"x")
     where = {"Bucket": bucket.name, "Key": "scans/è +.txt"}
     url, brief = (bucket.s3.generate_presigned_url("get_object", where, seconds) for seconds in (60, 1))
@@ -27,7 +27,7 @@ def test_a_presigned_url_works_only_as_signed_and_only_in_time(stack, bucket):
     assert "expired" in httpx.get(brief).text
 
 
-def test_an_upload_form_holds_its_key_and_size(bucket):
+def test_a_presigned_post_enforces_its_key_and_size(bucket):
     form = bucket.s3.generate_presigned_post(bucket.name, "scans/form", None, [["content-length-range", 0, 5]])
     statuses = [
         httpx.post(form["url"], data=form["fields"] | change, files={"file": content}).status_code
@@ -36,7 +36,7 @@ def test_an_upload_form_holds_its_key_and_size(bucket):
     assert statuses == [204, 400, 403]
 
 
-def test_a_function_is_held_to_its_role(stack, bucket):
+def test_a_function_can_do_only_what_its_role_allows(stack, bucket):
     functions = stack.template.of_type("AWS::Lambda::Function").values()
     role = next(name_in(one["Role"]) for one in functions if one["Handler"] == "lambdas.functions.split.handler")
     with pytest.raises(ClientError, match="AccessDenied"):
@@ -49,7 +49,7 @@ def test_conditional_writes_have_one_winner(stack):
         assert sum(threads.map(lambda _: stack.table.create({"pk": "race", "sk": "race"}), range(64))) == 1
 
 
-class Scripted:
+class ScriptedFunction:
     name = "scripted"
 
     def __init__(self, answer, allows_loops=False):
@@ -83,26 +83,27 @@ def fail_b(records, _):
         (lambda *_: {"batchItemFailures": [{"itemIdentifier": "?"}]}, ["ReportBatchItemFailures"], {"a", "b"}),
     ],
 )
-def test_a_mapping_deletes_only_what_succeeded(queue, answer, response_types, left):
+def test_an_event_source_mapping_deletes_only_the_messages_that_succeeded(queue, answer, response_types, left):
     sqs, url = queue
     for body in "ab":
         sqs.send_message(QueueUrl=url, MessageBody=body)
-    poller = QueuePoller({"EventSourceArn": "arn", "FunctionResponseTypes": response_types}, url, Scripted(answer), sqs)
+    mapping = {"EventSourceArn": "arn", "FunctionResponseTypes": response_types}
+    poller = QueuePoller(mapping, url, ScriptedFunction(answer), sqs)
     poller.deliver(poller.receive())
     assert {message["Body"] for message in poller.receive()} == left
 
 
 @pytest.mark.parametrize(("allows_loops", "calls"), [(False, 16), (True, 20)])
-def test_a_function_that_feeds_itself_is_stopped_after_16_hops(queue, monkeypatch, allows_loops, calls):
+def test_a_recursive_loop_is_stopped_after_16_invocations(queue, monkeypatch, allows_loops, calls):
     sqs, url = queue
 
     def send_again(_, trace):
-        with monkeypatch.context() as patch:  # boto3 passes the trace on by itself inside a function.
+        with monkeypatch.context() as patch:  # Inside a Lambda function, boto3 forwards the trace header.
             patch.setenv("AWS_LAMBDA_FUNCTION_NAME", "scripted")
             patch.setenv("_X_AMZN_TRACE_ID", trace)
             sqs.send_message(QueueUrl=url, MessageBody="again")
 
-    function = Scripted(send_again, allows_loops)
+    function = ScriptedFunction(send_again, allows_loops)
     poller = QueuePoller({"EventSourceArn": "arn"}, url, function, sqs)
     sqs.send_message(QueueUrl=url, MessageBody="first")
     for _ in range(20):

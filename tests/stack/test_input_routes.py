@@ -1,4 +1,4 @@
-"""Documents go through the whole pipeline, by every way in."""
+"""Documents go through the whole pipeline by each input route: request body, presigned upload, S3 source and inbox."""
 
 import hashlib
 import json
@@ -27,9 +27,9 @@ def from_source(api, bucket, content, name):
     return api.post("/v1/jobs", json={"source": f"s3://{bucket.name}/scans/{name}", "options": {"reuse": False}}).json()
 
 
-def without_run_facts(document):
+def without_run_details(document):
     pages = [{**page, "diagnostics": None} for page in document["pages"]]
-    # At a deployment, the revision is each worker's own, and stands in its pages' diagnostics.
+    # In a deployment each worker has its own model revision, which is recorded in its pages' diagnostics.
     settings = {**document["settings"], "model_revision": None}
     summary = {**document["summary"], "seconds": None}
     return {**document, "pages": pages, "job_id": None, "summary": summary, "settings": settings}
@@ -46,12 +46,12 @@ def test_the_cloud_and_this_machine_give_the_same_files(stack, tmp_path):
         cloud, here = tmp_path / "cloud" / scan.name, tmp_path / "here" / scan.name
         for name in ("document.txt", "document.md"):
             assert (cloud / name).read_text() == (here / name).read_text() != ""
-        assert without_run_facts(result_in(cloud)) == without_run_facts(result_in(here))
+        assert without_run_details(result_in(cloud)) == without_run_details(result_in(here))
         assert all(page["diagnostics"]["worker_id"].startswith("worker-") for page in result_in(cloud)["pages"])
 
 
 @pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus of real scans")
-def test_a_real_scan_reads_the_same_by_every_way_in(stack, api, bucket, tmp_path):
+def test_a_real_scan_reads_the_same_by_every_input_route(stack, api, bucket, tmp_path):
     scan = CORPUS / "accuracy/multi_eurotext.tif"
     content = scan.read_bytes()
     bucket.put("inbox/real.tif", content)
@@ -67,7 +67,7 @@ def test_a_real_scan_reads_the_same_by_every_way_in(stack, api, bucket, tmp_path
     assert [*texts, bucket.get("results/real.tif/document.txt")] == [local] * 4
 
 
-def test_inbox_keys_stay_as_they_are(bucket):
+def test_special_characters_in_inbox_keys_are_preserved(bucket):
     names = ["Corte d'appello/sentenza n° 1 + allegato è.png", "a+b.png", "a b.png", "a%20b.png", "q?x=1#y&z.png"]
     contents = {name: encode(sheet(size=(100 + index, 100))) for index, name in enumerate(names)}
     for name, content in contents.items():
@@ -78,7 +78,7 @@ def test_inbox_keys_stay_as_they_are(bucket):
         assert all(bucket.get(f"results/{name}/{file}") is not None for file in result["files"])
 
 
-def test_an_event_as_aws_may_send_it_starts_the_file_once(stack, api, bucket):
+def test_a_duplicate_url_encoded_s3_event_starts_no_second_job(stack, api, bucket):
     bucket.put("inbox/twice è.png", BLANK)
     first = bucket.result("twice è.png")
     (queue,) = (
@@ -98,7 +98,7 @@ def test_an_event_as_aws_may_send_it_starts_the_file_once(stack, api, bucket):
     ]
 
 
-def test_a_new_upload_replaces_the_old_result_whole(api, bucket):
+def test_a_new_upload_replaces_every_file_of_the_old_result(api, bucket):
     bucket.put("inbox/again.png", BLANK)
     old = api.finished({"id": bucket.result("again.png")["job_id"]})
     assert "document.txt" in old["files"]
@@ -108,7 +108,7 @@ def test_a_new_upload_replaces_the_old_result_whole(api, bucket):
     assert (api.job(old)["files"], api.get(f"/v1/jobs/{old['id']}/result").status_code) == (None, 410)
 
 
-def test_a_key_too_long_for_results_fails_by_name_and_junk_is_passed_over(api, bucket):
+def test_a_key_too_long_for_results_fails_with_its_code_and_junk_files_are_ignored(api, bucket):
     name = "/".join(["x" * 200] * 5)
     for key in ("folder/", "folder/.DS_Store", name):
         bucket.put(f"inbox/{key}", BLANK)
@@ -125,7 +125,7 @@ def test_an_inbox_prefix_gives_its_jobs_their_options_and_owner(stack, api, api_
     assert api_as(ApiKeys(stack.table).create("team")).get(f"/v1/jobs/{job_id}").status_code == 200
 
 
-def test_bad_files_end_as_failed_documents_by_every_way_in(stack, api, bucket, tmp_path):
+def test_bad_files_end_as_failed_documents_by_every_input_route(stack, api, bucket, tmp_path):
     jobs = {}
     (tmp_path / "in").mkdir()
     (tmp_path / "in/good.png").write_bytes(BLANK)
@@ -138,13 +138,13 @@ def test_bad_files_end_as_failed_documents_by_every_way_in(stack, api, bucket, t
     for name, (_, code, advice) in bad_files().items():
         views = [api.finished(job) for job in jobs[name]]
         documents = [*map(api.document, views), bucket.result(f"bad/{name}"), result_in(tmp_path / "results" / name)]
-        for ending in (*views, *documents):
-            assert (ending["status"], ending["error"]["code"]) == ("failed", code)
-            assert advice in ending["error"]["message"]
+        for outcome in (*views, *documents):
+            assert (outcome["status"], outcome["error"]["code"]) == ("failed", code)
+            assert advice in outcome["error"]["message"]
     assert not [log for log in stack.logs.glob("*.log") if "Traceback" in log.read_text()]
 
 
-def test_a_file_past_the_size_limit_is_refused_by_name(stack, bucket, tmp_path):
+def test_a_file_past_the_size_limit_fails_as_too_large(stack, bucket, tmp_path):
     large = BLANK + bytes(3_000_000)
     bucket.put("inbox/large.png", large)
     (tmp_path / "large.png").write_bytes(large)
