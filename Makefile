@@ -9,6 +9,7 @@ GRANITE := ibm-granite/granite-docling-258M cfc93c2fafd4b19bc7ea2f4206d4579d0ab9
 CONFIG ?= infra/pagefleet.toml
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 SERVED := --extra surya --extra chandra --extra olmocr --extra granite --override requirements/overrides.txt --excludes requirements/excludes.txt
+IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 # vLLM's CPU worker listens on every interface, so it gets its own network namespace where Linux allows that.
 OWN_NETWORK := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
 ON_LOOPBACK = $(if $(shell $(OWN_NETWORK) echo yes 2>/dev/null),$(OWN_NETWORK))
@@ -17,7 +18,7 @@ ON_LOOPBACK = $(if $(shell $(OWN_NETWORK) echo yes 2>/dev/null),$(OWN_NETWORK))
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
-.PHONY: test test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
+.PHONY: test test-quick test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
 .PHONY: test-vllm bench-vllm bench-memory test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
 .NOTPARALLEL:
 
@@ -34,7 +35,11 @@ deploy diff destroy key keys revoke redrive webhook-secret: .venv/stack-installe
 
 # For example: make test ARGS="tests/unit -k blank"
 test: lint
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	$(BIN)/python -m pytest $(IN_PARALLEL) $(ARGS)
+
+# A sample of every test file, without the local stack. tests/support/time_per_file.py has the rule.
+test-quick: lint
+	$(BIN)/python -m pytest $(IN_PARALLEL) --maxprocesses 2 -q --ignore tests/stack -m "not slow" --seconds-per-file 0.5 $(ARGS)
 
 # For example: make test-faults ARGS="--first-seed 17 --seeds 1"
 test-faults: install

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from devstack.loopback import refuse_other_addresses
+from tests.support.time_per_file import TimePerFile
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "PAGEFLEET_", "RUNPOD_"))]:
     del os.environ[name]
@@ -17,8 +18,14 @@ os.environ |= {
     "HF_HUB_OFFLINE": "1",
     "ORT_DISABLE_TELEMETRY": "1",
     "NO_PROXY": "127.0.0.1",
+    # The test workers already fill the cores, and these libraries' idle threads spin.
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
 }
 sys.addaudithook(refuse_other_addresses)
+gc.set_threshold(50_000)  # Imports and simulations allocate so much that the default, 700, slows them down.
+
+# These run first, so that no worker is left with a long file at the end.
+SLOWEST_FOLDERS = ["stack", "tests", "faults", "fleet"]
 
 
 @pytest.fixture(scope="session")
@@ -26,13 +33,40 @@ def anyio_backend():
     return "asyncio"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seconds-per-file", type=float, help="Skip the rest of a file once it has run for this long.")
+
+
+def pytest_configure(config):
+    if seconds := config.getoption("--seconds-per-file"):
+        config.pluginmanager.register(TimePerFile(seconds))
+
+
 def pytest_collection_finish():
     gc.freeze()  # Or every full collection walks all that was imported.
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a timeout or for another process."""
+    return (os.cpu_count() or 1) + 1
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests share their fixtures, and so their process. All of tests/stack share one running stack."""
+    items.sort(key=_position)
     for item in items:
-        is_of_the_stack = item.path.parent.name == "stack"
-        item.add_marker(pytest.mark.xdist_group("stack" if is_of_the_stack else item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(name=_group(item)))
+
+
+def _position(item):
+    folder = item.path.parent.name
+    return SLOWEST_FOLDERS.index(folder) if folder in SLOWEST_FOLDERS else len(SLOWEST_FOLDERS)
+
+
+def _group(item):
+    """The tests of a group run on one xdist worker, where they share their fixtures."""
+    if item.path.parent.name != "stack":
+        return f"{item.path.parent.name}-{item.path.stem}"
+    # A stack's cold starts are costly, so there are only two stacks, and each boots the worker of one model.
+    return "stack-surya" if {"server", "endpoint"} & set(item.fixturenames) else "stack-paddle"

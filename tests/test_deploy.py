@@ -29,13 +29,26 @@ from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.table import Table
 from pagefleet.cloud.names import ENDPOINT_TAG_VARIABLE, ENDPOINT_TYPE, endpoint_tag
 from pagefleet.cloud.runpod import Management
-from pagefleet.config import parse_config
+from pagefleet.config import load_config, parse_config
 
 CONFIG = """
 alarm_email = "ops@example.com"
 [models.surya]
 engine = "surya"
 """
+EVERY_FEATURE = {
+    "default_model": "surya",
+    "models": {
+        "surya": {"engine": "surya", "fallback": "paddle", "fleet": {"gather_seconds": 86_400, "usd_per_hour": 1}},
+        "paddle": {"engine": "paddle", "fleet": {"idle_seconds": 3600, "gather_seconds": 81_900, "usd_per_hour": 1}},
+    },
+    "documents_bucket": "our-documents",
+    "allowed_sources": ["s3://scans/", "s3://our-documents/"],
+    "webhooks": {"ours": {"url": "http://127.0.0.1/never-called"}},
+    "mistral": {},
+    "daily_budget_usd": 100,
+    "lambda_memory_mb": 512,
+}
 MEMORY_REFUSAL = (
     "Resource handler returned message: \"'MemorySize' value failed to satisfy constraint: Member must have value "
     'less than or equal to {} (Service: Lambda, Status Code: 400, Request ID: 1)" (HandlerErrorCode: InvalidRequest)'
@@ -122,9 +135,13 @@ class Cloud:
         self.client("cloudformation").create_stack(StackName="pagefleet-prod", TemplateBody=body)
 
 
+@pytest.fixture(scope="module")
+def moto():
+    return DomainDispatcherApplication(create_backend_app)
+
+
 @pytest.fixture
-def cloud(tmp_path, monkeypatch):
-    moto = DomainDispatcherApplication(create_backend_app)
+def cloud(moto, tmp_path, tmp_path_factory, monkeypatch):
     with (
         closing(LoopbackServer(lambda request: cloud.answer(moto, request))) as aws,
         open_account(None) as runpod,
@@ -136,11 +153,12 @@ def cloud(tmp_path, monkeypatch):
         cloud = Cloud(aws.url, runpod, tmp_path)
         monkeypatch.setattr(programs, "subprocess", type("Scripted", (), {"run": staticmethod(cloud.run)}))
         monkeypatch.setattr(programs, "npx", lambda: ["npx"])
-        monkeypatch.setattr(commands, "build_bundle", lambda _: CHECKOUT / "lambdas")
+        monkeypatch.setattr(commands, "build_bundle", lambda _: tmp_path_factory.mktemp("bundle"))
         yield cloud
     moto_api_backend.reset()
 
 
+@pytest.mark.slow
 def test_from_an_empty_account_to_a_key_and_a_change_of_ctx(cloud, capsys, monkeypatch):
     assert cloud.make("deploy") == 0
     assert cloud.steps == ["build", "login", "push", "bootstrap", "deploy"]
@@ -179,6 +197,20 @@ def test_from_an_empty_account_to_a_key_and_a_change_of_ctx(cloud, capsys, monke
     assert Account(parse_config({})).deployed is None
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "config", [load_config(CHECKOUT / "infra/pagefleet.toml"), parse_config(EVERY_FEATURE)], ids=["shipped", "full"]
+)
+def test_cdks_own_rules_accept_the_stack(tmp_path, config):
+    from infra.app import synthesise  # It starts Node, which only the worker that runs this file should pay for.
+
+    (tmp_path / "code").mkdir()
+    synthesise(config, tmp_path / "code", dict.fromkeys(config.models, "worker:1"), tmp_path / "out")
+    reports = json.loads((tmp_path / "out/validation-report.json").read_text())["pluginReports"]
+    assert {report["pluginName"]: report["conclusion"] for report in reports}["CloudFormation Validate"] == "success"
+
+
+@pytest.mark.slow
 def test_a_named_image_needs_no_docker_and_a_bucket_that_exists_is_used(cloud):
     cloud.has_docker = False
     cloud.client("s3").create_bucket(Bucket="kept-documents")
@@ -226,6 +258,7 @@ def test_the_quota_check_counts_the_configured_workers_of_other_stages_only(clou
     assert "another account's" in next(faults)
 
 
+@pytest.mark.slow
 def test_a_model_with_unread_pages_cannot_be_removed(cloud):
     assert cloud.make("deploy", CONFIG + 'image = "team/worker:7"') == 0
     account, sqs = Account(parse_config({})), cloud.client("sqs")
@@ -237,6 +270,7 @@ def test_a_model_with_unread_pages_cannot_be_removed(cloud):
     assert "surya would be removed with 1 pages unread" in fault
 
 
+@pytest.mark.slow
 def test_a_bucket_with_its_own_kms_key_needs_that_key_named(cloud, capsys):
     key, s3 = "arn:aws:kms:us-east-1:123456789012:key/1234-abcd", cloud.client("s3")
     s3.create_bucket(Bucket="locked")
@@ -248,6 +282,7 @@ def test_a_bucket_with_its_own_kms_key_needs_that_key_named(cloud, capsys):
     assert (cloud.template.count("kms:Decrypt"), cloud.template.count("kms:GenerateDataKey")) == (3, 1)
 
 
+@pytest.mark.slow
 def test_a_cap_on_memory_is_found_before_the_image_is_built(cloud, capsys):
     cloud.memory_cap = 512
     assert cloud.make("deploy") == 2
@@ -257,6 +292,7 @@ def test_a_cap_on_memory_is_found_before_the_image_is_built(cloud, capsys):
     subprocess.run([Path(sys.executable).with_name("cfn-lint"), "--", cloud.folder / "trial.json"], check=True)
 
 
+@pytest.mark.slow
 def test_a_rollback_for_memory_names_the_setting_and_the_next_deploy_pushes_nothing(cloud, capsys):
     cloud.memory_cap, cloud.may_try = 512, False
     assert (cloud.make("deploy"), cloud.steps) == (1, ["build", "login", "push", "bootstrap", "deploy"])
@@ -289,7 +325,7 @@ def test_no_trial_is_needed_for_a_size_that_is_deployed(cloud):
 
 
 class Registry:
-    """Publishes the images of successive deploys, and after each applies ECR's lifecycle rules as AWS documents them."""
+    """Publishes the images of successive deploys, and applies ECR's documented lifecycle rules after each."""
 
     def __init__(self, cloud):
         self._cloud, self._ecr, self.deployed, self._pushed = cloud, cloud.client("ecr"), [], []

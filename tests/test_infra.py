@@ -5,26 +5,33 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from devstack.aws.calls import Call, Need
 from devstack.aws.policies import Policies
 from devstack.samples.files import CHECKOUT
-from devstack.synthesis import template_for
+from devstack.simulation.stack import open_memory_world
+from devstack.synthesis import template_for, template_sources
 from devstack.template import Template, name_in
+from handler.job import _TRANSFER_SECONDS
 from infra.runtime import HANDLERS
 from pagefleet.cloud.names import ENDPOINT_TYPE, METRICS_NAMESPACE, Metric, runpod_secret_name
 from pagefleet.config import load_config, parse_config
 from pagefleet.errors import UsageError
-from pagefleet.schemas.worker import Deadlines, WorkerConfig
+from pagefleet.schemas.worker import PUT_HEADERS, WorkerConfig
 
 SHIPPED = load_config(CHECKOUT / "infra/pagefleet.toml")
+NAMES = {handler: name for name, handler in HANDLERS.items()}
+LONGEST_REPORTED_GPU_WAIT = 40 * 60
+# CDK's own rules take about 14 s of CPU to load, so test_deploy.py checks them in a process that has them already.
+WITHOUT_CDK_RULES = os.environ | {"CDK_VALIDATION": "false"}
 
 
 @pytest.fixture(scope="module")
 def path():
-    return template_for(SHIPPED, print)
+    return template_for(SHIPPED, print, here=True)
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +44,7 @@ def function(template, name):
     return next(one for one in functions if one["Handler"] == HANDLERS[name])
 
 
+@pytest.mark.slow
 def test_cfn_lint_is_clean(path):
     # W3005 is about the DependsOn entries that CDK itself writes.
     command = [Path(sys.executable).with_name("cfn-lint"), "--ignore-checks", "W3005", "--", path]
@@ -44,20 +52,20 @@ def test_cfn_lint_is_clean(path):
     assert (done.returncode, done.stdout) == (0, "")
 
 
+@pytest.mark.slow
 def test_cdk_nag_fails_the_synthesis_of_a_wider_role(tmp_path):
     program = """
 import pathlib, sys
-from infra.runtime import HANDLERS
 from infra.app import build_app
 from aws_cdk import aws_iam as iam
-from infra.runtime import HANDLERS
 from pagefleet.config import load_config
 app, stack = build_app(load_config(None), pathlib.Path("lambdas"), {"paddle": "image:1"}, pathlib.Path(sys.argv[1]))
 role = next(part for part in stack.node.find_all() if part.node.path.endswith("split/Role"))
 role.add_to_policy(iam.PolicyStatement(actions=["s3:GetObject"], resources=["*"]))
 app.synth()
 """
-    done = subprocess.run([sys.executable, "-c", program, tmp_path], cwd=CHECKOUT, capture_output=True, text=True)
+    command = [sys.executable, "-c", program, tmp_path]
+    done = subprocess.run(command, cwd=CHECKOUT, env=WITHOUT_CDK_RULES, capture_output=True, text=True)
     assert done.returncode != 0
     assert "AwsSolutions-IAM5" in done.stdout + done.stderr
 
@@ -68,6 +76,23 @@ def test_synthesis_is_skipped_when_nothing_changed(path):
     assert said == []
 
 
+@pytest.mark.slow
+def test_the_cache_key_covers_every_module_that_a_synthesis_imports(tmp_path):
+    program = """
+import pathlib, sys
+from devstack.synthesis import template_for
+from pagefleet.config import load_config
+template_for(load_config(pathlib.Path("infra/pagefleet.toml")), len, pathlib.Path(sys.argv[1]), here=True)
+ours = ("infra", "pagefleet", "lambdas", "handler")
+print(*(module.__file__ for name, module in sys.modules.items() if name.partition(".")[0] in ours), sep="\\n")
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path], cwd=CHECKOUT, text=True)
+    imported = {Path(line).resolve() for line in printed.splitlines()}
+    assert CHECKOUT.resolve() / "infra/pipeline.py" in imported
+    assert imported - {source.resolve() for source in template_sources()} == set()
+
+
+@pytest.mark.slow
 def test_a_configuration_too_large_for_lambda_is_refused(tmp_path):
     config = parse_config({"allowed_sources": [f"s3://bucket-{number}/{'x' * 80}" for number in range(40)]})
     with pytest.raises(UsageError, match="has room for"):
@@ -98,17 +123,17 @@ def test_event_source_mappings_fit_a_new_account_and_report_partial_failures(tem
 def test_only_the_functions_that_open_files_have_lambda_memory_mb(template):
     def sizes(template):
         functions = template.of_type("AWS::Lambda::Function").values()
-        return {one["Handler"].split(".")[1]: one["MemorySize"] for one in functions if one["MemorySize"] != 512}
+        return {NAMES[one["Handler"]]: one["MemorySize"] for one in functions if one["MemorySize"] != 512}
 
     assert sizes(template) == {"split": 3008, "assemble": 3008}
-    small = template_for(parse_config({"lambda_memory_mb": 512, "mistral": {}}), print)
+    small = template_for(parse_config({"lambda_memory_mb": 512, "mistral": {}}), print, here=True)
     assert sizes(Template(small, "http://127.0.0.1:1", {})) == {}
 
 
 def test_no_alarm_looks_further_back_than_cloudwatch_allows():
     fleets = [{"gather_seconds": seconds, "idle_seconds": 3600} for seconds in (81_900, 81_901, 86_400)]
     config = parse_config({"models": {f"m{n}": {"engine": "surya", "fleet": one} for n, one in enumerate(fleets)}})
-    for alarm in Template(template_for(config, print), "", {}).of_type("AWS::CloudWatch::Alarm").values():
+    for alarm in Template(template_for(config, print, here=True), "", {}).of_type("AWS::CloudWatch::Alarm").values():
         (period,) = {one["MetricStat"]["Period"] for one in alarm.get("Metrics", []) if "MetricStat" in one} or {
             alarm["Period"]
         }
@@ -158,7 +183,7 @@ def test_only_the_expected_functions_have_each_permission(template, action, targ
     }.get(target, f"arn:aws:s3:::{target.replace('documents', template.output('DocumentsBucket'))}")
     policies = Policies.of(template)
     assert allowed == {
-        one["Handler"].split(".")[1]
+        NAMES[one["Handler"]]
         for one in template.of_type("AWS::Lambda::Function").values()
         if not policies.lacking(Call("any", "any", name_in(one["Role"]), [Need(action, resource, key)]))
     }
@@ -195,16 +220,30 @@ def test_every_alarm_reaches_the_topic_and_watches_a_metric_that_is_sent(templat
     ]
 
 
+@pytest.mark.slow
 def test_a_team_can_put_the_construct_in_its_own_app_with_its_own_bucket(tmp_path):
     example = [sys.executable, "-m", "examples.own_cdk_app", CHECKOUT / "lambdas"]
-    subprocess.run(example, cwd=CHECKOUT, env=os.environ | {"CDK_OUTDIR": str(tmp_path)}, check=True)
+    subprocess.run(example, cwd=CHECKOUT, env=WITHOUT_CDK_RULES | {"CDK_OUTDIR": str(tmp_path)}, check=True)
     text = (tmp_path / "Archive.template.json").read_text()
     types = [resource["Type"] for resource in json.loads(text)["Resources"].values()]
     assert (types.count("AWS::S3::Bucket"), types.count("Custom::S3BucketNotifications")) == (1, 1)
     assert "our-scans/inbox/*" in text
 
 
-@pytest.mark.parametrize("seconds", [1, 1200, 3600])
-def test_each_of_a_pages_time_limits_outlasts_the_one_before(seconds):
-    limits = Deadlines(seconds)
-    assert limits.page < limits.execution < limits.ttl < limits.urls
+@pytest.mark.parametrize("page_seconds", [1, 1200, 3600])
+def test_the_time_limits_that_runpod_and_s3_get_leave_room_for_a_pages_worst_case(page_seconds):
+    config = parse_config({"models": {"ocr": {"engine": "surya", "page_seconds": page_seconds}}})
+    with open_memory_world(config) as world, patch.object(world.endpoint.jobs, "submit", autospec=True) as submit:
+        submit.return_value = {"id": "1", "status": "IN_QUEUE"}
+        job = world.send(1)
+        assert world.run(60, lambda: submit.called)
+        task, policy = submit.call_args.args
+        execution, ttl = policy["executionTimeout"] / 1000, policy["ttl"] / 1000
+        # A page may be downloaded, wait for another page that is read in isolation, be read, and be uploaded.
+        assert execution >= 2 * page_seconds + 2 * _TRANSFER_SECONDS
+        assert world.endpoint.settings.timeout == policy["executionTimeout"]
+        assert ttl >= LONGEST_REPORTED_GPU_WAIT + execution
+
+        world.clock.shift(ttl)
+        assert world.http.get(task["page_url"]).is_success
+        assert world.http.put(task["result_url"], json={"job_id": job}, headers=PUT_HEADERS).is_success
