@@ -1,4 +1,4 @@
-"""The deploy's own steps, against moto and the RunPod stand-in. Docker and CDK's command line are scripted."""
+"""The steps of a deploy, against moto and the fake RunPod. Docker and CDK's command line are scripted."""
 
 import io
 import json
@@ -29,13 +29,26 @@ from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.table import Table
 from pagefleet.cloud.names import ENDPOINT_TAG_VARIABLE, ENDPOINT_TYPE, endpoint_tag
 from pagefleet.cloud.runpod import Management
-from pagefleet.config import parse_config
+from pagefleet.config import load_config, parse_config
 
 CONFIG = """
 alarm_email = "ops@example.com"
 [models.surya]
 engine = "surya"
 """
+EVERY_FEATURE = {
+    "default_model": "surya",
+    "models": {
+        "surya": {"engine": "surya", "fallback": "paddle", "fleet": {"gather_seconds": 86_400, "usd_per_hour": 1}},
+        "paddle": {"engine": "paddle", "fleet": {"idle_seconds": 3600, "gather_seconds": 81_900, "usd_per_hour": 1}},
+    },
+    "documents_bucket": "our-documents",
+    "allowed_sources": ["s3://scans/", "s3://our-documents/"],
+    "webhooks": {"ours": {"url": "http://127.0.0.1/never-called"}},
+    "mistral": {},
+    "daily_budget_usd": 100,
+    "lambda_memory_mb": 512,
+}
 MEMORY_REFUSAL = (
     "Resource handler returned message: \"'MemorySize' value failed to satisfy constraint: Member must have value "
     'less than or equal to {} (Service: Lambda, Status Code: 400, Request ID: 1)" (HandlerErrorCode: InvalidRequest)'
@@ -43,7 +56,7 @@ MEMORY_REFUSAL = (
 
 
 class Cloud:
-    """`cdk deploy` is played by a stack of the real template's buckets and table, which is what moto can make."""
+    """The fake `cdk deploy` creates only the real template's buckets and table, since moto cannot create the rest."""
 
     def __init__(self, url, runpod, folder):
         self.url, self.runpod, self.folder = url, runpod, folder
@@ -112,7 +125,7 @@ class Cloud:
         return type("Done", (), {"returncode": int("info" in command and not self.has_docker)})
 
     def _create_stack(self):
-        assert self.client("secretsmanager").list_secrets()["SecretList"], "the stack needs the key from its start"
+        assert self.client("secretsmanager").list_secrets()["SecretList"], "the RunPod key must be stored first"
         whole = json.loads(self.template)
         stores = ("AWS::S3::Bucket", "AWS::DynamoDB::Table")
         resources = {name: one for name, one in whole["Resources"].items() if one["Type"] in stores}
@@ -122,9 +135,13 @@ class Cloud:
         self.client("cloudformation").create_stack(StackName="pagefleet-prod", TemplateBody=body)
 
 
+@pytest.fixture(scope="module")
+def moto():
+    return DomainDispatcherApplication(create_backend_app)
+
+
 @pytest.fixture
-def cloud(tmp_path, monkeypatch):
-    moto = DomainDispatcherApplication(create_backend_app)
+def cloud(moto, tmp_path, tmp_path_factory, monkeypatch):
     with (
         closing(LoopbackServer(lambda request: cloud.answer(moto, request))) as aws,
         open_account(None) as runpod,
@@ -136,11 +153,12 @@ def cloud(tmp_path, monkeypatch):
         cloud = Cloud(aws.url, runpod, tmp_path)
         monkeypatch.setattr(programs, "subprocess", type("Scripted", (), {"run": staticmethod(cloud.run)}))
         monkeypatch.setattr(programs, "npx", lambda: ["npx"])
-        monkeypatch.setattr(commands, "build_bundle", lambda _: CHECKOUT / "lambdas")
+        monkeypatch.setattr(commands, "build_bundle", lambda _: tmp_path_factory.mktemp("bundle"))
         yield cloud
     moto_api_backend.reset()
 
 
+@pytest.mark.slow
 def test_from_an_empty_account_to_a_key_and_a_change_of_ctx(cloud, capsys, monkeypatch):
     assert cloud.make("deploy") == 0
     assert cloud.steps == ["build", "login", "push", "bootstrap", "deploy"]
@@ -179,6 +197,20 @@ def test_from_an_empty_account_to_a_key_and_a_change_of_ctx(cloud, capsys, monke
     assert Account(parse_config({})).deployed is None
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "config", [load_config(CHECKOUT / "infra/pagefleet.toml"), parse_config(EVERY_FEATURE)], ids=["shipped", "full"]
+)
+def test_cdks_own_rules_accept_the_stack(tmp_path, config):
+    from infra.app import synthesise  # It starts Node, which only the worker that runs this file should pay for.
+
+    (tmp_path / "code").mkdir()
+    synthesise(config, tmp_path / "code", dict.fromkeys(config.models, "worker:1"), tmp_path / "out")
+    reports = json.loads((tmp_path / "out/validation-report.json").read_text())["pluginReports"]
+    assert {report["pluginName"]: report["conclusion"] for report in reports}["CloudFormation Validate"] == "success"
+
+
+@pytest.mark.slow
 def test_a_named_image_needs_no_docker_and_a_bucket_that_exists_is_used(cloud):
     cloud.has_docker = False
     cloud.client("s3").create_bucket(Bucket="kept-documents")
@@ -202,7 +234,7 @@ def test_a_named_image_needs_no_docker_and_a_bucket_that_exists_is_used(cloud):
         ({}, CONFIG, "Docker is not running"),
     ],
 )
-def test_a_fault_is_named_before_anything_changes(cloud, capsys, monkeypatch, change, config, words):
+def test_a_problem_is_reported_before_anything_changes(cloud, capsys, monkeypatch, change, config, words):
     for name, value in change.items():
         monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name)
     cloud.has_docker = "Docker" not in words
@@ -212,7 +244,7 @@ def test_a_fault_is_named_before_anything_changes(cloud, capsys, monkeypatch, ch
     assert cloud.client("ecr").describe_repositories()["repositories"] == []
 
 
-def test_another_stage_counts_with_its_configured_workers_and_our_own_not_at_all(cloud):
+def test_the_quota_check_counts_the_configured_workers_of_other_stages_only(cloud):
     config = parse_config({"models": {"surya": {"engine": "surya", "fleet": {"max_workers": 3}}}})
     settings = endpoint_settings(config, "surya", "worker:1") | {"workers": {"max": 1}}
     settings["name"] += "-0a1b"
@@ -226,6 +258,7 @@ def test_another_stage_counts_with_its_configured_workers_and_our_own_not_at_all
     assert "another account's" in next(faults)
 
 
+@pytest.mark.slow
 def test_a_model_with_unread_pages_cannot_be_removed(cloud):
     assert cloud.make("deploy", CONFIG + 'image = "team/worker:7"') == 0
     account, sqs = Account(parse_config({})), cloud.client("sqs")
@@ -237,6 +270,7 @@ def test_a_model_with_unread_pages_cannot_be_removed(cloud):
     assert "surya would be removed with 1 pages unread" in fault
 
 
+@pytest.mark.slow
 def test_a_bucket_with_its_own_kms_key_needs_that_key_named(cloud, capsys):
     key, s3 = "arn:aws:kms:us-east-1:123456789012:key/1234-abcd", cloud.client("s3")
     s3.create_bucket(Bucket="locked")
@@ -248,6 +282,7 @@ def test_a_bucket_with_its_own_kms_key_needs_that_key_named(cloud, capsys):
     assert (cloud.template.count("kms:Decrypt"), cloud.template.count("kms:GenerateDataKey")) == (3, 1)
 
 
+@pytest.mark.slow
 def test_a_cap_on_memory_is_found_before_the_image_is_built(cloud, capsys):
     cloud.memory_cap = 512
     assert cloud.make("deploy") == 2
@@ -257,6 +292,7 @@ def test_a_cap_on_memory_is_found_before_the_image_is_built(cloud, capsys):
     subprocess.run([Path(sys.executable).with_name("cfn-lint"), "--", cloud.folder / "trial.json"], check=True)
 
 
+@pytest.mark.slow
 def test_a_rollback_for_memory_names_the_setting_and_the_next_deploy_pushes_nothing(cloud, capsys):
     cloud.memory_cap, cloud.may_try = 512, False
     assert (cloud.make("deploy"), cloud.steps) == (1, ["build", "login", "push", "bootstrap", "deploy"])
@@ -266,7 +302,7 @@ def test_a_rollback_for_memory_names_the_setting_and_the_next_deploy_pushes_noth
     assert cloud.stacks() == {"pagefleet-prod": "CREATE_COMPLETE"}
 
 
-def test_only_the_last_change_and_only_a_cap_below_the_setting_is_blamed(cloud):
+def test_a_memory_cap_is_reported_only_from_the_last_update_and_if_below_the_setting(cloud):
     account, cloud.memory_cap = Account(parse_config({})), 256
     assert "needs 512, so ask AWS Support" in memory_cap.refusal_of_a_trial(account, 1024)
     cloud.memory_cap = 1024
@@ -289,13 +325,13 @@ def test_no_trial_is_needed_for_a_size_that_is_deployed(cloud):
 
 
 class Registry:
-    """The images' part of one deploy after another. After each, ECR's rules are applied as its guide gives them."""
+    """Publishes the images of successive deploys, and applies ECR's documented lifecycle rules after each."""
 
     def __init__(self, cloud):
         self._cloud, self._ecr, self.deployed, self._pushed = cloud, cloud.client("ecr"), [], []
 
     def deploy(self, *models, live=(), succeeds=True, is_settled=True):
-        """A model is a revision to build, or a table. Returns the images."""
+        """Each model is a revision to build, or its configuration table. Returns the images."""
         tables = [{"revision": model} if isinstance(model, str) else model for model in models]
         config = parse_config({"models": {f"m{n}": {"engine": "surya", **table} for n, table in enumerate(tables)}})
         account = Account(config)
@@ -349,12 +385,12 @@ def test_what_a_rollback_needs_outlives_any_number_of_failed_deploys(registry):
     for number in range(3):
         tried = registry.deploy(*(f"{name}{number}" for name in "abcd"), succeeds=False)
         assert registry.holds(running + tried) == [True] * 8
-    registry.deployed = tried  # As a stack whose rollback failed may show it.
+    registry.deployed = tried  # A stack whose rollback failed may list the images of the failed deploy.
     registry.deploy("w", "x", "y", "z", is_settled=False)
     assert registry.holds(running) == [True] * 4
 
 
-def test_an_old_image_that_is_gone_back_to_is_kept_and_one_that_expired_is_built_again(registry, cloud):
+def test_an_old_image_that_is_deployed_again_is_kept_and_one_that_expired_is_built_again(registry, cloud):
     first, second, *_ = [registry.deploy(f"v{number}") for number in range(4)]
     assert registry.holds(first + second) == [False, True]
     assert (registry.deploy("v1"), cloud.steps) == (second, [])
