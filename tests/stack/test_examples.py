@@ -1,4 +1,4 @@
-"""The manual's commands and programs, run as they stand against the local stack."""
+"""The manual's commands and programs, run as written against the local stack. See also tests/test_tutorial.py."""
 
 import json
 import os
@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -15,12 +14,9 @@ from devstack.harness.commands import eventually, pagefleet
 from devstack.samples.files import CHECKOUT, encode, pdf, sheet
 from lambdas.stores.api_keys import ApiKeys
 from pagefleet import Client
-from tests.support.docs import examples
+from tests.support.docs import LOCAL_PAGES, examples, run_steps, shell_steps
 
-# These need an account, Docker or an installation. Tests of their own cover them as far as that can be done.
-NOT_RUN = re.compile(r".*(\b(make|docker|pip|export PAGEFLEET_API)\b|\.venv/bin/pagefleet).*\n")
-SHELL = {name: left for name, found in examples("sh").items() if any(left := [NOT_RUN.sub("", one) for one in found])}
-STRICTLY = 'set -euo pipefail; curl() { command curl --fail --silent --show-error "$@"; }\n'
+DEPLOYMENT_PAGES = [page for page in examples("sh") if page not in LOCAL_PAGES and shell_steps(page)]
 SCAN = pdf(sheet("The appeal is upheld"), *[sheet()] * 2)
 
 
@@ -38,24 +34,18 @@ def folder(results, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-@pytest.mark.parametrize("page", SHELL)
-def test_its_commands_succeed(stack, bucket, folder, page):
+@pytest.mark.parametrize("page", DEPLOYMENT_PAGES)
+def test_the_shell_commands_succeed(stack, bucket, folder, page):
     bucket.put("rulings/a.png", encode(sheet()))
     job = json.loads((folder / "results/scan.pdf/document.json").read_text())["job_id"]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | stack.environment() | {"PATH": path, "id": job}
-    environment["auth"] = f"Authorization: Bearer {stack.api_key}"
-    for example in SHELL[page]:
-        done = subprocess.run(
-            ["bash", "-c", STRICTLY + example], cwd=folder, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, example + done.stderr
-        with Client(stack.api_url, stack.api_key) as client:
-            assert client.wait(job, timeout=180).redo_error is None
+    variables = {"id": job, "auth": f"Authorization: Bearer {stack.api_key}"}
+    run_steps(shell_steps(page), folder, stack.environment() | variables)
+    with Client(stack.api_url, stack.api_key) as client:
+        assert client.wait(job, timeout=180).redo_error is None
 
 
 @pytest.mark.parametrize("page", sorted(set(examples("python")) - {"events.md"}))
-def test_its_programs_read_the_scan(stack, folder, monkeypatch, capsys, page):
+def test_the_python_examples_read_the_scan(stack, folder, monkeypatch, capsys, page):
     monkeypatch.chdir(folder)
     for name, value in stack.environment().items():
         monkeypatch.setenv(name, value)
@@ -64,7 +54,7 @@ def test_its_programs_read_the_scan(stack, folder, monkeypatch, capsys, page):
         assert re.search("The appeal is upheld|'ok': 1", capsys.readouterr().out)
 
 
-def test_its_receiver_takes_a_webhook_and_its_rule_an_event(stack, api, receiver, capsys):
+def test_the_example_receiver_verifies_a_webhook_and_the_example_rule_matches_an_event(stack, api, receiver, capsys):
     sqs, events = (aws_client(name, stack.aws_url) for name in ("sqs", "events"))
     queue = sqs.create_queue(QueueName="to-look-at")["QueueUrl"]
     events.put_rule(Name="to-look-at", EventPattern=examples("json")["events.md"][0])
