@@ -9,6 +9,7 @@ from handler.background import BackgroundLoop
 from handler.boot import boot
 from handler.settings import read_settings
 from pagefleet.errors import PagefleetError
+from pagefleet.http import keep_secrets_out_of_logs
 
 logger = logging.getLogger("handler")
 
@@ -35,6 +36,7 @@ class Retirement:
 
 def main() -> int:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    keep_secrets_out_of_logs()
     for name, value in _SDK_DEFAULTS.items():
         os.environ.setdefault(name, value)
     import runpod

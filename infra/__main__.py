@@ -14,6 +14,7 @@ from infra.deploy.commands import Stage
 from pagefleet.cloud.runpod import RunpodError
 from pagefleet.config import DEFAULT_KEY_NAME, NAME_PATTERN, load_config
 from pagefleet.errors import PagefleetError, UsageError
+from pagefleet.http import keep_secrets_out_of_logs
 
 
 def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> int:
@@ -63,4 +64,5 @@ def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> 
 
 
 if __name__ == "__main__":
+    keep_secrets_out_of_logs()
     sys.exit(main())

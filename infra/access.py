@@ -69,7 +69,11 @@ ACCESS = {
         counts=[PAGE_QUEUES],
     ),
     "split": Access(
-        items={"GetItem": ["job", "reusable"], "PutItem": ["job"], "UpdateItem": ["job", "lease", "fleet"]},
+        items={
+            "GetItem": ["job", "reusable"],
+            "PutItem": ["job"],
+            "UpdateItem": ["job", "lease", "fleet", "fingerprint"],
+        },
         documents={GET: [INBOX]},
         work={GET: [UPLOADS, PASSWORDS], PUT: [PAGES, READINGS], DELETE: [UPLOADS, PASSWORDS]},
         lists_work_bucket=True,
@@ -101,7 +105,7 @@ ACCESS = {
             "GetItem": ["job", "batch", "fleet", "reusable"],
             "Query": ["job", "batch"],
             "PutItem": ["job"],
-            "UpdateItem": ["job", "lease", "batch", "reusable"],
+            "UpdateItem": ["job", "lease", "batch", "reusable", "fingerprint"],
             "DeleteItem": ["job", "reusable"],
         },
         indexes=[IN_FLIGHT_INDEX],
@@ -138,7 +142,11 @@ ACCESS = {
     ),
     "webhooks": Access(items={}, signs_webhooks=True),
     "mistral": Access(
-        items={"GetItem": ["job", "key", "fleet", "call"], "PutItem": ["job"], "UpdateItem": ["job", "call"]},
+        items={
+            "GetItem": ["job", "key", "fleet", "call"],
+            "PutItem": ["job"],
+            "UpdateItem": ["job", "call", "fingerprint"],
+        },
         documents={GET: [JOB_RESULTS]},
         work={GET: [UPLOADS, MISTRAL_FILES], PUT: [UPLOADS, MISTRAL_FILES], DELETE: [MISTRAL_FILES]},
     ),

@@ -31,7 +31,7 @@ _FIXED_VARIABLE_BYTES = 1200
 _VARIABLE_BYTES_A_MODEL = 330
 _VARIABLE_BYTES_A_QUEUE = 150
 _SPOOL_MB = 9216
-_DEPLOY_ONLY = {"region": True, "alarm_email": True, "kms_keys": True, "models": {"__all__": {"image", "registry"}}}
+_DEPLOY_ONLY = {"region": True, "alarm_email": True, "kms_keys": True, "models": {"__all__": {"registry"}}}
 
 
 class Functions(Construct):
@@ -76,7 +76,7 @@ class Functions(Construct):
         }
         named = {model: one.image for model, one in self._config.models.items() if one.image}
         elsewhere = [model for model, image in named.items() if not EcrRepository.of(image)]
-        if elsewhere and name == "assemble":  # For a batch's estimate. PAGEFLEET_CONFIG leaves out the images.
+        if elsewhere and name == "assemble":  # For a batch's estimate. The configuration has only hashes of images.
             environment["PAGEFLEET_MODELS_OUTSIDE_ECR"] = json.dumps(elsewhere)
         if access.calls_runpod:
             environment["PAGEFLEET_ENDPOINTS"] = stack.to_json_string(self._fleets.endpoint_ids)
@@ -149,6 +149,9 @@ class Functions(Construct):
 
 
 def _as_variable(config: Config) -> str:
+    config = config.model_copy(
+        update={"models": {name: one.with_hashed_image() for name, one in config.models.items()}}
+    )
     text = config.model_dump_json(exclude_unset=True, exclude=_DEPLOY_ONLY)  # type: ignore[arg-type]
     room = _VARIABLE_BYTES - _FIXED_VARIABLE_BYTES - sum(_VARIABLE_BYTES_A_MODEL + 3 * len(n) for n in config.models)
     room -= _VARIABLE_BYTES_A_QUEUE if config.webhooks else 0

@@ -111,7 +111,7 @@ class Feeder:
     def _without_reading(self, file: Stored) -> Entry | None:
         name = name_of(self._batch, file.key)
         if not (reason := why_skipped(self._services, self._batch, file)):
-            standing = standing_entry(self._services, self._batch, name, edition_of(file, self._settings))
+            standing = standing_entry(self._services, self._batch, name, file, self._settings)
             if standing or not self._progress.cancelled:
                 return standing
         return Entry(record=FileRecord(name=name, outcome="skipped", reason=reason or _NOT_REACHED), run=0, edition="")

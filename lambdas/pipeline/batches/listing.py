@@ -5,7 +5,7 @@ from collections import Counter
 
 from lambdas.model.ids import derived_id
 from lambdas.pipeline.assemble.publish import check_prefix_fits, job_that_wrote
-from lambdas.pipeline.batches.ledger import edition_of, standing_entry
+from lambdas.pipeline.batches.ledger import standing_entry
 from lambdas.pipeline.batches.progress import Progress, Sampled
 from lambdas.pipeline.sources import OUR_PREFIXES, may_read
 from lambdas.services import Services
@@ -80,7 +80,7 @@ def _sample(services: Services, batch: Batch, progress: Progress, files: list[St
     settings, has_run = services.config.settings_for(batch.options), services.batches.get(batch.ledger) is not None
 
     def is_read(file: Stored) -> bool:
-        return has_run and bool(standing_entry(services, batch, name_of(batch, file.key), edition_of(file, settings)))
+        return has_run and bool(standing_entry(services, batch, name_of(batch, file.key), file, settings))
 
     for file, is_unchanged in zip(files, in_threads(is_read, files), strict=True):
         if is_unchanged:
