@@ -198,7 +198,7 @@ def test_an_older_upload_that_finishes_last_leaves_the_newer_result(bucket, inte
 
 def test_the_doctor_passes_a_healthy_deployment(stack, tmp_path):
     done = pagefleet("doctor", cwd=tmp_path, env=stack.environment())
-    assert (done.returncode, checks(done, "ok")) == (0, "key upload queue boot download window accents result")
+    assert (done.returncode, checks(done, "ok")) == (0, "key upload queue boot download context accents result")
 
 
 def checks(done, verdict):

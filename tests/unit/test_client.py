@@ -147,7 +147,7 @@ def test_listing_jobs_follows_the_cursor(client):
         (lambda client: client.submit(__file__, page="1"), "did you mean 'pages'"),
         (lambda client: client.submit("s3://scans/a", name="b"), "`name` is for an upload"),
         (lambda client: client.wait(ID, timeout=None), "timeout"),
-        (lambda client: client.cancel("../batches"), "no job's id"),
+        (lambda client: client.cancel("../batches"), "not a job id"),
         (lambda client: client.wait(ID, timeout=float("nan")), "timeout"),
     ],
 )
@@ -171,7 +171,7 @@ def test_ctrl_c_ends_an_upload_or_a_wait_and_says_that_the_jobs_continue(server,
         process.send_signal(signal.SIGINT)
         said = process.communicate(timeout=30)[1].splitlines()
     assert (process.returncode, len(said)) == (130, 2)
-    assert said[1].startswith("Interrupted. Jobs that were sent go on")
+    assert said[1].startswith("Interrupted. Jobs that were already sent keep running")
 
 
 def command(server, folder, *arguments):
@@ -217,6 +217,6 @@ def test_a_wait_for_a_redo_that_failed_exits_with_1(server, tmp_path):
 
 
 def test_ctrl_c_during_the_imports_prints_nothing(tmp_path):
-    (tmp_path / "pydantic.py").write_text("raise KeyboardInterrupt")
+    (tmp_path / "typer.py").write_text("raise KeyboardInterrupt")
     done = pagefleet("--version", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
     assert (done.returncode, done.stderr) == (130, "")
