@@ -28,7 +28,7 @@ def _coarse(page: Image.Image, ink: Ink, letter_pixels: float, _: np.random.Gene
 
 def _patch(page: Image.Image, ink: Ink, share: float, random: np.random.Generator) -> Image.Image:
     """An oval or a box with soft edges, covering that fraction of the printed area."""
-    corners = np.percentile(ink.marks[:, :2], [2, 98], axis=0) / ink.scale
+    corners = np.percentile(ink.components[:, :2], [2, 98], axis=0) / ink.scale
     extent, stretch = corners[1] - corners[0], random.uniform(1, 1.6)
     size = extent * np.sqrt(share) * (stretch, 1 / stretch)
     start = corners[0] + random.random(2) * (extent - size)

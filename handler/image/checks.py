@@ -15,7 +15,7 @@ from pagefleet.config.engines import ENGINES
 from pagefleet.errors import UsageError
 from pagefleet.ocr.engines.base import ServerTimeouts
 from pagefleet.ocr.engines.served.accents import PROBE_TEXT
-from pagefleet.ocr.engines.served.pictures import first_picture
+from pagefleet.ocr.engines.served.images import render_page_image
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.reader import open_reader
 from pagefleet.schemas.results import Settings
@@ -37,7 +37,7 @@ async def _try_page(model: ModelConfig, page_file: bytes) -> None:
     async with ProcessPool(1) as pool:
         if spec.served:
             adapter = spec.load().adapter()
-            await pool.run(first_picture, page_file, adapter.dpi, adapter.fit, seconds=_CHECK_SECONDS)
+            await pool.run(render_page_image, page_file, adapter.dpi, adapter.fit, seconds=_CHECK_SECONDS)
             return
         async with open_reader(model, pool, ServerTimeouts(time.time(), 0)) as reader:
             result = await reader.read(page_file, 1, Settings(model=spec.name, engine=spec.name, formats=[]))

@@ -140,7 +140,7 @@ def test_the_page_looks_as_it_did(presented):
 @READERS
 def test_a_block_with_only_a_box_gets_its_lines_from_the_ink(reader):
     source = encode(PAGE)
-    reading = Reading(read_page(source).sheet, [block(f"<p>{' '.join(LINES)}</p>", bbox=(70, 55, 720, 220))])
+    reading = Reading(read_page(source).rendered, [block(f"<p>{' '.join(LINES)}</p>", bbox=(70, 55, 720, 220))])
     page = judge(1, "surya", reading)
     assert [line.text for line in page.blocks[0].lines] == LINES
     assert reader(searchable(source, page), "appeal is well")[1] == pytest.approx(

@@ -12,7 +12,7 @@ from pagefleet.config import Limits
 from pagefleet.documents import open_document, pages_to_read
 from pagefleet.documents.render import render
 from pagefleet.errors import DocumentError, PageError, PagefleetError
-from pagefleet.ocr.image.rendered_page import render_sheet
+from pagefleet.ocr.image.rendered_page import render_upright
 
 PAGES = [sheet("First page"), sheet("Second page", "has two lines"), sheet("Third page")]
 
@@ -96,7 +96,7 @@ def test_a_pdf_cut_anywhere_never_silently_loses_a_page(split, linearize):
     for end in [*range(20, len(content), 499), *object_ends]:
         try:
             pages = split(content[:end])
-            assert [render_sheet(page, 72)[1].blank for page in pages] == [False] * 3, end
+            assert [render_upright(page, 72)[1].blank for page in pages] == [False] * 3, end
         except PagefleetError:
             refused += 1
     assert refused
@@ -107,7 +107,7 @@ def test_a_scan_that_cannot_be_decoded_is_not_a_blank_page(split):
         document.pages[0].Resources.XObject.image.write(b"\xff\xd8" + bytes(500), filter=pikepdf.Name.DCTDecode)
 
     with pytest.raises(PageError, match="damaged"):
-        render_sheet(split(edit_pdf(pdf(PAGES[0]), corrupt))[0], 150)
+        render_upright(split(edit_pdf(pdf(PAGES[0]), corrupt))[0], 150)
 
 
 @pytest.mark.parametrize("limit", [{"max_bytes": 100}, {"max_pages": 2}])
