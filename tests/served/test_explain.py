@@ -34,6 +34,6 @@ def test_a_page_cut_off_by_the_servers_context_length(server, tmp_path):
     server.script, server.window = by_kind(REPLY, block=prose(3000)), 1200
     (tmp_path / "a.png").write_bytes(PAGE)
     assert pagefleet("ocr", "a.png", "--server", server.url, cwd=tmp_path).returncode == 3
-    explanation = pagefleet("explain", "results/a.png", cwd=tmp_path).stdout
-    assert "The window is 1,200 tokens (the server's own; ctx is 18,432, the default). This is what cut" in explanation
-    assert "raise ctx in [models.surya]" in explanation
+    told = pagefleet("explain", "results/a.png", cwd=tmp_path).stdout
+    assert "context length is 1,200 tokens (the server's own; ctx is 18,432, the default). This is what cut" in told
+    assert "raise ctx in [models.surya]" in told
