@@ -17,7 +17,7 @@ from werkzeug.wrappers import Response
 
 from devstack.aws.credentials import aws_client, aws_environment
 from devstack.loopback import LoopbackServer
-from devstack.runpod.account import open_account
+from devstack.runpod.servers import open_account
 from devstack.runpod.settings import EndpointSettings
 from devstack.samples.files import CHECKOUT
 from infra import __main__ as entry

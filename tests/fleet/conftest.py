@@ -21,7 +21,7 @@ def deploy(world, config, image="checkout"):
     """What CloudFormation does when only a model's settings change. It spares a synthesis for each case."""
     (name,) = world.stack.template.of_type(ENDPOINT_TYPE)
     settings = {"Settings": json.dumps(endpoint_settings(config, "ocr", image))}
-    assert send_event(world.function("runpod_endpoint"), "Update", name, settings)["Status"] == "SUCCESS"
+    assert send_event(world.function("endpoints"), "Update", name, settings)["Status"] == "SUCCESS"
     for function in ("api", "split", "dispatch", "collect", "assemble", "sweep"):
         world.function(function).restart(PAGEFLEET_CONFIG=for_loopback(config).model_dump_json(exclude_unset=True))
 

@@ -29,7 +29,7 @@ def event(world):
 
     def event(kind, name="Endpoint", image="registry.test/worker:1", **settings):
         properties = {"Settings": json.dumps(endpoint_settings(config_with(**settings), "ocr", image))}
-        answer = send_event(world.function("runpod_endpoint"), kind, name, properties)
+        answer = send_event(world.function("endpoints"), kind, name, properties)
         assert world.runpod.key not in json.dumps(answer)
         return answer
 

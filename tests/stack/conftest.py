@@ -68,7 +68,7 @@ def running_stack(running_server, receiver, tmp_path_factory):
 def stack(running_stack):
     """Fails the test if it made a function do something that the function's IAM role does not allow."""
     yield running_stack
-    denied, running_stack.gate.denied = running_stack.gate.denied, []
+    denied, running_stack.aws_proxy.denied = running_stack.aws_proxy.denied, []
     assert denied == []
 
 

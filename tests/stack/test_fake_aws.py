@@ -22,7 +22,7 @@ def test_a_presigned_url_works_only_as_signed_and_until_it_expires(stack, bucket
     assert httpx.get(url.replace(".txt", ".pdf")).status_code == 403
     assert httpx.put(url, content=b"y").status_code == 403
     assert httpx.get(url.partition("?")[0]).status_code == 403
-    assert "s3:GetObject" in stack.gate.denied.pop()
+    assert "s3:GetObject" in stack.aws_proxy.denied.pop()
     time.sleep(1.1)
     assert "expired" in httpx.get(brief).text
 
@@ -41,7 +41,7 @@ def test_a_function_can_do_only_what_its_role_allows(stack, bucket):
     role = next(name_in(one["Role"]) for one in functions if one["Handler"] == "lambdas.functions.split.handler")
     with pytest.raises(ClientError, match="AccessDenied"):
         aws_client("s3", stack.aws_url, role).put_object(Bucket=bucket.name, Key="results/a", Body=b"")
-    assert "s3:PutObject" in stack.gate.denied.pop()
+    assert "s3:PutObject" in stack.aws_proxy.denied.pop()
 
 
 def test_conditional_writes_have_one_winner(stack):
