@@ -15,9 +15,16 @@ _CONTEXT = {"@aws-cdk/core:validateAgainstDefaultRules": True}
 
 
 def build_app(
-    config: Config, code: Path, images: Mapping[str, str], out: Path, *, bucket_exists: bool = False
+    config: Config,
+    code: Path,
+    images: Mapping[str, str],
+    out: Path,
+    *,
+    bucket_exists: bool = False,
+    validate: bool = True,
 ) -> tuple[App, Stack]:
-    app = App(outdir=str(out), analytics_reporting=False, context=_CONTEXT)
+    """`validate=False` skips CDK's own rules, which take about 14 s of CPU to load. cdk-nag's always run."""
+    app = App(outdir=str(out), analytics_reporting=False, context=_CONTEXT, builtin_cloud_formation_validation=validate)
     Validations.of(app).add_plugins(AwsSolutionsChecks(app))
     stack = Stack(
         app,
@@ -42,9 +49,15 @@ def build_app(
 
 
 def synthesise(
-    config: Config, code: Path, images: Mapping[str, str], out: Path, *, bucket_exists: bool = False
+    config: Config,
+    code: Path,
+    images: Mapping[str, str],
+    out: Path,
+    *,
+    bucket_exists: bool = False,
+    validate: bool = True,
 ) -> Path:
     """Returns the template's path."""
-    app, stack = build_app(config, code, images, out, bucket_exists=bucket_exists)
+    app, stack = build_app(config, code, images, out, bucket_exists=bucket_exists, validate=validate)
     app.synth()
     return out / stack.template_file

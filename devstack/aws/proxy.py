@@ -7,16 +7,18 @@ import io
 import json
 import threading
 import time
-from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from moto.sqs.models import sqs_backends
 from werkzeug.test import run_wsgi_app
 from werkzeug.wrappers import Request, Response
 
 from devstack.aws.calls import Call, RefusedError, read_call
 from devstack.aws.policies import Policies
 from devstack.aws.presigned import check_presigned
+from devstack.template import ACCOUNT, REGION, name_in
 
 TRACE_HEADER = "AWSTraceHeader"
 
@@ -24,9 +26,8 @@ TRACE_HEADER = "AWSTraceHeader"
 class AwsProxy:
     def __init__(self) -> None:
         self._moto: Any = DomainDispatcherApplication(create_backend_app)
-        self._lock = threading.Lock()
-        self._changes = 0
-        self._changed = threading.Condition()
+        self._moto.get_backend_for_host = cache(self._moto.get_backend_for_host)  # It lists a folder at every call.
+        self._lock = threading.Condition()
         self.policies = Policies({})
         self.denied: list[str] = []
         self.long_polls = True
@@ -42,7 +43,7 @@ class AwsProxy:
         except RefusedError as refusal:
             return refusal.response(call)
         if call.operation == "ReceiveMessage":
-            return self._long_poll(lambda: self._forward(request, _json(call, WaitTimeSeconds=0)), call)
+            return self._long_poll(request, call)
         if call.operation.startswith("SendMessage") and (trace := request.headers.get("X-Amzn-Trace-Id")):
             body = _with_trace(call, trace)
         response = self._forward(request, body)
@@ -51,9 +52,8 @@ class AwsProxy:
         if call.operation.startswith(("SendMessage", "ChangeMessage")) or (
             call.service == "s3" and request.method in ("PUT", "POST")
         ):
-            with self._changed:
-                self._changes += 1
-                self._changed.notify_all()
+            with self._lock:
+                self._lock.notify_all()
         return response
 
     def _forward(self, request: Request, body: bytes) -> Response:
@@ -64,17 +64,16 @@ class AwsProxy:
         headers.remove("Date")  # The server adds its own.
         return Response(content, status, headers)
 
-    def _long_poll(self, receive: Callable[[], Response], call: Call) -> Response:
+    def _long_poll(self, request: Request, call: Call) -> Response:
+        """Watches moto's queue directly, since an empty receive would cost as much CPU as any other call."""
         deadline = time.monotonic() + (call.parameters.get("WaitTimeSeconds", 0) if self.long_polls else 0)
-        while True:
-            seen = self._changes
-            response = receive()
-            left = deadline - time.monotonic()
-            if left <= 0 or response.status_code != 200 or json.loads(response.get_data()).get("Messages"):
-                return response
-            with self._changed:
-                if self._changes == seen:
-                    self._changed.wait(min(left, 1.0))  # Nothing signals that a hidden message is due.
+        with self._lock:
+            queue = sqs_backends[ACCOUNT][REGION].queues.get(name_in(call.parameters["QueueUrl"]))
+            while queue and not queue.messages:
+                if (left := deadline - time.monotonic()) <= 0:
+                    return Response("{}", content_type="application/x-amz-json-1.0")
+                self._lock.wait(min(left, 0.2))  # Nothing signals that a hidden message is due.
+            return self._forward(request, _json(call, WaitTimeSeconds=0))
 
 
 _STALE_AFTER_READING_BODY = ("werkzeug.request", "wsgi.input_terminated", "HTTP_TRANSFER_ENCODING")
