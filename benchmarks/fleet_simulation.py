@@ -207,7 +207,7 @@ class Steered(Ideal):
         steering = ScalingController(
             self.fleet, self._state, _Controls(self), 1, self._in_flight, lambda: _EPOCH + self.now
         )
-        room = min(self._backlog, steering.steer(self._in_flight + self._backlog) - self._in_flight)
+        room = min(self._backlog, steering.run(self._in_flight + self._backlog) - self._in_flight)
         pages = max(0, min(room, SUBMITS_A_SECOND * DISPATCH_SECONDS))
         self._backlog, self._in_flight = self._backlog - pages, self._in_flight + pages
         self.queued, self.at_runpod = self.queued + pages, self.at_runpod + pages

@@ -1,7 +1,6 @@
 """Batches of 2,000 and 20,000 one-page files through the real handlers, on AWS in memory. See docs/batches.md."""
 
 import argparse
-import json
 import tracemalloc
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +9,7 @@ from unittest.mock import patch
 from benchmarks.aws_meter import metering
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
-from lambdas.pipeline import batches
+from lambdas.pipeline.batches import step as batches
 from pagefleet.config import parse_config
 from tests.faults.promise import file_of
 
@@ -25,7 +24,7 @@ def measure(files: int) -> dict[str, float]:
         step(services, batch)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-        sizes.append(len(json.dumps(services.batches.progress(batch))))
+        sizes.append(len(services.batches.progress(batch).model_dump_json()))
 
     with open_memory_world(parse_config(CONFIG), None, Workers(200, 10)) as world:
         scan = file_of(1).content

@@ -1,4 +1,4 @@
-"""The worker's life: get ready, and only then take jobs."""
+"""The worker's entry point: boot, and only then take jobs."""
 
 import logging
 import os

@@ -37,7 +37,7 @@ class BackgroundLoop:
 
 
 @asynccontextmanager
-async def running_beside(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+async def in_background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
     """The work has ended by the time the block is left."""
     task = asyncio.create_task(work)
     try:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import httpx
 import psutil
 
-from handler.background import running_beside
+from handler.background import in_background
 from handler.compile_cache import CompileCache
 from handler.job import Worker
 from handler.load import ServerLoad
@@ -61,7 +61,7 @@ async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> Async
             vllm.on_exit = retire
             vllm.log.begin_serving()
         if cache:
-            await stack.enter_async_context(running_beside(cache.save()))
+            await stack.enter_async_context(in_background(cache.save()))
         http = await stack.enter_async_context(async_client(None, httpx.Timeout(30)))
         load = await stack.enter_async_context(_watching_load(model.server)) if model.server else None
         identity = settings.identity | {"worker_boot_seconds": round(time.time() - started, 1)}
@@ -80,5 +80,5 @@ async def _restored_cache(settings: WorkerSettings, model: ModelConfig) -> Compi
 async def _watching_load(server: str) -> AsyncIterator[ServerLoad]:
     async with async_client(server, httpx.Timeout(None)) as http:
         load = ServerLoad(server, http)
-        async with running_beside(load.watch()):
+        async with in_background(load.watch()):
             yield load

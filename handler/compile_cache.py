@@ -17,7 +17,7 @@ from pathlib import Path
 logger = logging.getLogger(__name__)
 
 _STEP_SECONDS = 60
-# The second is for the kernels that only the first pages make it compile.
+# The second save is for the kernels that are compiled only when the first pages arrive.
 _PAUSES_BEFORE_SAVING = (0, 120)
 _UNUSED_SECONDS = 30 * 86_400
 

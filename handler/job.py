@@ -11,24 +11,14 @@ from dataclasses import dataclass, field
 import httpx
 from pydantic import ValidationError
 
+from handler.isolation import IsolationLock, LockTimeoutError
 from handler.load import ServerLoad
-from handler.turns import NoTurnError, Turns
+from pagefleet.config.worker import WorkerConfig
 from pagefleet.errors import ServerDeadError, ServerError
 from pagefleet.http import describe_failure, retry_temporary
 from pagefleet.ocr.reader import PageReader
 from pagefleet.schemas.validation import describe
-from pagefleet.schemas.worker import (
-    FLEET_TROUBLE,
-    NO_TURN,
-    OTHER_ENGINE,
-    PUT_HEADERS,
-    SERVER_DIED,
-    Deadlines,
-    PageTask,
-    Receipt,
-    StoredPage,
-    WorkerConfig,
-)
+from pagefleet.schemas.worker import PUT_HEADERS, Deadlines, PageTask, Receipt, StoredPage, WorkerError, WorkerErrorCode
 
 logger = logging.getLogger(__name__)
 
@@ -44,23 +34,26 @@ class Worker:
     reader: PageReader
     http: httpx.AsyncClient
     load: ServerLoad | None
-    _turns: Turns = field(default_factory=Turns)
-    _death: str | None = None
+    _lock: IsolationLock = field(default_factory=IsolationLock)
+    _server_crash: str | None = None
 
     async def handle(self, job: dict[str, object]) -> dict[str, object]:
         try:
             task = PageTask.model_validate(job.get("input"))
         except ValidationError as error:
-            return {"error": f"invalid_task: {describe(error)}"}
+            return _failure(WorkerErrorCode.INVALID_TASK, describe(error))
         if task.settings.engine != self.config.model.engine:
-            return {"error": f"{OTHER_ENGINE}, {self.config.model.engine} and not {task.settings.engine}"}
+            engines = f"{self.config.model.engine} and not {task.settings.engine}"
+            return _failure(WorkerErrorCode.WRONG_ENGINE, f"this worker runs another engine, {engines}")
         try:
             return (await self._read(task, str(job.get("id")))).model_dump()
-        except NoTurnError:
-            return {"error": NO_TURN}
+        except LockTimeoutError:
+            return _failure(
+                WorkerErrorCode.LOCK_TIMEOUT, "the page waited too long behind pages that are read in isolation"
+            )
         except ServerDeadError as error:
             self.retire(error.message)
-            return {**_trouble(task, error.message, SERVER_DIED), "refresh_worker": True}
+            return {**_trouble(task, error.message, WorkerErrorCode.SERVER_DIED), "refresh_worker": True}
         except ServerError as error:
             return _trouble(task, error.message)
         except (httpx.HTTPError, TimeoutError) as error:
@@ -69,15 +62,16 @@ class Worker:
     async def _read(self, task: PageTask, runpod_job: str) -> Receipt:
         async with asyncio.timeout(_TRANSFER_SECONDS):
             page_file = await self._transfer("GET", task.page_url)
-        async with self._turns.take(alone=bool(task.turn_url), within=Deadlines(self.config.model.page_seconds).turn):
-            if self._death:  # It came before this page began, so it says nothing against it.
-                raise ServerError("server_dead", self._death)
-            if task.turn_url:
-                await self._put(task.turn_url, b"")
+        wait = Deadlines(self.config.model.page_seconds).lock_wait
+        async with self._lock.hold(exclusive=bool(task.isolation_url), within=wait):
+            if self._server_crash:  # It happened before this page began, so the page is not to blame.
+                raise ServerError("server_dead", self._server_crash)
+            if task.isolation_url:
+                await self._put(task.isolation_url, b"")
             try:
                 result = await self.reader.read(page_file, task.page, task.settings)
             except ServerDeadError as error:
-                self._death = error.message
+                self._server_crash = error.message
                 raise
         result.diagnostics |= {**self.identity, "runpod_job": runpod_job}
         if self.load and self.load.latest:
@@ -101,6 +95,10 @@ class Worker:
         return (await self.http.request(method, url, content=content, headers=headers)).raise_for_status().content
 
 
-def _trouble(task: PageTask, cause: str, code: str = FLEET_TROUBLE) -> dict[str, object]:
+def _trouble(task: PageTask, cause: str, code: WorkerErrorCode = WorkerErrorCode.FLEET_TROUBLE) -> dict[str, object]:
     logger.warning("Job %s page %d goes back to the queue: %s", task.job_id, task.page, cause)
-    return {"error": f"{code}: {cause}"}
+    return _failure(code, cause)
+
+
+def _failure(code: WorkerErrorCode, message: str) -> dict[str, object]:
+    return {"error": str(WorkerError(code, message))}

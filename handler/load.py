@@ -1,4 +1,4 @@
-"""How busy the model server is, for `pagefleet status`. It rides on the pages' results."""
+"""How busy the model server is, for `pagefleet status`. It is sent with the pages' results."""
 
 import asyncio
 import re
@@ -23,7 +23,7 @@ class ServerLoad:
         self._url, self._http = f"{url.removesuffix('/v1')}/metrics", http
 
     async def watch(self) -> None:
-        """Beside the pages, so that a slow answer delays none. A server that has no metrics is asked once."""
+        """Runs in the background, so that a slow answer delays no page. A server that has no metrics is asked once."""
         while True:
             with suppress(httpx.HTTPError, TimeoutError):
                 async with asyncio.timeout(_EVERY_SECONDS):

@@ -8,15 +8,10 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from pagefleet.config.worker import WorkerConfig
 from pagefleet.errors import UsageError
 from pagefleet.schemas.validation import describe
-from pagefleet.schemas.worker import (
-    BOOT_LIMIT_VARIABLE,
-    CACHE_VARIABLE,
-    IMAGE_VARIABLE,
-    WORKER_CONFIG_VARIABLE,
-    WorkerConfig,
-)
+from pagefleet.schemas.worker import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, IMAGE_VARIABLE, WORKER_CONFIG_VARIABLE
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T", bound=BaseModel)

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 
 import psutil
 
-from handler.background import running_beside
+from handler.background import in_background
 from handler.vllm_command import serve_arguments, serve_environment
 from handler.vllm_log import VllmLog
 from pagefleet.config import ModelConfig
@@ -29,7 +29,7 @@ class Vllm:
         self.on_exit: Callable[[str], None] = lambda _: None
         self.log = VllmLog()
         self._process = process
-        self._family: set[psutil.Process] = set()
+        self._process_tree: set[psutil.Process] = set()
         self._exited = False
         self._cause_is_known = asyncio.Event()
 
@@ -49,7 +49,7 @@ class Vllm:
         try:
             # Polled, since wait() also waits for the output to close, which an engine process can keep open.
             while self._process.returncode is None:
-                self._note_family()
+                self._note_process_tree()
                 await asyncio.sleep(0.5)
             await asyncio.wait([relay], timeout=1)
         finally:
@@ -70,19 +70,19 @@ class Vllm:
             if self.log.engine_is_dead:
                 self._cause_is_known.set()
 
-    def _note_family(self) -> None:
+    def _note_process_tree(self) -> None:
         with contextlib.suppress(psutil.Error):
             child = psutil.Process(self._process.pid)
-            self._family |= {child, *child.children(recursive=True)}
+            self._process_tree |= {child, *child.children(recursive=True)}
 
     async def stop(self) -> None:
         """Its engine runs in further processes, which would keep the GPU's memory."""
         if self._process.returncode is None:
-            self._note_family()
+            self._note_process_tree()
             with contextlib.suppress(ProcessLookupError, TimeoutError):
                 self._process.terminate()
                 await asyncio.wait_for(self._process.communicate(), _STOPPING_SECONDS)
-        for process in self._family:
+        for process in self._process_tree:
             with contextlib.suppress(psutil.Error):
                 process.kill()
 
@@ -107,7 +107,7 @@ async def run_vllm(model: ModelConfig, variables: Mapping[str, str]) -> AsyncIte
         raise UsageError("server_required", message) from None
     vllm = Vllm(process, port)
     try:
-        async with running_beside(vllm.watch()):
+        async with in_background(vllm.watch()):
             yield vllm
     finally:
         await vllm.stop()

@@ -1,6 +1,7 @@
 """What a model's RunPod endpoint is set up with."""
 
 from pagefleet.config import Config
+from pagefleet.config.worker import WorkerConfig
 from pagefleet.schemas.worker import (
     BOOT_LIMIT_SECONDS,
     BOOT_LIMIT_VARIABLE,
@@ -8,7 +9,6 @@ from pagefleet.schemas.worker import (
     IMAGE_VARIABLE,
     WORKER_CONFIG_VARIABLE,
     Deadlines,
-    WorkerConfig,
 )
 
 _LEAST_CUDA = "13.0"  # What the pinned vLLM's torch is built for.

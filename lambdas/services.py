@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Annotated
@@ -12,17 +13,16 @@ from aws_lambda_powertools.utilities.parameters import SecretsProvider
 from botocore.config import Config as ClientConfig
 from pydantic import BaseModel, BeforeValidator, Json
 
-from lambdas.invocation import Invocation
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.batches import Batches
 from lambdas.stores.calls import Calls
 from lambdas.stores.events import Events
 from lambdas.stores.files import Files
 from lambdas.stores.fleets import Fleets
-from lambdas.stores.inbox import InboxRounds
+from lambdas.stores.inbox import InboxScans
 from lambdas.stores.jobs import Jobs
 from lambdas.stores.leases import Leases
-from lambdas.stores.multipart import GrowingFiles
+from lambdas.stores.multipart import MultipartUploads
 from lambdas.stores.pages import Pages
 from lambdas.stores.queues import Queues
 from lambdas.stores.reusable import Reusable
@@ -31,6 +31,7 @@ from lambdas.stores.spend import Spend
 from lambdas.stores.table import Table
 from pagefleet.cloud.runpod import Connection, Management
 from pagefleet.config import Config
+from pagefleet.documents.allowance import Allowance
 
 logger = Logger(service="pagefleet")
 
@@ -50,6 +51,23 @@ class Environment(BaseModel):
     runpod_secret: str = ""
 
 
+class Invocation:
+    """The memory and time that the function has left. An instance handles one event at a time."""
+
+    def __init__(self, memory_mb: int) -> None:
+        self._memory_mb, self._began = memory_mb, time.monotonic()
+
+    def begin(self) -> None:
+        self._began = time.monotonic()
+
+    def deadline(self, seconds: float) -> float:
+        """That long after the event arrived, by `time.monotonic`."""
+        return self._began + seconds
+
+    def allowance(self, seconds: float) -> Allowance:
+        return Allowance(self._memory_mb, self.deadline(seconds))
+
+
 @dataclass(frozen=True)
 class Services:
     config: Config
@@ -63,9 +81,9 @@ class Services:
     leases: Leases
     fleets: Fleets
     api_keys: ApiKeys
-    inbox_rounds: InboxRounds
+    inbox_scans: InboxScans
     files: Files
-    growing: GrowingFiles
+    multipart: MultipartUploads
     queues: Queues
     events: Events
     secrets: SecretsProvider
@@ -104,9 +122,9 @@ def services() -> Services:
         leases=Leases(table),
         fleets=Fleets(table),
         api_keys=ApiKeys(table),
-        inbox_rounds=InboxRounds(table),
+        inbox_scans=InboxScans(table),
         files=Files(s3, env.documents_bucket, env.work_bucket, env.config.work_days),
-        growing=GrowingFiles(s3, env.documents_bucket),
+        multipart=MultipartUploads(s3, env.documents_bucket),
         queues=Queues(session.client("sqs", config=quick), env.queues),
         events=Events(session.client("events", config=quick)),
         secrets=secrets,

@@ -16,8 +16,9 @@ from devstack.template import Template, name_in
 from infra.runtime import HANDLERS
 from pagefleet.cloud.names import ENDPOINT_TYPE, METRICS_NAMESPACE, Metric, runpod_secret_name
 from pagefleet.config import load_config, parse_config
+from pagefleet.config.worker import WorkerConfig
 from pagefleet.errors import UsageError
-from pagefleet.schemas.worker import Deadlines, WorkerConfig
+from pagefleet.schemas.worker import Deadlines
 
 SHIPPED = load_config(CHECKOUT / "infra/pagefleet.toml")
 

@@ -15,8 +15,8 @@ from devstack.samples.files import CHECKOUT, encode, sheet
 from devstack.simulation.vllm import FakeVllm, Say, div, write_vocabulary
 from handler.settings import Baked, read_settings
 from pagefleet.config import parse_config
+from pagefleet.config.worker import WorkerConfig
 from pagefleet.errors import UsageError
-from pagefleet.schemas.worker import WorkerConfig
 
 PAGE = encode(sheet("Some print"))
 
@@ -154,7 +154,7 @@ def test_the_scoring_target_reads_through_the_handler(tmp_path):
     assert "1 pages: mean character error 7.14%" in printed
 
 
-def test_a_page_under_suspicion_is_read_with_no_other_beside_it(tmp_path):
+def test_a_page_under_suspicion_is_read_in_isolation(tmp_path):
     beside = []
 
     def script(seen):

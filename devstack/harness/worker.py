@@ -14,8 +14,9 @@ from devstack.runpod.containers import Processes
 from devstack.runpod.settings import EndpointSettings
 from devstack.samples.files import CHECKOUT
 from pagefleet.config import parse_config
+from pagefleet.config.worker import WorkerConfig
 from pagefleet.schemas.options import Options
-from pagefleet.schemas.worker import PageTask, StoredPage, WorkerConfig
+from pagefleet.schemas.worker import PageTask, StoredPage
 
 
 @dataclass

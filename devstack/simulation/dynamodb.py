@@ -3,6 +3,7 @@ import re
 from collections import defaultdict
 from functools import cache
 from types import SimpleNamespace
+from typing import Any
 
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from botocore.exceptions import ClientError
@@ -50,6 +51,16 @@ def _updated(item, expression, values):
     return item
 
 
+def _with_attribute_names(change: dict[str, Any]) -> dict[str, Any]:
+    """Each placeholder in the expressions becomes `#` and the name of the attribute that it stands for."""
+    names = change.get("ExpressionAttributeNames", {})
+    return change | {
+        part: re.sub(r"#\w+", lambda word: f"#{names[word[0]]}", change[part])
+        for part in ("UpdateExpression", "ConditionExpression")
+        if part in change
+    }
+
+
 class Dynamodb:
     exceptions = SimpleNamespace(ConditionalCheckFailedException=ConditionFailedError)
 
@@ -72,12 +83,12 @@ class Dynamodb:
         self._store(_id(Key), None)
 
     def update_item(self, **change):
-        key, item = self._changed(**change)
+        key, item = self._changed(**_with_attribute_names(change))
         self._store(key, item)
         return {"Attributes": item}
 
     def transact_write_items(self, TransactItems):
-        for key, item in [self._changed(**one["Update"]) for one in TransactItems]:
+        for key, item in [self._changed(**_with_attribute_names(one["Update"])) for one in TransactItems]:
             self._store(key, item)
 
     def query(self, KeyConditionExpression, ExpressionAttributeValues, IndexName=None, ScanIndexForward=True, **_):

@@ -4,7 +4,8 @@ import hashlib
 import time
 from dataclasses import dataclass, field
 
-from pagefleet.schemas.worker import OTHER_ENGINE, PUT_HEADERS, WorkerConfig
+from pagefleet.config.worker import WorkerConfig
+from pagefleet.schemas.worker import PUT_HEADERS, WorkerError, WorkerErrorCode
 
 
 def text_of(page_file):
@@ -101,7 +102,7 @@ class Workers:
         job_id, fate = held.job["id"], self.fate(held.task)
         report = {"output": {}}
         if held.task["settings"]["engine"] != worker.process.config.model.engine:
-            report = {"error": OTHER_ENGINE}
+            report = {"error": str(WorkerError(WorkerErrorCode.WRONG_ENGINE, "this worker runs another engine"))}
         elif not held.text or fate == "expired":
             report = {"error": "fleet_trouble: this worker cannot have the page"}
         elif fate == "fails":

@@ -6,7 +6,7 @@ from handler.image.weights import COMMIT_FILE
 from handler.settings import Baked
 from pagefleet.config import ModelConfig, load_config
 from pagefleet.config.engines import ENGINES
-from pagefleet.schemas.worker import WorkerConfig
+from pagefleet.config.worker import WorkerConfig
 
 BAKED_FILE = "baked.json"
 

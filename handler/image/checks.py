@@ -1,4 +1,4 @@
-"""Checks at build time, where a fault costs no GPU's boot."""
+"""Checks at build time, where a fault does not cost a cold start on a GPU."""
 
 import asyncio
 import io

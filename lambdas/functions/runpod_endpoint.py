@@ -22,17 +22,17 @@ EndpointSettings = dict[str, Any]
 
 def handler(event: dict[str, Any], _context: object) -> None:
     # RunPod's id cannot be the resource's: a create whose answer is lost would leave an endpoint that nobody owns.
-    mark = endpoint_tag(event["StackId"], event["LogicalResourceId"])
+    tag = endpoint_tag(event["StackId"], event["LogicalResourceId"])
     answer = {name: event[name] for name in ("StackId", "RequestId", "LogicalResourceId")}
-    answer |= {"PhysicalResourceId": event.get("PhysicalResourceId", mark), "Status": "SUCCESS"}
+    answer |= {"PhysicalResourceId": event.get("PhysicalResourceId", tag), "Status": "SUCCESS"}
     try:
         key = read_key(SecretsProvider(boto3_session=boto3.Session()), os.environ["PAGEFLEET_RUNPOD_SECRET"])
         runpod = Management(os.environ["PAGEFLEET_RUNPOD_MANAGEMENT_URL"], lambda: key)
         settings = json.loads(event["ResourceProperties"]["Settings"])
         if event["RequestType"] == "Delete":
-            remove(runpod, mark, settings)
+            remove(runpod, tag, settings)
         else:
-            answer["Data"] = {"Id": ensure(runpod, mark, settings)}
+            answer["Data"] = {"Id": ensure(runpod, tag, settings)}
     except RunpodError as error:
         answer |= {"Status": "FAILED", "Reason": error.in_full}
     except Exception as error:  # Without an answer, CloudFormation waits until its time is up.
@@ -52,29 +52,29 @@ def _send(url: str, answer: dict[str, Any]) -> None:
 
 
 @patiently
-def ensure(runpod: Management, mark: str, settings: EndpointSettings) -> str:
-    """Each try looks first, so one whose answer was lost makes no second endpoint."""
+def ensure(runpod: Management, tag: str, settings: EndpointSettings) -> str:
+    """Each attempt looks first, so one whose answer was lost makes no second endpoint."""
     _delegate(runpod, settings["image"])
     settings = settings | {
-        "name": f"{settings['name']}-{mark}",
-        "env": settings["env"] | {ENDPOINT_TAG_VARIABLE: mark},
+        "name": f"{settings['name']}-{tag}",
+        "env": settings["env"] | {ENDPOINT_TAG_VARIABLE: tag},
     }
     created = []
-    if not _marked(runpod.endpoints(), mark):
-        # Dispatch raises the ceiling, as pages and boots allow.
+    if not _tagged(runpod.endpoints(), tag):
+        # Dispatch raises the worker limit, as pages and boots allow.
         created = [runpod.create_endpoint(settings | {"workers": settings["workers"] | {"max": 1}})]
-    oldest, *twins = _marked(runpod.endpoints(), mark) or created
-    for twin in twins:
-        runpod.delete_endpoint(twin.id)
+    oldest, *duplicates = _tagged(runpod.endpoints(), tag) or created
+    for duplicate in duplicates:
+        runpod.delete_endpoint(duplicate.id)
     if changes := _changes(oldest, settings):
         runpod.change_endpoint(oldest.id, changes)
     return oldest.id
 
 
 @patiently
-def remove(runpod: Management, mark: str, settings: EndpointSettings) -> None:
+def remove(runpod: Management, tag: str, settings: EndpointSettings) -> None:
     endpoints = runpod.endpoints()
-    ours = _marked(endpoints, mark)
+    ours = _tagged(endpoints, tag)
     for endpoint in ours:
         runpod.delete_endpoint(endpoint.id)
     repository = EcrRepository.of(settings["image"])
@@ -94,9 +94,9 @@ def _revoke(runpod: Management, repository: EcrRepository) -> None:
             runpod.revoke(delegation.id)
 
 
-def _marked(endpoints: list[Endpoint], mark: str) -> list[Endpoint]:
+def _tagged(endpoints: list[Endpoint], tag: str) -> list[Endpoint]:
     """By its name or its environment, since either can be edited in RunPod's console."""
-    ours = [one for one in endpoints if mark in one.name or (one.env or {}).get(ENDPOINT_TAG_VARIABLE) == mark]
+    ours = [one for one in endpoints if tag in one.name or (one.env or {}).get(ENDPOINT_TAG_VARIABLE) == tag]
     return sorted(ours, key=lambda endpoint: (endpoint.created_at, endpoint.id))
 
 
@@ -105,7 +105,7 @@ def _changes(endpoint: Endpoint, settings: EndpointSettings) -> EndpointSettings
     live = endpoint.model_dump()
     workers = dict(settings["workers"])
     if endpoint.max_workers <= workers["max"]:
-        del workers["max"]  # A deploy may lower the live ceiling, but never raises it.
+        del workers["max"]  # A deploy may lower the live worker limit, but never raises it.
 
     def differs(name: str, wanted: Any) -> bool:
         if name in ("gpu", "workers"):  # RunPod adds its defaults to these.

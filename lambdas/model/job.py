@@ -1,92 +1,108 @@
-"""A job, as its item in the table has it."""
+"""A job, and the one function that says what it needs next. docs/architecture.md has the state diagram."""
 
-import json
-from datetime import datetime
-from typing import Any, Self
+from datetime import UTC, datetime
+from enum import StrEnum
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field
 
-from lambdas.stores.files import Stored
-from lambdas.stores.table import Item, now_as_text
+from lambdas.model.objects import S3Object
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.schemas.formats import NEED_THE_SOURCE
 from pagefleet.schemas.jobs import UNFINISHED, JobStatus
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Settings
 
-COUNT_PREFIX = "count_"
+
+class Step(StrEnum):
+    AWAIT_UPLOAD = "await_upload"
+    SPLIT = "split"
+    READ_PAGES = "read_pages"
+    ASSEMBLE = "assemble"
+    NOTIFY = "notify"
+    ERASE = "erase"
+    DONE = "done"
+
+
+def next_step(job: "Job") -> Step:
+    if job.deleted_at:
+        return Step.ERASE
+    if job.finished:
+        return Step.NOTIFY if job.event_due_since else Step.DONE
+    if job.is_stopped or job.copy_of or job.pages_done == job.pages_total:
+        return Step.ASSEMBLE
+    if job.status == "awaiting_upload":
+        return Step.AWAIT_UPLOAD
+    return Step.READ_PAGES if job.split_done else Step.SPLIT
+
+
+def now_as_text() -> str:
+    """It sorts in the order of time."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 class Job(BaseModel):
+    # What was asked for.
     id: str
     owner: str
     name: str
-    status: JobStatus
     created_at: str = Field(default_factory=now_as_text)
     settings: Settings
+    file: S3Object | None = None
+    source: str | None = None
     has_password: bool = False
     """The password is in the work bucket, since the table's backups would keep it for weeks."""
-    file: Stored | None = None
-    source: str | None = None
+    request_hash: str | None = None
+    """Tells a repeated request from another use of its Idempotency-Key."""
     from_inbox: bool = False
-    fingerprint: str | None = None
-    """Of the request, to tell a repeat from another use of its Idempotency-Key."""
     batch_id: str | None = None
-    edition: str | None = None
+    file_fingerprint: str | None = None
     """For the batch's ledger."""
     shared_prefix: str | None = None
-    """Where its results go if that is named after its file, so that a later job may take their place."""
-    unhurried: bool = False
+    """Set if the results' prefix is named after the file, so that a later job may replace them."""
+    low_priority: bool = False
     reuse: bool = True
-    copy_of: str | None = None
-    """An earlier job that read the same file in the same way."""
 
+    # What `next_step` reads.
+    status: JobStatus
+    split_done: bool = False
+    pages_total: int | None = None
+    counts: dict[str, int] = Field({}, exclude=True)
+    """The pages that are done, by status."""
+    copy_of: str | None = None
+    """An earlier job that read the same file with the same settings."""
+    error: Reason | None = None
+    stop_reason: Reason | None = None
+    """Why the remaining pages will not be read: a cancel, or a fleet that never came."""
+    event_due_since: str | None = None
+    """When it, or its redo, finished. It is set until the event has been published."""
+    deleted_at: int | None = None
+
+    # Progress.
     sha256: str | None = None
     page_count: int | None = None
-    pages_total: int | None = None
     opened_at: int = 0
-    split_tries: int = 0
     pages_split: int = 0
-    split_done: bool = False
-    counts: dict[str, int] = Field({}, exclude=True)
-    assemble_tries: int = 0
-    error: Reason | None = None
-    ending: Reason | None = None
-    """Why the pages that are still unread will stay so: a cancel, or a fleet that never came."""
-    deleted_at: int | None = None
+    split_attempts: int = 0
+    assemble_attempts: int = 0
+    """These two count the attempts that began and never ended."""
+
+    # The result.
     result_prefix: str | None = None
     files: list[str] = []
     revision: int = 1
     flags: dict[str, str] = {}
-    pages_redone: int = 0
     export_errors: dict[str, Reason] = {}
 
-    # A redo is a job of its own, which nobody sees. It merges its pages into the result, and then erases itself.
-    redo_of: str | None = None
-    exports_to_add: list[str] = []
-    """For a redo that reads no page."""
-    is_fallback: bool = False
-    """For a redo of a job that is not finished. That job takes its pages in, and then erases it."""
-    redo_id: str | None = None
+    # Its latest `ChildJob`, and how the latest redo ended.
+    child_id: str | None = None
+    pages_redone: int = 0
     redo_error: Reason | None = None
 
-    unannounced: str | None = None
-    """When it, or its redo, finished. It is set until the event of that has gone out."""
-
+    # The sweep's notes.
     requeued_at: int | None = None
     stuck: str | None = None
     stuck_since: int | None = None
-    """The step that the sweep has had to ask for again, and when it first did."""
-
-    @field_validator("settings", "file", "error", "ending", "flags", "export_errors", "redo_error", mode="before")
-    @classmethod
-    def _from_json(cls, value: Any) -> Any:
-        return json.loads(value) if isinstance(value, str) else value
-
-    @classmethod
-    def from_item(cls, item: Item) -> Self:
-        counts = {name.removeprefix(COUNT_PREFIX): n for name, n in item.items() if name.startswith(COUNT_PREFIX) and n}
-        return cls.model_validate({**item, "counts": counts})
+    """The step that the sweep has had to request again, and when it first did."""
 
     @property
     def created(self) -> float:
@@ -97,25 +113,31 @@ class Job(BaseModel):
         return self.status not in UNFINISHED
 
     @property
-    def stopped(self) -> bool:
+    def is_running(self) -> bool:
+        return not (self.finished or self.deleted_at)
+
+    @property
+    def is_stopped(self) -> bool:
         """No more of its pages are to be read."""
-        return self.finished or any((self.error, self.ending, self.deleted_at))
+        return not self.is_running or bool(self.error or self.stop_reason)
 
     @property
     def pages_done(self) -> int:
         return sum(self.counts.values())
 
     @property
-    def ready_to_assemble(self) -> bool:
-        return not self.finished and (self.stopped or bool(self.copy_of) or self.pages_done == self.pages_total)
+    def password_owner(self) -> str:
+        """The job whose id the password is stored under."""
+        return self.id
 
     @property
-    def is_running(self) -> bool:
-        return not (self.finished or self.deleted_at)
+    def only_formats(self) -> list[str] | None:
+        """None if all the formats of its settings are to be written."""
+        return None
 
     @property
     def exports_need_its_file(self) -> bool:
-        return bool(NEED_THE_SOURCE.intersection(self.exports_to_add or self.settings.formats))
+        return bool(NEED_THE_SOURCE.intersection(self.only_formats or self.settings.formats))
 
     @property
     def needs_its_file_again(self) -> bool:
@@ -123,7 +145,29 @@ class Job(BaseModel):
 
     @property
     def position(self) -> str:
+        """Its sort key in its owner's list of jobs."""
         return f"{self.created_at}#{self.id}"
 
     def facts(self) -> DocumentFacts:
         return DocumentFacts(self.id, self.name, self.source, self.settings, self.sha256, self.page_count, self.error)
+
+
+class ChildJob(Job):
+    """A hidden job that reprocesses another job's file, and is then erased. See `pipeline/reprocess`.
+
+    A redo merges its pages into its finished parent's result. A fallback's parent is not finished yet, and takes the
+    fallback's pages in before it writes its result.
+    """
+
+    parent_id: str
+    is_fallback: bool = False
+    exports_to_add: list[str] = []
+    """For a redo that reads no page."""
+
+    @property
+    def password_owner(self) -> str:
+        return self.parent_id if self.is_fallback else self.id
+
+    @property
+    def only_formats(self) -> list[str] | None:
+        return self.exports_to_add or None

@@ -1,28 +1,45 @@
-"""Erasing a deleted job: its upload, and everything that was made from it."""
+"""Cancelling and deleting a job. A deleted job is then erased: its upload, and everything that was made from it."""
 
 import time
 
-from lambdas.model.job import Job
+from lambdas.model.job import Job, Step
+from lambdas.model.objects import password_key, upload_key
 from lambdas.pipeline.assemble.publish import unpublish
+from lambdas.pipeline.common.threads import in_threads
 from lambdas.pipeline.reprocess.reuse import reuse_id
 from lambdas.services import Services, logger
-from lambdas.stores.files import password_key, upload_key
-from lambdas.threads import in_threads
 from pagefleet.cloud.names import ISOLATION_MARKERS, PAGES, READINGS, TIMEOUT_SECONDS
 from pagefleet.config import LONGEST_PAGE_SECONDS
+from pagefleet.results.assembly import CANCELLED
 from pagefleet.schemas.worker import Deadlines
 
 # By then every URL that was given out for the job has expired, and no function still works on it.
 LATE_WRITES_SECONDS = Deadlines(LONGEST_PAGE_SECONDS).urls + TIMEOUT_SECONDS["split"]
 
 
+def cancel_job(services: Services, job: Job) -> None:
+    """If a redo or a fallback of it is running, that is what stops."""
+    running = services.jobs.running_child(job) or job
+    if not running.finished:
+        services.jobs.mark_stopped(running.id, CANCELLED)
+        services.queues.request_cancel(running.settings.model, running.id)
+        services.queues.request_step(running.id, Step.ASSEMBLE)
+
+
+def delete_job(services: Services, job: Job) -> None:
+    for one in filter(None, (job, services.jobs.running_child(job))):
+        services.jobs.mark_deleted(one.id)
+        if not one.finished:
+            services.queues.request_cancel(one.settings.model, one.id)
+        services.queues.request_step(one.id, Step.ERASE)
+
+
 def erase(services: Services, job: Job) -> None:
-    """The sweep asks for this again and again. The job's own item goes last, once nothing more can arrive."""
+    """The sweep requests this repeatedly. The job's own item goes last, once nothing more can arrive."""
     assert job.deleted_at
     files, is_last = services.files, time.time() >= job.deleted_at + LATE_WRITES_SECONDS
-    if job.redo_id:
-        services.jobs.mark_deleted(job.redo_id)
-    if job.sha256 and not job.redo_of:
+    services.jobs.mark_child_deleted(job)
+    if job.sha256:
         services.reusable.forget(reuse_id(job, job.sha256), job.id)
     unpublish(services, job)
     if job.from_inbox and job.file:

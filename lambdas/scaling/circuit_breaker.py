@@ -1,9 +1,8 @@
-"""When a model is paused, so that a broken fleet burns neither money nor pages."""
+"""The circuit breaker: it pauses a model, so that a broken fleet wastes neither money nor the pages' attempts."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from lambdas.scaling.state import BootHistory, FleetState, Pause
+from lambdas.scaling.state import BootHistory, FleetSignals, FleetState, Pause
 from pagefleet.schemas.reasons import Reason
 
 MOST_FAILED_BOOTS = 3
@@ -13,27 +12,13 @@ _LONGEST_PAUSE_SECONDS = 3600
 _STALL_SECONDS = 600
 
 
-@dataclass(frozen=True)
-class Outcomes:
-    """What the pages' endings and the operator have said, beside dispatch."""
-
-    failing: frozenset[str] = frozenset()
-    """The pages (JOB/NUMBER) and documents (JOB) that have failed since a page was last read."""
-    failed_at: float = 0
-    failure_code: str = ""
-    read_at: float = 0
-    reported_at: float = 0
-    resumed_at: float = 0
-    hurried_at: float = 0
-
-
-def review_pause(state: FleetState, outcomes: Outcomes, now: float) -> None:
-    if outcomes.resumed_at > state.resumed_at:
-        state.pause, state.failed_boots, state.resumed_at = None, 0, outcomes.resumed_at
+def review_pause(state: FleetState, signals: FleetSignals, now: float) -> None:
+    if signals.resumed_at > state.resumed_at:
+        state.pause, state.failed_boots, state.resumed_at = None, 0, signals.resumed_at
         state.boots = BootHistory()
-        state.sighting.booting = {}  # Those that the pause sent away did not fail.
+        state.snapshot.booting = {}  # The boots that the pause ended did not fail.
     pause = state.pause
-    if pause and (outcomes.reported_at if pause.cause == "boots" else outcomes.read_at) > pause.since:
+    if pause and (signals.reported_at if pause.cause == "boots" else signals.read_at) > pause.since:
         pause = state.pause = None
     if pause and now < pause.until:
         state.failed_boots, state.boots = 0, BootHistory()
@@ -44,13 +29,13 @@ def review_pause(state: FleetState, outcomes: Outcomes, now: float) -> None:
         message = "Its workers fail to start, or die before their first page. See RunPod's logs: can it pull the image?"
         state.pause = Pause(cause="boots", message=message, since=now, until=until, count=count)
         state.failed_boots, state.boots = 0, BootHistory()
-    elif len(outcomes.failing) >= FAILING_RUN and outcomes.failed_at > (pause.until if pause else state.resumed_at):
-        message = f"{FAILING_RUN} pages failed in a row, the last as {outcomes.failure_code}. See the workers' logs."
+    elif len(signals.failing) >= FAILING_RUN and signals.failed_at > (pause.until if pause else state.resumed_at):
+        message = f"{FAILING_RUN} pages failed in a row, the last as {signals.failure_code}. See the workers' logs."
         state.pause = Pause(cause="pages", message=message, since=now, until=until, count=count)
 
 
-def pause_reason(model: str, state: FleetState, outcomes: Outcomes, now: float) -> Reason | None:
-    if state.pause is None or outcomes.resumed_at > state.resumed_at:
+def pause_reason(model: str, state: FleetState, signals: FleetSignals, now: float) -> Reason | None:
+    if state.pause is None or signals.resumed_at > state.resumed_at:
         return None
     next_try = datetime.fromtimestamp(state.pause.until, UTC).strftime("%H:%M UTC")
     trial = f"One worker tries again at {next_try}" if now < state.pause.until else "One worker is trying again"
@@ -61,10 +46,10 @@ def pause_reason(model: str, state: FleetState, outcomes: Outcomes, now: float) 
 
 
 def seconds_without_a_result(state: FleetState, now: float) -> float:
-    """While pages are at RunPod."""
-    return 0 if state.busy_since is None else now - max(state.busy_since, state.sighting.last_result_at)
+    """Counts only while pages are at RunPod."""
+    return 0 if state.busy_since is None else now - max(state.busy_since, state.snapshot.last_result_at)
 
 
 def is_stalled(state: FleetState, now: float) -> bool:
     """Workers are billed, pages wait, and none has finished for long."""
-    return bool(state.sighting.warm or state.sighting.overdue) and seconds_without_a_result(state, now) > _STALL_SECONDS
+    return bool(state.snapshot.warm or state.snapshot.overdue) and seconds_without_a_result(state, now) > _STALL_SECONDS

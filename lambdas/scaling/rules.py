@@ -1,4 +1,4 @@
-"""The ceiling on an endpoint's workers, as a pure function of counts."""
+"""An endpoint's worker limit, as a pure function of counts."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Counts:
     started: int
     """Warm or booting, as far as we asked for them."""
     boot_seconds: float
-    round_seconds: float
+    page_latency: float
     stays_saturated: bool
     head_start: float = 0
     """The seconds that the booting workers will have worked, together, when one that starts now is ready."""
@@ -25,9 +25,9 @@ class Counts:
 
 @dataclass(frozen=True)
 class Plan:
-    ceiling: int
+    worker_limit: int
     limit: Reason
-    """Why the ceiling is no higher."""
+    """Why the worker limit is no higher."""
 
 
 def workers_for(pages: float, fleet: FleetConfig) -> int:
@@ -41,7 +41,7 @@ def plan(fleet: FleetConfig, counts: Counts) -> Plan:
     elif boots > fleet.max_parallel_boots:
         allowed = f"{counts.warm} warm + {fleet.max_parallel_boots} = {counts.warm + fleet.max_parallel_boots}"
         limit = Reason(code="max_parallel_boots", message=f"{limit.message} max_parallel_boots allows {allowed}.")
-    # Under a lower ceiling RunPod may remove a busy worker, and at 0 it refuses every job.
+    # Under a lower worker limit RunPod may remove a busy worker, and at 0 it refuses every job.
     wanted = max(counts.warm + min(boots, fleet.max_parallel_boots), counts.started, 1)
     return Plan(min(wanted, fleet.max_workers), limit)
 
@@ -54,13 +54,13 @@ def _useful_boots(fleet: FleetConfig, counts: Counts) -> tuple[int, Reason]:
     if not counts.warm:
         boots = workers_for(pages, fleet)
         return boots, Reason(code="demand", message=f"{pages} pages / {slots} a worker call for {boots}.")
-    taken = math.floor(counts.warm * slots * (1 + counts.boot_seconds / counts.round_seconds))
+    taken = math.floor(counts.warm * slots * (1 + counts.boot_seconds / counts.page_latency))
     sums = (
-        f"{counts.warm} warm x {slots} slots x (1 + {counts.boot_seconds:.0f} s a boot / {counts.round_seconds:.1f} s "
+        f"{counts.warm} warm x {slots} slots x (1 + {counts.boot_seconds:.0f} s a boot / {counts.page_latency:.1f} s "
         f"a page) = {taken} pages are taken before a new worker is ready, of {pages} unfinished."
     )
     # Hosts get the image at different times, so the first worker is often warm while others are well into their boots.
-    if read_by_booting := math.floor(slots * counts.head_start / counts.round_seconds):
+    if read_by_booting := math.floor(slots * counts.head_start / counts.page_latency):
         taken, sums = taken + read_by_booting, f"{sums} Those now booting read {read_by_booting} more by then."
     if pages > taken:
         boots = workers_for(pages - taken, fleet)
@@ -70,9 +70,9 @@ def _useful_boots(fleet: FleetConfig, counts: Counts) -> tuple[int, Reason]:
     return 0, Reason(code="boot_would_be_useless", message=f"{sums} Another would find no work.")
 
 
-def most_in_flight(fleet: FleetConfig, ceiling: int) -> int:
+def most_in_flight(fleet: FleetConfig, worker_limit: int) -> int:
     """Twice the slots, so that a worker that finishes a page finds the next one waiting."""
-    return 2 * ceiling * fleet.pages_per_worker
+    return 2 * worker_limit * fleet.pages_per_worker
 
 
 def still_waiting_after_a_boot(waiting_then: int, waiting_now: int, seconds: float, boot_seconds: float) -> bool:

@@ -1,14 +1,17 @@
-"""What dispatch remembers of a model's fleet from one pass to the next. Times are seconds since the epoch."""
+"""What dispatch remembers of a model's fleet from one cycle to the next. Times are seconds since the epoch."""
 
+from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from pagefleet.cloud.stored import StoredModel
+from pagefleet.config import FleetConfig, ModelConfig
 from pagefleet.schemas.reasons import Reason
 
 
 class WorkerReport(BaseModel):
-    """What a worker's results have told of it."""
+    """What a worker's results say about it."""
 
     id: str
     result_at: float
@@ -18,7 +21,7 @@ class WorkerReport(BaseModel):
     load: dict[str, float] = {}
 
 
-class FleetSnapshot(BaseModel):
+class FleetSnapshot(StoredModel):
     """RunPod's list of workers, read together with their reports."""
 
     at: float = 0
@@ -26,7 +29,7 @@ class FleetSnapshot(BaseModel):
     booting: dict[str, float] = {}
     """When each container started. A key names one start, since RunPod starts one id again and again."""
     started_at: dict[str, int] = {}
-    """By worker, whatever its status. A container that came and went between two looks still changes it."""
+    """By worker, whatever its status. A container that came and went between two snapshots still changes it."""
     overdue: int = 0
     """Running with no result for longer than a boot may take."""
     # These four have no container, and are not billed.
@@ -39,10 +42,16 @@ class FleetSnapshot(BaseModel):
     release: int = 0
     is_releasing: bool = False
     last_result_at: float = 0
-    # Until workers have reported: a cold start of vLLM, and a page of surya's among 32.
     boot_seconds: float = 200
-    round_seconds: float = 19
+    """Until a worker has reported its own, that of a usual cold start of vLLM."""
+    page_latency: float | None = Field(default=None, alias="round_seconds")
+    """The mean seconds that a page has spent in a worker, beside the others. None until a worker has reported."""
     is_measured: bool = False
+    """Whether enough pages are in that mean. The first pages back are the short ones."""
+
+    def expected_page_latency(self, fleet: FleetConfig) -> float:
+        """The time in which a worker reads as many pages as it has slots. Until it is measured, it is a setting."""
+        return (self.is_measured and self.page_latency) or fleet.seconds_per_page * fleet.pages_per_worker
 
     @property
     def started(self) -> int:
@@ -79,19 +88,21 @@ class Pause(BaseModel):
     count: int
 
 
-class FleetState(BaseModel):
+class FleetState(StoredModel):
     version: Literal[1] = 1
-    ceiling: int = 1
-    ceiling_confirmed_at: float = 0
+    worker_limit: int = Field(default=1, alias="ceiling")
+    """The endpoint's `workers.max` at RunPod."""
+    worker_limit_confirmed_at: float = Field(default=0, alias="ceiling_confirmed_at")
     """0 while RunPod may hold another value."""
-    sighting: FleetSnapshot = FleetSnapshot()
+    snapshot: FleetSnapshot = Field(default=FleetSnapshot(), alias="sighting")
     saturation: Saturation | None = None
     limit: Reason | None = None
+    """Why the worker limit is no higher."""
 
     management_calls: list[float] = []
     management_after: float = 0
     management_trouble: str | None = None
-    refused_ceiling: int | None = None
+    refused_worker_limit: int | None = Field(default=None, alias="refused_ceiling")
     refused_at: float = 0
     submit_after: float = 0
     refusals: int = 0
@@ -100,19 +111,46 @@ class FleetState(BaseModel):
     failed_boots: int = 0
     boots: BootHistory = BootHistory()
     fewest_in_flight: int = 0
-    """Since the sighting."""
+    """Since the snapshot."""
     pause: Pause | None = None
     resumed_at: float = 0
     purged_at: float = 0
     busy_since: float | None = None
     wake_at: float = 0
-    passes: int = 0
+    cycles: int = Field(default=0, alias="passes")
 
     metered_at: float = 0
     metered_workers: int = 0
     shares: dict[str, int] = {}
     """Whose pages were last at RunPod, by batch."""
-    gathering_since: float | None = None
+    coalescing_since: float | None = Field(default=None, alias="gathering_since")
     held: Reason | None = None
-    """Why pages that wait are not handed over, by our own choice."""
+    """Why pages that wait are not submitted, by our own choice."""
     held_at: float = 0
+
+
+@dataclass(frozen=True)
+class FleetSignals:
+    """What the other functions and the operator have recorded for dispatch."""
+
+    failing: frozenset[str] = frozenset()
+    """The pages (JOB/NUMBER) and documents (JOB) that have failed since a page was last read."""
+    failed_at: float = 0
+    failure_code: str = ""
+    read_at: float = 0
+    reported_at: float = 0
+    resumed_at: float = 0
+    interactive_at: float = 0
+    """When pages were last queued that must not wait for coalescing."""
+
+
+@dataclass(frozen=True)
+class FleetRecord:
+    state: FleetState
+    signals: FleetSignals
+    context_length: int | None
+    context_length_config: str | None
+
+    def served_context_length(self, model: ModelConfig) -> int | None:
+        """Only a worker of the current configuration speaks for the model."""
+        return self.context_length if self.context_length_config == model.config_id else None

@@ -1,62 +1,15 @@
 """Batches: what their owner wants, how far each has got, and a ledger of their files."""
 
 import hashlib
-import json
-import time
 from collections.abc import Iterator
 from itertools import islice
-from typing import Literal
 
-from pydantic import BaseModel, Field, Json
-
-from lambdas.stores.table import Item, Table, id_in, now_as_text, set_each
+from lambdas.model.batch import Batch, Entry, Progress
+from lambdas.model.job import now_as_text
+from lambdas.stores.table import Item, Table, id_in, set_each
 from pagefleet.cloud.names import BY_OWNER_INDEX, ITEM_VERSION, WATCHED_INDEX
-from pagefleet.exports.report.records import FileRecord
-from pagefleet.schemas.options import Options
 
 _WATCHED = "batches"
-
-
-class Batch(BaseModel):
-    """Small, since dispatch reads it for its budget."""
-
-    id: str
-    owner: str
-    bucket: str
-    prefix: str
-    out: str
-    ledger: str
-    """The id of the batch whose files these are, which for a dry run is another."""
-    run: int = 1
-    mode: Literal["read", "redo", "estimate"]
-    options: Json[Options]
-    has_password: bool = False
-    started_at: float = Field(default_factory=lambda: time.time())
-    wanted: Literal["running", "paused", "cancelled"] = "running"
-    budget_usd: float | None = None
-    spent_usd: float = 0
-    held: bool = False
-    """Dispatch has turned some of its pages away, and they have no message any more."""
-    nearly_done: bool = False
-    finished: bool = False
-    unannounced: str | None = None
-    """When it finished. It is set until the event of that has gone out."""
-
-    @property
-    def source(self) -> str:
-        return f"s3://{self.bucket}/{self.prefix}"
-
-    def result_prefix(self, name: str) -> str:
-        return f"{self.out}{name}/"
-
-
-class Entry(BaseModel):
-    """A file in the ledger."""
-
-    record: FileRecord
-    run: int
-    edition: str
-    """Tells the file's version and the settings that it was read with."""
 
 
 def _key(batch_id: str, part: str = "batch") -> Item:
@@ -78,7 +31,7 @@ class Batches:
         return Batch.model_validate(item) if item else None
 
     def begin(self, batch: Batch) -> None:
-        """Unless this run, or another, has begun meanwhile."""
+        """Does nothing if this run, or a later one, has already begun."""
         fields = batch.model_dump(round_trip=True) | {"version": ITEM_VERSION, "watched": _WATCHED, "check_at": 0}
         fields |= {"listed_for": f"{_WATCHED}#{batch.owner}", "listed_at": f"{batch.started_at:020.6f}"}
         self._table.update(_key(batch.id), set_each(fields), "attribute_not_exists(pk) OR #run < :run", **fields)
@@ -87,16 +40,16 @@ class Batches:
         self._table.update(_key(batch.id), set_each(fields), "#run = :run", run=batch.run, **fields)
 
     def mark_finished(self, batch: Batch) -> None:
-        self.change(batch, finished=True, unannounced=now_as_text())
+        self.change(batch, finished=True, event_due_since=now_as_text())
 
-    def mark_announced(self, batch: Batch) -> None:
-        self._table.update(_key(batch.id), "REMOVE #unannounced, #watched, #check_at", "#run = :run", run=batch.run)
+    def mark_event_published(self, batch: Batch) -> None:
+        self._table.update(_key(batch.id), "REMOVE #event_due_since, #watched, #check_at", "#run = :run", run=batch.run)
 
     def add_spend(self, batch_id: str, usd: float) -> None:
         self._table.update(_key(batch_id), "ADD #spent_usd :usd", "attribute_exists(pk)", usd=usd)
 
     def watched(self) -> Iterator[str]:
-        """Those that are unfinished or unannounced."""
+        """Those that are unfinished, or have an event to publish."""
         return map(id_in, self._table.query("watched = :watched", {":watched": _WATCHED}, IndexName=WATCHED_INDEX))
 
     def newest_first(self, owner: str, limit: int) -> list[Batch]:
@@ -104,12 +57,11 @@ class Batches:
         items = self._table.query("listed_for = :owner", values, IndexName=BY_OWNER_INDEX, ScanIndexForward=False)
         return [batch for item in islice(items, limit) if (batch := self.get(id_in(item)))]
 
-    def progress(self, batch: Batch) -> dict[str, object]:
-        """Empty for a run that has had no step."""
+    def progress(self, batch: Batch) -> Progress:
         item = self._table.get(_key(batch.id, "progress"))
-        return dict(json.loads(item["progress"])) if item and item["run"] == batch.run else {}
+        return Progress.model_validate_json(item["progress"] if item and item["run"] == batch.run else "{}")
 
-    def save_progress(self, batch: Batch, progress: BaseModel) -> None:
+    def save_progress(self, batch: Batch, progress: Progress) -> None:
         values = {"version": ITEM_VERSION, "run": batch.run, "progress": progress.model_dump_json()}
         self._table.update(
             _key(batch.id, "progress"), "SET #version = :version, #run = :run, #progress = :progress", None, **values

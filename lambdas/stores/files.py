@@ -1,14 +1,14 @@
-"""The two buckets, and the users' own."""
+"""S3: the documents bucket, the work bucket, and the users' source buckets."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
-from pydantic import BaseModel, Field
 
-from pagefleet.cloud.names import INBOX, ISOLATION_MARKERS, PAGES, PASSWORDS, READINGS, UPLOADS
+from lambdas.model.objects import S3Object, password_key, upload_key
+from pagefleet.cloud.names import INBOX
 from pagefleet.errors import DocumentError
 from pagefleet.schemas.jobs import Upload
 from pagefleet.schemas.worker import PUT_HEADERS
@@ -24,61 +24,8 @@ _GONE = ("404", "NoSuchKey", "NoSuchBucket")
 _DENIED = ("403", "AccessDenied")
 
 
-class Stored(BaseModel):
-    """One version of one object."""
-
-    bucket: str
-    key: str
-    etag: str
-    size: int
-    modified: str
-    metadata: dict[str, str] = Field({}, exclude=True)
-    is_archived: bool = Field(False, exclude=True)
-
-    @property
-    def uri(self) -> str:
-        return f"s3://{self.bucket}/{self.key}"
-
-    @property
-    def modified_at(self) -> float:
-        return datetime.fromisoformat(self.modified).timestamp()
-
-    def is_same_version(self, other: "Stored") -> bool:
-        return (self.etag, self.modified) == (other.etag, other.modified)
-
-
 def error_code(error: ClientError) -> str:
     return error.response.get("Error", {}).get("Code", "")
-
-
-def upload_key(job_id: str) -> str:
-    return UPLOADS + job_id
-
-
-def page_key(job_id: str, number: int) -> str:
-    return f"{PAGES}{job_id}/{number}"
-
-
-def password_key(job_id: str) -> str:
-    return PASSWORDS + job_id
-
-
-def reading_key(job_id: str, number: int, submission: int) -> str:
-    return f"{READINGS}{job_id}/{number}/{submission}.json"
-
-
-def text_layer_key(job_id: str, number: int) -> str:
-    """Of a page that no worker read."""
-    return reading_key(job_id, number, submission=0)
-
-
-def turn_key(job_id: str, number: int, submission: int) -> str:
-    return f"{ISOLATION_MARKERS}{job_id}/{number}/{submission}"
-
-
-def parse_reading_key(key: str) -> tuple[str, int]:
-    job_id, number, _ = key.removeprefix(READINGS).split("/")
-    return job_id, int(number)
 
 
 class Files:
@@ -88,31 +35,31 @@ class Files:
         self.documents_bucket = documents_bucket
         self.work_bucket = work_bucket
 
-    def look_up(self, bucket: str, key: str) -> Stored | None:
-        """None also where we may not look: without the right to list, S3 does not tell the two apart."""
+    def look_up(self, bucket: str, key: str) -> S3Object | None:
+        """None if it is missing or forbidden, which S3 tells apart only for those who may list the bucket."""
         try:
             head = self._s3.head_object(Bucket=bucket, Key=key)
         except ClientError as error:
             if error_code(error) in _GONE + _DENIED:
                 return None
             raise
-        return _stored(bucket, key, head | {"Size": head["ContentLength"]})
+        return _s3_object(bucket, key, head | {"Size": head["ContentLength"]})
 
-    def look_up_in_inbox(self, key: str) -> Stored | None:
-        """A listing also shows a file that we may not read, which must fail by name and not pass for deleted."""
+    def look_up_in_inbox(self, key: str) -> S3Object | None:
+        """A listing also shows a file that we may not read, which must fail with a reason, not count as deleted."""
         if file := self.look_up(self.documents_bucket, key):
             return file
         listed = self._s3.list_objects_v2(Bucket=self.documents_bucket, Prefix=key, MaxKeys=1).get("Contents", [])
-        return next((_stored(self.documents_bucket, key, one) for one in listed if one["Key"] == key), None)
+        return next((_s3_object(self.documents_bucket, key, one) for one in listed if one["Key"] == key), None)
 
     def has_work(self, key: str) -> bool:
         return self.look_up(self.work_bucket, key) is not None
 
-    def list_inbox(self, after_key: str) -> tuple[list[Stored], bool]:
+    def list_inbox(self, after_key: str) -> tuple[list[S3Object], bool]:
         """Up to a thousand files, and whether there are more."""
         return self._list_some(self.documents_bucket, INBOX, after_key)
 
-    def list_source(self, bucket: str, prefix: str, after_key: str) -> tuple[list[Stored], bool]:
+    def list_source(self, bucket: str, prefix: str, after_key: str) -> tuple[list[S3Object], bool]:
         """As `list_inbox`. Raises DocumentError if the bucket is not there, or not ours to list."""
         try:
             return self._list_some(bucket, prefix, after_key)
@@ -122,13 +69,13 @@ class Files:
                 raise DocumentError("source_unreadable", message) from None
             raise
 
-    def _list_some(self, bucket: str, prefix: str, after_key: str) -> tuple[list[Stored], bool]:
+    def _list_some(self, bucket: str, prefix: str, after_key: str) -> tuple[list[S3Object], bool]:
         """Over a long run of deleted keys in a versioned bucket, S3 answers with pages that are empty."""
         start: dict[str, Any] = {"StartAfter": after_key} if after_key else {}
         for _ in range(_MOST_EMPTY_PAGES):
             reply = self._s3.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=1000, **start)
             if reply.get("Contents") or not reply["IsTruncated"]:
-                return [_stored(bucket, one["Key"], one) for one in reply.get("Contents", [])], reply["IsTruncated"]
+                return [_s3_object(bucket, one["Key"], one) for one in reply.get("Contents", [])], reply["IsTruncated"]
             start = {"ContinuationToken": reply["NextContinuationToken"]}
         message = f"s3://{bucket}/{prefix} has too many deleted keys to be listed. Expire its delete markers."
         raise DocumentError("source_unreadable", message)
@@ -147,7 +94,7 @@ class Files:
         message = f"{what} is gone: working files are kept for work_days ({self._work_days}). Send the file again."
         return DocumentError("working_file_expired", message)
 
-    def download(self, file: Stored, path: Path) -> None:
+    def download(self, file: S3Object, path: Path) -> None:
         """Raises DocumentError if that version can no longer be had."""
         try:
             body = self._s3.get_object(Bucket=file.bucket, Key=file.key, IfMatch=file.etag)["Body"]
@@ -196,7 +143,7 @@ class Files:
     def delete_work(self, key: str) -> None:
         self._s3.delete_object(Bucket=self.work_bucket, Key=key)
 
-    def delete_version(self, file: Stored) -> None:
+    def delete_version(self, file: S3Object) -> None:
         """A newer upload of the key is left."""
         if (current := self.look_up(file.bucket, file.key)) and current.is_same_version(file):
             try:
@@ -229,10 +176,10 @@ class Files:
         )
 
 
-def _stored(bucket: str, key: str, facts: Mapping[str, Any]) -> Stored:
-    # A listing may give parts of a second, which a look at the object itself never does.
+def _s3_object(bucket: str, key: str, facts: Mapping[str, Any]) -> S3Object:
+    # A listing may give fractions of a second, which a HEAD request never does.
     modified = facts["LastModified"].astimezone(UTC).isoformat(timespec="seconds")
-    return Stored(
+    return S3Object(
         bucket=bucket,
         key=key,
         etag=facts["ETag"],

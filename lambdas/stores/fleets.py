@@ -2,10 +2,9 @@
 
 import json
 import time
-from dataclasses import dataclass
 
-from lambdas.scaling.circuit_breaker import FAILING_RUN, Outcomes
-from lambdas.scaling.state import FleetState, WorkerReport
+from lambdas.scaling.circuit_breaker import FAILING_RUN
+from lambdas.scaling.state import FleetRecord, FleetSignals, FleetState, WorkerReport
 from lambdas.stores.table import Item, Table
 from pagefleet.cloud.names import ITEM_VERSION
 from pagefleet.config import ModelConfig
@@ -17,18 +16,6 @@ def _key(model: str, part: str = "fleet") -> Item:
     return {"pk": f"fleet#{model}", "sk": part}
 
 
-@dataclass(frozen=True)
-class FleetRecord:
-    state: FleetState
-    outcomes: Outcomes
-    window: int | None
-    window_config: str | None
-
-    def served_window(self, model: ModelConfig) -> int | None:
-        """Only a worker of the current configuration speaks for the model."""
-        return self.window if self.window_config == model.config_id else None
-
-
 class Fleets:
     """Each writer has attributes of its own, so none needs another's lease."""
 
@@ -37,31 +24,33 @@ class Fleets:
 
     def get(self, model: str) -> FleetRecord:
         item = self._table.get(_key(model)) or {}
-        told = {
+        signals = {
             name: item[name]
-            for name in ("failed_at", "failure_code", "read_at", "reported_at", "resumed_at", "hurried_at")
+            for name in ("failed_at", "failure_code", "read_at", "reported_at", "resumed_at", "interactive_at")
             if name in item
         }
         return FleetRecord(
             FleetState.model_validate_json(item.get("state", "{}")),
-            Outcomes(failing=frozenset(item.get("failing", ())), **told),
-            item.get("window"),
-            item.get("window_config"),
+            FleetSignals(failing=frozenset(item.get("failing", ())), **signals),
+            item.get("context_length"),
+            item.get("context_length_config"),
         )
 
     def save_state(self, model: str, state: FleetState) -> None:
         self._set(model, "#state = :state", state=state.model_dump_json(exclude_defaults=True))
 
-    def report_window(self, name: str, model: ModelConfig, window: int) -> None:
-        self._set(name, "#window = :window, #window_config = :config", window=window, config=model.config_id)
+    def report_context_length(self, name: str, model: ModelConfig, tokens: int) -> None:
+        self._set(
+            name, "#context_length = :tokens, #context_length_config = :config", tokens=tokens, config=model.config_id
+        )
 
     def note_results(self, model: str, *, any_read: bool) -> None:
         self._set(
             model, "#reported_at = :now" + (", #read_at = :now REMOVE #failing" if any_read else ""), now=time.time()
         )
 
-    def note_hurry(self, model: str) -> None:
-        self._set(model, "#hurried_at = :now", now=time.time())
+    def note_interactive_work(self, model: str) -> None:
+        self._set(model, "#interactive_at = :now", now=time.time())
 
     def note_resumed(self, model: str) -> None:
         self._set(model, "#resumed_at = :now REMOVE #failing", now=time.time())

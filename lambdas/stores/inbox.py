@@ -8,25 +8,25 @@ from pagefleet.cloud.names import ITEM_VERSION
 _KEY = {"pk": "inbox#", "sk": "round"}
 
 
-class InboxRound(BaseModel):
-    """One way through the inbox's keys. It looks at the objects that were put from `since` to `until`."""
+class InboxScan(BaseModel):
+    """One scan of the inbox's keys. It looks at the objects that were put from `since` to `until`."""
 
     since: float
     until: float
     after_key: str = ""
     first: float
-    """The first round's `since`. What the bucket held before the stack did is not ours to read."""
+    """The first scan's `since`. What the bucket held before the stack did is not ours to read."""
     looked_back_at: float
 
 
-class InboxRounds:
+class InboxScans:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def current(self) -> InboxRound | None:
+    def current(self) -> InboxScan | None:
         item = self._table.get(_KEY)
-        return InboxRound.model_validate_json(item["round"]) if item else None
+        return InboxScan.model_validate_json(item["round"]) if item else None
 
-    def save(self, current: InboxRound) -> None:
+    def save(self, current: InboxScan) -> None:
         expression = "SET #version = :version, #round = :round"
         self._table.update(_KEY, expression, version=ITEM_VERSION, round=current.model_dump_json())

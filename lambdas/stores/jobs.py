@@ -1,4 +1,4 @@
-"""Jobs: one item a document, which only ever moves forward through its statuses."""
+"""Jobs in the table: one item a document, which only ever moves forward through its statuses."""
 
 import json
 import time
@@ -8,9 +8,9 @@ from typing import get_args
 
 from pydantic_core import to_json
 
-from lambdas.model.job import COUNT_PREFIX, Job
-from lambdas.stores.files import Stored
-from lambdas.stores.table import Item, Table, id_in, now_as_text, set_each
+from lambdas.model.job import ChildJob, Job, Step, now_as_text
+from lambdas.model.objects import S3Object
+from lambdas.stores.table import Item, Table, id_in, set_each
 from pagefleet.cloud.names import BY_OWNER_INDEX, WATCHED_INDEX
 from pagefleet.exports.report.records import flags_of
 from pagefleet.results.assembly import DocumentFacts
@@ -19,9 +19,12 @@ from pagefleet.schemas.jobs import UNFINISHED
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import DocumentResult, PageStatus
 
+COUNT_PREFIX = "count_"
 FIRST_CHECK_SECONDS = 120
 MOST_TABLES_LISTED = 200  # An item holds 400 KB, and each name costs a signed URL in every answer.
 _WATCHED = "jobs"
+# Nested values are stored as JSON text, which keeps any number type and any unknown key.
+_JSON_FIELDS = ("settings", "file", "error", "stop_reason", "flags", "export_errors", "redo_error")
 _IS_UNFINISHED = "#status IN (:awaiting_upload, :queued, :running)"
 _UNFINISHED = {status: status for status in UNFINISHED}
 
@@ -36,24 +39,24 @@ class Jobs:
 
     def create(self, job: Job) -> Job:
         """Returns the job that has this id: the new one, or one that was there first."""
-        # Nested values are stored as JSON text, which keeps any number type and any unknown key.
         # Defaults are left out, since each write is billed by the whole item's kilobytes.
-        usual = {name for name, field in Job.model_fields.items() if getattr(job, name) == field.default}
+        usual = {name for name, field in type(job).model_fields.items() if getattr(job, name) == field.default}
         fields = job.model_dump(exclude_none=True, exclude=usual)
-        item = {name: json.dumps(value) if isinstance(value, dict) else value for name, value in fields.items()}
+        item = {name: json.dumps(value) if name in _JSON_FIELDS else value for name, value in fields.items()}
         item |= {"watched": _WATCHED, "check_at": _first_check()}
-        item |= {} if job.redo_of else {"listed_for": job.owner, "listed_at": job.position}
+        item |= {} if isinstance(job, ChildJob) else {"listed_for": job.owner, "listed_at": job.position}
         return job if self._table.create(job_key(job.id) | item) else self.get(job.id) or job
 
     def get(self, job_id: str) -> Job | None:
         return _job(self._table.get(job_key(job_id)))
 
-    def running_redo(self, job: Job) -> Job | None:
-        redo = self.get(job.redo_id) if job.redo_id else None
-        return redo if redo and redo.is_running and not (redo.is_fallback and job.finished) else None
+    def child_of(self, job: Job) -> ChildJob | None:
+        child = self.get(job.child_id) if job.child_id else None
+        return child if isinstance(child, ChildJob) else None
 
-    def awaits_fallback(self, job: Job) -> bool:
-        return (redo := self.running_redo(job)) is not None and not redo.ready_to_assemble
+    def running_child(self, job: Job) -> ChildJob | None:
+        child = self.child_of(job)
+        return child if child and child.is_running and not (child.is_fallback and job.finished) else None
 
     def newest_first(self, owner: str, before: str | None, limit: int) -> list[Job]:
         items = self._table.query(
@@ -68,18 +71,18 @@ class Jobs:
         return list(islice((job for job in jobs if job and not job.deleted_at), limit))
 
     def due_for_a_check(self, now: float) -> Iterator[str]:
-        """Only a job that is unfinished, unannounced or not yet erased is in this index."""
+        """Only a job that is unfinished, has an event to publish, or is not yet erased is in this index."""
         values = {":watched": _WATCHED, ":now": int(now)}
         return map(id_in, self._table.query("watched = :watched AND check_at <= :now", values, IndexName=WATCHED_INDEX))
 
     def check_again(self, job: Job, at: float, **notes: object) -> None:
-        """Not if it was deleted since it was read, which set an earlier time."""
+        """Does nothing if the job was deleted since it was read, since that set an earlier time."""
         changes = "".join(f", #{name} = :{name}" for name in notes)
         same = "attribute_exists(#deleted_at)" if job.deleted_at else "attribute_not_exists(#deleted_at)"
         condition = f"attribute_exists(#watched) AND {same}"
         self._table.update(job_key(job.id), f"SET #check_at = :at{changes}", condition, at=int(at), **notes)
 
-    def mark_uploaded(self, job_id: str, file: Stored) -> None:
+    def mark_uploaded(self, job_id: str, file: S3Object) -> None:
         self._table.update(
             job_key(job_id),
             "SET #status = :queued, #file = :file",
@@ -93,8 +96,8 @@ class Jobs:
         values = {"error": reason.model_dump_json(), "awaiting": "awaiting_upload"}
         self._table.update(job_key(job_id), "SET #error = :error", "#status = :awaiting", **values)
 
-    def count_try(self, job_id: str, step: str, tries: int) -> None:
-        self._table.update(job_key(job_id), f"SET #{step}_tries = :tries", "attribute_exists(pk)", tries=tries)
+    def count_attempt(self, job_id: str, step: Step, attempts: int) -> None:
+        self._table.update(job_key(job_id), f"SET #{step}_attempts = :count", "attribute_exists(pk)", count=attempts)
 
     def mark_opened(self, job_id: str, sha256: str, page_count: int, pages_total: int) -> None:
         self._table.update(
@@ -111,15 +114,15 @@ class Jobs:
         )
 
     def mark_copy(self, job_id: str, earlier: str | None) -> None:
-        """With None, the earlier result was not to be had, and the file is to be read after all."""
+        """With None, the earlier result is gone, and the file is to be read after all."""
         values = {"earlier": earlier, "reuse": earlier is not None}
         self._table.update(
             job_key(job_id), "SET #copy_of = :earlier, #reuse = :reuse", "attribute_exists(pk)", **values
         )
 
     def mark_split_so_far(self, job_id: str, pages: int, *, done: bool) -> Job | None:
-        """Progress wipes the count of deaths, which is there to find a file that allows none."""
-        expression = "SET #pages_split = :pages, #split_done = :done, #split_tries = :one"
+        """Progress resets the count of crashes, which is there to find a file that allows no progress."""
+        expression = "SET #pages_split = :pages, #split_done = :done, #split_attempts = :one"
         return _job(
             self._table.update(job_key(job_id), expression, "attribute_exists(pk)", pages=pages, done=done, one=1)
         )
@@ -137,42 +140,43 @@ class Jobs:
             **_UNFINISHED,
         )
 
-    def mark_ending(self, job_id: str, reason: Reason) -> None:
-        expression = "SET #ending = if_not_exists(#ending, :reason), #check_at = :at"
+    def mark_stopped(self, job_id: str, reason: Reason) -> None:
+        expression = "SET #stop_reason = if_not_exists(#stop_reason, :reason), #check_at = :at"
         values = {"reason": reason.model_dump_json(), "at": _first_check(), **_UNFINISHED}
         self._table.update(job_key(job_id), expression, _IS_UNFINISHED, **values)
 
     def mark_finished(self, document: DocumentResult, result_prefix: str | None) -> None:
         """With no prefix, no file could be written."""
-        outcome = _outcome(document) | {"result_prefix": result_prefix, "unannounced": now_as_text()}
+        outcome = _outcome(document) | {"result_prefix": result_prefix, "event_due_since": now_as_text()}
         outcome["files"] = outcome["files"] if result_prefix else []
         condition = f"{_IS_UNFINISHED} AND attribute_not_exists(#deleted_at)"
         self._table.update(job_key(document.job_id), set_each(outcome), condition, **outcome, **_UNFINISHED)
 
-    def mark_announced(self, job: Job) -> None:
+    def mark_event_published(self, job: Job) -> None:
         """A deleted job stays watched until it is erased."""
-        key, same = job_key(job.id), "#unannounced = :since"
+        key, same = job_key(job.id), "#event_due_since = :since"
         is_kept = f"{same} AND attribute_not_exists(#deleted_at)"
-        if not self._table.update(key, "REMOVE #unannounced, #watched, #check_at", is_kept, since=job.unannounced):
-            self._table.update(key, "REMOVE #unannounced", same, since=job.unannounced)
+        if not self._table.update(
+            key, "REMOVE #event_due_since, #watched, #check_at", is_kept, since=job.event_due_since
+        ):
+            self._table.update(key, "REMOVE #event_due_since", same, since=job.event_due_since)
 
-    def begin_redo(self, job: Job, redo_id: str) -> bool:
-        """False if another began, or the job was deleted, since it was read."""
-        same = "#redo_id = :last" if job.redo_id else "attribute_not_exists(#redo_id)"
+    def attach_child(self, job: Job, child_id: str) -> bool:
+        """False if another child was attached, or the job was deleted, since it was read."""
+        same = "#child_id = :last" if job.child_id else "attribute_not_exists(#child_id)"
         condition = f"attribute_exists(pk) AND attribute_not_exists(#deleted_at) AND {same}"
-        values = {"redo_id": redo_id} | ({"last": job.redo_id} if job.redo_id else {})
+        values = {"child_id": child_id} | ({"last": job.child_id} if job.child_id else {})
         return bool(
-            self._table.update(job_key(job.id), "SET #redo_id = :redo_id REMOVE #redo_error", condition, **values)
+            self._table.update(job_key(job.id), "SET #child_id = :child_id REMOVE #redo_error", condition, **values)
         )
 
-    def end_redo(self, redo: Job, result: DocumentResult | Reason) -> None:
-        assert redo.redo_of
+    def end_redo(self, redo: ChildJob, result: DocumentResult | Reason) -> None:
         outcome: Item = {"redo_error": result.model_dump_json()} if isinstance(result, Reason) else _outcome(result)
         if isinstance(result, DocumentResult):
             outcome |= {"settings": result.settings.model_dump_json(), "pages_total": len(result.pages)}
             outcome["pages_redone"] = redo.pages_done
-        outcome |= {"unannounced": now_as_text(), "watched": _WATCHED, "check_at": _first_check()}
-        self._table.update(job_key(redo.redo_of), set_each(outcome), "#redo_id = :redo", redo=redo.id, **outcome)
+        outcome |= {"event_due_since": now_as_text(), "watched": _WATCHED, "check_at": _first_check()}
+        self._table.update(job_key(redo.parent_id), set_each(outcome), "#child_id = :redo", redo=redo.id, **outcome)
 
     def mark_deleted(self, job_id: str) -> None:
         self._table.update(
@@ -183,6 +187,10 @@ class Jobs:
             watched=_WATCHED,
             at=_first_check(),
         )
+
+    def mark_child_deleted(self, job: Job) -> None:
+        if job.child_id:
+            self.mark_deleted(job.child_id)
 
     def forget(self, job_id: str) -> None:
         self._table.delete(job_key(job_id))
@@ -206,4 +214,8 @@ def _first_check() -> int:
 
 
 def _job(item: Item | None) -> Job | None:
-    return Job.from_item(item) if item else None
+    if not item:
+        return None
+    nested = {name: json.loads(item[name]) for name in _JSON_FIELDS if item.get(name)}
+    counts = {name.removeprefix(COUNT_PREFIX): n for name, n in item.items() if name.startswith(COUNT_PREFIX) and n}
+    return (ChildJob if "parent_id" in item else Job).model_validate({**item, **nested, "counts": counts})

@@ -1,9 +1,9 @@
-"""Leases, so that one function at a time does a step of a job or a batch, dispatches, or writes a result."""
+"""Leases: exclusive locks with a time limit, so that one function at a time does a step or writes a result."""
 
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from lambdas.stores.table import Table
@@ -13,29 +13,45 @@ _KEPT_SECONDS = 86_400
 
 
 class LeaseHeldError(Exception):
-    """Someone else is doing this work, and has been told that it was asked for."""
+    """Another function holds the lease, which has been flagged."""
 
 
 @dataclass
 class Lease:
-    asked: bool = False
-    """After its release: whether someone was turned away meanwhile."""
+    was_flagged: bool = False
+    """Known after its release: whether another function asked for it meanwhile."""
 
 
 class Leases:
     def __init__(self, table: Table) -> None:
         self._table = table
 
+    def run(self, name: str, seconds: int, work: Callable[[], None], *, repeat_until: float) -> Lease | None:
+        """Do the work under the lease. If the lease is held, flag it so that its holder runs again.
+
+        Returns None in that case, and otherwise the released lease. That is still flagged only if it is too late to run
+        again: past `repeat_until`, by `time.monotonic`.
+        """
+        while True:
+            with ExitStack() as stack:
+                try:
+                    lease = stack.enter_context(self.hold(name, seconds))
+                except LeaseHeldError:
+                    return None
+                work()
+            if not lease.was_flagged or time.monotonic() > repeat_until:
+                return lease
+
     @contextmanager
     def hold(self, name: str, seconds: int) -> Iterator[Lease]:
         key, holder, now = {"pk": f"lease#{name}", "sk": "lease"}, uuid.uuid4().hex, int(time.time())
-        # One write takes the lease and another, made only while it is still held, leaves word. So whoever
-        # is turned away is either seen by the holder at its release, or finds the lease free on a second look.
+        # One write takes the lease. Another flags it, and succeeds only while it is still held. So either
+        # the holder sees the flag at its release, or we find the lease free on the next try.
         for _ in range(3):
             if self._table.update(
                 key,
                 "SET #holder = :holder, #held_until = :until, #expires_at = :expiry, #version = :version REMOVE #asked",
-                # Our own name too: boto3 sends a write again when its answer is lost.
+                # Or we hold it ourselves: boto3 sends a write again when its answer is lost.
                 "attribute_not_exists(#held_until) OR #held_until < :now OR #holder = :holder",
                 holder=holder,
                 until=now + seconds,
@@ -53,4 +69,4 @@ class Leases:
             yield lease
         finally:
             released = self._table.update(key, "REMOVE #held_until", "#holder = :holder", holder=holder)
-        lease.asked = bool(released and released.get("asked"))
+        lease.was_flagged = bool(released and released.get("asked"))

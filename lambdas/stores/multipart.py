@@ -1,4 +1,4 @@
-"""A file in the documents bucket that is written in parts, by one function run after another."""
+"""Multipart uploads to the documents bucket, which one invocation after another adds to."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 LEAST_PART_BYTES = 5 * 2**20
 
 
-class GrowingFiles:
+class MultipartUploads:
     def __init__(self, client: "S3Client", bucket: str) -> None:
         self._s3, self._bucket = client, bucket
 
@@ -20,7 +20,7 @@ class GrowingFiles:
         return self._s3.create_multipart_upload(Bucket=self._bucket, Key=key, ContentType=content_type)["UploadId"]
 
     def add(self, key: str, upload_id: str, parts: list[str], data: bytes, *, is_last: bool) -> list[str]:
-        """Returns the tags of all its parts."""
+        """Returns the ETags of all its parts."""
         where: dict[str, Any] = {"Bucket": self._bucket, "Key": key, "UploadId": upload_id}
         try:
             parts = [*parts, self._s3.upload_part(**where, PartNumber=len(parts) + 1, Body=data)["ETag"]]
@@ -28,6 +28,6 @@ class GrowingFiles:
                 tags: Any = [{"PartNumber": number, "ETag": tag} for number, tag in enumerate(parts, 1)]
                 self._s3.complete_multipart_upload(**where, MultipartUpload={"Parts": tags})
         except ClientError as error:
-            if not (is_last and error_code(error) == "NoSuchUpload"):  # A try that died had completed it.
+            if not (is_last and error_code(error) == "NoSuchUpload"):  # An attempt that crashed had completed it.
                 raise
         return parts

@@ -1,14 +1,11 @@
-"""Pages: one item each, going from queued to submitted and back, and to done exactly once."""
+"""Pages in the table: one item each. Every change of state is conditional, so a page is counted once."""
 
 import time
 from collections.abc import Iterator
-from typing import Literal
 
-from pydantic import BaseModel, Json
-
-from lambdas.model.job import COUNT_PREFIX, Job
-from lambdas.stores.files import reading_key
-from lambdas.stores.jobs import job_key
+from lambdas.model.job import Job
+from lambdas.model.page import Page, Retries
+from lambdas.stores.jobs import COUNT_PREFIX, job_key
 from lambdas.stores.table import Item, Table
 from pagefleet.cloud.names import IN_FLIGHT_INDEX
 from pagefleet.schemas.reasons import Reason
@@ -18,47 +15,6 @@ from pagefleet.schemas.results import PageStatus
 CHECK_AFTER_SECONDS = 60
 _LEAVE_FLIGHT = "REMOVE #flying_for, #due_at"
 _SAME_SUBMISSION = "#state = :submitted AND #submission = :submission"
-
-
-class Retries(BaseModel):
-    failures: int = 0
-    """Turns that count against the page."""
-    lost_turns: int = 0
-    """Turns that ended with no result, whoever was the cause."""
-    vanished: int = 0
-    """Jobs that RunPod no longer had before their time was up."""
-
-
-class Page(Retries):
-    job_id: str
-    number: int
-    model: str
-    batch_id: str | None = None
-    state: Literal["queued", "submitted", "done"] = "queued"
-    first_submitted_at: int = 0
-    submitted_at: int = 0
-    due_at: int = 0
-    submission: int = 0
-    """Rises with each hand-over to RunPod, and names the one result that each may write."""
-    runpod_job: str | None = None
-    reading_key: str | None = None
-    failure: Json[Reason] | None = None
-    """In place of a reading, where we gave up on the page."""
-
-    @property
-    def name(self) -> str:
-        return f"{self.job_id}/{self.number}"
-
-    @property
-    def alone(self) -> bool:
-        return self.lost_turns > 0 or self.vanished > 1
-
-    @property
-    def latest_reading_key(self) -> str:
-        return reading_key(self.job_id, self.number, self.submission)
-
-    def retried(self, **more: int) -> Retries:
-        return Retries(**{name: getattr(self, name) + more.get(name, 0) for name in Retries.model_fields})
 
 
 def _key(job_id: str, number: int) -> Item:
@@ -125,8 +81,8 @@ class Pages:
         return bool(
             self._table.update(
                 _key(page.job_id, page.number),
-                "SET #state = :queued, #failures = :failures, #lost_turns = :lost_turns, #vanished = :vanished "
-                + _LEAVE_FLIGHT,
+                "SET #state = :queued, #failures = :failures, #lost_attempts = :lost_attempts, "
+                "#vanished = :vanished " + _LEAVE_FLIGHT,
                 _SAME_SUBMISSION,
                 queued="queued",
                 submitted="submitted",

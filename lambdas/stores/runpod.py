@@ -1,4 +1,4 @@
-"""Each model's RunPod endpoint: its jobs, its workers and its ceiling."""
+"""Each model's RunPod endpoint: its jobs, its workers and its worker limit."""
 
 from typing import Any
 
@@ -64,7 +64,7 @@ class Runpod:
         return True
 
     def drop_waiting_jobs(self, model: str) -> None:
-        """Those that a worker holds go on."""
+        """The jobs that a worker already holds continue."""
         self._jobs.send("POST", f"{self._endpoints[model]}/purge-queue")
 
     def workers(self, model: str) -> list[ListedWorker]:

@@ -1,7 +1,6 @@
-"""The one DynamoDB table, with plain values in and out, and failed conditions as answers."""
+"""The one DynamoDB table, with plain values in and out. A failed condition is an answer, not an error."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,24 @@ if TYPE_CHECKING:
     from mypy_boto3_dynamodb import DynamoDBClient
 
 Item = dict[str, Any]
+
+# The attributes whose stored name, which never changes, differs from the name in the code.
+_STORED_NAMES = {
+    "assemble_attempts": "assemble_tries",
+    "child_id": "redo_id",
+    "context_length": "window",
+    "context_length_config": "window_config",
+    "event_due_since": "unannounced",
+    "file_fingerprint": "edition",
+    "interactive_at": "hurried_at",
+    "lost_attempts": "lost_turns",
+    "low_priority": "unhurried",
+    "parent_id": "redo_of",
+    "request_hash": "fingerprint",
+    "split_attempts": "split_tries",
+    "stop_reason": "ending",
+}
+_CODE_NAMES = {stored: name for name, stored in _STORED_NAMES.items()}
 
 
 def _is_conflict(error: BaseException) -> bool:
@@ -62,7 +79,7 @@ class Table:
             "Key": _encode(key),
             "UpdateExpression": expression,
             "ConditionExpression": condition,
-            "ExpressionAttributeNames": {word: word[1:] for word in words if word.startswith("#")},
+            "ExpressionAttributeNames": {word: _stored_name(word[1:]) for word in words if word.startswith("#")},
             "ExpressionAttributeValues": _encode({f":{name}": value for name, value in values.items()}),
         }
         return {name: part for name, part in change.items() if part}
@@ -105,17 +122,12 @@ class Table:
         )
 
 
-def now_as_text() -> str:
-    """It sorts as the time does."""
-    return datetime.now(UTC).isoformat(timespec="microseconds")
-
-
 def set_each(values: Mapping[str, object]) -> str:
     return "SET " + ", ".join(f"#{name} = :{name}" for name in values)
 
 
 def id_in(item: Item) -> str:
-    """Of an item whose key is `kind#id`."""
+    """The id of an item whose key is `kind#id`."""
     return str(item["pk"]).partition("#")[2]
 
 
@@ -123,13 +135,17 @@ def _cancellation_codes(error: ClientError) -> list[str]:
     return [reason.get("Code", "") for reason in error.response.get("CancellationReasons", [])]
 
 
+def _stored_name(name: str) -> str:
+    return _STORED_NAMES.get(name, name)
+
+
 def _encode(item: Item) -> Item:
     values = {name: Decimal(f"{value:.6f}") if isinstance(value, float) else value for name, value in item.items()}
-    return {name: TypeSerializer().serialize(value) for name, value in values.items()}
+    return {_stored_name(name): TypeSerializer().serialize(value) for name, value in values.items()}
 
 
 def _decode(item: Mapping[str, Any]) -> Item:
-    values = {name: TypeDeserializer().deserialize(value) for name, value in item.items()}
+    values = {_CODE_NAMES.get(name, name): TypeDeserializer().deserialize(value) for name, value in item.items()}
     return {name: _plain(value) if isinstance(value, Decimal) else value for name, value in values.items()}
 
 

@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-# In the index by owner. No key's name can start so.
+# The keys' partition in the index by owner. No key's name can start with #.
 LISTED_FOR = "#keys"
 
 

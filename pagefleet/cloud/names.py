@@ -12,7 +12,7 @@ INBOX_RESULTS = "results/"
 JOB_RESULTS = "jobs/"
 BATCH_RESULTS = "batches/"
 BATCH_REPORT = "_report/"
-"""Under a batch's own prefix."""
+"""Under each batch's own prefix."""
 
 # In the work bucket, where every key is generated.
 UPLOADS = "uploads/"
@@ -28,7 +28,7 @@ BY_OWNER_INDEX = "by_owner"
 IN_FLIGHT_INDEX = "in_flight"
 WATCHED_INDEX = "watched"
 
-# Each model's two page queues. The rest of a long document waits in the backlog, where short ones overtake it.
+# Each model's two priority queues. The rest of a long document waits in the backlog, where short ones overtake it.
 NORMAL, BACKLOG = PRIORITIES = ("pages", "backlog")
 
 # Each function's timeout. A lease lasts as long, so it cannot run out under a holder that still runs.
@@ -80,8 +80,8 @@ class Metric(StrEnum):
         return "Pages" + status.title().replace("_", "")
 
 
-def page_queue(model: str, lane: str) -> str:
-    return f"{lane}/{model}"
+def page_queue(model: str, priority: str) -> str:
+    return f"{priority}/{model}"
 
 
 def stack_name(stage: str) -> str:

@@ -1,11 +1,11 @@
 """The contract between the Lambdas and a worker: one page out, one receipt back."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from pagefleet.config import Config, ModelConfig
 from pagefleet.schemas.base import OpenModel
 from pagefleet.schemas.results import PageResult, PageStatus, Settings
 
@@ -16,32 +16,49 @@ CACHE_VARIABLE = "PAGEFLEET_CACHE"
 BOOT_LIMIT_VARIABLE, BOOT_LIMIT_SECONDS = "RUNPOD_INIT_TIMEOUT", 900
 # A worker's URLs are signed with these, so what it has written once cannot be changed after it was checked.
 PUT_HEADERS = {"content-type": "application/json", "if-none-match": "*"}
-# A job that fails with this code says nothing against its page, and uses up none of its attempts.
-FLEET_TROUBLE = "fleet_trouble"
-# The same, from a worker that a deploy has yet to replace. It says nothing against the fleet either.
-OTHER_ENGINE = f"{FLEET_TROUBLE}: this worker runs another engine"
-# Nor does this: the page waited too long behind others that are read alone.
-NO_TURN = f"{FLEET_TROUBLE}: the page's turn did not come"
-# Any of the pages that the server held may have killed it, so the sweep takes this as it takes a worker's death.
-SERVER_DIED = "server_died"
 
 
-class WorkerConfig(BaseModel):
-    """What an endpoint's workers find in their environment."""
+class WorkerErrorCode(StrEnum):
+    FLEET_TROUBLE = "fleet_trouble"
+    """The model server or S3 is out of reach. It uses up none of the page's attempts."""
+    WRONG_ENGINE = "wrong_engine"
+    """A deploy has yet to replace this worker. It counts against neither the page nor the fleet."""
+    LOCK_TIMEOUT = "lock_timeout"
+    """The page waited too long behind pages that are read in isolation. It counts against neither."""
+    SERVER_DIED = "server_died"
+    """Any of the pages that the server held may have crashed it, so this is treated as a worker's crash."""
+    INVALID_TASK = "invalid_task"
 
-    version: Literal[1] = 1
-    name: str
-    model: ModelConfig
-    general_ctx: int | None = None
-    """Only for the log: the model's own `ctx` is already settled."""
+
+# The first release's workers told these two apart from other trouble only by their wording.
+_FIRST_RELEASE_ERRORS = {
+    "fleet_trouble: this worker runs another engine": WorkerErrorCode.WRONG_ENGINE,
+    "fleet_trouble: the page's turn did not come": WorkerErrorCode.LOCK_TIMEOUT,
+}
+
+
+@dataclass(frozen=True)
+class WorkerError:
+    """Why a worker wrote no result. RunPod keeps a job's error as one string, so it travels as `code: message`."""
+
+    code: WorkerErrorCode
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
 
     @classmethod
-    def of(cls, config: Config, name: str) -> Self:
-        return cls(name=name, model=config.model_named(name).for_worker(), general_ctx=config.ctx)
+    def parse(cls, error: str) -> Self | None:
+        """None for any other error, such as RunPod's own or a traceback."""
+        code, _, message = error.partition(": ")
+        code = next((new for old, new in _FIRST_RELEASE_ERRORS.items() if error.startswith(old)), code)
+        return cls(WorkerErrorCode(code), message) if code in list(WorkerErrorCode) else None
 
 
 class PageTask(OpenModel):
     """A RunPod job's input. The URLs are all the access that a worker has."""
+
+    model_config = ConfigDict(populate_by_name=True, serialize_by_alias=True)
 
     version: Literal[1] = 1
     job_id: str
@@ -49,7 +66,7 @@ class PageTask(OpenModel):
     settings: Settings
     page_url: str = Field(repr=False)
     result_url: str = Field(repr=False)
-    turn_url: str | None = Field(None, repr=False)
+    isolation_url: str | None = Field(None, repr=False, alias="turn_url")
     """If given, the page is read with no other beside it, and an empty object is put here when that begins."""
 
 
@@ -70,19 +87,19 @@ class Receipt(BaseModel):
 
 @dataclass(frozen=True)
 class Deadlines:
-    """A page's time limits in seconds. Each outlasts the one before, so the most telling one fires first."""
+    """A page's time limits in seconds. Each outlasts the one before, so the most specific one fires first."""
 
     page: int
 
     @property
-    def turn(self) -> int:
-        """The wait for pages that are read alone. RunPod stops a worker whose job outlasts `execution`."""
+    def lock_wait(self) -> int:
+        """The wait for pages that are read in isolation. RunPod stops a worker whose job outlasts `execution`."""
         return self.page + 60
 
     @property
     def execution(self) -> int:
-        # The page's clock stops while it waits for its turn or a process, and does not cover the two transfers.
-        return self.turn + self.page + 540
+        # The page's clock stops while it waits for the lock or a process, and does not cover the two transfers.
+        return self.lock_wait + self.page + 540
 
     @property
     def ttl(self) -> int:

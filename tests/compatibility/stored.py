@@ -38,7 +38,7 @@ def restore(world, stored):
         stack.sqs.send_message(json.loads(stack.template.output("Queues"))[name], body)
 
 
-def _live_a_little(world):
+def live_a_little(world):
     """Ends in mid-work, with every kind of item and of message."""
 
     def send(name, file, **options):
@@ -69,7 +69,7 @@ def _live_a_little(world):
 
 def _record():
     with open_memory_world(CONFIG, None, Workers(30, 10)) as world:
-        _live_a_little(world)
+        live_a_little(world)
         stack = world.stack
         return {
             "time": time.time(),

@@ -11,7 +11,7 @@ from devstack.harness.commands import pagefleet
 from devstack.samples.files import CHECKOUT
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
-from lambdas.functions import webhooks
+from lambdas.pipeline.assemble import webhooks
 from lambdas.stores.calls import Calls
 from pagefleet import DocumentResult
 from tests.compatibility.stored import CONFIG, restore

@@ -10,7 +10,8 @@ from PIL import Image
 
 from devstack.samples.files import encode, encrypted, pdf
 from devstack.simulation.workers import text_of
-from lambdas.model.job import Job
+from lambdas.model.job import ChildJob
+from lambdas.stores.jobs import Jobs
 from pagefleet.config import Limits, parse_config
 from pagefleet.documents import open_document
 
@@ -39,8 +40,7 @@ def file_of(pages, number=0, locked=False):
 
 
 def jobs_of(stack):
-    keys = [{"pk": pk, "sk": sk} for pk, sk in stack.dynamodb.items if sk == "job"]
-    return [Job.from_item(stack.table.get(key)) for key in keys]
+    return [Jobs(stack.table).get(pk.removeprefix("job#")) for pk, sk in stack.dynamodb.items if sk == "job"]
 
 
 def read(stack, key):
@@ -70,7 +70,7 @@ def check_document(stack, prefix, file):
     document = json.loads(read(stack, f"{prefix}document.json"))
     pages = document["pages"]
     if pages:
-        assert [page["page"] for page in pages] == list(range(1, len(file.texts) + 1))
+        assert [page["page"] for page in pages] == list(range(1, len(file.texts) + 1)), "a page is missing or doubled"
     for page in pages:
         assert page["text"] == file.texts[page["page"] - 1] if page["status"] == "ok" else page["reasons"]
     assert (document["status"] == "complete") == (bool(pages) and all(page["status"] == "ok" for page in pages))
@@ -93,7 +93,7 @@ def check_at_rest(world):
     assert [item for item in stack.dynamodb.items.values() if "flying_for" in item] == []
     assert not world.endpoint.workers
     latest = {event["data"].get("job_id"): event["data"] for event in stack.events.told}
-    for job in (job for job in jobs_of(stack) if not (job.redo_of or job.deleted_at)):
+    for job in (job for job in jobs_of(stack) if not (isinstance(job, ChildJob) or job.deleted_at)):
         assert (latest[job.id]["status"], latest[job.id]["revision"]) == (job.status, job.revision)
     for secret in (PASSWORD, stack.api_key, stack.runpod.key, "X-Amz-Signature", "Text of "):
         assert secret not in stack.log.getvalue()

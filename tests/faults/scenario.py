@@ -1,6 +1,7 @@
 """One seeded run: users send, overwrite, cancel and delete while the services misbehave."""
 
 import hashlib
+import json
 import random
 from collections import Counter
 from contextlib import suppress
@@ -176,8 +177,9 @@ def _check(world, users, faults):
         promise.check_erased(stack, job_id)
     for name, file in users.inbox.items():
         if f"inbox/{name}" in stack.s3.buckets[stack.bucket]:
-            newest = promise.check_document(stack, f"results/{name}/", file)
-            assert users.files.get(newest["sha256"], file) == file
+            newest = json.loads(promise.read(stack, f"results/{name}/document.json"))
+            assert users.files.get(newest["sha256"], file) == file, "an older upload replaced the newest result"
+            promise.check_document(stack, f"results/{name}/", file)
     tally = Counter(faults.injected)
     for job in jobs.values():
         assert job.finished
@@ -189,7 +191,7 @@ def _check(world, users, faults):
             assert document["summary"]["pages"] == job.counts
             _check_losses(document, job, users, faults, world.workers.poison)
     if faults.rates == HARMLESS:
-        assert len(set(world.workers.read)) == len(world.workers.read)
+        assert len(set(world.workers.read)) == len(world.workers.read), "a page was read twice"
     return tally
 
 
@@ -203,6 +205,6 @@ def _check_losses(document, job, users, faults, poison):
         if page["status"] == "not_read":
             assert job.id in users.cancelled
         elif page["status"] != "ok":
-            assert page["reasons"][0]["code"] == "worker_failed", page
+            assert page["reasons"][0]["code"] == "worker_failed", f"a page was given up: {page}"
             is_poison = users.files[job.sha256].texts[page["page"] - 1] in poison
             assert is_poison or faults.blamed[job.id, page["page"]], page

@@ -8,11 +8,11 @@ import pytest
 
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
-from lambdas.pipeline.batches import feeding, reporting
+from lambdas.pipeline.batches import feeder, reporting
 from pagefleet.config import parse_config
 from tests.faults import promise
 from tests.faults.promise import file_of
-from tests.faults.test_deaths import OneDeath, insistently
+from tests.faults.test_crashes import OneCrash, insistently
 from tests.faults.test_redo import CUT
 
 FLEET = {"max_workers": 3, "pages_per_worker": 4, "usd_per_hour": 3.6}
@@ -179,7 +179,7 @@ def test_a_cancelled_batch_has_its_report_and_keeps_an_earlier_runs_results(worl
 
 
 def test_a_cancelled_run_names_the_files_that_it_never_came_to(world, monkeypatch):
-    monkeypatch.setattr(feeding, "_MOST_WINDOW", 2)
+    monkeypatch.setattr(feeder, "_MOST_ACTIVE", 2)
     put(world, rulings(6))
     world.workers.more = CUT
     batch = start(world)
@@ -240,7 +240,7 @@ def test_workers_that_cannot_boot_pass_a_budget_only_until_the_pause():
 @pytest.fixture
 def small_steps(monkeypatch):
     for module, name, value in [
-        (feeding, "_MOST_WINDOW", 2),
+        (feeder, "_MOST_ACTIVE", 2),
         (reporting, "_ENTRIES_AT_ONCE", 2),
         (reporting, "_READS_A_STEP", 4),
         (reporting, "LEAST_PART_BYTES", 500),
@@ -249,9 +249,9 @@ def small_steps(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_steps")
-def test_a_death_anywhere_in_a_step_counts_no_file_twice():
+def test_a_crash_anywhere_in_a_step_counts_no_file_twice():
     for write in range(1, 400, 3):
-        with open_memory_world(CONFIG, faults := OneDeath("assemble", write), Workers(0, 0, more=CUT)) as world:
+        with open_memory_world(CONFIG, faults := OneCrash("assemble", write), Workers(0, 0, more=CUT)) as world:
             put(world, rulings(3, pages=1))
             batch = start(world)
             assert world.run(9000, lambda: world.api("GET", f"/v1/batches/{batch}")["report"], step=60)  # noqa: B023

@@ -10,12 +10,12 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
-from lambdas.functions import webhooks
+from lambdas.pipeline.assemble import webhooks
 from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
 from tests.faults import promise
 from tests.faults.test_batches import SETTINGS, put, rulings, settled, start
-from tests.faults.test_deaths import OneDeath
+from tests.faults.test_crashes import OneCrash
 from tests.faults.test_redo import CUT
 
 HOOKS = {
@@ -167,10 +167,10 @@ def test_a_job_that_is_deleted_before_its_event_is_out_is_still_told_and_once(wo
     promise.check_erased(world.stack, job)
 
 
-def test_a_death_after_any_write_loses_no_event_and_repeats_one_only_under_its_id(receiver):
+def test_a_crash_after_any_write_loses_no_event_and_repeats_one_only_under_its_id(receiver):
     for write in range(1, 100):
         receiver.posts.clear()
-        with open_memory_world(CONFIG, faults := OneDeath("assemble", write), Workers(0, 0)) as world:
+        with open_memory_world(CONFIG, faults := OneCrash("assemble", write), Workers(0, 0)) as world:
             world.send(1)
             promise.run_to_rest(world)
             posted = {request.headers["webhook-id"] for _, request in receiver.posts}

@@ -1,14 +1,16 @@
-"""A second opinion on a job's flagged pages."""
+"""Fallbacks: another model reads a job's flagged pages again."""
 
 import pytest
 
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
+from lambdas.model.job import Step
+from lambdas.stores.queues import Queues
 from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
 from tests.faults import promise
 from tests.faults.promise import file_of
-from tests.faults.test_deaths import OneDeath
+from tests.faults.test_crashes import OneCrash
 from tests.faults.test_redo import CUT, ONCE, finished
 
 MODELS = {"surya": {"engine": "surya", "fallback": "chandra"}, "chandra": {"engine": "chandra", "fallback": "olmocr"}}
@@ -35,7 +37,7 @@ def test_only_flagged_pages_go_down_the_chain_and_the_result_is_written_once():
         assert not [key for key in world.stack.s3.buckets[world.stack.work_bucket] if key.startswith("passwords/")]
 
 
-def test_a_sound_document_wakes_no_other_model():
+def test_an_unflagged_document_wakes_no_other_model():
     with open_memory_world(CONFIG, None, failing()) as world:
         finished(world, file_of(2))
         assert {worker.config.name for worker in world.workers.started} == {"surya"}
@@ -58,9 +60,9 @@ def test_a_job_whose_fallback_never_answers_keeps_its_first_reading(ending):
             assert (world.job(job)["status"], world.document(job)["pages"][0]["text"]) == ("needs_review", CUT["text"])
 
 
-def test_a_death_after_any_write_of_assemble_loses_nothing():
+def test_a_crash_after_any_write_of_assemble_loses_nothing():
     for write in range(1, 200):
-        with open_memory_world(CONFIG, faults := OneDeath("assemble", write), failing(surya=[1])) as world:
+        with open_memory_world(CONFIG, faults := OneCrash("assemble", write), failing(surya=[1])) as world:
             job = finished(world, file_of(1))
             assert promise.check_document(world.stack, f"jobs/{job}/", file_of(1))["status"] == "complete"
             assert len(world.workers.read) == 2
@@ -77,3 +79,22 @@ def test_a_wrong_fallback_is_refused(fallback, error):
         parse_config(
             {"models": {"a": {"engine": "surya", "fallback": fallback}, "b": {"engine": "paddle", "fallback": "a"}}}
         )
+
+
+@pytest.mark.parametrize("repeat_seconds", [30, -1], ids=["at once", "in a new invocation"])
+def test_a_fallback_that_ends_while_its_parent_holds_the_lease_needs_no_sweep(monkeypatch, repeat_seconds):
+    monkeypatch.setattr("lambdas.pipeline.common.job_lease._REPEAT_SECONDS", repeat_seconds)
+    with open_memory_world(CONFIG, None, failing(surya=[1])) as world:
+        monkeypatch.setattr(world.stack.schedules[0], "fire", lambda: None)
+        request_step, ended = Queues.request_step, []
+
+        def and_the_fallback_ends(queues, job_id, step):
+            request_step(queues, job_id, step)
+            if step is Step.SPLIT and job_id != job:
+                ended.append(world.run(600, lambda: len(world.workers.read) == 2))
+                world.settle()
+
+        job = world.send(1)
+        monkeypatch.setattr(Queues, "request_step", and_the_fallback_ends)
+        assert world.finish(job, within=900) == ["complete"]
+        assert ended == [True]

@@ -9,7 +9,7 @@ from devstack.runpod.settings import EndpointSettings
 from devstack.simulation.stack import open_memory_world
 from infra.endpoint_settings import endpoint_settings
 from tests.faults.promise import CONFIG, file_of
-from tests.faults.test_endings import send
+from tests.faults.test_job_outcomes import send
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_an_image_that_never_arrives_pauses_the_model_and_a_quick_trial_ends_it(
     assert not is_paused(world)
 
 
-def test_a_worker_that_came_between_two_looks_is_shown(world):
+def test_a_worker_that_came_between_two_snapshots_is_shown(world):
     world.runpod.platform.idle_seconds, world.workers.boot_seconds, world.workers.page_seconds = 600, 3, 1
     world.finish(send(world, file_of(1)), step=1)
     assert world.fleet()["warm"] == 1
@@ -82,7 +82,7 @@ def test_a_change_of_max_workers_replaces_no_worker(world):
     assert (world.endpoint.version, world.endpoint.settings.workers.max) == (version, 9)
 
 
-def test_a_deadly_page_fails_even_if_a_pause_takes_its_job_back_after_every_death(world, monkeypatch):
+def test_a_poison_page_fails_even_if_a_pause_takes_its_job_back_after_every_crash(world, monkeypatch):
     jobs, file = world.endpoint.jobs, file_of(3)
     lose_worker = jobs.lose_worker
     monkeypatch.setattr(jobs, "lose_worker", lambda worker: (lose_worker(worker), jobs.purge()))

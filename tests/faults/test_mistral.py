@@ -107,7 +107,7 @@ def test_past_the_cap_a_call_gets_503_and_starts_nothing_but_a_finished_one_is_a
         ((0, 0, 0), 0, [200, 200, 503]),
     ],
 )
-def test_with_no_place_free_a_call_that_was_repeated_gives_up_its_own(world, files, seconds, statuses):
+def test_with_no_slot_free_a_call_that_was_repeated_gives_up_its_own(world, files, seconds, statuses):
     def call(turn):
         world.clock.shift(seconds)
         answers[turn] = ocr(world, file_of(1, files[turn])).status_code
@@ -118,7 +118,7 @@ def test_with_no_place_free_a_call_that_was_repeated_gives_up_its_own(world, fil
     assert answers == statuses
 
 
-def test_a_place_whose_function_died_is_free_after_its_timeout(world):
+def test_a_slot_whose_function_died_is_free_after_its_timeout(world):
     calls = Calls(world.stack.table)
     assert all(calls.seat(place, Waiter("dead", str(place), int(time.time()))) for place in range(2))
     assert ocr(world, file_of(1)).status_code == 503
@@ -182,7 +182,7 @@ def test_a_paused_fallback_does_not_hold_a_call(world):
 
 
 @pytest.mark.parametrize(("reason", "status"), [("page_timeout", "ok"), ("cut_off", "truncated")])
-def test_a_short_page_is_later_read_afresh_only_if_its_cause_may_pass(world, reason, status):
+def test_a_short_page_is_later_read_afresh_only_if_a_retry_may_help(world, reason, status):
     world.workers.more = CUT | {"reasons": [{"code": reason, "message": "It is short."}]}
     assert ocr(world, file_of(1)).json()["pages"][0]["pagefleet"]["status"] == "truncated"
     world.workers.more = {}

@@ -9,7 +9,7 @@ from devstack.simulation.workers import Workers
 from pagefleet.config import parse_config
 from tests.faults import promise
 from tests.faults.promise import file_of
-from tests.faults.test_deaths import OneDeath, insistently
+from tests.faults.test_crashes import OneCrash, insistently
 from tests.support.results import block
 
 CONFIG = parse_config({"models": {"ocr": {"engine": "surya"}, "other": {"engine": "paddle"}}})
@@ -149,7 +149,7 @@ def test_an_export_whose_file_is_gone_is_named_and_the_text_is_kept(world):
 
 
 def live_through_a_redo(function, write):
-    faults = OneDeath(function, 10**6)
+    faults = OneCrash(function, 10**6)
     with open_memory_world(CONFIG, faults, Workers(0, 0, more_for=cutting(2))) as world:
         stack, job = world.stack, finished(world, file_of(2))
 
@@ -171,5 +171,5 @@ def live_through_a_redo(function, write):
 
 
 @pytest.mark.parametrize("function", ["api", "assemble"])
-def test_a_death_after_any_write_of_a_redo_leaves_a_whole_result(function):
+def test_a_crash_after_any_write_of_a_redo_leaves_a_whole_result(function):
     assert next(write for write in range(1, 200) if not live_through_a_redo(function, write)) > 3

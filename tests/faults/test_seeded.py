@@ -1,9 +1,12 @@
 """A quick set of the seeded runs, and proof that they can fail."""
 
+from unittest.mock import patch
+
 import pytest
 
-from lambdas.pipeline.assemble import publish as publishing
-from lambdas.pipeline.sweep.jobs import JobChecks
+from lambdas.model.objects import S3Object
+from lambdas.stores.pages import Pages
+from lambdas.stores.queues import Queues
 from lambdas.stores.table import Table
 from tests.faults import scenario
 
@@ -18,26 +21,37 @@ def test_with_every_message_twice_each_page_is_read_once(seed):
     assert scenario.run(seed, scenario.HARMLESS)["duplicate"] > 50
 
 
-def without_condition(part):
-    change = Table.change
+def unconditional(store, name):
+    """The store's method, with every condition of its writes taken as true."""
+    method, change = getattr(store, name), Table.change
 
-    def unguarded(self, key, expression, condition=None, **values):
-        weakened = f"attribute_exists(pk) OR {condition}" if condition == part else condition
-        return change(self, key, expression, weakened, **values)
+    def weakened(table, key, expression, condition, **values):
+        return change(table, key, expression, f"attribute_exists(pk) OR {condition}", **values)
 
-    return Table, "change", unguarded
+    def unguarded(*arguments):
+        with patch.object(Table, "change", weakened):
+            return method(*arguments)
+
+    return store, name, unguarded
 
 
 @pytest.mark.parametrize(
-    ("removal", "rates"),
+    ("removal", "rates", "violation"),
     [
-        pytest.param(without_condition("#state IN (:queued, :submitted)"), scenario.HARMLESS, id="counted once"),
-        pytest.param(without_condition("#state = :queued"), scenario.HARMLESS, id="claimed once"),
-        pytest.param((JobChecks, "_check_waiting_pages", lambda *_: {}), None, id="lost messages"),
-        pytest.param((publishing, "_has_newer_upload", lambda *_: False), None, id="the newest upload"),
+        pytest.param(unconditional(Pages, "finish"), scenario.HARMLESS, "XX", id="counted once"),
+        pytest.param(unconditional(Pages, "claim"), scenario.HARMLESS, "a page was read twice", id="claimed once"),
+        pytest.param(
+            (Queues, "has_no_pages", lambda *_: False),
+            None,
+            "a page was given up.*fleet_unavailable",
+            id="lost messages",
+        ),
+        pytest.param(
+            (S3Object, "is_same_version", lambda *_: True), None, "an older upload replaced", id="the newest upload"
+        ),
     ],
 )
-def test_the_runs_notice_a_guard_that_is_taken_out(monkeypatch, removal, rates):
+def test_the_runs_notice_a_guard_that_is_taken_out(monkeypatch, removal, rates, violation):
     monkeypatch.setattr(*removal)
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match=violation):
         any(scenario.run(seed, rates) is None for seed in range(8))

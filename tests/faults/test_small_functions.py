@@ -9,8 +9,8 @@ from PIL import Image
 
 from devstack.samples.files import edit_pdf, encode, pdf, sheet
 from devstack.simulation.stack import open_memory_world
-from lambdas.functions import split
-from lambdas.pipeline.assemble import export as exporting
+from lambdas.pipeline import split
+from lambdas.pipeline.assemble import export
 from pagefleet.config import parse_config
 from pagefleet.documents.guarded import GuardedDocument
 from pagefleet.schemas.formats import FILE_NAMES
@@ -42,7 +42,7 @@ def large_webp():
     return encode(Image.new("L", (7000, 7000), 255), "WEBP", lossless=True, method=0)
 
 
-def test_a_page_that_does_not_fit_fails_alone(world):
+def test_a_page_that_does_not_fit_fails_by_itself(world):
     def change(document):
         spaces = zlib.compress(zlib.compress(b" " * 200 * 2**20, 1))
         document.pages[1].Contents = document.make_stream(spaces, Filter=[pikepdf.Name.FlateDecode] * 2)
@@ -71,7 +71,7 @@ def test_exports_that_do_not_fit_say_so_and_the_text_is_kept(world):
 
 
 def test_exports_that_there_is_no_time_for_say_so_and_the_text_is_kept(world, monkeypatch):
-    monkeypatch.setattr(exporting, "EXPORT_SECONDS", 0)
+    monkeypatch.setattr(export, "EXPORT_SECONDS", 0)
     file = file_of(2)
     document = read(world, file.content, *FILE_NAMES)
     assert (document["status"], document["files"]) == ("complete", ["document.txt", "document.json"])

@@ -12,7 +12,7 @@ from devstack.samples.files import pdf
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
 from devstack.simulation.world import SLIP
-from lambdas.functions import webhooks
+from lambdas.pipeline.assemble import webhooks
 from pagefleet.config import parse_config
 from tests.support.cloudwatch import CloudWatch, calculate, is_in_alarm
 

@@ -6,7 +6,7 @@ import pytest
 
 from devstack.runpod.limits import RateLimit
 from devstack.runpod.platform import Delays
-from lambdas.functions import dispatch
+from lambdas.pipeline.dispatch import cycle
 from lambdas.stores.queues import Queues
 
 
@@ -53,13 +53,13 @@ def test_a_dispatch_waits_for_one_round_of_slow_cancels_at_most(world_with):
 
 def test_the_sweep_alone_takes_every_page_back(world_with, monkeypatch):
     world, (job,) = busy_world(world_with, 32, 64)
-    monkeypatch.setattr(Queues, "ask_withdraw", lambda *_: None)
+    monkeypatch.setattr(Queues, "request_cancel", lambda *_: None)
     cancel(world, job)
     assert world.run(400, lambda: not world.fleet()["in_flight"], step=10)
     assert (world.endpoint.jobs.counts(), world.workers.read) == ({"CANCELLED": 64}, [])
 
 
-def test_a_refusal_leaves_the_rest_for_the_next_look(world_with):
+def test_a_refusal_leaves_the_rest_for_the_next_try(world_with):
     world, (job,) = busy_world(world_with, 16, 32)
     world.endpoint.limits["cancel"] = RateLimit((10, 10))
     cancel(world, job)
@@ -92,7 +92,7 @@ def test_over_real_sockets_a_slow_cancel_is_left_to_finish(world_with):
 
 def test_dispatch_goes_on_when_the_time_for_cancelling_is_up(world_with, monkeypatch):
     world, (job, _) = busy_world(world_with, 32, 64, 5)
-    monkeypatch.setattr(dispatch, "_WITHDRAWING_SECONDS", -1)
+    monkeypatch.setattr(cycle, "_CANCELLING_SECONDS", -1)
     cancel(world, job)
     assert world.endpoint.jobs.counts()["CANCELLED"] == 10
     assert (world.fleet()["backlog"], jobs_at_runpod(world)) == (0, (32 - 10 + 5, 32))

@@ -80,7 +80,7 @@ def test_a_network_volume_is_attached_left_alone_replaced_and_detached(world, ev
     assert patches[-1]["mounts"] == {"network": []}
 
 
-def test_a_deploy_lowers_the_live_ceiling_and_never_raises_it(world, event):
+def test_a_deploy_lowers_the_live_worker_limit_and_never_raises_it(world, event):
     event("Create")
     world.endpoint.change(world.endpoint.settings.patched({"workers": {"max": 6}}))
     event("Update", max_workers=20)

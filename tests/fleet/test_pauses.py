@@ -56,7 +56,7 @@ def test_one_bad_document_pauses_nothing(world, capsys):
     assert sum(metrics(capsys, "PagesFailed")) == 14
 
 
-def test_a_lone_page_that_the_server_fails_on_ends_by_name_after_three_turns(world):
+def test_a_lone_page_that_the_server_fails_on_ends_with_a_reason_after_three_attempts(world):
     world.workers.failure = "server_error"
     job = world.send(1)
     assert world.finish(job, step=10) == ["failed"]

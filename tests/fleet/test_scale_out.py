@@ -53,7 +53,7 @@ def test_a_burst_just_after_another_is_held_to_four_boots_too(world):
 
 
 @pytest.mark.parametrize("idle_seconds", [None, 120])
-def test_one_page_starts_one_worker_whatever_the_ceiling_was(world_with, idle_seconds):
+def test_one_page_starts_one_worker_whatever_the_worker_limit_was(world_with, idle_seconds):
     world = world_with(idle_seconds=idle_seconds)
     world.endpoint.change(world.endpoint.settings.patched({"workers": {"max": 10}}))
     assert world.finish(world.send(1)) == ["complete"]
@@ -91,10 +91,10 @@ def test_a_burst_that_ends_before_a_boot_would_starts_no_second_wave(world):
     assert len(world.workers.started) == 4
 
 
-def test_hosts_that_pull_a_new_image_do_not_keep_the_ceiling_above_the_limit_on_boots(world):
+def test_hosts_that_pull_a_new_image_do_not_keep_the_worker_limit_above_the_limit_on_boots(world):
     world.endpoint.change(world.endpoint.settings.patched({"workers": {"max": 10}, "image": "newer"}))
     world.runpod.tick()
-    Fleets(world.stack.table).save_state("ocr", FleetState(ceiling=10))
+    Fleets(world.stack.table).save_state("ocr", FleetState(worker_limit=10))
     job = world.send(60)
     world.settle()
     assert "RunPod is pulling the image" in world.fleet()["limit"]["message"]

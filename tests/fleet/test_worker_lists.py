@@ -5,9 +5,9 @@ from datetime import datetime
 
 import pytest
 
-from lambdas.scaling.circuit_breaker import Outcomes, review_pause
+from lambdas.scaling.circuit_breaker import review_pause
 from lambdas.scaling.controller import ScalingController
-from lambdas.scaling.state import FleetState
+from lambdas.scaling.state import FleetSignals, FleetState
 from pagefleet.cloud.runpod import ListedWorker
 from pagefleet.config import FleetConfig
 
@@ -50,15 +50,15 @@ class Replay:
         self.listed = [ListedWorker(id=name, status=status, startedAt=moment(start)) for name, status, start in rows]
         now = moment(at).timestamp()
         self.state.busy_since = self.state.busy_since or now
-        ScalingController(FLEET, self.state, self, 1, pages, lambda: now).steer(pages)
+        ScalingController(FLEET, self.state, self, 1, pages, lambda: now).run(pages)
         failed = self.state.failed_boots
-        review_pause(self.state, Outcomes(), now)
+        review_pause(self.state, FleetSignals(), now)
         return failed
 
 
 def test_a_recorded_first_boot_has_no_failed_boot_and_only_its_containers_are_billed():
     replay = Replay()
-    seen = [(replay.cycle(*listing), replay.state.sighting.started) for listing in FIRST_BOOT.items()]
+    seen = [(replay.cycle(*listing), replay.state.snapshot.started) for listing in FIRST_BOOT.items()]
     assert seen == [(0, 0), (0, 0), (0, 1), (0, 2)]
     assert replay.state.pause is None
 
@@ -71,7 +71,7 @@ def test_recorded_spares_that_lose_their_gpus_and_initialize_again_are_no_failed
         "09:48:22": "a INITIALIZING 09:41:53, b INITIALIZING 09:41:56, c RUNNING 09:48:12",
         "09:49:13": "a IDLE 09:41:53, b THROTTLED 09:41:56, c RUNNING 09:48:12",
     }
-    seen = [(replay.cycle(*listing), replay.state.sighting.has_no_gpu) for listing in lists.items()]
+    seen = [(replay.cycle(*listing), replay.state.snapshot.has_no_gpu) for listing in lists.items()]
     assert seen == [(0, False), (0, True), (0, False), (0, False)]
 
 

@@ -16,8 +16,9 @@ from devstack.harness.worker import one_worker
 from devstack.samples.files import CHECKOUT, encode, sheet
 from handler.image.checks import check_vllm
 from pagefleet.config import parse_config
+from pagefleet.config.worker import WorkerConfig
 from pagefleet.errors import UsageError
-from pagefleet.schemas.worker import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
+from pagefleet.schemas.worker import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, WORKER_CONFIG_VARIABLE
 from tests.real_vllm.programs import BLOCK_TEXT, BOOT_SECONDS, ENVIRONMENT, PATH, process_in
 from tests.served.conftest import attempts, codes
 from tests.support.vllm_contract import CTX, HEADING, PAGE_REPLY, PARAGRAPHS

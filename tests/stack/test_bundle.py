@@ -138,7 +138,12 @@ def test_assemble(stack, api, bundled):
         ("dispatch", records({"model": "paddle"}), {"batchItemFailures": []}),
         (
             "collect",
-            records({"detail": {"bucket": {"name": "work"}, "object": {"key": "readings/gone/1/1.json"}}}),
+            records(
+                {
+                    "detail": {"bucket": {"name": "work"}, "object": {"key": "readings/gone/1/1.json"}},
+                    "time": "2026-01-01T00:00:00Z",
+                }
+            ),
             {"batchItemFailures": []},
         ),
         ("sweep", {}, None),

@@ -133,7 +133,7 @@ def test_a_dead_engine_retires_its_worker_and_the_page_is_read_alone_by_another(
     eventually(lambda: endpoint.jobs.counts()["FAILED"] > failed and not endpoint.workers)
     sweep_now(stack, job)
     assert wake_until(stack, lambda: api.job(job)["status"] == "complete")
-    assert Pages(stack.table).get(job["id"], 1).alone
+    assert Pages(stack.table).get(job["id"], 1).needs_isolation
 
 
 def test_a_page_whose_jobs_keep_ending_without_a_result_fails_by_name(stack, api, endpoint, by_hand):

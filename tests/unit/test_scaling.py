@@ -1,4 +1,4 @@
-"""The rules as pure functions, and the steering under demand that never rests."""
+"""The rules as pure functions, and the scaling controller under demand that never rests."""
 
 import random
 from dataclasses import dataclass, field
@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 import pytest
 
 from benchmarks.scale_out import is_within_target, simulate
-from lambdas.pipeline.dispatch.budget import billed_seconds
 from lambdas.scaling.controller import CALLS_A_MINUTE, ScalingController
+from lambdas.scaling.cost import billed_seconds
 from lambdas.scaling.rules import Counts, plan
-from lambdas.scaling.snapshot import sight
+from lambdas.scaling.snapshot import take_snapshot
 from lambdas.scaling.state import FleetSnapshot, FleetState, WorkerReport
 from pagefleet.cloud.runpod import ListedWorker, RunpodError
 from pagefleet.config import FleetConfig
@@ -20,7 +20,7 @@ NOW = 1_800_000_000
 
 
 @pytest.mark.parametrize(
-    ("unfinished", "warm", "started", "saturated", "ceiling", "limit"),
+    ("unfinished", "warm", "started", "saturated", "worker_limit", "limit"),
     [
         (0, 0, 0, False, 1, "idle"),
         (1, 0, 0, False, 1, "demand"),
@@ -36,16 +36,16 @@ NOW = 1_800_000_000
         (3, 1, 6, False, 6, "boot_would_be_useless"),
     ],
 )
-def test_the_ceiling(unfinished, warm, started, saturated, ceiling, limit):
+def test_the_worker_limit(unfinished, warm, started, saturated, worker_limit, limit):
     planned = plan(FLEET, Counts(unfinished, warm, started, 200, 20, saturated))
-    assert (planned.ceiling, planned.limit.code) == (ceiling, limit)
+    assert (planned.worker_limit, planned.limit.code) == (worker_limit, limit)
 
 
 def test_what_booting_workers_will_read_calls_for_no_further_boot():
     planned = plan(FLEET, Counts(400, 1, 4, 200, 20, False, head_start=3 * 100))
-    assert (planned.ceiling, planned.limit.code) == (4, "boot_would_be_useless")
+    assert (planned.worker_limit, planned.limit.code) == (4, "boot_would_be_useless")
     assert "Those now booting read 240 more" in planned.limit.message
-    assert plan(FLEET, Counts(400, 1, 4, 200, 20, False)).ceiling == 5
+    assert plan(FLEET, Counts(400, 1, 4, 200, 20, False)).worker_limit == 5
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def listed(name, status="RUNNING", started=NOW - 100):
 )
 def test_a_worker_is_warm_only_with_a_result_since_its_start(worker, idle_seconds, warm, booting):
     reports = [WorkerReport(id="a", result_at=NOW - 30)]
-    seen = sight(FleetConfig(idle_seconds=idle_seconds), FleetSnapshot(), [worker], reports, NOW)
+    seen = take_snapshot(FleetConfig(idle_seconds=idle_seconds), FleetSnapshot(), [worker], reports, NOW)
     assert (seen.warm, len(seen.booting)) == (warm, booting)
 
 
@@ -94,7 +94,7 @@ class Controls:
     running: int = 0
     fails: bool = False
     calls: list = field(default_factory=list)
-    ceilings: list = field(default_factory=list)
+    limits: list = field(default_factory=list)
 
     def workers(self):
         self.calls.append(self.now)
@@ -105,15 +105,15 @@ class Controls:
 
     def set_worker_limit(self, workers):
         self.calls.append(self.now)
-        self.ceilings.append(workers)
+        self.limits.append(workers)
         if self.fails:
             raise RunpodError("No answer.")
 
     def save(self, state):
         pass
 
-    def steer(self, state, unfinished, in_flight=0, models=1):
-        return ScalingController(FLEET, state, self, models, in_flight, lambda: self.now).steer(unfinished)
+    def run(self, state, unfinished, in_flight=0, models=1):
+        return ScalingController(FLEET, state, self, models, in_flight, lambda: self.now).run(unfinished)
 
 
 @pytest.mark.parametrize("models", [1, 3])
@@ -121,26 +121,26 @@ def test_restless_demand_keeps_within_the_management_quota(models):
     controls, state, demand = Controls(), FleetState(), random.Random(0)
     for _ in range(2000):
         controls.now += 0.7
-        controls.steer(state, demand.choice([1, 20, 40, 500]), models=models)
+        controls.run(state, demand.choice([1, 20, 40, 500]), models=models)
     most = max(sum(start <= call < start + 60 for call in controls.calls) for start in controls.calls)
     assert most == CALLS_A_MINUTE // models
-    assert set(controls.ceilings) == {1, 2, 3, 4}
+    assert set(controls.limits) == {1, 2, 3, 4}
 
 
-def test_workers_that_runpod_adds_beyond_the_ceiling_do_not_raise_it():
+def test_workers_that_runpod_adds_beyond_the_worker_limit_do_not_raise_it():
     controls, state = Controls(), FleetState()
     for _ in range(5):
-        controls.steer(state, 1000, in_flight=128)
-        controls.now, controls.running = controls.now + 60, state.ceiling + 2
-    assert set(controls.ceilings) == {4}
+        controls.run(state, 1000, in_flight=128)
+        controls.now, controls.running = controls.now + 60, state.worker_limit + 2
+    assert set(controls.limits) == {4}
 
 
 def test_a_write_with_no_answer_is_not_trusted():
     controls, state = Controls(fails=True), FleetState()
-    assert controls.steer(state, 1000) == 4 * 16
+    assert controls.run(state, 1000) == 4 * 16
     controls.now, controls.fails = NOW + 31, False
-    assert controls.steer(state, 1000) == 2 * 4 * 16
-    assert controls.ceilings == [4, 4]
+    assert controls.run(state, 1000) == 2 * 4 * 16
+    assert controls.limits == [4, 4]
 
 
 def test_in_simulation_a_short_burst_saves_the_ideals_useless_boots():

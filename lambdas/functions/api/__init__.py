@@ -14,13 +14,13 @@ from lambdas.functions.api.creating import create_job
 from lambdas.functions.api.fleets import fleet_view
 from lambdas.functions.api.openapi import openapi_text
 from lambdas.functions.api.views import file_name, job_view, models_view
-from lambdas.model.job import Job
+from lambdas.model.batch import Batch
+from lambdas.model.job import ChildJob, Job
+from lambdas.pipeline import delete
 from lambdas.pipeline.assemble.publish import result_was_replaced
 from lambdas.pipeline.reprocess.redo import start_redo
 from lambdas.services import services
-from lambdas.stores.batches import Batch
 from pagefleet.errors import PagefleetError
-from pagefleet.results.assembly import CANCELLED
 from pagefleet.schemas.batches import BatchList, BatchRedo, BatchRequest, BatchResume
 from pagefleet.schemas.fleets import FleetList
 from pagefleet.schemas.formats import FILE_NAMES
@@ -68,19 +68,13 @@ def get_job(job_id: str) -> Response[str]:
 
 @app.post("/v1/jobs/<job_id>/cancel")
 def cancel_job(job_id: str) -> Response[str]:
-    job = _own_job(job_id)
-    if not (job := services().jobs.running_redo(job) or job).finished:
-        services().jobs.mark_ending(job.id, CANCELLED)
-        _stop(job)
+    delete.cancel_job(services(), _own_job(job_id))
     return json_reply(job_view(services(), _own_job(job_id)))
 
 
 @app.delete("/v1/jobs/<job_id>")
 def delete_job(job_id: str) -> Response[str]:
-    job = _own_job(job_id)
-    for one in filter(None, (job, services().jobs.running_redo(job))):
-        services().jobs.mark_deleted(one.id)
-        _stop(one)
+    delete.delete_job(services(), _own_job(job_id))
     return Response(202, body="")
 
 
@@ -98,12 +92,6 @@ def _revise(job_id: str, kind: type[RedoRequest] | type[ExportRequest]) -> Respo
     job, request = _own_job(job_id), _body(RedoRequest) if kind is RedoRequest else _body(ExportRequest)
     start_redo(services(), job, request, app.current_event.headers.get("idempotency-key"))
     return json_reply(job_view(services(), _own_job(job_id)), 202)
-
-
-def _stop(job: Job) -> None:
-    if not job.finished:
-        services().queues.ask_withdraw(job.settings.model, job.id)
-    services().queues.ask_assemble(job.id)
 
 
 @app.get("/v1/jobs/<job_id>/result")
@@ -221,7 +209,7 @@ def _own_job(job_id: str, *, even_deleted: bool = False) -> Job:
     owner = _caller()
     job = services().jobs.get(job_id) if re.fullmatch(ID_PATTERN, job_id) else None
     # Another key's job gets the same answer as none, so that ids cannot be tried out.
-    if job is None or job.owner != owner or job.redo_of or (job.deleted_at and not even_deleted):
+    if job is None or job.owner != owner or isinstance(job, ChildJob) or (job.deleted_at and not even_deleted):
         raise PagefleetError("not_found", "This key has no such job.")
     return job
 

@@ -1,16 +1,15 @@
 """Starting and steering a batch, and what its owner sees of it."""
 
+import time
 import uuid
 from datetime import UTC, datetime
 
+from lambdas.model.batch import Batch, status_of
 from lambdas.model.ids import derived_id
-from lambdas.pipeline.batches.progress import Progress, status_of
-from lambdas.pipeline.batches.reporting import report_key
-from lambdas.pipeline.sources import OUR_PREFIXES, may_read
-from lambdas.scaling.wait_reason import hindrance
+from lambdas.model.objects import password_key
+from lambdas.pipeline.common.sources import OUR_PREFIXES, may_read
+from lambdas.scaling.wait_reason import wait_reason
 from lambdas.services import Services
-from lambdas.stores.batches import Batch
-from lambdas.stores.files import password_key
 from pagefleet.cloud.names import BATCH_RESULTS, INBOX
 from pagefleet.errors import PagefleetError
 from pagefleet.exports.report import REPORT_FILES
@@ -69,14 +68,14 @@ def _begin(
     if options.password:
         services.files.put_work(password_key(batch.id), options.password.encode())
     services.batches.begin(batch)
-    services.queues.ask_batch(batch.id)
+    services.queues.request_batch_step(batch.id)
     return batch.id
 
 
 def steer(services: Services, batch: Batch, wanted: str, budget_usd: float | None = None) -> None:
     if not batch.finished and batch.wanted != "cancelled":
         services.batches.change(batch, wanted=wanted, **({} if budget_usd is None else {"budget_usd": budget_usd}))
-        services.queues.ask_batch(batch.id)
+        services.queues.request_batch_step(batch.id)
 
 
 def _without_password(options: Options) -> Options:
@@ -105,7 +104,7 @@ def _out_prefix(services: Services, out: str | None, source_bucket: str, source_
 
 
 def batch_view(services: Services, batch: Batch) -> BatchView:
-    progress = Progress.model_validate(services.batches.progress(batch))
+    progress = services.batches.progress(batch)
     status, (pages_rate, files_rate) = status_of(batch, progress), progress.rates()
     settled = sum(progress.files.values())
     total = settled + len(progress.active) if progress.is_fed else None
@@ -130,7 +129,7 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
         waiting=_why_it_waits(services, batch) if status == "running" and progress.active else None,
         error=progress.error,
         estimate=progress.estimate,
-        report={name: services.files.result_url(report_key(batch, name)) for name in REPORT_FILES}
+        report={name: services.files.result_url(batch.report_key(name)) for name in REPORT_FILES}
         if has_report
         else None,
     )
@@ -138,4 +137,4 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
 
 def _why_it_waits(services: Services, batch: Batch) -> Reason | None:
     model = batch.options.model or services.config.default_model
-    return hindrance(model, services.fleets.get(model))
+    return wait_reason(model, services.fleets.get(model), time.time())

@@ -1,4 +1,4 @@
-"""`POST /v1/jobs` in its three ways: a file to be uploaded, a file in S3, or the file as the body."""
+"""`POST /v1/jobs` in its three forms: a file to be uploaded, a file in S3, or the file as the body."""
 
 import hashlib
 import uuid
@@ -7,11 +7,11 @@ from pathlib import PurePosixPath
 
 from lambdas.functions._http import json_fields
 from lambdas.model.ids import derived_id
-from lambdas.model.job import Job
-from lambdas.pipeline.ingest import take_content
-from lambdas.pipeline.sources import may_read
+from lambdas.model.job import Job, Step, next_step
+from lambdas.model.objects import S3Object
+from lambdas.pipeline.common.sources import may_read
+from lambdas.pipeline.ingest import start_requested_file, take_content
 from lambdas.services import Services
-from lambdas.stores.files import Stored, password_key
 from pagefleet.errors import PagefleetError
 from pagefleet.schemas.jobs import JobRequest
 from pagefleet.schemas.options import Options
@@ -26,36 +26,33 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
     job_id = derived_id(owner, idempotency_key) if idempotency_key else uuid.uuid4().hex
     # The password stays out, since this hash outlives it.
     asked = request.model_dump_json(exclude={"options": {"password"}}).encode()
-    fingerprint = hashlib.sha256(asked + (b"" if content is None else b"\n" + content)).hexdigest()
+    request_hash = hashlib.sha256(asked + (b"" if content is None else b"\n" + content)).hexdigest()
 
     job = services.jobs.get(job_id) if idempotency_key else None
     if job is None:
         file = _find_source(services, owner, request.source) if request.source is not None else None
-        if request.options.password:
-            services.files.put_work(password_key(job_id), request.options.password.encode())
-        job = services.jobs.create(
-            Job(
-                id=job_id,
-                owner=owner,
-                name=request.filename or PurePosixPath(request.source or "").name,
-                status="queued" if file else "awaiting_upload",
-                settings=settings,
-                has_password=bool(request.options.password),
-                file=file,
-                source=request.source,
-                fingerprint=fingerprint,
-                reuse=request.options.reuse is not False,
-            )
+        name = request.filename or PurePosixPath(request.source or "").name
+        password, reuse = request.options.password, request.options.reuse is not False
+        job = start_requested_file(
+            services,
+            job_id,
+            owner,
+            name,
+            settings,
+            file=file,
+            password=password,
+            request_hash=request_hash,
+            reuse=reuse,
         )
     if job.deleted_at:
         raise PagefleetError("idempotency_conflict", "The job of this Idempotency-Key was deleted. Use a new one.")
-    if job.fingerprint != fingerprint:
+    if job.request_hash != request_hash:
         raise PagefleetError("idempotency_conflict", "This Idempotency-Key was used for another request.")
 
-    if job.status == "awaiting_upload" and content is not None and not job.stopped:
+    if next_step(job) is Step.AWAIT_UPLOAD and content is not None:
         take_content(services, job, content)
     elif job.status == "queued" and job.source:
-        services.queues.ask_split(job.id)
+        services.queues.request_next_step(job)
     return job
 
 
@@ -78,7 +75,7 @@ def _parse(query: dict[str, str], body: bytes, content_type: str) -> tuple[JobRe
     return JobRequest.parse(fields, code="invalid_request", origin="Body"), None
 
 
-def _find_source(services: Services, owner: str, source: str) -> Stored:
+def _find_source(services: Services, owner: str, source: str) -> S3Object:
     bucket, _, key = source.removeprefix("s3://").partition("/")
     if not source.startswith("s3://") or not key or key.endswith("/") or len(key.encode()) > _LONGEST_KEY_BYTES:
         raise PagefleetError("invalid_request", "`source` must name one file, as s3://bucket/key.")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from lambdas.scaling.rules import IDLE
 from lambdas.scaling.state import FleetSnapshot
-from lambdas.scaling.wait_reason import hindrance
+from lambdas.scaling.wait_reason import wait_reason
 from lambdas.services import Services
 from pagefleet.schemas.fleets import FleetView, ServerLoad
 from pagefleet.schemas.reasons import Reason
@@ -15,9 +15,9 @@ _LOAD_SHOWN_SECONDS = 900
 
 def fleet_view(services: Services, name: str) -> FleetView:
     model, record, now = services.config.model_named(name), services.fleets.get(name), time.time()
-    state, seen = record.state, record.state.sighting
+    state, seen = record.state, record.state.snapshot
     backlog, in_flight = services.queues.pages_waiting(name), services.pages.count_in_flight(name)
-    limit = hindrance(name, record, has_pages=bool(backlog + in_flight))
+    limit = wait_reason(name, record, now, has_pages=bool(backlog + in_flight))
     if limit is None and backlog + in_flight:
         limit = (
             Reason(code="management_trouble", message=state.management_trouble) if state.management_trouble else None
@@ -30,10 +30,10 @@ def fleet_view(services: Services, name: str) -> FleetView:
         warm=seen.warm,
         booting=len(seen.booting),
         workers_seen_at=datetime.fromtimestamp(seen.at, UTC) if seen.at else None,
-        ceiling=state.ceiling,
+        ceiling=state.worker_limit,
         max_workers=model.fleet.max_workers,
         configured_window=model.ctx,
-        served_window=record.served_window(model),
+        served_window=record.served_context_length(model),
         servers=[
             ServerLoad(
                 worker_id=report.id,

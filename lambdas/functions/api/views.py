@@ -1,10 +1,11 @@
 """What a caller sees of jobs and models."""
 
+import time
 from datetime import datetime
 
-from lambdas.model.job import Job
+from lambdas.model.job import Job, Step, next_step
 from lambdas.pipeline.assemble.publish import result_was_replaced
-from lambdas.scaling.wait_reason import hindrance
+from lambdas.scaling.wait_reason import wait_reason
 from lambdas.services import Services
 from pagefleet.errors import PagefleetError
 from pagefleet.schemas.formats import FILE_NAMES, is_table
@@ -12,30 +13,32 @@ from pagefleet.schemas.jobs import JobView, ModelList, ModelView, PageCounts
 from pagefleet.schemas.reasons import Reason
 
 _WAITING = {
-    "awaiting_upload": Reason(code="upload", message="The file has not arrived yet."),
-    "queued": Reason(code="split", message="The file is waiting to be opened."),
-    "running": Reason(code="worker", message="No page is back yet. A cold worker takes minutes to start."),
+    Step.AWAIT_UPLOAD: Reason(code="upload", message="The file has not arrived yet."),
+    Step.SPLIT: Reason(code="split", message="The file is waiting to be opened."),
+    Step.READ_PAGES: Reason(code="worker", message="No page is back yet. A cold worker takes minutes to start."),
+    Step.ASSEMBLE: Reason(code="result", message="No more pages are to be read, and the result is being written."),
 }
 
 
 def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView:
-    redo = services.jobs.get(job.redo_id) if job.redo_id else None
-    moving = redo if redo and redo.is_running and job.finished and not redo.is_fallback else job
+    child = services.jobs.child_of(job)
+    redo = child if child and not child.is_fallback else None
+    active = redo if redo and redo.is_running and job.finished else job
     view = JobView(
         id=job.id,
         name=job.name,
-        status=moving.status,
+        status=active.status,
         created_at=datetime.fromisoformat(job.created_at),
         settings=job.settings,
-        pages=PageCounts(total=moving.pages_total, done=moving.pages_done, by_status=moving.counts),
-        waiting=_fallback_wait(services, redo) if redo and not job.finished else _why_it_waits(services, moving),
-        error=moving.error if moving.finished else None,
+        pages=PageCounts(total=active.pages_total, done=active.pages_done, by_status=active.counts),
+        waiting=_fallback_wait(services, child) if child and not job.finished else _why_it_waits(services, active),
+        error=active.error if active.finished else None,
         flags=job.flags,
         revision=job.revision,
-        redo_error=redo.error if redo and redo.finished and not redo.is_fallback else job.redo_error,
+        redo_error=redo.error if redo and redo.finished else job.redo_error,
         export_errors=job.export_errors,
     )
-    if with_urls and job.status == "awaiting_upload" and not job.stopped:
+    if with_urls and next_step(job) is Step.AWAIT_UPLOAD:
         view.upload = services.files.upload_form(job.id, services.config.limits.max_bytes)
     if with_urls and job.finished and not result_was_replaced(services.files, job):
         view.files = {name: services.files.result_url(f"{job.result_prefix}{name}") for name in job.files}
@@ -64,27 +67,23 @@ def file_name(services: Services, job: Job, wanted: str, name: str | None) -> st
 def _fallback_wait(services: Services, fallback: Job) -> Reason:
     model = fallback.settings.model
     reading = Reason(code="fallback", message=f"The flagged pages are being read again by {model}.")
-    return hindrance(model, services.fleets.get(model)) or reading
+    return wait_reason(model, services.fleets.get(model), time.time()) or reading
 
 
 def _why_it_waits(services: Services, job: Job) -> Reason | None:
-    if job.stopped or job.exports_to_add:
-        return (
-            None
-            if job.finished
-            else Reason(code="result", message="No more pages are to be read, and the result is being written.")
-        )
-    model = job.settings.model
-    if job.status == "running" and (trouble := hindrance(model, services.fleets.get(model))):
+    step, model = next_step(job), job.settings.model
+    if step is Step.SPLIT and job.status == "running":
+        step = Step.READ_PAGES  # Its first pages are read while the rest is split.
+    if step is Step.READ_PAGES and (trouble := wait_reason(model, services.fleets.get(model), time.time())):
         return trouble
-    return None if job.pages_done else _WAITING.get(job.status)
+    return None if job.pages_done and not job.is_stopped else _WAITING.get(step)
 
 
 def models_view(services: Services) -> ModelList:
     views = []
     for name in services.config.models:
         model = services.config.model_named(name)
-        window = model.ctx and (services.fleets.get(name).served_window(model) or model.ctx)
+        context_length = model.ctx and (services.fleets.get(name).served_context_length(model) or model.ctx)
         default = name == services.config.default_model
-        views.append(ModelView(id=name, engine=model.engine, default=default, max_model_len=window))
+        views.append(ModelView(id=name, engine=model.engine, default=default, max_model_len=context_length))
     return ModelList(data=views)

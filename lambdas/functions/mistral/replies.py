@@ -37,7 +37,7 @@ _BLOCK_TYPES = {
     "Bibliography": "references",
 }
 # The job's own messages count pages from 1, and name options that this API lacks.
-_IN_THIS_APIS_TERMS = {
+_MESSAGES_FOR_THIS_API = {
     "pages_out_of_range": "The file has none of `pages`, which count from 0.",
     "password_required": "The PDF is encrypted. Send it unlocked, or with its password to /v1/jobs of the main API.",
 }
@@ -55,7 +55,7 @@ class OcrReply(BaseModel):
 def ocr_reply(services: Services, job: Job, request: OcrRequest) -> OcrReply:
     if job.error or job.status == "cancelled":
         error = job.error or Reason(code="cancelled", message="It was cancelled.")
-        why = f"{error.code}: {_IN_THIS_APIS_TERMS.get(error.code, error.message)}"
+        why = f"{error.code}: {_MESSAGES_FOR_THIS_API.get(error.code, error.message)}"
         raise PagefleetError("document_failed", f"The job {job.id} has no text. {why}")
     result = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
     if result is None:

@@ -14,8 +14,8 @@ from python_multipart.multipart import Field, File
 
 from lambdas.functions.mistral.requests import Document
 from lambdas.model.ids import derived_id
+from lambdas.model.objects import S3Object
 from lambdas.services import Services
-from lambdas.stores.files import Stored
 from pagefleet.cloud.names import MISTRAL_FILES
 from pagefleet.errors import PagefleetError
 
@@ -55,7 +55,7 @@ class SignedUrl(BaseModel):
 
 
 class Uploads:
-    """One key's. Its name is in each file's place, so another key's file is simply not found."""
+    """One API key's uploads. A hash of its name is in each S3 key, so another key's file is simply not found."""
 
     def __init__(self, services: Services, owner: str) -> None:
         self._files, self._prefix = services.files, f"{MISTRAL_FILES}{derived_id(owner)}/"
@@ -94,7 +94,7 @@ class Uploads:
             raise PagefleetError(*_NO_SUCH_FILE)
         return SentFile(name or view.filename, content)
 
-    def _find(self, file_id: str) -> Stored:
+    def _find(self, file_id: str) -> S3Object:
         is_an_id = re.fullmatch(_FILE_ID, file_id)
         if is_an_id and (stored := self._files.look_up(self._files.work_bucket, self._prefix + file_id)):
             return stored

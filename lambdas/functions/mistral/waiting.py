@@ -4,12 +4,12 @@ import hashlib
 import time
 from collections.abc import Callable
 
-from lambdas.functions.mistral.places import place_to_wait
+from lambdas.functions.mistral.slots import waiting_slot
 from lambdas.functions.mistral.uploads import SentFile
 from lambdas.model.ids import derived_id
-from lambdas.model.job import Job
-from lambdas.pipeline.ingest import take_content
-from lambdas.scaling.wait_reason import hindrance
+from lambdas.model.job import Job, Step, next_step
+from lambdas.pipeline.ingest import start_requested_file, take_content
+from lambdas.scaling.wait_reason import wait_reason
 from lambdas.services import Services
 from pagefleet.errors import PagefleetError
 from pagefleet.schemas.formats import RESULT_FILE
@@ -19,7 +19,7 @@ from pagefleet.schemas.results import Settings
 # Long enough for a caller that had given up to come back for its answer. After it, a failure is tried afresh.
 _FAILURE_STANDS_SECONDS = 900
 _MOST_STALE_JOBS = 5
-_LASTING_HINDRANCES = ("paused", "daily_budget")
+_LASTING_WAIT_REASONS = ("paused", "daily_budget")
 
 
 def finished_job(services: Services, owner: str, file: SentFile, settings: Settings) -> Job:
@@ -28,12 +28,11 @@ def finished_job(services: Services, owner: str, file: SentFile, settings: Setti
     if job and job.finished:
         return job
     assert services.config.mistral
-    with place_to_wait(services.calls, services.config.mistral.waiting_calls, job_id) as check_place:
-        new = Job(id=job_id, owner=owner, name=file.name, status="awaiting_upload", settings=settings)
-        job = job or services.jobs.create(new)
+    with waiting_slot(services.calls, services.config.mistral.waiting_calls, job_id) as check_slot:
+        job = job or start_requested_file(services, job_id, owner, file.name, settings)
         if job.status == "awaiting_upload":
             take_content(services, job, file.content)
-        return _wait(services, job, check_place)
+        return _wait(services, job, check_slot)
 
 
 def _current_job(services: Services, call_id: str) -> tuple[str, Job | None]:
@@ -49,7 +48,7 @@ def _current_job(services: Services, call_id: str) -> tuple[str, Job | None]:
 
 
 def _is_stale(services: Services, job: Job) -> bool:
-    if job.deleted_at or job.ending:
+    if job.deleted_at or job.stop_reason:
         return True
     if not job.finished:
         return False
@@ -58,19 +57,19 @@ def _is_stale(services: Services, job: Job) -> bool:
     return result is None or (has_failure and time.time() - result.modified_at > _FAILURE_STANDS_SECONDS)
 
 
-def _wait(services: Services, job: Job, check_place: Callable[[], None]) -> Job:
+def _wait(services: Services, job: Job, check_slot: Callable[[], None]) -> Job:
     assert services.config.mistral
     started = time.time()
     goes_on = f"The job {job.id} goes on, and the same call joins it."
     while not job.finished:
-        waited, trouble = time.time() - started, _hindrance(services, job)
-        if trouble and trouble.code in _LASTING_HINDRANCES:
+        waited, trouble = time.time() - started, _wait_reason(services, job)
+        if trouble and trouble.code in _LASTING_WAIT_REASONS:
             raise PagefleetError(trouble.code, f"{trouble.message} {goes_on}")
         if waited > services.config.mistral.wait_seconds:
             why = f" {trouble.message}" if trouble else ""
             raise PagefleetError("wait_timed_out", f"The file was not read within {waited:.0f} s.{why} {goes_on}")
         time.sleep(min(0.25 + waited / 20, 2))
-        check_place()
+        check_slot()
         now = services.jobs.get(job.id)
         if now is None or now.deleted_at:
             raise PagefleetError("document_failed", "The job was deleted while this call waited for it.")
@@ -78,9 +77,9 @@ def _wait(services: Services, job: Job, check_place: Callable[[], None]) -> Job:
     return job
 
 
-def _hindrance(services: Services, job: Job) -> Reason | None:
+def _wait_reason(services: Services, job: Job) -> Reason | None:
     """That of the model whose turn it is, which may be a fallback."""
-    reading = services.jobs.running_redo(job) or job
-    if reading.status != "running" or reading.ready_to_assemble:
+    reading = services.jobs.running_child(job) or job
+    if reading.status != "running" or next_step(reading) is Step.ASSEMBLE:
         return None
-    return hindrance(reading.settings.model, services.fleets.get(reading.settings.model))
+    return wait_reason(reading.settings.model, services.fleets.get(reading.settings.model), time.time())

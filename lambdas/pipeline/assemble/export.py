@@ -1,4 +1,4 @@
-"""A result's files, written to the function's disk."""
+"""Writing a result's export files to the function's disk. The formats are in `pagefleet/exports`."""
 
 import shutil
 import tempfile
@@ -15,15 +15,15 @@ from pagefleet.exports.writing import write_exports
 from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.results import DocumentResult
 
-# After this many tries that never ended, the heavy exports are given up so that the text is not.
-_DEATHS_BEFORE_TEXT_ONLY = 2
+# After this many crashes, the exports that need the scan are given up, so that the text is still written.
+_CRASHES_BEFORE_TEXT_ONLY = 2
 # The rest of the function's time is kept for document.json and the uploads.
 EXPORT_SECONDS = TIMEOUT_SECONDS["assemble"] - 330
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """One fixed name: /tmp outlives a function that dies, and its files must not fill the disk."""
+    """One fixed name: /tmp outlives a function that crashes, and its files must not fill the disk."""
     folder = Path(tempfile.gettempdir(), "pagefleet-result")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
@@ -37,10 +37,10 @@ def export(services: Services, job: Job, document: DocumentResult, pages: PageSp
     """Returns the names that were written."""
     source, password, refusal = folder / "source", None, None
     allowance = services.invocation.allowance(EXPORT_SECONDS)
-    # Fetched beforehand, so that passing trouble with S3 brings another try and not a failed export.
+    # Fetched beforehand, so that a temporary S3 error brings a retry and not a failed export.
     if job.file and job.exports_need_its_file and not document.error:
         try:
-            if job.assemble_tries >= _DEATHS_BEFORE_TEXT_ONLY:
+            if job.assemble_attempts >= _CRASHES_BEFORE_TEXT_ONLY:
                 message = "Making it ran out of time or memory. Raise lambda_memory_mb, or use `pagefleet export`."
                 raise DocumentError("export_failed", message)
             services.files.download(job.file, source)
@@ -53,4 +53,4 @@ def export(services: Services, job: Job, document: DocumentResult, pages: PageSp
             raise refusal
         return open_guarded(source, services.config.limits, password, allowance)
 
-    return write_exports(document, pages, open_source, folder, job.exports_to_add or None, allowance)
+    return write_exports(document, pages, open_source, folder, job.only_formats, allowance)

@@ -1,44 +1,52 @@
-"""Telling EventBridge and the webhooks that a job or a batch has finished.
+"""Publishing the event that a job or a batch has finished, to EventBridge and the webhooks.
 
-The write that finishes one also marks it `unannounced`, and the sweep watches it until that mark is taken off here.
-So whoever hears an event finds it finished, and a death loses no event, though it may repeat one.
+The write that finishes one also sets its `event_due_since`, and the sweep watches it until that is cleared here. So
+whoever receives an event finds it finished, and a crash loses no event, though it may repeat one.
 """
 
 import time
 from datetime import datetime
 
+from lambdas.model.batch import status_of
 from lambdas.model.ids import derived_id
-from lambdas.pipeline.batches.progress import Progress, status_of
-from lambdas.pipeline.batches.reporting import report_key
+from lambdas.model.job import ChildJob, Job
 from lambdas.services import Services, logger
 from pagefleet.schemas.events import Event, FinishedBatch, FinishedJob
 from pagefleet.schemas.formats import RESULT_FILE
+from pagefleet.schemas.reasons import Reason
 
 
-def announce_job(services: Services, job_id: str) -> None:
+def publish_job_events(services: Services, job_id: str) -> None:
+    """The job's own, and that of the job whose redo or fallback it is."""
     job = services.jobs.get(job_id)
-    # While its redo runs it does not show as finished, and that redo's end is announced.
-    if job is None or job.unannounced is None or services.jobs.running_redo(job):
-        return
-    # A redo is finished, and not erased, only when the sweep has given it up.
-    subject = services.jobs.get(job.redo_of) if job.redo_of else job
-    if subject and not job.is_fallback:
-        data = FinishedJob(
-            **subject.model_dump(include={"name", "source", "batch_id", "status", "revision", "error"}),
-            job_id=subject.id,
-            pages=subject.counts,
-            result=subject.result_prefix and services.files.result_uri(subject.result_prefix + RESULT_FILE),
-            redo_error=job.error if job.redo_of else job.redo_error,
-        )
-        _send(services, job.id, job.unannounced, subject.owner, data)
-    services.jobs.mark_announced(job)
+    parent = services.jobs.get(job.parent_id) if isinstance(job, ChildJob) else None
+    for one in filter(None, (job, parent)):
+        # While its redo runs it does not show as finished, and the end of that redo has an event.
+        if one.event_due_since and not services.jobs.running_child(one):
+            if not isinstance(one, ChildJob):
+                _send_for_job(services, one, one, one.redo_error)
+            elif parent and not one.is_fallback:  # A redo finishes by itself only when the sweep gives it up.
+                _send_for_job(services, one, parent, one.error)
+            services.jobs.mark_event_published(one)
 
 
-def announce_batch(services: Services, batch_id: str) -> None:
+def _send_for_job(services: Services, finished: Job, subject: Job, redo_error: Reason | None) -> None:
+    assert finished.event_due_since
+    data = FinishedJob(
+        **subject.model_dump(include={"name", "source", "batch_id", "status", "revision", "error"}),
+        job_id=subject.id,
+        pages=subject.counts,
+        result=subject.result_prefix and services.files.result_uri(subject.result_prefix + RESULT_FILE),
+        redo_error=redo_error,
+    )
+    _send(services, finished.id, finished.event_due_since, subject.owner, data)
+
+
+def publish_batch_event(services: Services, batch_id: str) -> None:
     batch = services.batches.get(batch_id)
-    if batch is None or batch.unannounced is None:
+    if batch is None or batch.event_due_since is None:
         return
-    progress = Progress.model_validate(services.batches.progress(batch))
+    progress = services.batches.progress(batch)
     data = FinishedBatch(
         batch_id=batch.id,
         source=batch.source,
@@ -46,11 +54,11 @@ def announce_batch(services: Services, batch_id: str) -> None:
         run=batch.run,
         files=progress.files,
         spent_usd=round(batch.spent_usd, 4),
-        report=None if batch.mode == "estimate" else services.files.result_uri(report_key(batch, "report.json")),
+        report=None if batch.mode == "estimate" else services.files.result_uri(batch.report_key("report.json")),
         error=progress.error,
     )
-    _send(services, batch.id, batch.unannounced, batch.owner, data)
-    services.batches.mark_announced(batch)
+    _send(services, batch.id, batch.event_due_since, batch.owner, data)
+    services.batches.mark_event_published(batch)
 
 
 def _send(services: Services, subject: str, finished_at: str, owner: str, data: FinishedJob | FinishedBatch) -> None:
@@ -66,7 +74,7 @@ def _send(services: Services, subject: str, finished_at: str, owner: str, data: 
         services.events.put(event)
         for name, webhook in services.config.webhooks.items():
             if event.type in webhook.events and webhook.key in (None, owner):
-                services.queues.ask_webhook(name, event)
+                services.queues.request_webhook(name, event)
     except Exception:
         if time.time() - event.timestamp.timestamp() < services.config.max_wait:
             raise

@@ -1,4 +1,4 @@
-"""Where a job's results go in the documents bucket, writing them there, and taking them away."""
+"""Where a job's results go in the documents bucket, writing them there, and removing them."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -6,9 +6,10 @@ from pathlib import Path
 
 from lambdas.model.ids import derived_id
 from lambdas.model.job import Job
+from lambdas.model.objects import S3Object
+from lambdas.pipeline.common.threads import in_threads
 from lambdas.services import Services
-from lambdas.stores.files import Files, Stored
-from lambdas.threads import in_threads
+from lambdas.stores.files import Files
 from pagefleet.cloud.names import INBOX_RESULTS, JOB_RESULTS, TIMEOUT_SECONDS
 from pagefleet.errors import DocumentError
 from pagefleet.results.assembly import CANCELLED
@@ -31,48 +32,48 @@ def publish(services: Services, job: Job, folder: Path, names: list[str]) -> str
     """Returns the prefix that the folder's files were written under."""
     files, prefix = services.files, _shared_prefix(job)
     if _shares_a_prefix(job):
-        with _one_upload_at_a_time(services, job):
-            standing = files.look_up(files.documents_bucket, prefix + RESULT_FILE)
-            if not (_has_newer_upload(files, job, standing) or _gives_way_to(standing, job)):
-                # document.json goes first and comes last, so that it never stands beside another upload's files.
+        with _prefix_lock(services, job):
+            existing = files.look_up(files.documents_bucket, prefix + RESULT_FILE)
+            if not (_has_newer_upload(files, job, existing) or _must_not_replace(existing, job)):
+                # document.json is deleted first and written last, so that it is never beside another upload's files.
                 files.delete_result(prefix + RESULT_FILE)
                 _remove_all_but(files, prefix, names)
                 _write(files, prefix, folder, names, {_STAMP: _stamp(job)}, IfNoneMatch="*")
                 return prefix
-            _remove_own_files(files, job, standing)
+            _remove_own_files(files, job, existing)
     _write(files, _own_prefix(job), folder, names, {})
     return _own_prefix(job)
 
 
 @contextmanager
-def revising(services: Services, job: Job) -> Iterator[Stored]:
+def revising(services: Services, job: Job) -> Iterator[S3Object]:
     """The job's document.json, which no newer upload replaces meanwhile. Raises DocumentError if it is gone."""
     is_shared = job.result_prefix == job.shared_prefix is not None
-    with _one_upload_at_a_time(services, job) if is_shared else nullcontext():
-        standing = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
-        if standing is None or (is_shared and not _is_own(standing, job)):
+    with _prefix_lock(services, job) if is_shared else nullcontext():
+        existing = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
+        if existing is None or (is_shared and not _is_own(existing, job)):
             raise DocumentError(*RESULT_REPLACED)
-        yield standing
+        yield existing
 
 
-def revise(files: Files, standing: Stored, redo_id: str, folder: Path, names: list[str]) -> None:
-    """Nothing is taken away first, so whenever this dies a whole result stands."""
-    prefix, marks = standing.key.removesuffix(RESULT_FILE), standing.metadata | {_REVISED_BY: redo_id}
-    _write(files, prefix, folder, names, marks, IfMatch=standing.etag)
+def revise(files: Files, existing: S3Object, child_id: str, folder: Path, names: list[str]) -> None:
+    """Nothing is removed first, so a crash at any point leaves a whole result."""
+    prefix, metadata = existing.key.removesuffix(RESULT_FILE), existing.metadata | {_REVISED_BY: child_id}
+    _write(files, prefix, folder, names, metadata, IfMatch=existing.etag)
 
 
-def was_revised_by(standing: Stored, redo_id: str) -> bool:
-    return standing.metadata.get(_REVISED_BY) == redo_id
+def was_revised_by(existing: S3Object, child_id: str) -> bool:
+    return existing.metadata.get(_REVISED_BY) == child_id
 
 
-def remove_outdated(files: Files, standing: Stored, kept: list[str]) -> None:
-    _remove_all_but(files, standing.key.removesuffix(RESULT_FILE), kept)
+def remove_outdated(files: Files, existing: S3Object, kept: list[str]) -> None:
+    _remove_all_but(files, existing.key.removesuffix(RESULT_FILE), kept)
 
 
 def unpublish(services: Services, job: Job) -> None:
     _remove_all_but(services.files, _own_prefix(job), [])
     if _shares_a_prefix(job):
-        with _one_upload_at_a_time(services, job):
+        with _prefix_lock(services, job):
             _remove_own_files(services.files, job, None)
 
 
@@ -83,25 +84,25 @@ def result_was_replaced(files: Files, job: Job) -> bool:
     return not _is_own(files.look_up(files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}"), job)
 
 
-def job_that_wrote(file: Stored | None) -> str | None:
+def job_that_wrote(file: S3Object | None) -> str | None:
     """None for a file that is no result under a shared prefix."""
     return file.metadata.get(_STAMP, "").rpartition("#")[2] or None if file else None
 
 
-def _gives_way_to(standing: Stored | None, job: Job) -> bool:
+def _must_not_replace(existing: S3Object | None, job: Job) -> bool:
     """A batch's run that is cancelled, or cannot read the same file again, must not replace an earlier run's result."""
-    if not (job.batch_id and job.file and standing) or _is_own(standing, job):
+    if not (job.batch_id and job.file and existing) or _is_own(existing, job):
         return False
-    is_same_file = standing.metadata.get(_STAMP, "").startswith(job.file.modified)
-    return job.ending == CANCELLED or (is_same_file and bool(job.error or job.ending))
+    is_same_file = existing.metadata.get(_STAMP, "").startswith(job.file.modified)
+    return job.stop_reason == CANCELLED or (is_same_file and bool(job.error or job.stop_reason))
 
 
-def _one_upload_at_a_time(services: Services, job: Job) -> AbstractContextManager[object]:
+def _prefix_lock(services: Services, job: Job) -> AbstractContextManager[object]:
     return services.leases.hold(f"results#{derived_id(_shared_prefix(job))}", TIMEOUT_SECONDS["assemble"])
 
 
-def _remove_own_files(files: Files, job: Job, whole_result: Stored | None) -> None:
-    """What a try that died may have left. A whole result stands until the newer upload's takes its place."""
+def _remove_own_files(files: Files, job: Job, whole_result: S3Object | None) -> None:
+    """What a crashed attempt may have left. A whole result stays until the newer upload's replaces it."""
     if not _is_own(whole_result, job):
         for key in (_shared_prefix(job) + name for name in _possible_names(files, _shared_prefix(job))):
             if _is_own(files.look_up(files.documents_bucket, key), job):
@@ -142,25 +143,27 @@ def _stamp(job: Job) -> str:
     return f"{job.file.modified} {job.position}"
 
 
-def _is_own(file: Stored | None, job: Job) -> bool:
+def _is_own(file: S3Object | None, job: Job) -> bool:
     return file is not None and file.metadata.get(_STAMP) == _stamp(job)
 
 
-def _has_newer_upload(files: Files, job: Job, standing_result: Stored | None) -> bool:
+def _has_newer_upload(files: Files, job: Job, existing_result: S3Object | None) -> bool:
     assert job.file
     current = files.look_up(job.file.bucket, job.file.key)
     if current:
         return not current.is_same_version(job.file)
     # With the key deleted, only a newer upload's result can tell of it.
-    return standing_result is not None and standing_result.metadata.get(_STAMP, "") > _stamp(job)
+    return existing_result is not None and existing_result.metadata.get(_STAMP, "") > _stamp(job)
 
 
-def _write(files: Files, prefix: str, folder: Path, names: list[str], marks: dict[str, str], **condition: str) -> None:
+def _write(
+    files: Files, prefix: str, folder: Path, names: list[str], metadata: dict[str, str], **condition: str
+) -> None:
     """The condition is on document.json, which is written once all the others are there."""
 
     def put(name: str, **options: str) -> None:
         with (folder / name).open("rb") as content:
-            files.put_result(prefix + name, content, content_type(name), Metadata=marks, **options)
+            files.put_result(prefix + name, content, content_type(name), Metadata=metadata, **options)
 
     in_threads(put, (name for name in names if name != RESULT_FILE), _UPLOADS_AT_ONCE)
     put(RESULT_FILE, **condition)

@@ -1,11 +1,11 @@
 """What a batch's ledger says of a file."""
 
+from lambdas.model.batch import Batch, Entry
 from lambdas.model.ids import derived_id
 from lambdas.model.job import Job
+from lambdas.model.objects import S3Object
 from lambdas.pipeline.assemble.publish import job_that_wrote
 from lambdas.services import Services
-from lambdas.stores.batches import Batch, Entry
-from lambdas.stores.files import Stored
 from pagefleet.exports.report.records import FileRecord, outcome_of
 from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.reasons import Reason
@@ -16,14 +16,14 @@ _REDO_FAILED = "redo_failed"
 _LASTING_FAULTS = {"corrupt_file", "empty_file", "unsupported_format", _REDO_FAILED}
 
 
-def edition_of(file: Stored, settings: Settings) -> str:
+def file_fingerprint(file: S3Object, settings: Settings) -> str:
     return derived_id(file.etag, str(file.size), settings.pages or "", settings.how_read(), *settings.formats)
 
 
-def standing_entry(services: Services, batch: Batch, name: str, edition: str) -> Entry | None:
+def standing_entry(services: Services, batch: Batch, name: str, fingerprint: str) -> Entry | None:
     """The file's entry, unless it is new, changed or unfinished, or its result is gone or replaced."""
     entry = services.batches.entry(batch, name) if batch.options.reuse is not False else None
-    if entry is None or entry.edition != edition or entry.record.result is None:
+    if entry is None or entry.fingerprint != fingerprint or entry.record.result is None:
         return None
     record = entry.record
     unread = [kind.split()[1:2] for kind in record.flags if kind.split()[0] in ("failed", "not_read")]

@@ -3,15 +3,14 @@
 import time
 from collections import Counter
 
+from lambdas.model.batch import Batch, Progress, Sampled
 from lambdas.model.ids import derived_id
+from lambdas.model.objects import S3Object
 from lambdas.pipeline.assemble.publish import check_prefix_fits, job_that_wrote
-from lambdas.pipeline.batches.ledger import edition_of, standing_entry
-from lambdas.pipeline.batches.progress import Progress, Sampled
-from lambdas.pipeline.sources import OUR_PREFIXES, may_read
+from lambdas.pipeline.batches.ledger import file_fingerprint, standing_entry
+from lambdas.pipeline.common.sources import OUR_PREFIXES, may_read
+from lambdas.pipeline.common.threads import in_threads
 from lambdas.services import Services
-from lambdas.stores.batches import Batch
-from lambdas.stores.files import Stored
-from lambdas.threads import in_threads
 from pagefleet.cloud.names import BATCH_REPORT
 from pagefleet.documents import check_size
 from pagefleet.documents.file_types import is_junk
@@ -28,8 +27,8 @@ _LAST_CHARACTER = "\U0010ffff"
 _ARCHIVED = Reason(code="archived", message="It is in a Glacier class. Unless it has been restored, it cannot be read.")
 
 
-def list_some(services: Services, batch: Batch, after_key: str) -> tuple[list[Stored], str | None]:
-    """The files that are not our own outputs, and the key to go on after, if there is more."""
+def list_some(services: Services, batch: Batch, after_key: str) -> tuple[list[S3Object], str | None]:
+    """The files that are not our own outputs, and the key to resume after, if there is more."""
     files, has_more = services.files.list_source(batch.bucket, batch.prefix, after_key)
     ours = (batch.out, *OUR_PREFIXES) if batch.bucket == services.files.documents_bucket else ()
     last = files[-1].key if files else after_key
@@ -39,8 +38,8 @@ def list_some(services: Services, batch: Batch, after_key: str) -> tuple[list[St
     return theirs, following if has_more else None
 
 
-def _is_a_result(services: Services, file: Stored) -> bool:
-    """Of another batch, or copied here. A scan may well be called document.pdf, but no result of ours is beside it."""
+def _is_a_result(services: Services, file: S3Object) -> bool:
+    """Of another batch, or copied here. A scan may be called document.pdf too, but has no document.json beside it."""
     parts = file.key.split("/")
     if "/".join(parts[-2:]) in [BATCH_REPORT + name for name in REPORT_FILES]:
         return True
@@ -49,14 +48,11 @@ def _is_a_result(services: Services, file: Stored) -> bool:
     return job_that_wrote(beside) is not None
 
 
-def name_of(batch: Batch, key: str) -> str:
-    """Its place under the prefix's folder, which its result keeps."""
-    return key[batch.prefix.rfind("/") + 1 :] or key
-
-
-def why_skipped(services: Services, batch: Batch, file: Stored) -> Reason | None:
+def why_skipped(services: Services, batch: Batch, file: S3Object) -> Reason | None:
     if is_junk(file.key):
-        return Reason(code="not_a_document", message="It is a folder's marker, or a file that a desktop left behind.")
+        return Reason(
+            code="not_a_document", message="It is a folder marker, or a system file such as .DS_Store or Thumbs.db."
+        )
     if not may_read(services, batch.owner, file.bucket, file.key):
         return Reason(code="source_not_allowed", message="This key may not read it. See allowed_sources.")
     return None
@@ -75,19 +71,21 @@ def count_some(services: Services, batch: Batch, progress: Progress) -> None:
             return
 
 
-def _sample(services: Services, batch: Batch, progress: Progress, files: list[Stored]) -> None:
-    """The keys with the least hashes are a fair sample, however the listing is cut into steps."""
+def _sample(services: Services, batch: Batch, progress: Progress, files: list[S3Object]) -> None:
+    """The keys with the smallest hashes are a fair sample, however the listing is cut into steps."""
     settings, has_run = services.config.settings_for(batch.options), services.batches.get(batch.ledger) is not None
 
-    def is_read(file: Stored) -> bool:
-        return has_run and bool(standing_entry(services, batch, name_of(batch, file.key), edition_of(file, settings)))
+    def is_read(file: S3Object) -> bool:
+        return has_run and bool(
+            standing_entry(services, batch, batch.name_of(file.key), file_fingerprint(file, settings))
+        )
 
     for file, is_unchanged in zip(files, in_threads(is_read, files), strict=True):
         if is_unchanged:
             progress.unchanged += 1
         elif reason := _seen_in_the_listing(services, batch, file):
             progress.refused = dict(Counter(progress.refused) + Counter([reason.code]))
-            name_refusal(progress, name_of(batch, file.key), reason)
+            name_refusal(progress, batch.name_of(file.key), reason)
         else:
             progress.sample.append(Sampled(key=file.key))
     progress.sample = sorted(progress.sample, key=lambda one: derived_id(one.key))[:SAMPLE_SIZE]
@@ -99,12 +97,12 @@ def name_refusal(progress: Progress, name: str, reason: Reason) -> None:
         named.append(Refusal(name=name, reason=reason))
 
 
-def _seen_in_the_listing(services: Services, batch: Batch, file: Stored) -> Reason | None:
+def _seen_in_the_listing(services: Services, batch: Batch, file: S3Object) -> Reason | None:
     if skipped := why_skipped(services, batch, file):
         return skipped
     try:
         check_size(file.size, services.config.limits)
-        check_prefix_fits(batch.result_prefix(name_of(batch, file.key)))
+        check_prefix_fits(batch.result_prefix(batch.name_of(file.key)))
     except DocumentError as error:
         return error.reason
     return _ARCHIVED if file.is_archived else None

@@ -3,11 +3,10 @@
 import io
 from collections import defaultdict
 
-from lambdas.pipeline.batches.progress import Growing, Progress
+from lambdas.model.batch import Batch, PartialFile, Progress
 from lambdas.services import Services
-from lambdas.stores.batches import Batch
 from lambdas.stores.multipart import LEAST_PART_BYTES
-from pagefleet.cloud.names import BATCH_REPORT, REPORTS
+from pagefleet.cloud.names import REPORTS
 from pagefleet.exports.report import PASSES, REPORT_FILES, Report
 from pagefleet.schemas.formats import content_type
 
@@ -38,26 +37,22 @@ def report_some(services: Services, batch: Batch, progress: Progress) -> None:
         append(progress.report.ending())
     progress.report_steps += 1
     for name in reversed(REPORT_FILES):  # The JSON comes last, so that its arrival means done.
-        _grow(services, batch, progress, name, additions[name].encode(), is_last=is_last)
+        _append(services, batch, progress, name, additions[name].encode(), is_last=is_last)
     if is_last:
-        progress.is_over, progress.report, progress.growing = True, None, {}
+        progress.is_over, progress.report, progress.partial_files = True, None, {}
 
 
-def _grow(services: Services, batch: Batch, progress: Progress, name: str, more: bytes, *, is_last: bool) -> None:
-    files, key, file = services.files, report_key(batch, name), progress.growing.setdefault(name, Growing())
+def _append(services: Services, batch: Batch, progress: Progress, name: str, more: bytes, *, is_last: bool) -> None:
+    files, key, file = services.files, batch.report_key(name), progress.partial_files.setdefault(name, PartialFile())
     if not (more or is_last):
         return
     data = ((files.get_work(file.rest_key, 2 * LEAST_PART_BYTES) or b"") if file.rest_key else b"") + more
     if is_last and file.upload_id is None:
         files.put_result(key, io.BytesIO(data), content_type(name))
     elif is_last or len(data) >= LEAST_PART_BYTES:
-        file.upload_id, file.rest_key = file.upload_id or services.growing.begin(key, content_type(name)), None
-        file.parts = services.growing.add(key, file.upload_id, file.parts, data, is_last=is_last)
+        file.upload_id, file.rest_key = file.upload_id or services.multipart.begin(key, content_type(name)), None
+        file.parts = services.multipart.add(key, file.upload_id, file.parts, data, is_last=is_last)
     else:
-        # A key for each step, so that a step which is made again finds what the one before it left.
+        # A key for each step, so that a step which is run again finds what the one before it left.
         file.rest_key = f"{REPORTS}{batch.id}/{batch.run}/{progress.report_steps}/{name}"
         files.put_work(file.rest_key, data)
-
-
-def report_key(batch: Batch, name: str) -> str:
-    return f"{batch.out}{BATCH_REPORT}{name}"

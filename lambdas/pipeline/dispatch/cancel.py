@@ -1,29 +1,29 @@
-"""Taking a stopped job's pages back from RunPod, so that no more is spent on them."""
+"""Cancelling a stopped job's pages at RunPod, so that no more is spent on them."""
 
 import time
 from collections.abc import Callable, Collection
 from functools import partial
 from itertools import compress
 
+from lambdas.model.page import Page
+from lambdas.pipeline.common.threads import in_threads
 from lambdas.services import Services, logger
-from lambdas.stores.pages import Page
-from lambdas.threads import in_threads
 from pagefleet.cloud.runpod import RunpodError
 
 # RunPod takes 20 cancels at once, and 100 in ten seconds.
 _AT_ONCE = 10
 
 
-def withdraw(services: Services, page: Page) -> None:
+def cancel_page(services: Services, page: Page) -> None:
     """Unless RunPod confirms it, the page stays in flight, and the sweep comes back to it in a minute."""
-    if _withdraw_unless_running(services, page):
+    if _cancel_unless_running(services, page):
         return
     assert page.runpod_job
     if not _cancel_running(services, page):
         services.pages.mark_alive(page, page.runpod_job)
 
 
-def withdraw_jobs(
+def cancel_jobs(
     services: Services, model: str, job_ids: Collection[str], even_running: Collection[str], stop_at: float
 ) -> set[str]:
     """Returns the jobs that still have pages at RunPod.
@@ -45,7 +45,7 @@ def withdraw_jobs(
                 return
 
     try:
-        in_rounds(_withdraw_unless_running, known[::-1], until_one_stays=False)
+        in_rounds(_cancel_unless_running, known[::-1], until_one_stays=False)
         if time.monotonic() <= stop_at:
             running = [page for page in known if page.job_id in even_running and page.name not in gone]
             in_rounds(_cancel_running, running, until_one_stays=True)
@@ -54,7 +54,7 @@ def withdraw_jobs(
     return {page.job_id for page in pages if page.name not in gone}
 
 
-def _withdraw_unless_running(services: Services, page: Page) -> bool:
+def _cancel_unless_running(services: Services, page: Page) -> bool:
     job = services.runpod.status(page.model, page.runpod_job) if page.runpod_job else None
     if job and job.alive and (job.running or not services.runpod.cancel(page.model, job.id)):
         return False

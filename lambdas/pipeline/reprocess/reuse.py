@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lambdas.model.ids import derived_id
-from lambdas.model.job import Job
+from lambdas.model.job import ChildJob, Job
 from lambdas.pipeline.assemble.publish import revising
 from lambdas.services import Services
 from pagefleet.errors import DocumentError
@@ -16,7 +16,7 @@ def reuse_id(job: Job, sha256: str) -> str:
 
 
 def find_earlier(services: Services, job: Job, sha256: str) -> str | None:
-    return services.reusable.find(reuse_id(job, sha256)) if job.reuse and not job.redo_of else None
+    return services.reusable.find(reuse_id(job, sha256)) if job.reuse and not isinstance(job, ChildJob) else None
 
 
 def load_earlier(services: Services, job: Job, pages: PageSpool, folder: Path) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import TypeVar
 
+from lambdas.pipeline.common.threads import in_threads
 from lambdas.services import logger
-from lambdas.threads import in_threads
 
 T = TypeVar("T")
 _AT_ONCE = 10

@@ -1,4 +1,4 @@
-"""What in S3 a key may have read."""
+"""Which S3 objects an API key may name as a source."""
 
 from lambdas.services import Services
 from pagefleet.cloud.names import BATCH_RESULTS, INBOX, INBOX_RESULTS, JOB_RESULTS

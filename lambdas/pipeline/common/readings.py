@@ -1,10 +1,10 @@
-"""What a worker wrote. It comes from someone else's machine, so nothing of it is used before it is checked."""
+"""Loading a page result that a worker wrote. It comes from someone else's machine, so it is validated first."""
 
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError
 
+from lambdas.model.objects import parse_reading_key
 from lambdas.services import Services
-from lambdas.stores.files import parse_reading_key
 from pagefleet.schemas.results import PageResult
 from pagefleet.schemas.worker import StoredPage
 
@@ -26,12 +26,12 @@ def load_reading(services: Services, key: str) -> PageResult | None:
         stored.result.model_dump_json()  # Diagnostics can be nested deeper than they could be written again.
     except (ValidationError, PydanticSerializationError):
         raise InvalidReadingError(key) from None
-    if (stored.job_id, stored.result.page) != parse_reading_key(key) or not _keeps_the_promise(stored.result):
+    if (stored.job_id, stored.result.page) != parse_reading_key(key) or not _is_consistent(stored.result):
         raise InvalidReadingError(key)
     return stored.result
 
 
-def _keeps_the_promise(result: PageResult) -> bool:
+def _is_consistent(result: PageResult) -> bool:
     """A page is read whole, or says why not."""
     if result.flagged:
         return bool(result.reasons) and result.status != "not_read"

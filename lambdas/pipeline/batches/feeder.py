@@ -1,4 +1,4 @@
-"""Keeping a window of a batch's files in the pipeline."""
+"""Keeping a bounded number of a batch's files in the pipeline."""
 
 import time
 from collections import Counter
@@ -6,18 +6,16 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from lambdas.model.ids import derived_id
-from lambdas.model.job import Job
-from lambdas.pipeline.batches.ledger import edition_of, record_of, standing_entry, with_failed_redo
-from lambdas.pipeline.batches.listing import list_some, name_of, why_skipped
-from lambdas.pipeline.batches.progress import Progress
-from lambdas.pipeline.dispatch.budget import Purse
+from lambdas.model.batch import Batch, Entry, Progress
+from lambdas.model.job import Job, Step
+from lambdas.model.objects import S3Object
+from lambdas.pipeline.batches.ledger import file_fingerprint, record_of, standing_entry, with_failed_redo
+from lambdas.pipeline.batches.listing import list_some, why_skipped
+from lambdas.pipeline.common.threads import in_threads
+from lambdas.pipeline.dispatch.budget import BudgetTracker
+from lambdas.pipeline.ingest import start_batch_file
 from lambdas.pipeline.reprocess.redo import start_redo
 from lambdas.services import Services
-from lambdas.stores.batches import Batch, Entry
-from lambdas.stores.files import Stored, password_key
-from lambdas.stores.queues import MESSAGES_AT_ONCE
-from lambdas.threads import in_threads
 from pagefleet.cloud.names import BACKLOG
 from pagefleet.errors import PagefleetError
 from pagefleet.exports.report.records import FileRecord
@@ -26,8 +24,8 @@ from pagefleet.schemas.jobs import RedoRequest
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Settings
 
-# The window holds so many files for each of the fleet's slots, which is some minutes' work if each has one page.
-_FILES_A_SLOT, _LEAST_WINDOW, _MOST_WINDOW = 8, 200, 5000
+# So many files are active for each of the fleet's slots, which is some minutes' work if each has one page.
+_FILES_A_SLOT, _LEAST_ACTIVE, _MOST_ACTIVE = 8, 200, 5000
 _MOST_BYTES_A_STEP = 2 * 2**30
 _LISTINGS_A_STEP = 5
 _WORKING_SECONDS = 120
@@ -39,7 +37,7 @@ class Feeder:
     def __init__(self, services: Services, batch: Batch, progress: Progress) -> None:
         self._services, self._batch, self._progress = services, batch, progress
         self._stop_at = time.monotonic() + _WORKING_SECONDS
-        self._moving: list[Job] = []
+        self._running: list[Job] = []
         """The active jobs, and the redos or fallbacks that they wait for."""
 
     @cached_property
@@ -50,24 +48,24 @@ class Feeder:
     def _password(self) -> str | None:
         return self._services.files.password_of(self._batch.id) if self._batch.has_password else None
 
-    def take_in_finished(self) -> None:
+    def record_finished(self) -> None:
         progress, jobs = self._progress, self._services.jobs
         found = [job for job in in_threads(jobs.get, progress.active) if job]
         progress.active, progress.pages_of_active, finished = [], 0, []
-        for job, redo in zip(found, in_threads(jobs.running_redo, found), strict=True):
-            if moving := [one for one in (job, redo) if one and one.is_running]:
-                self._moving += moving
+        for job, redo in zip(found, in_threads(jobs.running_child, found), strict=True):
+            if running := [one for one in (job, redo) if one and one.is_running]:
+                self._running += running
                 progress.active.append(job.id)
-                progress.pages_of_active += moving[0].pages_done
+                progress.pages_of_active += running[0].pages_done
             else:
                 finished.append(job)
                 progress.pages_of_finished += job.pages_redone if self._batch.mode == "redo" else job.pages_done
-        self._count(in_threads(self._settle, finished))
+        self._count(in_threads(self._record, finished))
 
-    def _settle(self, job: Job) -> Entry:
+    def _record(self, job: Job) -> Entry:
         earlier = self._services.batches.entry(self._batch, job.name) if self._batch.mode == "redo" else None
-        edition = earlier.edition if earlier else job.edition or ""
-        entry = Entry(record=record_of(self._services, job), run=self._batch.run, edition=edition)
+        fingerprint = earlier.fingerprint if earlier else job.file_fingerprint or ""
+        entry = Entry(record=record_of(self._services, job), run=self._batch.run, fingerprint=fingerprint)
         return self._save(with_failed_redo(entry, job.redo_error) if earlier and job.redo_error else entry)
 
     def _save(self, entry: Entry) -> Entry:
@@ -78,17 +76,17 @@ class Feeder:
         self._progress.files = dict(Counter(self._progress.files) + Counter(one.record.outcome for one in entries))
 
     def feed(self) -> None:
-        """Once cancelled it starts nothing, but goes on to the end so that the report names every file."""
+        """Once cancelled it starts nothing, but lists to the end so that the report names every file."""
         batch, progress, most_bytes = self._batch, self._progress, _MOST_BYTES_A_STEP
         if progress.is_fed or ((batch.wanted != "running" or batch.held) and not progress.cancelled):
             return
         fleet = self._services.config.models[self._settings.model].fleet
-        window = min(_MOST_WINDOW, max(_LEAST_WINDOW, _FILES_A_SLOT * fleet.slots))
+        most_active = min(_MOST_ACTIVE, max(_LEAST_ACTIVE, _FILES_A_SLOT * fleet.slots))
         # Long files fill the fleet with few, and those that are not yet split may be long.
-        unread = sum((job.pages_total or _FILES_A_SLOT) - job.pages_done for job in self._moving)
-        window = window if unread < _FILES_A_SLOT * window else 0
+        unread = sum((job.pages_total or _FILES_A_SLOT) - job.pages_done for job in self._running)
+        most_active = most_active if unread < _FILES_A_SLOT * most_active else 0
         for _ in range(_LISTINGS_A_STEP):
-            room = 1 if progress.cancelled else window - len(progress.active)
+            room = 1 if progress.cancelled else most_active - len(progress.active)
             if progress.is_fed or room < 1 or most_bytes <= 0 or time.monotonic() > self._stop_at:
                 return
             most_bytes -= self._feed_redos(room) if batch.mode == "redo" else self._feed_files(room, most_bytes)
@@ -100,7 +98,7 @@ class Feeder:
         entries = in_threads(self._without_reading, files)
         fresh = [index for index, entry in enumerate(entries) if entry is None]
         sizes = list(accumulate((files[index].size for index in fresh), initial=0))
-        taken = [index for place, index in enumerate(fresh[:room]) if sizes[place] < most_bytes]
+        taken = [index for rank, index in enumerate(fresh[:room]) if sizes[rank] < most_bytes]
         end = fresh[len(taken)] if len(taken) < len(fresh) else len(files)
         progress.active += in_threads(self._start, [files[index] for index in taken])
         self._keep([entry for entry in entries[:end] if entry])
@@ -108,40 +106,23 @@ class Feeder:
         progress.is_fed = progress.fed_to is None
         return sizes[len(taken)]
 
-    def _without_reading(self, file: Stored) -> Entry | None:
-        name = name_of(self._batch, file.key)
+    def _without_reading(self, file: S3Object) -> Entry | None:
+        name = self._batch.name_of(file.key)
         if not (reason := why_skipped(self._services, self._batch, file)):
-            standing = standing_entry(self._services, self._batch, name, edition_of(file, self._settings))
-            if standing or not self._progress.cancelled:
-                return standing
-        return Entry(record=FileRecord(name=name, outcome="skipped", reason=reason or _NOT_REACHED), run=0, edition="")
+            unchanged = standing_entry(self._services, self._batch, name, file_fingerprint(file, self._settings))
+            if unchanged or not self._progress.cancelled:
+                return unchanged
+        return Entry(
+            record=FileRecord(name=name, outcome="skipped", reason=reason or _NOT_REACHED), run=0, fingerprint=""
+        )
 
     def _keep(self, entries: list[Entry]) -> None:
         self._progress.unchanged += sum(entry.record.outcome != "skipped" for entry in entries)
         self._count(in_threads(self._save, [entry.model_copy(update={"run": self._batch.run}) for entry in entries]))
 
-    def _start(self, file: Stored) -> str:
-        batch, name = self._batch, name_of(self._batch, file.key)
-        job = Job(
-            id=derived_id(batch.id, str(batch.run), file.key, file.etag),
-            owner=batch.owner,
-            name=name,
-            status="queued",
-            settings=self._settings,
-            has_password=batch.has_password,
-            file=file,
-            source=file.uri,
-            edition=edition_of(file, self._settings),
-            reuse=batch.options.reuse is not False,
-            batch_id=batch.id,
-            shared_prefix=batch.result_prefix(name),
-            unhurried=True,
-        )
-        if self._password:
-            self._services.files.put_work(password_key(job.id), self._password.encode())
-        self._services.jobs.create(job)
-        self._services.queues.ask_split(job.id, group=batch.id)
-        return job.id
+    def _start(self, file: S3Object) -> str:
+        fingerprint = file_fingerprint(file, self._settings)
+        return start_batch_file(self._services, self._batch, file, self._settings, fingerprint, self._password)
 
     def _feed_redos(self, room: int) -> int:
         batch, progress = self._batch, self._progress
@@ -171,41 +152,38 @@ class Feeder:
         return job.id
 
     def cancel(self) -> None:
-        services, stopping = self._services, [job for job in self._moving if job.ending is None]
+        services, stopping = self._services, [job for job in self._running if job.stop_reason is None]
         models = {job.settings.model for job in stopping}
         at_runpod = {page.job_id for model in models for page in services.pages.in_flight(model)}
 
         def stop(job: Job) -> None:
-            services.jobs.mark_ending(job.id, CANCELLED)
+            services.jobs.mark_stopped(job.id, CANCELLED)
             if job.id in at_runpod:
-                services.queues.ask_withdraw(job.settings.model, job.id)
-            services.queues.ask_assemble(job.id)
+                services.queues.request_cancel(job.settings.model, job.id)
+            services.queues.request_step(job.id, Step.ASSEMBLE)
 
         in_threads(stop, stopping)
 
     def release_held_pages(self) -> None:
-        """Queues again as many as the budget has room for."""
+        """Queue again as many of the pages that dispatch refused as the budget has room for."""
         services, batch, progress = self._services, self._batch, self._progress
         progress.budget_that_ran_out = None
         if not batch.held or batch.wanted != "running":
             return
-        waiting = [job for job in self._moving if job.pages_done < (job.pages_total or 0)]
+        waiting = [job for job in self._running if job.pages_done < (job.pages_total or 0)]
         models = {job.settings.model for job in waiting} & set(services.config.models)
-        purses = {model: Purse(services, model, services.fleets.get(model).state) for model in models}
-        rooms = {model: purse.room_for(batch) for model, purse in purses.items()}
+        budgets = {model: BudgetTracker(services, model, services.fleets.get(model).state) for model in models}
+        rooms = {model: budget.room_for(batch) for model, budget in budgets.items()}
         if models and all(room < 1 for room in rooms.values()):
-            is_reading = any(purse.flying[batch.id] for purse in purses.values())
+            is_reading = any(budget.in_flight[batch.id] for budget in budgets.values())
             progress.budget_that_ran_out = None if is_reading else batch.budget_usd
             return
-        services.batches.change(batch, held=False)  # First, since dispatch may turn these away again.
+        services.batches.change(batch, held=False)  # First, since dispatch may refuse these again.
         for job in (job for job in waiting if job.settings.model in models):
             numbers = [page.number for page in services.pages.of_job(job.id) if page.state == "queued"]
-            released = numbers[: max(0, rooms[job.settings.model])]
-            rooms[job.settings.model] -= len(numbers)
-            for start in range(0, len(released), MESSAGES_AT_ONCE):
-                services.queues.queue_pages(
-                    job.settings.model, BACKLOG, job.id, released[start : start + MESSAGES_AT_ONCE]
-                )
+            model = job.settings.model
+            services.queues.queue_pages(model, BACKLOG, job.id, numbers[: max(0, rooms[model])])
+            rooms[model] -= len(numbers)
         if any(room < 0 for room in rooms.values()):
             services.batches.change(batch, held=True)
         for model in models:

@@ -7,10 +7,9 @@ from botocore.exceptions import ClientError
 
 from devstack.runpod.limits import RateLimit
 from devstack.simulation.stack import open_memory_world
-from lambdas.functions import split
-from lambdas.pipeline.readings import LARGEST_READING
+from lambdas.pipeline import split
+from lambdas.pipeline.common.readings import LARGEST_READING
 from lambdas.stores.api_keys import ApiKeys
-from lambdas.stores.jobs import Jobs
 from lambdas.stores.queues import Queues
 from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
@@ -90,7 +89,7 @@ def test_another_key_can_neither_cancel_nor_delete(world):
     assert world.finish(job) == ["complete"]
 
 
-def test_a_page_that_kills_its_worker_fails_alone(world):
+def test_a_page_that_kills_its_worker_fails_by_itself(world):
     file = file_of(12)
     world.workers.poison = {file.texts[1]}
     job = send(world, file)
@@ -117,7 +116,7 @@ def test_messages_that_sqs_dropped_after_14_days_are_sent_again(world):
     assert world.finish(job) == ["complete"]
 
 
-def test_pages_that_never_get_a_worker_fail_by_name_after_max_wait(world):
+def test_pages_that_never_get_a_worker_fail_with_a_reason_after_max_wait(world):
     world.runpod.platform.has_gpus = False
     job = send(world, file_of(30))  # More than the fleet holds in flight.
     world.run(2 * 86_400, step=4 * 3600)
@@ -204,7 +203,7 @@ def test_what_a_worker_wrote_is_refused_unless_it_is_this_pages_result(world, fi
     assert (world.job(job)["error"]["code"], len(world.workers.read)) == ("worker_failed", 3)
 
 
-def test_an_inbox_file_that_we_may_not_read_fails_by_name(world, monkeypatch):
+def test_an_inbox_file_that_we_may_not_read_fails_with_a_reason(world, monkeypatch):
     stack, find = world.stack, world.stack.s3._find
 
     def refusing(bucket, key, etag=None):
@@ -254,7 +253,8 @@ def test_a_delete_during_assembly_is_carried_out_at_once(world):
     def delete(bucket, _key):
         if bucket == stack.bucket:
             stack.s3.after_change = lambda *_: None
-            Jobs(stack.table).mark_deleted(job)
+            world.request("DELETE", f"/v1/jobs/{job}").raise_for_status()
+            world.settle()  # Its message finds the lease held.
             deleted.append(job)
 
     deleted, stack.s3.after_change = [], delete

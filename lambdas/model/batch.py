@@ -1,13 +1,68 @@
-"""How far a batch's run has got. Its size does not grow with the batch."""
+"""A batch, its progress, and its ledger of files."""
 
-from pydantic import BaseModel
+import time
+from typing import Literal
 
-from lambdas.stores.batches import Batch
+from pydantic import BaseModel, Field, Json
+
+from pagefleet.cloud.names import BATCH_REPORT
+from pagefleet.cloud.stored import StoredModel
 from pagefleet.exports.report import Report
+from pagefleet.exports.report.records import FileRecord
 from pagefleet.schemas.batches import BatchStatus, Estimate, Refusal
+from pagefleet.schemas.options import Options
 from pagefleet.schemas.reasons import Reason
 
 _RATE_OVER_SECONDS = 900
+
+
+class Batch(BaseModel):
+    """Small, since dispatch reads it for its budget."""
+
+    id: str
+    owner: str
+    bucket: str
+    prefix: str
+    out: str
+    ledger: str
+    """The id of the batch whose files these are, which for a dry run is another."""
+    run: int = 1
+    mode: Literal["read", "redo", "estimate"]
+    options: Json[Options]
+    has_password: bool = False
+    started_at: float = Field(default_factory=lambda: time.time())
+    wanted: Literal["running", "paused", "cancelled"] = "running"
+    budget_usd: float | None = None
+    spent_usd: float = 0
+    held: bool = False
+    """Dispatch has refused some of its pages, for the budget or a pause, and dropped their messages."""
+    nearly_done: bool = False
+    finished: bool = False
+    event_due_since: str | None = None
+    """When it finished. It is set until the event has been published."""
+
+    @property
+    def source(self) -> str:
+        return f"s3://{self.bucket}/{self.prefix}"
+
+    def name_of(self, key: str) -> str:
+        """A file's path under the prefix's folder, which its result keeps."""
+        return key[self.prefix.rfind("/") + 1 :] or key
+
+    def report_key(self, name: str) -> str:
+        return f"{self.out}{BATCH_REPORT}{name}"
+
+    def result_prefix(self, name: str) -> str:
+        return f"{self.out}{name}/"
+
+
+class Entry(StoredModel):
+    """A file in the ledger, which lets a batch resume and is the source of its report."""
+
+    record: FileRecord
+    run: int
+    fingerprint: str = Field(alias="edition")
+    """Of the file's version and the settings that it was read with."""
 
 
 class Sampled(BaseModel):
@@ -17,15 +72,17 @@ class Sampled(BaseModel):
     refusal: str | None = None
 
 
-class Growing(BaseModel):
-    """A file of the report. S3 takes parts of 5 MB or more, so its newest bytes wait in the work bucket."""
+class PartialFile(BaseModel):
+    """A report file's multipart upload. A part has at least 5 MB, so the newest bytes wait in the work bucket."""
 
     upload_id: str | None = None
     parts: list[str] = []
     rest_key: str | None = None
 
 
-class Progress(BaseModel):
+class Progress(StoredModel):
+    """How far a run has got. Its size does not grow with the batch."""
+
     # The prefix is listed twice: quickly, to count it, and then as fast as its files are read.
     counted_to: str = ""
     is_counted: bool = False
@@ -55,7 +112,7 @@ class Progress(BaseModel):
     report_pass: int = 0
     reported_to: str | None = None
     report_steps: int = 0
-    growing: dict[str, Growing] = {}
+    partial_files: dict[str, PartialFile] = Field(default={}, alias="growing")
     is_over: bool = False
 
     @property

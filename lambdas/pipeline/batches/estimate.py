@@ -1,17 +1,15 @@
-"""A dry run: what a batch would read, and what that would cost. It opens a sample of the files, and wakes no GPU."""
+"""A dry run: what a batch would read, and what that would cost. It opens a sample of the files, and starts no GPU."""
 
 import math
 import statistics
 import time
 from collections import Counter
 
+from lambdas.model.batch import Batch, Progress, Sampled
 from lambdas.pipeline.assemble.export import scratch_folder
 from lambdas.pipeline.batches.aws_cost import AwsCost
-from lambdas.pipeline.batches.listing import name_of, name_refusal
-from lambdas.pipeline.batches.progress import Progress, Sampled
-from lambdas.pipeline.dispatch.budget import round_seconds
+from lambdas.pipeline.batches.listing import name_refusal
 from lambdas.services import Services
-from lambdas.stores.batches import Batch
 from pagefleet.cloud.names import TIMEOUT_SECONDS
 from pagefleet.documents import pages_to_read
 from pagefleet.documents.guarded import open_guarded
@@ -30,7 +28,7 @@ def estimate(services: Services, batch: Batch, progress: Progress) -> None:
                 sampled.pages = _pages_to_read(services, batch, sampled.key)
             except DocumentError as error:
                 sampled.pages, sampled.refusal = 0, error.code
-                name_refusal(progress, name_of(batch, sampled.key), error.reason)
+                name_refusal(progress, batch.name_of(sampled.key), error.reason)
     if progress.is_counted and all(sampled.pages is not None for sampled in progress.sample):
         progress.estimate, progress.is_over = _scaled_up(services, batch, progress, progress.sample), True
         progress.sample, progress.refused_files = [], []
@@ -60,13 +58,13 @@ def _scaled_up(services: Services, batch: Batch, progress: Progress, sample: lis
     refused = Counter(progress.refused) + Counter({code: round(weight * count) for code, count in found.items()})
 
     model = services.config.settings_for(batch.options).model
-    fleet, seen = services.config.models[model].fleet, services.fleets.get(model).state.sighting
-    rounds, one_round = math.ceil(pages / fleet.pages_per_worker), round_seconds(fleet, seen)
+    fleet, snapshot = services.config.models[model].fleet, services.fleets.get(model).state.snapshot
+    rounds, one_round = math.ceil(pages / fleet.pages_per_worker), snapshot.expected_page_latency(fleet)
     bytes_to_read = progress.bytes_total * candidates / max(1, progress.files_total)
     workers = min(fleet.max_workers, rounds)
-    origin = "as its workers last reported" if seen.is_measured else "by the fleet's seconds_per_page"
-    seconds = round(seen.boot_seconds + rounds / workers * one_round) if workers else 0
-    aws = AwsCost(pages, bytes_to_read, seconds, workers, seen.warm, model not in services.models_outside_ecr)
+    origin = "as its workers last reported" if snapshot.is_measured else "by the fleet's seconds_per_page"
+    seconds = round(snapshot.boot_seconds + rounds / workers * one_round) if workers else 0
+    aws = AwsCost(pages, bytes_to_read, seconds, workers, snapshot.warm, model not in services.models_outside_ecr)
     return Estimate(
         files=progress.files_total,
         bytes=progress.bytes_total,
@@ -76,15 +74,15 @@ def _scaled_up(services: Services, batch: Batch, progress: Progress, sample: lis
         refused=dict(refused),
         refused_files=progress.refused_files,
         seconds=seconds,
-        gpu_usd=round((rounds * one_round + workers * seen.boot_seconds) * fleet.usd_per_second, 2),
+        gpu_usd=round((rounds * one_round + workers * snapshot.boot_seconds) * fleet.usd_per_second, 2),
         aws_usd=round(aws.usd, 2),
         assumptions=[
             f"A page takes {one_round / fleet.pages_per_worker:.2f} s of a {model} worker, {origin}.",
             f"{workers} workers at ${3600 * fleet.usd_per_second:.2f} an hour each boot once.",
-            f"A boot takes {seen.boot_seconds:.0f} s.",
+            f"A boot takes {snapshot.boot_seconds:.0f} s.",
             *aws.assumptions(),
             f"{progress.unchanged:,} files were read before, and count no pages.",
-            "Fallbacks, duplicates and text layers are not foreseen.",
+            "Fallbacks, duplicates and text layers are not counted.",
             "A few very long files that the sample missed can put the pages beyond the stated error.",
         ],
     )

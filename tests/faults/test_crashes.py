@@ -12,7 +12,7 @@ from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
 
 
-class OneDeath(Faults):
+class OneCrash(Faults):
     def __init__(self, function, write):
         super().__init__()
         self._function, self.writes_left = function, write
@@ -52,11 +52,11 @@ def live(faults):
 
 
 @pytest.mark.parametrize("function", ["api", "split", "dispatch", "collect", "assemble", "sweep"])
-def test_a_death_after_any_write_loses_nothing(function):
+def test_a_crash_after_any_write_loses_nothing(function):
     write = 0
     while True:
         write += 1
-        live(faults := OneDeath(function, write))
+        live(faults := OneCrash(function, write))
         if not faults.deaths:
             break
     print(f"{function} was killed after each of {write - 1} writes")
