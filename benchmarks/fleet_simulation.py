@@ -207,7 +207,7 @@ class Controlled(Ideal):
         controller = ScalingController(
             self.fleet, self._state, _Controls(self), 1, self._in_flight, lambda: _EPOCH + self.now
         )
-        room = min(self._backlog, controller.steer(self._in_flight + self._backlog) - self._in_flight)
+        room = min(self._backlog, controller.run(self._in_flight + self._backlog) - self._in_flight)
         pages = max(0, min(room, SUBMITS_PER_SECOND * DISPATCH_SECONDS))
         self._backlog, self._in_flight = self._backlog - pages, self._in_flight + pages
         self.queued, self.at_runpod = self.queued + pages, self.at_runpod + pages

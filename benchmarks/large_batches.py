@@ -1,7 +1,6 @@
 """Batches of 2,000 and 20,000 one-page files through the real handlers, on the in-memory AWS. See docs/batches.md."""
 
 import argparse
-import json
 import tracemalloc
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +12,7 @@ from benchmarks.aws_meter import metering
 from devstack.samples.files import encode
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
-from lambdas.pipeline import batches
+from lambdas.pipeline.batches import step as batches
 from pagefleet.config import parse_config
 
 CONFIG = {"models": {"ocr": {"engine": "surya"}}, "allowed_sources": ["s3://scans/"]}
@@ -27,7 +26,7 @@ def measure(files: int) -> dict[str, float]:
         step(services, batch)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-        sizes.append(len(json.dumps(services.batches.progress(batch))))
+        sizes.append(len(services.batches.progress(batch).model_dump_json()))
 
     with open_memory_world(parse_config(CONFIG), None, Workers(200, 10)) as world:
         scan = encode(Image.new("L", (8, 8), 255), "TIFF")

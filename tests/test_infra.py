@@ -19,8 +19,9 @@ from handler.job import _TRANSFER_SECONDS
 from infra.runtime import HANDLERS
 from pagefleet.cloud.names import ENDPOINT_TYPE, METRICS_NAMESPACE, Metric, runpod_secret_name
 from pagefleet.config import load_config, parse_config
+from pagefleet.config.worker import WorkerConfig
 from pagefleet.errors import UsageError
-from pagefleet.schemas.worker import PUT_HEADERS, WorkerConfig
+from pagefleet.schemas.worker import PUT_HEADERS
 
 SHIPPED = load_config(CHECKOUT / "infra/pagefleet.toml")
 NAMES = {handler: name for name, handler in HANDLERS.items()}

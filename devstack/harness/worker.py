@@ -18,9 +18,10 @@ from devstack.runpod.servers import open_account
 from devstack.runpod.settings import EndpointSettings
 from devstack.samples.files import CHECKOUT
 from pagefleet.config import Config, parse_config
+from pagefleet.config.worker import WorkerConfig
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.results import PageResult
-from pagefleet.schemas.worker import PageTask, StoredPage, WorkerConfig
+from pagefleet.schemas.worker import PageTask, StoredPage
 
 
 @dataclass

@@ -72,6 +72,16 @@ def _updated(item: Item, expression: str, values: Item) -> Item:
     return item
 
 
+def _with_attribute_names(change: dict[str, Any]) -> dict[str, Any]:
+    """Each placeholder in the expressions becomes `#` and the name of the attribute that it stands for."""
+    names = change.get("ExpressionAttributeNames", {})
+    return change | {
+        part: re.sub(r"#\w+", lambda word: f"#{names[word[0]]}", change[part])
+        for part in ("UpdateExpression", "ConditionExpression")
+        if part in change
+    }
+
+
 class Dynamodb:
     exceptions = SimpleNamespace(ConditionalCheckFailedException=ConditionFailedError)
 
@@ -96,12 +106,12 @@ class Dynamodb:
         self._store(_id(Key), None)
 
     def update_item(self, **change: Any) -> dict[str, Item]:
-        key, item = self._changed(**change)
+        key, item = self._changed(**_with_attribute_names(change))
         self._store(key, item)
         return {"Attributes": item}
 
     def transact_write_items(self, TransactItems: list[dict[str, Any]]) -> None:
-        for key, item in [self._changed(**one["Update"]) for one in TransactItems]:
+        for key, item in [self._changed(**_with_attribute_names(one["Update"])) for one in TransactItems]:
             self._store(key, item)
 
     def query(

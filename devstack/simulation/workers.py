@@ -9,7 +9,8 @@ from typing import Any, Literal
 import httpx
 
 from devstack.runpod.endpoint import Endpoint, Worker
-from pagefleet.schemas.worker import OTHER_ENGINE, PUT_HEADERS, WorkerConfig
+from pagefleet.config.worker import WorkerConfig
+from pagefleet.schemas.worker import PUT_HEADERS, WorkerError, WorkerErrorCode
 
 Task = dict[str, Any]
 """A PageTask, as JSON."""
@@ -120,7 +121,7 @@ class Workers:
         job_id, fate = held.job["id"], self.fate(held.task)
         report: dict[str, object] = {"output": {}}
         if held.task["settings"]["engine"] != worker.process.config.model.engine:
-            report = {"error": OTHER_ENGINE}
+            report = {"error": str(WorkerError(WorkerErrorCode.WRONG_ENGINE, "this worker runs another engine"))}
         elif not held.text or fate == "expired":
             report = {"error": "fleet_trouble: this worker cannot have the page"}
         elif fate == "fails":

@@ -16,9 +16,9 @@ from devstack.harness.commands import pagefleet
 from devstack.samples.files import CHECKOUT, encode, sheet
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
-from lambdas.functions import webhooks
 from lambdas.functions.mistral import waiting
 from lambdas.model.ids import derived_id
+from lambdas.pipeline.assemble import webhooks
 from lambdas.stores.calls import Calls
 from pagefleet import DocumentResult, read
 from pagefleet.config import ModelConfig

@@ -18,8 +18,9 @@ from devstack.samples.files import CHECKOUT, encode, sheet
 from devstack.samples.replies import HEADING, PAGE_REPLY, PARAGRAPHS
 from handler.image.checks import check_vllm
 from pagefleet.config import parse_config
+from pagefleet.config.worker import WorkerConfig
 from pagefleet.errors import UsageError
-from pagefleet.schemas.worker import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, WORKER_CONFIG_VARIABLE, WorkerConfig
+from pagefleet.schemas.worker import BOOT_LIMIT_VARIABLE, CACHE_VARIABLE, WORKER_CONFIG_VARIABLE
 from tests.served.conftest import attempts, codes
 from tests.support.vllm_contract import CTX
 

@@ -4,12 +4,12 @@ import hashlib
 import time
 from collections.abc import Callable
 
-from lambdas.functions.mistral.places import place_to_wait
+from lambdas.functions.mistral.slots import waiting_slot
 from lambdas.functions.mistral.uploads import SentFile
 from lambdas.model.ids import derived_id
-from lambdas.model.job import Job
-from lambdas.pipeline.ingest import take_content
-from lambdas.scaling.wait_reason import hindrance
+from lambdas.model.job import Job, Step, next_step
+from lambdas.pipeline.ingest import start_requested_file, take_content
+from lambdas.scaling.wait_reason import wait_reason
 from lambdas.services import Services
 from pagefleet.errors import PagefleetError
 from pagefleet.schemas.formats import RESULT_FILE
@@ -27,10 +27,9 @@ def finished_job(services: Services, owner: str, file: SentFile, settings: Setti
     if job and job.finished:
         return job
     assert services.config.mistral
-    with place_to_wait(services.calls, services.config.mistral.waiting_calls, job_id) as check_slot:
-        new = Job(id=job_id, owner=owner, name=file.name, status="awaiting_upload", settings=settings)
-        job = job or services.jobs.create(new)
-        if job.status == "awaiting_upload":
+    with waiting_slot(services.calls, services.config.mistral.waiting_calls, job_id) as check_slot:
+        job = job or start_requested_file(services, job_id, owner, file.name, settings)
+        if next_step(job) is Step.AWAIT_UPLOAD:
             take_content(services, job, file.content)
         return _wait(services, job, check_slot)
 
@@ -58,7 +57,7 @@ def _current_job(services: Services, call_id: str) -> tuple[str, Job | None]:
 
 
 def _is_stale(services: Services, job: Job) -> bool:
-    if job.deleted_at or job.ending:
+    if job.deleted_at or job.stop_reason:
         return True
     if not job.finished:
         return False
@@ -89,7 +88,7 @@ def _wait(services: Services, job: Job, check_slot: Callable[[], None]) -> Job:
 
 def _wait_reason(services: Services, job: Job) -> Reason | None:
     """Why the job is waiting for its current model, which may be a fallback."""
-    reading = services.jobs.running_redo(job) or job
-    if reading.status != "running" or reading.ready_to_assemble:
+    reading = services.jobs.running_child(job) or job
+    if reading.status != "running" or next_step(reading) is Step.ASSEMBLE:
         return None
-    return hindrance(reading.settings.model, services.fleets.get(reading.settings.model))
+    return wait_reason(reading.settings.model, services.fleets.get(reading.settings.model), time.time())

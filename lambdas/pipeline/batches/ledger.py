@@ -1,11 +1,11 @@
 """A batch's ledger: each file's outcome, and whether a later run can skip the file."""
 
+from lambdas.model.batch import Batch, Entry
 from lambdas.model.ids import derived_id
 from lambdas.model.job import Job
+from lambdas.model.objects import S3Object
 from lambdas.pipeline.assemble.publish import job_that_wrote
 from lambdas.services import Services
-from lambdas.stores.batches import Batch, Entry
-from lambdas.stores.files import Stored
 from pagefleet.exports.report.records import FileRecord, outcome_of
 from pagefleet.schemas.fingerprint import fingerprint
 from pagefleet.schemas.formats import RESULT_FILE
@@ -17,23 +17,23 @@ _REDO_FAILED = "redo_failed"
 _PERMANENT_FAILURES = {"corrupt_file", "empty_file", "unsupported_format", _REDO_FAILED}
 
 
-def edition_of(file: Stored, settings: Settings) -> str:
+def file_fingerprint(file: S3Object, settings: Settings) -> str:
     """The fingerprint of a file's content and of all that is asked of it, which its ledger entry stores."""
-    return _file_fingerprint(file, settings, fingerprint(settings))
+    return _combined(file, settings, fingerprint(settings))
 
 
-def _file_fingerprint(file: Stored, settings: Settings, settings_fingerprint: str) -> str:
+def _combined(file: S3Object, settings: Settings, settings_fingerprint: str) -> str:
     return derived_id(file.etag, str(file.size), settings.pages or "", settings_fingerprint, *settings.formats)
 
 
-def standing_entry(services: Services, batch: Batch, name: str, file: Stored, settings: Settings) -> Entry | None:
+def reusable_entry(services: Services, batch: Batch, name: str, file: S3Object, settings: Settings) -> Entry | None:
     """The file's entry, unless the file is new, changed or unfinished, or its result is gone or replaced."""
     entry = services.batches.entry(batch, name) if batch.options.reuse is not False else None
     if entry is None or entry.record.result is None:
         return None
-    accepted = [_file_fingerprint(file, settings, one) for one in services.reusable.accepted_fingerprints(settings)]
+    accepted = [_combined(file, settings, one) for one in services.reusable.accepted_fingerprints(settings)]
     record = entry.record
-    if entry.edition not in accepted or not _failure_codes(record) <= _PERMANENT_FAILURES:
+    if entry.fingerprint not in accepted or not _failure_codes(record) <= _PERMANENT_FAILURES:
         return None
     result = services.files.look_up(services.files.documents_bucket, batch.result_prefix(name) + RESULT_FILE)
     return entry if job_that_wrote(result) == record.job_id else None

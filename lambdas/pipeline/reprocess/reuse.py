@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lambdas.model.ids import derived_id
-from lambdas.model.job import Job
+from lambdas.model.job import ChildJob, Job
 from lambdas.pipeline.assemble.publish import revising
 from lambdas.services import Services
 from pagefleet.errors import DocumentError
@@ -23,7 +23,7 @@ def _record_id(job: Job, sha256: str, settings_fingerprint: str) -> str:
 
 def find_earlier(services: Services, job: Job, sha256: str) -> str | None:
     """The id of the job whose result this one can copy, if there is one."""
-    if not job.reuse or job.redo_of:
+    if not job.reuse or isinstance(job, ChildJob):
         return None
     for accepted in services.reusable.accepted_fingerprints(job.settings):
         if earlier := services.reusable.find(_record_id(job, sha256, accepted)):
