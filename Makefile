@@ -37,9 +37,9 @@ deploy diff destroy key keys revoke redrive webhook-secret: .venv/stack-installe
 test: lint
 	$(BIN)/python -m pytest $(IN_PARALLEL) $(ARGS)
 
-# A sample of every test file, without the local stack. tests/support/time_per_file.py has the rule.
+# A sample of the tests of every package. tests/support/quick.py has the rule.
 test-quick: lint
-	$(BIN)/python -m pytest $(IN_PARALLEL) --maxprocesses 2 -q --ignore tests/stack -m "not slow" --seconds-per-file 0.5 $(ARGS)
+	$(BIN)/python -m pytest $(IN_PARALLEL) --maxprocesses 2 -q --ignore tests/stack --quick $(ARGS)
 
 # For example: make test-faults ARGS="--first-seed 17 --seeds 1"
 test-faults: install

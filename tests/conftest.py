@@ -2,12 +2,13 @@
 
 import gc
 import os
+import ssl
 import sys
 
 import pytest
 
 from devstack.loopback import refuse_other_addresses
-from tests.support.time_per_file import TimePerFile
+from tests.support.quick import QuickRun
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "PAGEFLEET_", "RUNPOD_"))]:
     del os.environ[name]
@@ -20,12 +21,16 @@ os.environ |= {
     "NO_PROXY": "127.0.0.1",
     # The test workers already fill the cores, and these libraries' idle threads spin.
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
+    # No test uses TLS, and each new HTTP client would spend 0.1 s on loading CA certificates.
+    "SSL_CERT_FILE": "",
+    "SSL_CERT_DIR": os.devnull,
 }
+ssl.SSLContext.load_verify_locations = lambda *_, **__: None  # For the clients that ignore those two variables.
 sys.addaudithook(refuse_other_addresses)
 gc.set_threshold(50_000)  # Imports and simulations allocate so much that the default, 700, slows them down.
 
 # These run first, so that no worker is left with a long file at the end.
-SLOWEST_FOLDERS = ["stack", "tests", "faults", "fleet"]
+SLOWEST_FOLDERS = ["stack", "faults", "tests", "fleet", "served"]
 
 
 @pytest.fixture(scope="session")
@@ -34,12 +39,12 @@ def anyio_backend():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--seconds-per-file", type=float, help="Skip the rest of a file once it has run for this long.")
+    parser.addoption("--quick", action="store_true", help="Run a sample of each file. See tests/support/quick.py.")
 
 
 def pytest_configure(config):
-    if seconds := config.getoption("--seconds-per-file"):
-        config.pluginmanager.register(TimePerFile(seconds))
+    if config.getoption("--quick"):
+        config.pluginmanager.register(QuickRun())
 
 
 def pytest_collection_finish():

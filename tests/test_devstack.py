@@ -14,7 +14,6 @@ from devstack.runpod.jobs import JobQueue
 from devstack.samples.files import CHECKOUT
 
 
-@pytest.mark.slow
 def test_the_demo_prints_what_a_worker_read():
     done = subprocess.run([sys.executable, "-m", "devstack.demo"], cwd=CHECKOUT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -22,7 +21,6 @@ def test_the_demo_prints_what_a_worker_read():
         assert expected in done.stdout
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["terminate", "kill"])
 def test_the_stack_prints_its_addresses_and_its_children_end_with_it(tmp_path, method):
     command = [sys.executable, "-m", "devstack", "--env-file", tmp_path / "env"]

@@ -17,6 +17,8 @@ from handler.settings import read_settings
 from pagefleet.config.engines import ENGINES
 from tests.support.dockerfile import DOCKERFILE, Build
 
+pytestmark = pytest.mark.slow
+
 COMMIT = "5" * 40
 FILES = {"tokenizer.json": b"{}", "model.safetensors": b"weights"}
 CONFIG = """
