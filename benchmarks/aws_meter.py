@@ -14,7 +14,7 @@ import httpx
 from devstack.simulation.stack import Client, InOrder, MemoryFunction, MemoryStack
 from devstack.simulation.world import World
 from pagefleet.cloud.names import FILE_OPENERS
-from pagefleet.documents.allowance import MB_A_CORE
+from pagefleet.documents.lambda_resources import MB_PER_CORE
 
 # us-east-1, on demand, for a million of each. No free tier.
 USD_PER_MILLION = {
@@ -66,7 +66,7 @@ class Meter:
             return invoke(function, event)
         finally:
             megabytes = self._functions[function.name]["MemorySize"]
-            seconds = (cpu_seconds() - began) * max(1, MB_A_CORE / megabytes) + self._waited
+            seconds = (cpu_seconds() - began) * max(1, MB_PER_CORE / megabytes) + self._waited
             self.units["Lambda requests"] += 1
             self.units["SQS requests"] += 2 * ("Records" in event)  # The event source mapping's receive and delete.
             self._add("Lambda GB-seconds", seconds * megabytes / 1024)

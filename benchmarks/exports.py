@@ -13,7 +13,7 @@ from devstack.harness.browser import CHROMIUM, browser_page
 from devstack.samples.files import SCANS, encode, full_page, grainy
 from pagefleet.config import Limits, load_config
 from pagefleet.documents import file_sha256, open_document
-from pagefleet.documents.guarded import open_guarded
+from pagefleet.documents.sandboxed import open_sandboxed
 from pagefleet.ocr.engines.paddle import read_page
 from pagefleet.ocr.verdict import judge
 from pagefleet.results.assembly import DocumentFacts, assemble
@@ -47,7 +47,7 @@ def store_result(folder: Path, scan: Path, page: PageResult, count: int) -> None
         for number in range(1, count + 1):
             flag = {"status": "suspect", "reasons": [_WARNING]} if number % 20 == 0 else {}
             pages.add(page.model_copy(update={"page": number, **flag}))
-        write_result(folder, assemble(facts, pages.summaries), pages, partial(open_guarded, scan, Limits()))
+        write_result(folder, assemble(facts, pages.summaries), pages, partial(open_sandboxed, scan, Limits()))
 
 
 def browse(path: Path) -> str:

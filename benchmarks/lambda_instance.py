@@ -25,7 +25,7 @@ from botocore.response import StreamingBody
 
 from devstack.aws.runtime import Context
 from devstack.loopback import become_child, end_child, start_child
-from pagefleet.documents.allowance import MB_A_CORE
+from pagefleet.documents.lambda_resources import MB_PER_CORE
 
 if TYPE_CHECKING:  # The child imports this module too, and these would add to its measured memory.
     from devstack.simulation.stack import MemoryStack
@@ -110,7 +110,7 @@ class Instance:
         return float(sum(sum(process.cpu_times()[:4]) for process in tree))
 
     def _watch(self) -> None:
-        began, cpu_before, share = time.monotonic(), self._sample(), min(1, self._limit_mb / MB_A_CORE)
+        began, cpu_before, share = time.monotonic(), self._sample(), min(1, self._limit_mb / MB_PER_CORE)
         while self._is_invoked.is_set():
             with suppress(psutil.Error, OSError):
                 ahead = (self._sample() - cpu_before) / share - (time.monotonic() - began)

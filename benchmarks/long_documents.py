@@ -52,7 +52,7 @@ def measure(scan: Path, pages: int) -> dict[str, float]:
     with (
         open_memory_world(parse_config(CONFIG), None, workers, scan.parent) as world,
         scan.open("rb") as content,
-        patch("pagefleet.documents.guarded._Opener.end"),  # Keep the opener process alive, to measure it.
+        patch("pagefleet.documents.sandboxed._Opener.end"),  # Keep the opener process alive, to measure it.
     ):
         stack, before = world.stack, psutil.Process().memory_info().rss / 2**20
         stack.s3.put_object(stack.bucket, "inbox/scan.pdf", content)

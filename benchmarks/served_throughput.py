@@ -40,9 +40,9 @@ class Run:
 
 
 @contextmanager
-def simulated_server(page_seconds: float, tokens_a_chunk: int) -> Iterator[str]:
+def simulated_server(page_seconds: float, tokens_per_chunk: int) -> Iterator[str]:
     port = free_port()
-    command = [sys.executable, "-m", "benchmarks.simulated_server", str(port), str(page_seconds), str(tokens_a_chunk)]
+    command = [sys.executable, "-m", "benchmarks.simulated_server", str(port), str(page_seconds), str(tokens_per_chunk)]
 
     def is_up() -> bool:
         with suppress(httpx.TransportError):
@@ -124,10 +124,10 @@ def first_pages(folder: Path) -> dict[Path, bytes]:
     return found or sys.exit(f"There are no scans in {folder}. Name a folder of them with --scans.")
 
 
-def compare(scans: dict[Path, bytes], pages: int, tokens_a_chunk: int) -> None:
-    with simulated_server(PAGE_SECONDS, tokens_a_chunk) as url:
+def compare(scans: dict[Path, bytes], pages: int, tokens_per_chunk: int) -> None:
+    with simulated_server(PAGE_SECONDS, tokens_per_chunk) as url:
         ours = measure(url, run_ours(url, list(scans.values()), pages), pages)
-    with simulated_server(PAGE_SECONDS, tokens_a_chunk) as url:
+    with simulated_server(PAGE_SECONDS, tokens_per_chunk) as url:
         theirs = measure(url, run_suryas(url, list(scans), pages), pages)
     print(f"{pages} pages from {len(scans)} scans\n{'':32}{'pagefleet':>10}{'surya':>10}{'ratio':>8}")
     for name in ours:
@@ -136,7 +136,7 @@ def compare(scans: dict[Path, bytes], pages: int, tokens_a_chunk: int) -> None:
 
 def watch_memory(scans: dict[Path, bytes], pages: int) -> None:
     """On a faster server, since only the number of pages matters here."""
-    with simulated_server(PAGE_SECONDS / 4, tokens_a_chunk=24) as url:
+    with simulated_server(PAGE_SECONDS / 4, tokens_per_chunk=24) as url:
         run = run_ours(url, list(scans.values()), pages)
     print(f"Memory of the worker and its processes, {run.read} of {pages} pages read")
     for end in range(pages // 5, pages + 1, pages // 5):
@@ -152,6 +152,6 @@ if __name__ == "__main__":
     parser.add_argument("--tokens-a-chunk", type=int, default=2, help="speculative decoding gives 1 to 3")
     arguments = parser.parse_args()
     if arguments.pages:
-        compare(first_pages(arguments.scans), max(100, arguments.pages), arguments.tokens_a_chunk)
+        compare(first_pages(arguments.scans), max(100, arguments.pages), arguments.tokens_per_chunk)
     if arguments.memory_pages:
         watch_memory(first_pages(arguments.scans), max(100, arguments.memory_pages))

@@ -30,8 +30,8 @@ tiled_reply = partial(page_reply, tiled=True)
 
 
 class SimulatedServer(FakeVllm):
-    def __init__(self, port: int, page_seconds: float, tokens_a_chunk: int) -> None:
-        super().__init__(script=self._next_reply, port=port, tokens_a_chunk=tokens_a_chunk)
+    def __init__(self, port: int, page_seconds: float, tokens_per_chunk: int) -> None:
+        super().__init__(script=self._next_reply, port=port, tokens_per_chunk=tokens_per_chunk)
         self.routes["/record"] = self._give_record
         self._token_seconds = page_seconds / MEAN_TOKENS
         self._slots = asyncio.Semaphore(SLOTS)
@@ -65,7 +65,7 @@ class SimulatedServer(FakeVllm):
     async def pace(self, seen: Seen, say: Say, text: str) -> AsyncIterator[tuple[int, str]]:
         """Paced by the wall clock, so that a busy machine delays chunks but does not slow the simulated GPU."""
         began = time.monotonic()
-        step = self.tokens_a_chunk if seen.body.get("stream") else len(text)
+        step = self.tokens_per_chunk if seen.body.get("stream") else len(text)
         for start in range(0, len(text), step):
             piece = text[start : start + step]
             if (early := began + (start + len(piece)) * self._token_seconds - time.monotonic()) > _TICK_SECONDS:

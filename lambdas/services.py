@@ -31,7 +31,7 @@ from lambdas.stores.spend import Spend
 from lambdas.stores.table import Table
 from pagefleet.cloud.runpod import Connection, Management
 from pagefleet.config import Config
-from pagefleet.documents.allowance import Allowance
+from pagefleet.documents.lambda_resources import LambdaResources
 
 logger = Logger(service="pagefleet")
 
@@ -64,8 +64,8 @@ class Invocation:
         """That long after the event arrived, by `time.monotonic`."""
         return self._began + seconds
 
-    def allowance(self, seconds: float) -> Allowance:
-        return Allowance(self._memory_mb, self.deadline(seconds))
+    def resources(self, seconds: float) -> LambdaResources:
+        return LambdaResources(self._memory_mb, self.deadline(seconds))
 
 
 @dataclass(frozen=True)

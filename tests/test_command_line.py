@@ -17,7 +17,7 @@ from PIL import ImageFilter
 from typer.testing import CliRunner
 
 from devstack.harness.commands import free_port, pagefleet, result_in
-from devstack.samples.files import CHECKOUT, SCANS, bad_files, encode, encrypted, pdf, sheet
+from devstack.samples.files import CHECKOUT, SCANS, bad_files, encode, encrypted, pdf, text_page
 from pagefleet.cli import flags as shared_flags
 from pagefleet.cli.app import app
 from pagefleet.config import load_config
@@ -28,7 +28,7 @@ from pagefleet.run.local import open_local
 from pagefleet.run.observer import Observer
 from pagefleet.schemas.options import Options
 
-BLANK = encode(sheet())
+BLANK = encode(text_page())
 
 
 def test_the_examples_are_read(tmp_path):
@@ -49,7 +49,7 @@ def test_each_bad_file_fails_with_its_reason_and_the_rest_are_read(tmp_path):
     (tmp_path / "in/deep").mkdir(parents=True)
     for name, (content, _, _) in bad_files().items():
         (tmp_path / "in" / name).write_bytes(content)
-    (tmp_path / "in/deep/good.png").write_bytes(encode(sheet("The appeal is upheld")))
+    (tmp_path / "in/deep/good.png").write_bytes(encode(text_page("The appeal is upheld")))
     (tmp_path / "in/.DS_Store").write_bytes(b"junk")
     (tmp_path / "in/dangling.pdf").symlink_to("nowhere")
     done = pagefleet("ocr", "in", cwd=tmp_path)
@@ -65,14 +65,14 @@ def test_each_bad_file_fails_with_its_reason_and_the_rest_are_read(tmp_path):
 
 def test_a_suspect_page_is_named_in_the_summary(tmp_path):
     line = "The appeal is upheld and the order set aside"
-    (tmp_path / "a.pdf").write_bytes(pdf(sheet(), sheet(line, line, line).filter(ImageFilter.GaussianBlur(4))))
+    (tmp_path / "a.pdf").write_bytes(pdf(text_page(), text_page(line, line, line).filter(ImageFilter.GaussianBlur(4))))
     done = pagefleet("ocr", "a.pdf", cwd=tmp_path)
     assert done.returncode == 3
     assert "a.pdf: needs review\n  page 2 suspect (" in done.stderr
 
 
 def test_pages_formats_and_a_password(tmp_path):
-    (tmp_path / "a.pdf").write_bytes(encrypted(pdf(sheet(), sheet(), sheet())))
+    (tmp_path / "a.pdf").write_bytes(encrypted(pdf(text_page(), text_page(), text_page())))
     flags = ["--password", "secret", "--out", "out"]
     assert pagefleet("ocr", "a.pdf", *flags, cwd=tmp_path).returncode == 0
     assert pagefleet("ocr", "a.pdf", *flags, "--pages", "2-", "--format", "txt", cwd=tmp_path).returncode == 0
@@ -86,7 +86,7 @@ def test_pages_formats_and_a_password(tmp_path):
 
 
 def test_a_scan_that_lies_beside_its_result_is_neither_deleted_nor_replaced(tmp_path):
-    (tmp_path / "a.pdf").write_bytes(scan := pdf(sheet()))
+    (tmp_path / "a.pdf").write_bytes(scan := pdf(text_page()))
     pagefleet("ocr", "a.pdf", cwd=tmp_path)
     (tmp_path / "results/a.pdf/document.pdf").write_bytes(scan)
     statuses = [pagefleet("export", "results", "--format", name, cwd=tmp_path).returncode for name in ("hocr", "pdf")]
@@ -96,10 +96,10 @@ def test_a_scan_that_lies_beside_its_result_is_neither_deleted_nor_replaced(tmp_
 def test_files_with_the_same_name_never_overwrite_each_others_results(tmp_path):
     for width, folder in enumerate("abc", 100):
         (tmp_path / folder).mkdir()
-        (tmp_path / folder / "scan.png").write_bytes(encode(sheet(size=(width, 100))))
+        (tmp_path / folder / "scan.png").write_bytes(encode(text_page(size=(width, 100))))
     pagefleet("ocr", "a", "b/scan.png", "a/scan.png", cwd=tmp_path)
     pagefleet("ocr", "c/scan.png", cwd=tmp_path)
-    (tmp_path / "b/scan.png").write_bytes(encode(sheet(size=(200, 100))))
+    (tmp_path / "b/scan.png").write_bytes(encode(text_page(size=(200, 100))))
     pagefleet("ocr", "b/scan.png", cwd=tmp_path)
     widths = {folder.name: result_in(folder)["pages"][0]["width"] for folder in (tmp_path / "results").iterdir()}
     assert widths == {"scan.png": 100, "scan.png~2": 200, "scan.png~3": 102}
@@ -216,7 +216,7 @@ def test_a_files_name_cannot_send_escape_sequences_to_the_terminal(tmp_path):
 
 
 def test_a_terminal_gets_a_progress_bar(tmp_path):
-    (tmp_path / "a.pdf").write_bytes(pdf(sheet(), sheet()))
+    (tmp_path / "a.pdf").write_bytes(pdf(text_page(), text_page()))
     ours, theirs = pty.openpty()
     command, shown = [sys.executable, "-m", "pagefleet", "ocr", "a.pdf"], b""
     with subprocess.Popen(command, cwd=tmp_path, stderr=theirs, env=os.environ | {"TERM": "xterm"}):

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import pagefleet
-from devstack.samples.files import CHECKOUT, encode, encrypted, pdf, sheet
+from devstack.samples.files import CHECKOUT, encode, encrypted, pdf, text_page
 
 
 def test_one_call_reads_a_file_inside_a_running_event_loop_and_leaves_nothing_behind(tmp_path, monkeypatch, capfd):
@@ -15,7 +15,7 @@ def test_one_call_reads_a_file_inside_a_running_event_loop_and_leaves_nothing_be
         return pagefleet.read("a.pdf", password="secret", pages="2-")
 
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "a.pdf").write_bytes(encrypted(pdf(sheet(), sheet("The appeal is upheld"), sheet())))
+    (tmp_path / "a.pdf").write_bytes(encrypted(pdf(text_page(), text_page("The appeal is upheld"), text_page())))
     result = asyncio.run(as_in_a_notebook())
     assert [(page.page, page.status, page.text) for page in result.pages] == [
         (2, "ok", "The appeal is upheld"),
@@ -31,7 +31,7 @@ def test_one_call_reads_a_file_inside_a_running_event_loop_and_leaves_nothing_be
 
 
 def test_with_a_folder_it_writes_the_files_and_does_not_read_twice(tmp_path):
-    (tmp_path / "a.png").write_bytes(encode(sheet()))
+    (tmp_path / "a.png").write_bytes(encode(text_page()))
     first, second = (pagefleet.read(tmp_path / "a.png", out=tmp_path / "out", formats=["hocr"]) for _ in range(2))
     assert (first, first.files) == (second, ["document.hocr", "document.json"])
     assert (tmp_path / "out/a.png/document.hocr").exists()
@@ -88,7 +88,7 @@ print(result.status, result.export_errors, [name for name, now in global_state()
 
 
 def test_the_library_changes_no_global_state_of_the_host_program(tmp_path):
-    (tmp_path / "a.png").write_bytes(encode(sheet()))
+    (tmp_path / "a.png").write_bytes(encode(text_page()))
     command = [sys.executable, "-c", HOST_PROGRAM, tmp_path / "a.png", tmp_path / "out"]
     assert subprocess.check_output(command, cwd=CHECKOUT, text=True) == "complete {} []\n"
 

@@ -5,7 +5,7 @@ import shutil
 import pypdfium2
 import pytest
 
-from devstack.samples.files import CHECKOUT, pdf, sheet
+from devstack.samples.files import CHECKOUT, pdf, text_page
 from devstack.simulation.vllm import FakeVllm
 from tests.support.docs import run_steps, shell_steps
 from tests.support.replies import REPLIES
@@ -18,7 +18,7 @@ def folder(tmp_path):
     shutil.copytree(CHECKOUT / "examples/scans", tmp_path / "examples/scans")
     (tmp_path / "scans/2024").mkdir(parents=True)
     for name in ("scan.pdf", "scans/2024/a.pdf"):
-        (tmp_path / name).write_bytes(pdf(sheet(TEXT)))
+        (tmp_path / name).write_bytes(pdf(text_page(TEXT)))
     return tmp_path
 
 

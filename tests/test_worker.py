@@ -11,14 +11,14 @@ import pytest
 
 from devstack.harness.commands import eventually
 from devstack.harness.worker import one_worker, path_with_vllm
-from devstack.samples.files import CHECKOUT, encode, sheet
+from devstack.samples.files import CHECKOUT, encode, text_page
 from devstack.simulation.vllm import FakeVllm, Say, div, write_vocabulary
 from handler.settings import Baked, read_settings
 from pagefleet.config import parse_config
 from pagefleet.config.worker import WorkerConfig
 from pagefleet.errors import UsageError
 
-PAGE = encode(sheet("Some print"))
+PAGE = encode(text_page("Some print"))
 
 
 def surya(general=None, **model):
@@ -158,14 +158,14 @@ def test_a_page_under_suspicion_is_read_in_isolation(tmp_path):
     beside = []
 
     def script(seen):
-        beside.append((seen.size[0], server.running, len(fleet.turns)))
+        beside.append((seen.size[0], server.running, len(fleet.isolated_pages)))
         return Say(div("<p>Some print</p>"), pause=0.02)
 
     with FakeVllm(script) as server, one_worker(surya(server=server.url), tmp_path) as fleet:
-        narrow = encode(sheet("Some print", size=(560, 560)))
-        jobs = [fleet.submit(narrow if number == 3 else PAGE, alone=number == 3) for number in range(7)]
+        narrow = encode(text_page("Some print", size=(560, 560)))
+        jobs = [fleet.submit(narrow if number == 3 else PAGE, isolated=number == 3) for number in range(7)]
         assert {ended(fleet, job)["status"] for job in jobs} == {"COMPLETED"}
     place = [width for width, _, _ in beside].index(560)
-    assert (beside[place][1:], fleet.turns) == ((0, 1), [4])
+    assert (beside[place][1:], fleet.isolated_pages) == ((0, 1), [4])
     assert all(running == 0 for _, running, _ in beside[place + 1 : place + 2])
     assert server.most_running > 1

@@ -25,8 +25,9 @@ TRACE_HEADER = "AWSTraceHeader"
 
 class AwsProxy:
     def __init__(self) -> None:
-        self._moto: Any = DomainDispatcherApplication(create_backend_app)
-        self._moto.get_backend_for_host = cache(self._moto.get_backend_for_host)  # It lists a folder at every call.
+        moto: Any = DomainDispatcherApplication(create_backend_app)
+        moto.get_backend_for_host = cache(moto.get_backend_for_host)  # It lists a folder at every call.
+        self._moto = moto
         self._lock = threading.Condition()
         self.policies = Policies({})
         self.denied: list[str] = []

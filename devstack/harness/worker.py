@@ -31,27 +31,27 @@ class Fleet:
     files_url: str = ""
     pages: dict[int, bytes] = field(default_factory=dict)
     results: dict[int, PageResult] = field(default_factory=dict)
-    turns: list[int] = field(default_factory=list)
+    isolated_pages: list[int] = field(default_factory=list)
     """The pages that the worker has begun to read in isolation."""
 
     def answer(self, request: Request) -> Response:
         number = int(request.path[1:])
         if "turn" in request.args:
-            self.turns.append(number)
+            self.isolated_pages.append(number)
             return Response()
         if request.method == "PUT":
             self.results[number] = StoredPage.model_validate_json(request.get_data()).result
             return Response()
         return Response(self.pages[number]) if number in self.pages else Response("Request has expired", 403)
 
-    def submit(self, page_file: bytes, alone: bool = False, **options: Any) -> str:
-        """Returns the RunPod job's id. With `alone`, the page is read in isolation."""
+    def submit(self, page_file: bytes, isolated: bool = False, **options: Any) -> str:
+        """Returns the RunPod job's id. With `isolated`, the page is read in isolation."""
         number = len(self.pages) + 1
         self.pages[number] = page_file
         url = f"{self.files_url}/{number}?X-Amz-Signature=secret"
         settings = self.config.settings_for(Options(**options))
         task = PageTask(job_id="job", page=number, settings=settings, page_url=url, result_url=url)
-        task.turn_url = f"{url}&turn=1" if alone else None
+        task.isolation_url = f"{url}&turn=1" if isolated else None
         return str(self.endpoint.jobs.submit(task.model_dump(), {})["id"])
 
 

@@ -19,16 +19,16 @@ CORPUS = CHECKOUT.parent / "shared/corpus"
 A4 = (1654, 2339)
 
 
-def sheet(*lines: str, size: tuple[int, int] = (800, 600), paper: int = 255, ink: int = 0) -> Image.Image:
+def text_page(*lines: str, size: tuple[int, int] = (800, 600), background: int = 255, ink: int = 0) -> Image.Image:
     """A greyscale page with these lines of text, at 10% of its width and at every 10% of its height."""
-    image = Image.new("L", size, paper)
+    image = Image.new("L", size, background)
     for number, line in enumerate(lines, 1):
         ImageDraw.Draw(image).text((size[0] / 10, number * size[1] / 10), line, ink, ImageFont.load_default(28))
     return image
 
 
 def full_page(seed: int = 0) -> Image.Image:
-    image = sheet(size=A4)
+    image = text_page(size=A4)
     for row, line in enumerate(textwrap.wrap(prose(2600, seed), 85)):
         ImageDraw.Draw(image).text((200, 200 + 44 * row), line, 0, ImageFont.load_default(28))
     return image
@@ -88,14 +88,14 @@ def encrypted(content: bytes, user: str = "secret") -> bytes:
 def archive(member: str) -> bytes:
     output = io.BytesIO()
     with zipfile.ZipFile(output, "w") as file:
-        file.writestr(member, pdf(sheet("Inside an archive")))
+        file.writestr(member, pdf(text_page("Inside an archive")))
     return output.getvalue()
 
 
 def bad_files() -> dict[str, tuple[bytes, str, str]]:
     """For each file's name: its content, the code that it must fail with, and part of the expected advice."""
-    good = pdf(sheet("First page"), sheet("Second page"))
-    jpeg = encode(sheet("Half of this is missing"), "JPEG")
+    good = pdf(text_page("First page"), text_page("Second page"))
+    jpeg = encode(text_page("Half of this is missing"), "JPEG")
     return {
         "empty.pdf": (b"", "empty_file", "again"),
         "garbage.pdf": (b"%PDF-1.7\n" + bytes(range(256)) * 8, "corrupt_file", "fresh copy"),

@@ -32,7 +32,7 @@ class Faults:
 
     def __init__(self) -> None:
         self.running: list[Invocation] = []
-        self.calls, self.deaths = Counter[str](), Counter[str]()
+        self.calls, self.crashes = Counter[str](), Counter[str]()
         """How many calls each function made, and how often it crashed."""
 
     def deliveries(self) -> list[float]:
@@ -45,7 +45,7 @@ class Faults:
     def is_throttled(self) -> bool:
         return False
 
-    def dies_after_write(self) -> bool:
+    def crashes_after_write(self) -> bool:
         return False
 
     def meanwhile(self) -> None:
@@ -71,8 +71,8 @@ class Faults:
         if self.is_throttled():
             return throttled()
         answer = make_call()
-        if writes and self.dies_after_write():
+        if writes and self.crashes_after_write():
             invocation.crashed = True
-            self.deaths[invocation.function] += 1
+            self.crashes[invocation.function] += 1
             raise Crash
         return answer

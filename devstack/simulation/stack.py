@@ -108,14 +108,14 @@ class Bus:
     """EventBridge's default bus."""
 
     def __init__(self) -> None:
-        self.told: list[dict[str, Any]] = []
+        self.published: list[dict[str, Any]] = []
         """The detail of each event that was published."""
         self.refuses = False
 
     def put_events(self, Entries: list[dict[str, str]]) -> dict[str, Any]:
         if self.refuses:
             return {"FailedEntryCount": 1, "Entries": [{"ErrorCode": "InternalFailure"}]}
-        self.told += [json.loads(entry["Detail"]) for entry in Entries]
+        self.published += [json.loads(entry["Detail"]) for entry in Entries]
         return {"FailedEntryCount": 0}
 
 

@@ -71,12 +71,12 @@ class Seen:
 @dataclass
 class FakeVllm:
     script: Callable[[Seen], Say | Refuse | str] = lambda seen: div("<p>Read by the test server.</p>")
-    window: int = 18_432  # The context length.
-    names_window: bool = True  # Whether /v1/models reports it.
+    context_length: int = 18_432
+    reports_context_length: bool = True  # Whether /v1/models reports it.
     bad_tokenizer: bool = False
     ignores_continuation: bool = False
     gives_logprobs: bool = True
-    tokens_a_chunk: int = 3
+    tokens_per_chunk: int = 3
     owner: str = "vllm"
     engine_is_dead: bool = False
     port: int = 0
@@ -126,8 +126,8 @@ class FakeVllm:
             case "/health":
                 return web.Response(status=503 if self.engine_is_dead else 200)
             case "/v1/models":
-                window = {"max_model_len": self.window} if self.names_window else {}
-                model = {"id": MODEL, "object": "model", "owned_by": self.owner, **window}
+                context_length = {"max_model_len": self.context_length} if self.reports_context_length else {}
+                model = {"id": MODEL, "object": "model", "owned_by": self.owner, **context_length}
                 return web.json_response({"object": "list", "data": [model]})
             case "/metrics":
                 gauges = {"kv_cache_usage_perc": 0.42, "num_requests_running": self.running, "num_requests_waiting": 3}
@@ -175,21 +175,23 @@ class FakeVllm:
             return Refuse(400, "Cannot set both `continue_final_message` and `add_generation_prompt` to True.")
         if body["max_tokens"] < 1:
             return Refuse(400, "max_tokens must be at least 1, got 0.")
-        if body["max_tokens"] > self.window:
-            return Refuse(400, f"max_tokens={body['max_tokens']} cannot be greater than max_model_len={self.window}")
-        if 130 + len(seen.prefix) + body["max_tokens"] > self.window:
-            return Refuse(400, f"This model's maximum context length is {self.window} tokens.")
+        if body["max_tokens"] > self.context_length:
+            return Refuse(
+                400, f"max_tokens={body['max_tokens']} cannot be greater than max_model_len={self.context_length}"
+            )
+        if 130 + len(seen.prefix) + body["max_tokens"] > self.context_length:
+            return Refuse(400, f"This model's maximum context length is {self.context_length} tokens.")
         if max(seen.size) > 200 * min(seen.size):
             return Refuse(400, "Failed to apply Qwen3VLProcessor on data")
-        if seen.prompt_tokens == self.window:
+        if seen.prompt_tokens == self.context_length:
             return Refuse(400, "max_tokens must be at least 1, got 0.")
-        if seen.prompt_tokens > self.window:
-            return Refuse(400, f"Input length exceeds model's maximum context length ({self.window}).")
+        if seen.prompt_tokens > self.context_length:
+            return Refuse(400, f"Input length exceeds model's maximum context length ({self.context_length}).")
         return None
 
     def generate(self, seen: Seen, say: Say) -> tuple[str, str]:
         """The text that fits max_tokens and the context length, and its finish reason."""
-        limit = min(seen.body["max_tokens"], self.window - seen.prompt_tokens)
+        limit = min(seen.body["max_tokens"], self.context_length - seen.prompt_tokens)
         whole, number = say.text, 0
         while say.forever and len(whole) <= len(seen.prefix) + limit:
             whole, number = whole + say.forever(number), number + 1
@@ -238,9 +240,9 @@ class FakeVllm:
         return response
 
     async def pace(self, seen: Seen, say: Say, text: str) -> AsyncIterator[tuple[int, str]]:
-        for start in range(0, len(text), self.tokens_a_chunk):
+        for start in range(0, len(text), self.tokens_per_chunk):
             await asyncio.sleep(say.pause)
-            piece = text[start : start + self.tokens_a_chunk]
+            piece = text[start : start + self.tokens_per_chunk]
             seen.sent += len(piece)
             yield start, piece
 

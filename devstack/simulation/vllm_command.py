@@ -32,6 +32,6 @@ def script(_seen: Seen) -> Say:
 
 
 with FakeVllm(
-    script, window=int(flags["--max-model-len"]), port=int(flags["--port"]), bad_tokenizer=behaviour == "damage"
+    script, context_length=int(flags["--max-model-len"]), port=int(flags["--port"]), bad_tokenizer=behaviour == "damage"
 ) as server:
     time.sleep(600)

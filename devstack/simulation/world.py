@@ -20,7 +20,7 @@ from devstack.aws.triggers import QueuePoller, Schedule
 from devstack.runpod.account import Account
 from devstack.runpod.endpoint import Endpoint
 from devstack.runpod.platform import RECORDED
-from devstack.samples.files import pdf, sheet
+from devstack.samples.files import pdf, text_page
 from devstack.simulation.workers import Workers
 from devstack.stack import Stack, build_stack
 from devstack.template import ACCOUNT, REGION, Properties, name_in
@@ -29,7 +29,7 @@ from lambdas.services import services
 from pagefleet.config import Config
 from pagefleet.schemas.jobs import UNFINISHED
 
-SLIP = sheet("Print", size=(60, 40))
+TINY_PAGE = text_page("Print", size=(60, 40))
 """A tiny page, for jobs whose content does not matter."""
 
 
@@ -119,7 +119,7 @@ class World(Generic[StackT]):
 
     def send(self, pages: int, **options: Any) -> str:
         """Create a job with that many pages, and return its id."""
-        job = self.api("POST", "/v1/jobs", params={"filename": "a.pdf", **options}, content=pdf(*[SLIP] * pages))
+        job = self.api("POST", "/v1/jobs", params={"filename": "a.pdf", **options}, content=pdf(*[TINY_PAGE] * pages))
         return str(job["id"])
 
     def job(self, job_id: str) -> Any:

@@ -18,7 +18,7 @@ from lambdas.services import Services, logger
 from lambdas.stores.queues import MESSAGES_AT_ONCE
 from pagefleet.cloud.names import TIMEOUT_SECONDS
 from pagefleet.documents import check_size, file_sha256, pages_to_read
-from pagefleet.documents.guarded import GuardedDocument, open_guarded
+from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
 from pagefleet.errors import DocumentError, PageError
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.schemas.worker import StoredPage
@@ -63,8 +63,8 @@ def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -
         services.files.download(job.file, path)
         facts.sha256 = job.sha256 or file_sha256(path)
         password = services.files.password_of(job.password_owner) if job.has_password else None
-        allowance = services.invocation.allowance(_LAST_PAGE_SECONDS)
-        with open_guarded(path, services.config.limits, password, allowance) as document:
+        resources = services.invocation.resources(_LAST_PAGE_SECONDS)
+        with open_sandboxed(path, services.config.limits, password, resources) as document:
             facts.page_count = document.page_count
             numbers = pages_to_read(document, job.settings.pages)
             services.jobs.mark_opened(job.id, facts.sha256, document.page_count, len(numbers))
@@ -76,7 +76,7 @@ def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -
         path.unlink(missing_ok=True)
 
 
-def _fan_out(services: Services, job: Job, document: GuardedDocument, numbers: list[int], stop_at: float) -> bool:
+def _fan_out(services: Services, job: Job, document: SandboxedDocument, numbers: list[int], stop_at: float) -> bool:
     model = job.settings.model
     may_coalesce = services.config.models[model].fleet.gather_seconds > 0
     with ThreadPoolExecutor(MESSAGES_AT_ONCE) as uploads:
@@ -100,7 +100,7 @@ def _fan_out(services: Services, job: Job, document: GuardedDocument, numbers: l
 
 
 def _store_pages(
-    services: Services, job: Job, document: GuardedDocument, numbers: list[int], uploads: Executor, stop_at: float
+    services: Services, job: Job, document: SandboxedDocument, numbers: list[int], uploads: Executor, stop_at: float
 ) -> tuple[list[int], int]:
     """Returns the pages to queue, and how many were handled before the time was up, which is at least one."""
 
@@ -134,7 +134,7 @@ def _store_pages(
     return [stored.result() for stored in storing], count
 
 
-def _copy_out(document: GuardedDocument, number: int) -> IO[bytes]:
+def _copy_out(document: SandboxedDocument, number: int) -> IO[bytes]:
     with ExitStack() as unless_copied:
         page_file = unless_copied.enter_context(tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY))
         document.write_page_file(number, page_file)

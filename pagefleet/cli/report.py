@@ -84,9 +84,9 @@ def _write(title: str, records: Iterator[FileRecord], out: Path) -> Totals:
 
 
 def _parts(report: Report, spool: TextIO) -> Iterator[dict[str, str]]:
-    yield report.beginning()
+    yield report.header()
     for one_pass in PASSES:
         spool.seek(0)
         while records := [FileRecord.model_validate_json(line) for line in islice(spool, 1000)]:
             yield report.add(one_pass, records)
-    yield report.ending()
+    yield report.footer()

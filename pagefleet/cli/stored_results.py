@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from pagefleet.cli.terminal import Terminal
 from pagefleet.config import Limits, load_config
 from pagefleet.documents import file_sha256
-from pagefleet.documents.guarded import GuardedDocument, open_guarded
+from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
 from pagefleet.errors import DocumentError, UsageError
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.results.merge import merge, options_for_redo, pages_to_redo
@@ -97,8 +97,8 @@ async def _redo_remote(
 
 
 @contextmanager
-def _open_source(document: DocumentResult, request: Request, limits: Limits) -> Iterator[GuardedDocument]:
-    with open_guarded(_source_path(document, request.source), limits, request.options.password) as source:
+def _open_source(document: DocumentResult, request: Request, limits: Limits) -> Iterator[SandboxedDocument]:
+    with open_sandboxed(_source_path(document, request.source), limits, request.options.password) as source:
         yield source
 
 

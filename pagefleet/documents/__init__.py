@@ -1,6 +1,6 @@
 """Opening a user's file and copying each page out as a small file of its own.
 
-`guarded` is the way in for an untrusted file: it runs `open_document` in a sandbox.
+`sandboxed` is the way in for an untrusted file: it runs `open_document` in a sandbox.
 """
 
 import hashlib

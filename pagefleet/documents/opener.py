@@ -1,4 +1,4 @@
-"""The code that runs inside the sandbox for `guarded`: it keeps files open between calls and applies the limits."""
+"""The code that runs inside the sandbox for `sandboxed`: it keeps files open between calls and applies the limits."""
 
 import ctypes
 import errno
@@ -102,10 +102,10 @@ def text_layer(file: OpenFile, number: int) -> PageResult | None:
 
 
 def thumbnail(file: OpenFile, number: int, rotation: int, side: int, quality: int) -> bytes:
-    from pagefleet.documents.render import render_thumbnail, turned
+    from pagefleet.documents.render import render_thumbnail, rotated
 
     image, output = render_thumbnail(page_file(file, number), side), io.BytesIO()
-    turned(image, rotation).save(output, "WEBP", quality=quality, method=2, icc_profile=b"", exif=b"")
+    rotated(image, rotation).save(output, "WEBP", quality=quality, method=2, icc_profile=b"", exif=b"")
     return output.getvalue()
 
 

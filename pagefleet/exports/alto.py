@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pagefleet.exports.material import ExportInput, blocks_of, lines_of, missing_boxes_note, words_of
+from pagefleet.exports.inputs import ExportInput, blocks_of, lines_of, missing_boxes_note, words_of
 from pagefleet.exports.xml_writing import write_xml, xml_text
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.reasons import Reason

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lxml.html import HtmlElement
 
 from pagefleet.exports.html_tree import grid_of, parse, text_of
-from pagefleet.exports.material import blocks_of
+from pagefleet.exports.inputs import blocks_of
 from pagefleet.schemas.results import MARGIN_LABELS, PICTURE_LABELS, Block, PageResult
 
 _INLINE_SYNTAX = re.compile(r"[\\`*_\[\]<>|~$]|&(?=#?\w+;)")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pagefleet.exports.inputs import ExportInput
 from pagefleet.exports.markdown import page_markdown
-from pagefleet.exports.material import ExportInput
 
 # A JSON string cannot hold a raw line break, so this matches only real arrays.
 _ARRAY_OF_NUMBERS = re.compile(r"\[\n[\d\s,.-]*\]")

@@ -1,7 +1,7 @@
 """The writer of each export format. To add a format:
 
 1. Write a module beside this one with a `Writer` function. `plain.py` has the smallest examples. A writer that needs
-   the source file must parse it only in the sandbox, through `GuardedDocument.export`, as `searchable` does.
+   the source file must parse it only in the sandbox, through `SandboxedDocument.export`, as `searchable` does.
 2. Add the function to `WRITERS` below.
 3. Give the format's file name and content type in `pagefleet/schemas/formats.py`, and say there whether it needs the
    source file. The command line, the config and the API all take their list of formats from that file.
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pagefleet.exports.alto import write_alto
 from pagefleet.exports.hocr import write_hocr
-from pagefleet.exports.material import ExportInput
+from pagefleet.exports.inputs import ExportInput
 from pagefleet.exports.plain import write_markdown, write_text
 from pagefleet.exports.review import write_review
 from pagefleet.exports.searchable import write_searchable

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from pagefleet.exports.html_tree import grid_of, outer_tables, parse, text_of
-from pagefleet.exports.material import ExportInput
+from pagefleet.exports.inputs import ExportInput
 from pagefleet.exports.spreadsheets import as_text
 from pagefleet.schemas.formats import table_name
 from pagefleet.schemas.reasons import Reason

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from pagefleet.documents.allowance import Allowance
+from pagefleet.documents.lambda_resources import LambdaResources
 from pagefleet.errors import PagefleetError
-from pagefleet.exports.material import ExportInput, SourceOpener
+from pagefleet.exports.inputs import ExportInput, SourceOpener
 from pagefleet.exports.plain import write_json
 from pagefleet.exports.registry import WRITERS
 from pagefleet.results.spool import PageSpool
@@ -22,7 +22,7 @@ def write_exports(
     open_source: SourceOpener,
     folder: Path,
     only: list[str] | None = None,
-    resources: Allowance | None = None,
+    resources: LambdaResources | None = None,
 ) -> list[str]:
     """Writes into an empty folder, records the files and the failures in `document`, and returns the names written.
 
@@ -59,7 +59,7 @@ def _write_one(name: str, export: ExportInput, folder: Path) -> list[str]:
     return [file.relative_to(folder).as_posix() for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
 
 
-def _failure_reason(name: str, error: Exception, resources: Allowance | None) -> Reason:
+def _failure_reason(name: str, error: Exception, resources: LambdaResources | None) -> Reason:
     if isinstance(error, PagefleetError):
         return error.reason
     if resources and isinstance(error, TimeoutError):

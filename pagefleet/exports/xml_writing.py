@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from html import escape
 from pathlib import Path
 
-from pagefleet.exports.material import ExportInput, has_text_without_box
+from pagefleet.exports.inputs import ExportInput, has_text_without_box
 from pagefleet.schemas.results import PageResult
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

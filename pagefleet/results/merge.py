@@ -39,12 +39,12 @@ def pages_for_fallback(pages: Iterable[PageResult]) -> list[int]:
     return [page.page for page in flagged if not any(reason.code in _NO_MODEL_CAN_FIX for reason in page.reasons)]
 
 
-def take_in(pages: PageSpool, readings: Iterable[PageResult], used: Settings) -> bool:
+def merge_readings(pages: PageSpool, readings: Iterable[PageResult], used: Settings) -> bool:
     """Merges the readings into `pages`, and returns whether any page had been read."""
     changed = False
     for reading in readings:
         if reading.status != "not_read":
-            pages.add(better(pages.get(reading.page), reading, used))
+            pages.add(better_reading(pages.get(reading.page), reading, used))
             changed = True
     return changed
 
@@ -55,7 +55,7 @@ def merge(earlier: DocumentResult, pages: PageSpool, readings: Iterable[PageResu
     Raises DocumentError if no page was read, so that the result is left as it is.
     """
     before = pages.numbers
-    if not take_in(pages, readings, used):
+    if not merge_readings(pages, readings, used):
         raise DocumentError("cancelled", "The redo was cancelled before any page was read.")
     selection = earlier.settings.pages if pages.numbers == before else format_ranges(pages.numbers)
     settings = earlier.settings.model_copy(update={"pages": selection, "formats": used.formats})
@@ -64,7 +64,7 @@ def merge(earlier: DocumentResult, pages: PageSpool, readings: Iterable[PageResu
     return document.model_copy(update=earlier.model_extra)
 
 
-def better(earlier: PageResult | None, new: PageResult, used: Settings) -> PageResult:
+def better_reading(earlier: PageResult | None, new: PageResult, used: Settings) -> PageResult:
     """The losing reading, and why it lost, go into the winner's diagnostics. `used` are `new`'s settings."""
     new.diagnostics["redo_settings"] = used.model_dump(exclude={"pages", "fallback"})
     if earlier is None:

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
-from pagefleet.documents.guarded import GuardedDocument
+from pagefleet.documents.sandboxed import SandboxedDocument
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.results import DocumentResult, Settings
@@ -21,4 +21,4 @@ class Backend(Protocol):
     async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
         """Adds the missing pages to `pages`. Raises PagefleetError if the whole file fails."""
 
-    def open_source(self, path: Path) -> AbstractContextManager[GuardedDocument]: ...
+    def open_source(self, path: Path) -> AbstractContextManager[SandboxedDocument]: ...

@@ -11,7 +11,7 @@ from pagefleet.addresses import check_http_url
 from pagefleet.config import Config, Limits
 from pagefleet.config.engines import ENGINES
 from pagefleet.documents import pages_to_read
-from pagefleet.documents.guarded import GuardedDocument, open_guarded
+from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
 from pagefleet.errors import DocumentError, PageError, ServerError, UsageError
 from pagefleet.http import without_credentials
 from pagefleet.ocr.engines.base import ServerTimeouts
@@ -19,7 +19,7 @@ from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.pool.sizing import pool_size
 from pagefleet.ocr.reader import PageReader, open_reader
 from pagefleet.results.assembly import DocumentFacts, assemble
-from pagefleet.results.merge import better, pages_for_fallback
+from pagefleet.results.merge import better_reading, pages_for_fallback
 from pagefleet.results.spool import PageSpool
 from pagefleet.run.observer import Observer
 from pagefleet.run.resuming import is_final
@@ -47,13 +47,13 @@ class LocalBackend:
     def settings(self) -> Settings:
         return self.readers[0][1]
 
-    def open_source(self, path: Path) -> AbstractContextManager[GuardedDocument]:
-        return open_guarded(path, self.limits, self.password)
+    def open_source(self, path: Path) -> AbstractContextManager[SandboxedDocument]:
+        return open_sandboxed(path, self.limits, self.password)
 
     async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
         async def read_page(number: int) -> None:
             page, earlier = await self._read_page(document, number, copying), pages.get(number)
-            pages.add(better(earlier, page, self.settings) if earlier and earlier.text else page)
+            pages.add(better_reading(earlier, page, self.settings) if earlier and earlier.text else page)
 
         with ExitStack() as stack:
             document = await asyncio.to_thread(stack.enter_context, self.open_source(path))
@@ -73,7 +73,7 @@ class LocalBackend:
                 raise errors.exceptions[0] from None
         return assemble(facts, pages.summaries)
 
-    async def _read_page(self, document: GuardedDocument, number: int, copying: asyncio.Lock) -> PageResult:
+    async def _read_page(self, document: SandboxedDocument, number: int, copying: asyncio.Lock) -> PageResult:
         async with self._page_slots:
             try:
                 async with copying:
@@ -89,7 +89,7 @@ class LocalBackend:
                 page = await _read(*self.readers[0], page_file, number)
                 for reader, settings in self.readers[1:]:
                     if pages_for_fallback([page]):
-                        page = better(page, await _read(reader, settings, page_file, number), settings)
+                        page = better_reading(page, await _read(reader, settings, page_file, number), settings)
         self.observer.pages_read(1)
         return page
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from pagefleet.client.operator import Operator
 from pagefleet.config import Limits
-from pagefleet.documents.guarded import GuardedDocument, open_guarded
+from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
 from pagefleet.errors import ApiError, WaitTimeoutError
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.results.spool import PageSpool
@@ -42,8 +42,8 @@ class RemoteBackend:
     def __post_init__(self) -> None:
         self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
 
-    def open_source(self, path: Path) -> AbstractContextManager[GuardedDocument]:
-        return open_guarded(path, Limits(), self.options.password)
+    def open_source(self, path: Path) -> AbstractContextManager[SandboxedDocument]:
+        return open_sandboxed(path, Limits(), self.options.password)
 
     async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
         async with self._uploads:

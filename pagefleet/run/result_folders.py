@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pagefleet.documents import file_sha256
 from pagefleet.errors import UsageError
-from pagefleet.exports.material import SourceOpener
+from pagefleet.exports.inputs import SourceOpener
 from pagefleet.exports.writing import write_exports
 from pagefleet.results.load import load_result, why_not_a_result
 from pagefleet.results.spool import PageSpool, temporary_spool

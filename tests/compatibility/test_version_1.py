@@ -13,7 +13,7 @@ import jsonschema
 from aws_lambda_powertools.event_handler.api_gateway import BaseRouter
 
 from devstack.harness.commands import pagefleet
-from devstack.samples.files import CHECKOUT, encode, sheet
+from devstack.samples.files import CHECKOUT, encode, text_page
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
 from lambdas.functions.mistral import waiting
@@ -152,7 +152,7 @@ def test_a_local_result_is_not_read_again(tmp_path):
 
 
 def test_a_local_run_resumes_from_its_journal(tmp_path):
-    (tmp_path / "a.png").write_bytes(encode(sheet()))
+    (tmp_path / "a.png").write_bytes(encode(text_page()))
     (tmp_path / "out/a.png").mkdir(parents=True)
     header = {"version": 1, "sha256": file_sha256(tmp_path / "a.png"), "settings": PADDLE_V1}
     page = {"page": 1, "status": "ok", "text": "From the journal", "model": "paddle"}

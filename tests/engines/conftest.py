@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from devstack.samples.files import encode, sheet
+from devstack.samples.files import encode, text_page
 from pagefleet.config import parse_config
 from pagefleet.config.engines import ENGINES
 from pagefleet.ocr.engines.base import ServerTimeouts
@@ -12,7 +12,7 @@ from pagefleet.schemas.options import Options
 from tests.served.conftest import pool, server  # noqa: F401
 
 LINES = ["The appeal is upheld and the order set aside.", "Costs of 1.250,00 follow the event."]
-PAGE = encode(sheet(*LINES))
+PAGE = encode(text_page(*LINES))
 
 
 @pytest.fixture(scope="session")

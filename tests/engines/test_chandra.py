@@ -4,7 +4,7 @@ from chandra.output import parse_layout
 from chandra.prompts import PROMPT_MAPPING
 from PIL import Image
 
-from devstack.samples.files import A4, encode, sheet
+from devstack.samples.files import A4, encode, text_page
 from devstack.simulation.vllm import div
 from pagefleet.ocr.engines.chandra import adapter
 from pagefleet.text.markup import html_to_text
@@ -45,7 +45,7 @@ def test_a_pictures_description_is_not_the_pages_text(html):
 @pytest.mark.anyio
 async def test_the_request_and_its_retries_are_chandras_own(read, server):
     server.script = lambda seen: ""
-    await read("chandra", encode(sheet(*LINES, size=A4)))
+    await read("chandra", encode(text_page(*LINES, size=A4)))
     image, prompt = server.seen[0].body["messages"][0]["content"]
     assert (image["type"], prompt["text"]) == ("image_url", PROMPT_MAPPING["ocr_layout"])
     assert (server.seen[0].size, server.seen[0].body["max_tokens"]) == (scale_to_fit(Image.new("L", A4)).size, 12_384)

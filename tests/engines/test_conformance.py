@@ -6,7 +6,7 @@ from importlib import import_module
 import pytest
 from PIL import Image
 
-from devstack.samples.files import encode, full_page, sheet
+from devstack.samples.files import encode, full_page, text_page
 from devstack.samples.prose import prose
 from devstack.simulation.vllm import Refuse, Say
 from pagefleet import PageResult
@@ -51,13 +51,13 @@ async def test_a_page_is_read_whole_or_says_why_not(read, engine):
 
 @EVERY
 async def test_a_blank_page_makes_no_request_and_a_damaged_one_fails_with_a_reason(read, server, engine):
-    assert ((await read(engine, encode(sheet()))).status, server.seen) == ("blank", [])
+    assert ((await read(engine, encode(text_page()))).status, server.seen) == ("blank", [])
     assert codes(await read(engine, PAGE[:300])) == ["corrupt_file"]
 
 
 @EVERY
 async def test_a_sideways_page_is_rotated(read, engine):
-    page = await read(engine, encode(sheet(*LINES).rotate(90, expand=True)))
+    page = await read(engine, encode(text_page(*LINES).rotate(90, expand=True)))
     assert (page.rotation, page.width, page.height) == (90, 800, 600)
 
 
@@ -131,7 +131,7 @@ async def test_a_reply_is_continued_within_its_budget_and_truncated_beyond_it(re
 
 @SERVED
 async def test_requests_stay_within_the_context_length(read, server, engine):
-    server.script, server.window = lambda seen: REPLIES[engine](prose(9000)), 4000
+    server.script, server.context_length = lambda seen: REPLIES[engine](prose(9000)), 4000
     page = await read(engine)
     assert (page.status, page.diagnostics["limited_by"], len(page.text) > 500) == ("truncated", "window", True)
     assert {seen.status for seen in server.seen} == {200}
@@ -146,7 +146,7 @@ async def test_an_unavailable_server_is_waited_for(read, server, engine):
 @SERVED
 async def test_text_that_disagrees_with_the_ink_is_flagged(read, server, engine):
     server.script = lambda seen: REPLIES[engine](*LONG)
-    assert codes(await read(engine, encode(sheet("7")))) == ["text_over_no_ink"]
+    assert codes(await read(engine, encode(text_page("7")))) == ["text_over_no_ink"]
     one_line = REPLIES[engine]("One line.").replace("0 0 1000 1000", "100 80 900 110")
     server.script = lambda seen: one_line.replace("<loc_500>One", "<loc_55>One")
     assert codes(await read(engine, encode(full_page()))) == ["ink_not_read"]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from devstack.samples.files import A4, encode, sheet
+from devstack.samples.files import A4, encode, text_page
 from devstack.samples.prose import prose
 from pagefleet.exports.markdown import block_markdown
 from pagefleet.ocr.engines.granite import adapter
@@ -173,6 +173,6 @@ def test_a_sparse_table_or_one_whose_rows_are_alike_is_no_loop_but_endless_rows_
 
 @pytest.mark.anyio
 async def test_the_image_is_no_larger_than_the_model_uses_and_a_smaller_one_is_not_tried(read, server):
-    server.script, server.window = lambda seen: doctags(doctag("text", prose(9000))), 4000
-    page = await read("granite", encode(sheet(*LINES, size=A4)))
+    server.script, server.context_length = lambda seen: doctags(doctag("text", prose(9000))), 4000
+    page = await read("granite", encode(text_page(*LINES, size=A4)))
     assert (codes(page)[0], attempts(page, "kind"), max(server.seen[0].size)) == ("cut_off", ["page"], 2048)

@@ -1,7 +1,7 @@
 import pytest
 
 from devstack.harness.browser import CHROMIUM, browser_page
-from devstack.samples.files import pdf, sheet
+from devstack.samples.files import pdf, text_page
 from pagefleet import Reason
 from pagefleet.exports.review import thumbnails
 from tests.support.results import block, exported, page_of, result_of
@@ -13,7 +13,7 @@ HOSTILE = (
     '<svg onload="window.hit=1"></svg><meta http-equiv="refresh" content="0;url=http://127.0.0.1:9/c">'
 )
 NAME = "</title><script>window.hit=1</script>.pdf"
-SOURCE = pdf(*(sheet(f"Page {number}") for number in range(4)))
+SOURCE = pdf(*(text_page(f"Page {number}") for number in range(4)))
 
 
 def result():

@@ -13,7 +13,7 @@ from fontTools.ttLib import TTFont
 from pikepdf import Dictionary, Name
 from PIL import Image, ImageDraw, ImageFont
 
-from devstack.samples.files import difference, edit_pdf, encode, encrypted, pdf, sheet
+from devstack.samples.files import difference, edit_pdf, encode, encrypted, pdf, text_page
 from pagefleet import TextLine
 from pagefleet.documents.render import render
 from pagefleet.ocr.engines.base import Reading
@@ -27,7 +27,7 @@ LINES = [
     "finds that the appeal is well founded in law.",
     "Costs follow.",
 ]
-PAGE = sheet(*LINES)
+PAGE = text_page(*LINES)
 
 
 def by_pdfium(content, phrase):
@@ -134,7 +134,7 @@ def test_a_phrase_is_found_where_it_is_printed(presented, reader):
 def test_the_page_looks_as_it_did(presented):
     present, content = presented
     before, after = (render(one, 200).image for one in (present(PAGE), content))
-    assert difference(before, after) <= (0 if present(PAGE).startswith(b"%PDF") else difference(PAGE, sheet()) / 2)
+    assert difference(before, after) <= (0 if present(PAGE).startswith(b"%PDF") else difference(PAGE, text_page()) / 2)
 
 
 @READERS
@@ -217,7 +217,7 @@ def test_text_with_no_box_can_be_found_and_the_result_says_so():
 
 
 def test_every_page_and_every_byte_of_its_scan_is_kept():
-    source = pdf(PAGE, sheet("Second"))
+    source = pdf(PAGE, text_page("Second"))
     with (
         pikepdf.open(io.BytesIO(source)) as old,
         pikepdf.open(io.BytesIO(searchable(encrypted(source), READ, "secret"))) as new,

@@ -72,7 +72,9 @@ def check_document(stack, prefix, file):
     if pages:
         assert [page["page"] for page in pages] == list(range(1, len(file.texts) + 1)), "a page is missing or doubled"
     for page in pages:
-        assert page["text"] == file.texts[page["page"] - 1] if page["status"] == "ok" else page["reasons"]
+        assert page["text"] == file.texts[page["page"] - 1] if page["status"] == "ok" else page["reasons"], (
+            "a page has the wrong text, or no reason"
+        )
     assert (document["status"] == "complete") == (bool(pages) and all(page["status"] == "ok" for page in pages))
     assert document["status"] != "failed" or document["error"]["code"]
     assert "document.txt" not in document["files"] or read(stack, f"{prefix}document.txt") == _as_text(document)
@@ -92,7 +94,7 @@ def check_at_rest(world):
     assert not {f"passwords/{job.id}" for job in jobs_of(stack)} & set(stack.s3.buckets[stack.work_bucket])
     assert [item for item in stack.dynamodb.items.values() if "flying_for" in item] == []
     assert not world.endpoint.workers
-    latest = {event["data"].get("job_id"): event["data"] for event in stack.events.told}
+    latest = {event["data"].get("job_id"): event["data"] for event in stack.events.published}
     for job in (job for job in jobs_of(stack) if not (isinstance(job, ChildJob) or job.deleted_at)):
         assert (latest[job.id]["status"], latest[job.id]["revision"]) == (job.status, job.revision)
     for secret in (PASSWORD, stack.api_key, stack.runpod.key, "X-Amz-Signature", "Text of "):

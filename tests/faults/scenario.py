@@ -30,13 +30,13 @@ class Rates:
     dropped: float = 0.04
     index_lag: float = 0.1
     throttle: float = 0.01
-    death: float = 0.005
+    crash: float = 0.005
     race: float = 0.02
     bad_fate: float = 0.08
     poison: float = 0.3
 
 
-HARMLESS = Rates(duplicate=1, late=0.3, dropped=0, throttle=0, death=0, race=0.05, bad_fate=0, poison=0)
+HARMLESS = Rates(duplicate=1, late=0.3, dropped=0, throttle=0, crash=0, race=0.05, bad_fate=0, poison=0)
 """What AWS does on a good day, with every message twice."""
 
 
@@ -61,8 +61,8 @@ class SeededFaults(Faults):
     def is_throttled(self):
         return self.happens("throttle")
 
-    def dies_after_write(self):
-        return self.happens("death")
+    def crashes_after_write(self):
+        return self.happens("crash")
 
     def meanwhile(self):
         if len(self.running) == 1 and self.happens("race"):
@@ -188,7 +188,7 @@ def _check(world, users, faults):
         if world.job(job.id)["files"]:
             document = promise.check_document(stack, job.result_prefix, users.files.get(job.sha256))
             assert (document["job_id"], document["status"]) == (job.id, job.status)
-            assert document["summary"]["pages"] == job.counts
+            assert document["summary"]["pages"] == job.counts, "the counts differ"
             _check_losses(document, job, users, faults, world.workers.poison)
     if faults.rates == HARMLESS:
         assert len(set(world.workers.read)) == len(world.workers.read), "a page was read twice"
@@ -199,7 +199,7 @@ def _check_losses(document, job, users, faults, poison):
     """Saying why is not enough: nothing may be given up without a cause of its own."""
     if document["error"] and not document["pages"]:
         was_accepted = job.id in users.accepted or job.from_inbox
-        killed = document["error"]["code"] in ("split_failed", "assembly_failed") and max(faults.deaths.values()) >= 4
+        killed = document["error"]["code"] in ("split_failed", "assembly_failed") and max(faults.crashes.values()) >= 4
         assert killed or not was_accepted or {job.id, job.name} & users.disturbed, document["error"]
     for page in document["pages"]:
         if page["status"] == "not_read":

@@ -258,7 +258,7 @@ def test_a_crash_anywhere_in_a_step_counts_no_file_twice():
             report = report_of(world, view := world.api("GET", f"/v1/batches/{batch}"))
             assert (view["files"], len(report["files"]), len(report["flagged_pages"])) == ({"needs_review": 3}, 3, 3)
             assert len(world.workers.read) == 3
-        if not faults.deaths:
+        if not faults.crashes:
             break
     assert 30 < write < 390
 

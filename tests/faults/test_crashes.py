@@ -17,7 +17,7 @@ class OneCrash(Faults):
         super().__init__()
         self._function, self.writes_left = function, write
 
-    def dies_after_write(self):
+    def crashes_after_write(self):
         self.writes_left -= self.running[-1].function == self._function
         return self.running[-1].function == self._function and self.writes_left == 0
 
@@ -57,7 +57,7 @@ def test_a_crash_after_any_write_loses_nothing(function):
     while True:
         write += 1
         live(faults := OneCrash(function, write))
-        if not faults.deaths:
+        if not faults.crashes:
             break
     print(f"{function} was killed after each of {write - 1} writes")
     assert write > 5

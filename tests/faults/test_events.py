@@ -77,24 +77,24 @@ def test_each_ending_of_a_job_is_told_once_and_only_when_it_shows(world, receive
     world.api("POST", f"/v1/jobs/{flagged}/redo")
     promise.run_to_rest(world)
 
-    told = [event["data"] for event in world.stack.events.told]
-    assert [(one["job_id"], one["status"], one["revision"]) for one in told] == [
+    published = [event["data"] for event in world.stack.events.published]
+    assert [(one["job_id"], one["status"], one["revision"]) for one in published] == [
         (flagged, "needs_review", 1),
         (refused, "failed", 1),
         (cancelled, "cancelled", 1),
         (flagged, "complete", 2),
     ]
-    assert (told[0]["pages"], told[1]["error"]["code"]) == ({"truncated": 1}, "unsupported_format")
-    assert told[3]["result"] == f"s3://{world.stack.bucket}/jobs/{flagged}/document.json"
-    assert seen == [(one["status"], one["status"]) for one in told]
-    assert len({event["id"] for event in world.stack.events.told}) == 4
+    assert (published[0]["pages"], published[1]["error"]["code"]) == ({"truncated": 1}, "unsupported_format")
+    assert published[3]["result"] == f"s3://{world.stack.bucket}/jobs/{flagged}/document.json"
+    assert seen == [(one["status"], one["status"]) for one in published]
+    assert len({event["id"] for event in world.stack.events.published}) == 4
 
 
 def test_a_batch_is_told_after_its_files_and_each_webhook_gets_what_it_asked_for(world, receiver):
     put(world, rulings(2))
     view = settled(world, start(world))
     promise.run_to_rest(world)
-    *jobs, batch = world.stack.events.told
+    *jobs, batch = world.stack.events.published
     assert [(job["type"], job["data"]["batch_id"]) for job in jobs] == [("job.finished", view["id"])] * 2
     assert (batch["type"], batch["key"], batch["data"]["files"]) == ("batch.finished", "default", {"complete": 2})
     assert batch["data"]["report"] == f"{view['out']}_report/report.json"
@@ -127,7 +127,7 @@ def test_a_receiver_that_comes_back_gets_the_event_under_either_of_two_secrets(w
     when, request = receiver.posts[-1]
     world.clock.move_to(when)
     for secret in (old, new):
-        assert Webhook(secret).verify(request.content, dict(request.headers)) == world.stack.events.told[0]
+        assert Webhook(secret).verify(request.content, dict(request.headers)) == world.stack.events.published[0]
     with pytest.raises(WebhookVerificationError):
         Webhook(old).verify(request.content.replace(b"complete", b"failed"), dict(request.headers))
 
@@ -153,7 +153,7 @@ def test_an_event_that_eventbridge_refuses_is_sent_later(world):
     world.stack.errors.clear()
     world.stack.events.refuses = False
     promise.run_to_rest(world)
-    assert {event["data"]["job_id"] for event in world.stack.events.told} == {job}
+    assert {event["data"]["job_id"] for event in world.stack.events.published} == {job}
 
 
 def test_a_job_that_is_deleted_before_its_event_is_out_is_still_told_and_once(world, receiver):
@@ -163,7 +163,7 @@ def test_a_job_that_is_deleted_before_its_event_is_out_is_still_told_and_once(wo
     world.stack.events.refuses = False
     world.request("DELETE", f"/v1/jobs/{job}")
     promise.run_to_rest(world)
-    assert (len(world.stack.events.told), receiver.paths()) == (1, {"/all": 1})
+    assert (len(world.stack.events.published), receiver.paths()) == (1, {"/all": 1})
     promise.check_erased(world.stack, job)
 
 
@@ -175,8 +175,8 @@ def test_a_crash_after_any_write_loses_no_event_and_repeats_one_only_under_its_i
             promise.run_to_rest(world)
             posted = {request.headers["webhook-id"] for _, request in receiver.posts}
             assert len(posted) == 1
-            assert posted == {event["id"] for event in world.stack.events.told}
-        if not faults.deaths:
+            assert posted == {event["id"] for event in world.stack.events.published}
+        if not faults.crashes:
             break
     assert 8 < write < 99
 

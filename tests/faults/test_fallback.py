@@ -66,7 +66,7 @@ def test_a_crash_after_any_write_of_assemble_loses_nothing():
             job = finished(world, file_of(1))
             assert promise.check_document(world.stack, f"jobs/{job}/", file_of(1))["status"] == "complete"
             assert len(world.workers.read) == 2
-        if not faults.deaths:
+        if not faults.crashes:
             break
     assert 10 < write < 199
 

@@ -167,7 +167,7 @@ def live_through_a_redo(function, write):
         assert (world.job(job)["status"], world.job(job)["revision"], document["revision"]) == ("complete", 2, 2)
         assert len(document["pages"][1]["diagnostics"]["other_readings"]) == 1
         assert len(promise.jobs_of(stack)) == 1
-    return faults.deaths
+    return faults.crashes
 
 
 @pytest.mark.parametrize("function", ["api", "assemble"])

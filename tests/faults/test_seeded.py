@@ -4,9 +4,10 @@ from unittest.mock import patch
 
 import pytest
 
+from lambdas.model.job import Step, next_step
 from lambdas.model.objects import S3Object
+from lambdas.stores.jobs import Jobs
 from lambdas.stores.pages import Pages
-from lambdas.stores.queues import Queues
 from lambdas.stores.table import Table
 from tests.faults import scenario
 
@@ -35,15 +36,19 @@ def unconditional(store, name):
     return store, name, unguarded
 
 
+def unless_reading_pages(jobs, now, due=Jobs.due_for_a_check):
+    return (job_id for job_id in due(jobs, now) if next_step(jobs.get(job_id)) is not Step.READ_PAGES)
+
+
 @pytest.mark.parametrize(
     ("removal", "rates", "violation"),
     [
         pytest.param(unconditional(Pages, "finish"), scenario.HARMLESS, "XX", id="counted once"),
         pytest.param(unconditional(Pages, "claim"), scenario.HARMLESS, "a page was read twice", id="claimed once"),
         pytest.param(
-            (Queues, "has_no_pages", lambda *_: False),
+            (Jobs, "due_for_a_check", unless_reading_pages),
             None,
-            "a page was given up.*fleet_unavailable",
+            "never came to rest",
             id="lost messages",
         ),
         pytest.param(

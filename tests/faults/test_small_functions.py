@@ -7,12 +7,12 @@ import pikepdf
 import pytest
 from PIL import Image
 
-from devstack.samples.files import edit_pdf, encode, pdf, sheet
+from devstack.samples.files import edit_pdf, encode, pdf, text_page
 from devstack.simulation.stack import open_memory_world
 from lambdas.pipeline import split
 from lambdas.pipeline.assemble import export
 from pagefleet.config import parse_config
-from pagefleet.documents.guarded import GuardedDocument
+from pagefleet.documents.sandboxed import SandboxedDocument
 from pagefleet.schemas.formats import FILE_NAMES
 from tests.faults.promise import file_of
 
@@ -48,7 +48,7 @@ def test_a_page_that_does_not_fit_fails_by_itself(world):
         document.pages[1].Contents = document.make_stream(spaces, Filter=[pikepdf.Name.FlateDecode] * 2)
 
     as_it_is = {"compress_streams": False, "stream_decode_level": pikepdf.StreamDecodeLevel.none}
-    pages = read(world, edit_pdf(pdf(sheet("1"), sheet("2"), sheet("3")), change, **as_it_is))["pages"]
+    pages = read(world, edit_pdf(pdf(text_page("1"), text_page("2"), text_page("3")), change, **as_it_is))["pages"]
     assert [page["status"] for page in pages] == ["ok", "failed", "ok"]
     assert (pages[1]["reasons"][0]["code"], SETTING in pages[1]["reasons"][0]["message"]) == ("too_large", True)
 
@@ -81,14 +81,14 @@ def test_exports_that_there_is_no_time_for_say_so_and_the_text_is_kept(world, mo
 
 
 def test_slow_pages_do_not_carry_split_past_its_timeout(world, monkeypatch):
-    copy, runs = GuardedDocument.write_page_file, []
+    copy, runs = SandboxedDocument.write_page_file, []
 
     def slowly(document, number, page_file):
         runs.append(len(world.stack.cpu_seconds.get("split", [])))
         world.clock.shift(0.4 * split.WORKING_SECONDS)
         copy(document, number, page_file)
 
-    monkeypatch.setattr(GuardedDocument, "write_page_file", slowly)
+    monkeypatch.setattr(SandboxedDocument, "write_page_file", slowly)
     file = file_of(14)
     job = world.api("POST", "/v1/jobs", params={"filename": "a"}, content=file.content)["id"]
     assert world.finish(job, within=7200) == ["complete"]

@@ -11,7 +11,7 @@ from devstack.runpod.platform import Delays
 from devstack.samples.files import pdf
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
-from devstack.simulation.world import SLIP
+from devstack.simulation.world import TINY_PAGE
 from lambdas.pipeline.assemble import webhooks
 from pagefleet.config import parse_config
 from tests.support.cloudwatch import CloudWatch, calculate, is_in_alarm
@@ -118,7 +118,7 @@ def workers_that_are_kept_warm(run):
 
 
 def pages_that_are_coalesced(run):
-    run.world.stack.s3.put_object(run.world.stack.bucket, "inbox/a.pdf", pdf(SLIP))
+    run.world.stack.s3.put_object(run.world.stack.bucket, "inbox/a.pdf", pdf(TINY_PAGE))
     run.wait(110 * MINUTE, step=60)
     assert not run.workers.read
     run.wait(HOUR, step=30)

@@ -14,7 +14,7 @@ import pytest
 from devstack.harness.commands import eventually
 from devstack.harness.real_vllm.server import BLOCK_TEXT, BOOT_SECONDS, ENVIRONMENT, PATH, process_in
 from devstack.harness.worker import one_worker
-from devstack.samples.files import CHECKOUT, encode, sheet
+from devstack.samples.files import CHECKOUT, encode, text_page
 from devstack.samples.replies import HEADING, PAGE_REPLY, PARAGRAPHS
 from handler.image.checks import check_vllm
 from pagefleet.config import parse_config
@@ -25,7 +25,7 @@ from tests.served.conftest import attempts, codes
 from tests.support.vllm_contract import CTX
 
 LINE = "The appeal is upheld and the order set aside"
-PAGE = encode(sheet(LINE, LINE, LINE))
+PAGE = encode(text_page(LINE, LINE, LINE))
 TEXT = "\n\n".join((HEADING, *PARAGRAPHS))
 VLLM_PYTHON = str(ENVIRONMENT / "bin/python")
 ENV = {"PATH": PATH, BOOT_LIMIT_VARIABLE: str(BOOT_SECONDS)}
@@ -83,17 +83,17 @@ class TestOneEndpoint:
         assert confidences[0] == pytest.approx(confidences[1], abs=0.001)
 
     def test_a_page_that_fills_the_context_is_read_block_by_block(self, fleet):
-        page = read(fleet, encode(sheet(LINE, LINE, LINE, size=(1260, 1316))))
+        page = read(fleet, encode(text_page(LINE, LINE, LINE, size=(1260, 1316))))
         assert (page.status, page.text) == ("ok", f"{BLOCK_TEXT}\n\n{BLOCK_TEXT}")
         assert attempts(page, "kind")[-3:] == ["layout", "block", "block"]
         assert (attempts(page, "finish_reason")[0], set(attempts(page, "error"))) == ("length", {None})
 
     def test_a_very_thin_page_is_accepted(self, fleet):
-        page = read(fleet, encode(sheet(LINE, size=(9000, 40))))
+        page = read(fleet, encode(text_page(LINE, size=(9000, 40))))
         assert (attempts(page, "finish_reason")[0], "server_error" in codes(page)) == ("stop", False)
 
     def test_many_pages_at_once_get_their_own_whole_replies(self, fleet):
-        pages = [encode(sheet(LINE, LINE, LINE, size=(800 + 28 * number, 600))) for number in range(12)]
+        pages = [encode(text_page(LINE, LINE, LINE, size=(800 + 28 * number, 600))) for number in range(12)]
         for job in [fleet.submit(page) for page in pages]:
             page = fleet.results[ended(fleet, job)["output"]["page"]]
             assert (page.text, attempts(page, "finish_reason")) == (TEXT, ["stop"])

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from devstack.samples.files import encode, sheet
+from devstack.samples.files import encode, text_page
 from devstack.simulation.vllm import FakeVllm
 from pagefleet.config import parse_config
 from pagefleet.ocr.engines.base import ServerTimeouts
@@ -12,7 +12,7 @@ from pagefleet.ocr.reader import open_reader
 from pagefleet.schemas.options import Options
 
 LINE = "The appeal is upheld and the order set aside"
-PAGE = encode(sheet(LINE, LINE))
+PAGE = encode(text_page(LINE, LINE))
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ def test_our_model_of_the_damage_matches_a_byte_level_decoder():
 
 @pytest.mark.parametrize("max_tokens", [0, 20])
 async def test_accents_are_recovered_from_token_ids(server, read, tmp_path, caplog, max_tokens):
-    server.script, server.bad_tokenizer, server.tokens_a_chunk = lambda seen: div(TEXT), True, 500
+    server.script, server.bad_tokenizer, server.tokens_per_chunk = lambda seen: div(TEXT), True, 500
     page = await read(model={"weights": str(write_vocabulary(tmp_path))}, max_tokens=max_tokens, max_continuations=20)
     assert (page.status, codes(page), page.text) == ("suspect", ["damaged_prompt"], TEXT)
     assert page.diagnostics["accents_repaired"] == sum("\xa0" < character <= "\u0143" for character in TEXT)

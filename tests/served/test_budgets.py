@@ -6,7 +6,7 @@ import math
 
 import pytest
 
-from devstack.samples.files import encode, sheet
+from devstack.samples.files import encode, text_page
 from devstack.samples.prose import page_reply, prose
 from devstack.simulation.vllm import Say, div
 from pagefleet.text.markup import html_to_text
@@ -42,7 +42,7 @@ async def test_an_ordinary_page_takes_one_request_in_suryas_format(server, read)
 
 @pytest.mark.parametrize("max_tokens", [7, 37, 64, 500, 1499, 1500])
 async def test_a_continued_reply_equals_the_uncut_one(server, read, max_tokens):
-    server.script, server.tokens_a_chunk = lambda seen: REPLY, 50
+    server.script, server.tokens_per_chunk = lambda seen: REPLY, 50
     whole, pieces = await read(), await read(max_tokens=max_tokens, max_continuations=400)
     assert (pieces.status, pieces.blocks) == ("ok", whole.blocks)
     assert attempts(pieces, "kind")[:2] == ["page", "continuation"]
@@ -83,29 +83,32 @@ async def test_a_restarted_reply_is_not_taken_for_a_continuation(server, read):
 
 @pytest.mark.parametrize("limit", ["served", "requested"])
 async def test_a_page_that_fills_the_context_is_read_by_blocks_without_a_400(server, read, limit):
-    server.script, server.window = by_kind(REPLY), 1800 if limit == "served" else 18_432
+    server.script, server.context_length = by_kind(REPLY), 1800 if limit == "served" else 18_432
     page = await read(context_tokens=1800 if limit == "requested" else 99_999)
     assert (page.status, len(page.blocks), server.kinds[-3:]) == ("ok", 2, ["layout", "block", "block"])
     assert all(seen.status == 200 and seen.prompt_tokens + seen.body["max_tokens"] <= 1800 for seen in server.seen)
-    assert (page.diagnostics["context_tokens"], page.diagnostics["served_context_tokens"]) == (1800, server.window)
+    assert (page.diagnostics["context_tokens"], page.diagnostics["served_context_tokens"]) == (
+        1800,
+        server.context_length,
+    )
 
 
 async def test_where_blocks_fail_a_smaller_image_makes_room(server, read):
-    server.script, server.window = by_kind(REPLY, layout="I cannot."), 2000
+    server.script, server.context_length = by_kind(REPLY, layout="I cannot."), 2000
     page = await read()
     assert (page.status, attempts(page, "kind")[-1]) == ("ok", "smaller_page")
     assert server.seen[-1].size < server.seen[0].size
 
 
 async def test_an_image_that_exceeds_the_context_length_is_never_sent(server, read):
-    server.script, server.window = by_kind(REPLY), 3000
-    page = await read(encode(sheet(LINE, LINE, size=(2000, 2800))))
+    server.script, server.context_length = by_kind(REPLY), 3000
+    page = await read(encode(text_page(LINE, LINE, size=(2000, 2800))))
     assert (page.status, server.kinds) == ("ok", ["layout", "block", "block"])
 
 
 @pytest.mark.parametrize(("context_tokens", "setting"), [(None, "ctx"), (1200, "context_tokens")])
 async def test_a_page_that_no_strategy_fits_into_the_context_is_truncated(server, read, context_tokens, setting):
-    server.script, server.window = by_kind(page_reply(5000), block=f"<p>{prose(5000)}</p>"), 1500
+    server.script, server.context_length = by_kind(page_reply(5000), block=f"<p>{prose(5000)}</p>"), 1500
     page = await read(context_tokens=context_tokens)
     assert (page.status, page.diagnostics["limited_by"]) == ("truncated", "window")
     assert setting in page.reasons[0].message
@@ -114,11 +117,11 @@ async def test_a_page_that_no_strategy_fits_into_the_context_is_truncated(server
 
 
 async def test_the_context_length_is_fetched_once_and_defaults_to_the_configured_one(server, attached):
-    server.window = 9000
+    server.context_length = 9000
     async with attached(ctx=20_000) as read:
         assert [(await read()).diagnostics["context_tokens"] for _ in range(3)] == [9000] * 3
     assert server.paths.count("/v1/models") == 1
-    server.names_window = False
+    server.reports_context_length = False
     async with attached(ctx=8000) as read:
         assert (await read()).diagnostics["context_tokens"] == 8000
 
@@ -145,13 +148,13 @@ async def test_64_pages_in_flight_each_keep_their_own_budget_tokens_and_verdict(
             return Say("", forever=lambda _: div("<p>Once more and once again, with no end in sight.</p>"))
         return Say(text, logprob=lambda _: -number / 100)
 
-    server.script, server.tokens_a_chunk = script, 50
+    server.script, server.tokens_per_chunk = script, 50
     server.routes["/v1/chat/completions"] = wait_for_all
     async with attached(fleet={"pages_per_worker": 64}) as read:
         pages = await asyncio.gather(
             *(
                 read(
-                    encode(sheet(LINE, LINE, size=(width(n), 588))),
+                    encode(text_page(LINE, LINE, size=(width(n), 588))),
                     max_tokens=1000 + n,
                     max_continuations=n % 2,
                     context_tokens=9000 + n,

@@ -24,5 +24,5 @@ class Fake(FakeVllm):
 class TestTheFake(VllmContract):
     @pytest.fixture
     def vllm(self):
-        with Fake(script, window=CTX) as server:
+        with Fake(script, context_length=CTX) as server:
             yield server

@@ -31,7 +31,7 @@ def test_a_page_cut_off_by_max_tokens(server, tmp_path):
 
 
 def test_a_page_cut_off_by_the_servers_context_length(server, tmp_path):
-    server.script, server.window = by_kind(REPLY, block=prose(3000)), 1200
+    server.script, server.context_length = by_kind(REPLY, block=prose(3000)), 1200
     (tmp_path / "a.png").write_bytes(PAGE)
     assert pagefleet("ocr", "a.png", "--server", server.url, cwd=tmp_path).returncode == 3
     told = pagefleet("explain", "results/a.png", cwd=tmp_path).stdout

@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 from PIL import Image, ImageOps
 
-from devstack.samples.files import encode, sheet
+from devstack.samples.files import encode, text_page
 from devstack.samples.prose import page_reply
 from devstack.simulation.vllm import Refuse, Say, div
 from pagefleet.errors import ServerDeadError, ServerError
@@ -60,7 +60,7 @@ async def test_a_block_that_fails_is_named_and_the_others_are_kept(server, read)
 async def test_a_reply_that_trickles_ends_at_the_deadline_with_its_text(server, attached):
     server.script = lambda seen: Say(REPLY, breaks_after=300, how="stall")
     async with attached() as warm_up:
-        await warm_up(encode(sheet()))
+        await warm_up(encode(text_page()))
     async with attached(page_seconds=4) as read:
         page = await read()
     assert (page.status, codes(page), attempts(page, "finish_reason")) == ("failed", ["page_timeout"], ["deadline"])
@@ -68,7 +68,7 @@ async def test_a_reply_that_trickles_ends_at_the_deadline_with_its_text(server, 
 
 
 async def test_a_blank_page_costs_no_model_call(server, read):
-    page = await read(encode(sheet(paper=220)))
+    page = await read(encode(text_page(background=220)))
     assert (page.status, page.diagnostics["model_attempts"], server.seen) == ("blank", [], [])
 
 
@@ -177,7 +177,7 @@ async def test_attaching_waits_for_a_server_that_is_loading(server, read):
 
 
 async def test_a_scan_is_sent_in_its_colours_and_without_its_profile(server, read):
-    await read(encode(ImageOps.colorize(sheet(LINE), "black", (250, 240, 200)), icc_profile=b"x" * 2000))
+    await read(encode(ImageOps.colorize(text_page(LINE), "black", (250, 240, 200)), icc_profile=b"x" * 2000))
     url = server.seen[0].body["messages"][0]["content"][0]["image_url"]["url"]
     sent = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
     assert (sent.getpixel((0, 0)), "icc_profile" in sent.info) == ((250, 240, 200), False)
@@ -191,7 +191,7 @@ async def test_a_block_with_missing_or_incomplete_markup_is_never_ok(server, rea
 
 
 async def test_a_fallback_that_reads_next_to_nothing_does_not_replace_a_long_reading(server, read):
-    server.script, server.window = by_kind(page_reply(9000), block="<p>12</p>"), 3000
+    server.script, server.context_length = by_kind(page_reply(9000), block="<p>12</p>"), 3000
     page = await read()
     assert (page.status, len(page.text) > 1500) == ("truncated", True)
 
@@ -220,7 +220,7 @@ async def test_a_gateways_503_is_not_a_crash_and_keeps_what_was_read(server, att
         return web.Response(status=503)
 
     async with attached() as warm_up:
-        await warm_up(encode(sheet()))
+        await warm_up(encode(text_page()))
     server.script, server.routes = lambda seen: Refuse(503) if seen.prefix else REPLY, {"/health": bare}
     async with attached(**limits) as read:
         with pytest.raises(ServerError) as failure:
@@ -231,7 +231,7 @@ async def test_a_gateways_503_is_not_a_crash_and_keeps_what_was_read(server, att
 
 
 async def test_an_unreported_context_length_is_taken_from_the_error_message(server, attached):
-    server.window, server.names_window = 12_000, False
+    server.context_length, server.reports_context_length = 12_000, False
     async with attached() as read:
         pages = [await read(), await read()]
     assert [(page.status, page.diagnostics["context_tokens"]) for page in pages] == [("ok", 12_000)] * 2
@@ -259,7 +259,7 @@ async def test_a_very_thin_page_is_padded_and_its_boxes_stay_true(server, read, 
 async def test_confidences_do_not_depend_on_how_many_tokens_a_chunk_holds(server, read):
     server.script = lambda seen: Say(REPLY, logprob=lambda position: -(position % 7) / 10)
     confidences = []
-    for server.tokens_a_chunk in (1, 16, 5000):
+    for server.tokens_per_chunk in (1, 16, 5000):
         confidences.append([block.confidence for block in (await read()).blocks])
     assert confidences[0] == confidences[1] == confidences[2] == [pytest.approx(0.75, abs=0.01)] * 3
 

@@ -49,7 +49,7 @@ async def test_a_loop_is_stopped_while_streaming_and_retried_at_a_higher_tempera
     server, read, before, piece, waste
 ):
     server.script = lambda seen: REPLY if seen.temperature else Say(before, forever=piece)
-    server.tokens_a_chunk = 20
+    server.tokens_per_chunk = 20
     page = await read()
     assert (page.status, attempts(page, "finish_reason")) == ("ok", ["loop", "stop"])
     assert len(before) < attempts(page, "tokens")[0] < len(before) + waste
@@ -59,7 +59,7 @@ async def test_a_loop_is_stopped_while_streaming_and_retried_at_a_higher_tempera
 @pytest.mark.parametrize("html", LEGITIMATE.values(), ids=LEGITIMATE)
 async def test_legitimate_repetition_is_not_a_loop_wherever_it_is_cut(server, read, html):
     reply = START + div(html)
-    server.script, server.tokens_a_chunk = lambda seen: reply, 20
+    server.script, server.tokens_per_chunk = lambda seen: reply, 20
     assert ((await read()).status, server.kinds) == ("ok", ["page"])
     assert [end for end in range(0, len(reply), 53) if find_loop(reply[:end], cut=True) is not None] == []
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from devstack.harness.commands import eventually, pagefleet, result_in, running
-from devstack.samples.files import pdf, sheet
+from devstack.samples.files import pdf, text_page
 from devstack.samples.prose import prose
 from devstack.simulation.vllm import MODEL, Say, div
 from pagefleet.cli.exits import PAGES_ARE_KEPT
@@ -26,7 +26,7 @@ def attached_to(server):
 def run(server, tmp_path):
     """The second page is the wide one, and has more text than CUT allows."""
     (tmp_path / "a.pdf").write_bytes(
-        pdf(*(sheet(*["A line of print"] * 4, size=(wide, 600)) for wide in (500, 900, 500)))
+        pdf(*(text_page(*["A line of print"] * 4, size=(wide, 600)) for wide in (500, 900, 500)))
     )
     server.script = lambda seen: LONG if seen.size[0] > seen.size[1] else SHORT
     (tmp_path / "c.toml").write_text(CONFIG)
@@ -48,7 +48,7 @@ def test_a_file_is_done_until_a_budget_the_context_length_or_the_weights_change(
     assert run("ocr", "a.pdf", *CUT, "--format", "hocr") == (3, 0)
     assert (tmp_path / "results/a.pdf/document.hocr").exists()
     assert run("ocr", "a.pdf") == (0, 3)
-    server.window = 9000
+    server.context_length = 9000
     assert run("ocr", "a.pdf") == (0, 3)
     (tmp_path / "c.toml").write_text(f'{CONFIG}revision = "b2"')
     assert run("ocr", "a.pdf") == (0, 3)
@@ -72,7 +72,7 @@ def test_exports_are_made_later_and_only_from_the_very_same_scan(run, tmp_path):
     (tmp_path / "a.pdf").rename(tmp_path / "moved.pdf")
     assert run("export", "results", "--format", "pdf,alto") == (1, 0)
     assert "no pdf file (source_unreadable)" in run.said
-    (tmp_path / "a.pdf").write_bytes(pdf(sheet("Another file")))
+    (tmp_path / "a.pdf").write_bytes(pdf(text_page("Another file")))
     assert run("redo", "results", "--pages", "1") == (1, 0)
     assert "source_changed" in run.said
     assert run("export", "results/a.pdf/document.json", "--format", "pdf", "--source", "moved.pdf") == (0, 0)

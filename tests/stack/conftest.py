@@ -18,7 +18,7 @@ SERVED_CONTEXT = 16_000
 
 @pytest.fixture(scope="package")
 def running_server():
-    with FakeVllm(window=SERVED_CONTEXT) as server:
+    with FakeVllm(context_length=SERVED_CONTEXT) as server:
         yield server
 
 

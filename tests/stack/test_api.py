@@ -4,10 +4,10 @@ import httpx
 import pytest
 
 from devstack.harness.commands import pagefleet
-from devstack.samples.files import SCANS, encode, sheet
+from devstack.samples.files import SCANS, encode, text_page
 from lambdas.stores.api_keys import ApiKeys
 
-BLANK = encode(sheet())
+BLANK = encode(text_page())
 
 
 def problem(response):

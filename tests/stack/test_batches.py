@@ -5,7 +5,7 @@ import csv
 import httpx
 
 from devstack.harness.commands import pagefleet
-from devstack.samples.files import encode, pdf, sheet
+from devstack.samples.files import encode, pdf, text_page
 
 
 def test_a_prefix_is_estimated_read_reported_and_not_read_twice(stack, api, bucket, tmp_path):
@@ -13,8 +13,8 @@ def test_a_prefix_is_estimated_read_reported_and_not_read_twice(stack, api, buck
         environment = {"PAGEFLEET_API": stack.api_url, "PAGEFLEET_API_KEY": stack.api_key}
         return pagefleet(*arguments, cwd=tmp_path, env=environment)
 
-    bucket.put("scans/court/2024/año 1.pdf", pdf(sheet("The appeal is upheld"), sheet("Costs are reserved")))
-    bucket.put("scans/court/b.png", encode(sheet("The claim is dismissed")))
+    bucket.put("scans/court/2024/año 1.pdf", pdf(text_page("The appeal is upheld"), text_page("Costs are reserved")))
+    bucket.put("scans/court/b.png", encode(text_page("The claim is dismissed")))
     bucket.put("scans/court/notes.pdf", b"not a scan")
     start = ["batch", "start", f"s3://{bucket.name}/scans/court/", "--out", f"s3://{bucket.name}/texts"]
     estimate = run(*start, "--dry-run").stdout

@@ -18,7 +18,7 @@ from devstack.aws.custom_resources import send_event
 from devstack.aws.functions import function_environment
 from devstack.aws.http_events import to_event
 from devstack.loopback import LoopbackServer
-from devstack.samples.files import CHECKOUT, encode, pdf, sheet
+from devstack.samples.files import CHECKOUT, encode, pdf, text_page
 from infra.bundle import assemble_bundle
 from lambdas.model.job import Job
 from lambdas.stores.jobs import Jobs
@@ -103,13 +103,13 @@ def test_api(stack, bundled):
 
 
 def test_mistral(stack, bundled):
-    form = {"purpose": "ocr", "file": (io.BytesIO(encode(sheet())), "a.png")}
+    form = {"purpose": "ocr", "file": (io.BytesIO(encode(text_page())), "a.png")}
     upload = EnvironBuilder("/v1/files", method="POST", data=form, headers={"authorization": f"Bearer {stack.api_key}"})
     assert json.loads(bundled("mistral").invoke(to_event(upload.get_request()))["body"])["filename"] == "a.png"
 
 
 @pytest.mark.parametrize(
-    "content", [pdf(sheet()), encode(sheet(), "TIFF", compression="tiff_lzw")], ids=["pdf", "tiff"]
+    "content", [pdf(text_page()), encode(text_page(), "TIFF", compression="tiff_lzw")], ids=["pdf", "tiff"]
 )
 def test_split(stack, bucket, api, bundled, content):
     bucket.put("scans/bundled", content)

@@ -5,15 +5,15 @@ import json
 import pytest
 
 from devstack.harness.commands import eventually, pagefleet, result_in
-from devstack.samples.files import encode, pdf, sheet
+from devstack.samples.files import encode, pdf, text_page
 from devstack.simulation.vllm import Say, div
 from lambdas.stores.api_keys import ApiKeys
 from pagefleet import ApiError, Client, read
 
 
 def test_a_job_from_submit_to_delete_gives_the_same_result_as_a_local_read(stack, bucket, tmp_path):
-    (scan := tmp_path / "año.pdf").write_bytes(pdf(sheet("The appeal is upheld"), sheet()))
-    bucket.put("scans/client.png", encode(sheet()))
+    (scan := tmp_path / "año.pdf").write_bytes(pdf(text_page("The appeal is upheld"), text_page()))
+    bucket.put("scans/client.png", encode(text_page()))
     with Client(stack.api_url, ApiKeys(stack.table).create("client")) as client:
         job = client.submit(scan, formats=("txt",), idempotency_key="año 1")
         assert client.submit(scan, formats=("txt",), idempotency_key="año 1").id == job.id
@@ -40,7 +40,7 @@ def test_the_jobs_commands(stack, server, tmp_path):
 
     environment = stack.environment() | {"PAGEFLEET_API_KEY": ApiKeys(stack.table).create("commands")}
     server.script = lambda _: Say(div("<p>Read</p>"), breaks_after=5, how="stall")
-    (tmp_path / "\x1b[2J.png").write_bytes(encode(sheet("Some print")))
+    (tmp_path / "\x1b[2J.png").write_bytes(encode(text_page("Some print")))
     (job,) = run("submit", "\x1b[2J.png", "s3://elsewhere/a.pdf", "--model", "surya", status=1)
     eventually(lambda: server.running)
     assert run("wait", job, "--timeout", 1, "--json", status=1)[0]["status"] == "running"

@@ -11,13 +11,13 @@ import pytest
 
 from devstack.aws.credentials import aws_client
 from devstack.harness.commands import eventually, pagefleet
-from devstack.samples.files import CHECKOUT, encode, pdf, sheet
+from devstack.samples.files import CHECKOUT, encode, pdf, text_page
 from lambdas.stores.api_keys import ApiKeys
 from pagefleet import Client
 from tests.support.docs import LOCAL_PAGES, examples, run_steps, shell_steps
 
 DEPLOYMENT_PAGES = [page for page in examples("sh") if page not in LOCAL_PAGES and shell_steps(page)]
-SCAN = pdf(sheet("The appeal is upheld"), *[sheet()] * 2)
+SCAN = pdf(text_page("The appeal is upheld"), *[text_page()] * 2)
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def folder(results, tmp_path):
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 @pytest.mark.parametrize("page", DEPLOYMENT_PAGES)
 def test_the_shell_commands_succeed(stack, bucket, folder, page):
-    bucket.put("rulings/a.png", encode(sheet()))
+    bucket.put("rulings/a.png", encode(text_page()))
     job = json.loads((folder / "results/scan.pdf/document.json").read_text())["job_id"]
     variables = {"id": job, "auth": f"Authorization: Bearer {stack.api_key}"}
     run_steps(shell_steps(page), folder, stack.environment() | variables)

@@ -9,10 +9,10 @@ import pytest
 
 from devstack.aws.credentials import aws_client
 from devstack.harness.commands import eventually, pagefleet, result_in
-from devstack.samples.files import CORPUS, SCANS, bad_files, encode, encrypted, pdf, sheet
+from devstack.samples.files import CORPUS, SCANS, bad_files, encode, encrypted, pdf, text_page
 from lambdas.stores.api_keys import ApiKeys
 
-BLANK = encode(sheet())
+BLANK = encode(text_page())
 
 
 def upload(api, content, name, **options):
@@ -69,7 +69,7 @@ def test_a_real_scan_reads_the_same_by_every_input_route(stack, api, bucket, tmp
 
 def test_special_characters_in_inbox_keys_are_preserved(bucket):
     names = ["Corte d'appello/sentenza n° 1 + allegato è.png", "a+b.png", "a b.png", "a%20b.png", "q?x=1#y&z.png"]
-    contents = {name: encode(sheet(size=(100 + index, 100))) for index, name in enumerate(names)}
+    contents = {name: encode(text_page(size=(100 + index, 100))) for index, name in enumerate(names)}
     for name, content in contents.items():
         bucket.put(f"inbox/{name}", content)
     for name, content in contents.items():
@@ -118,7 +118,7 @@ def test_a_key_too_long_for_results_fails_with_its_code_and_junk_files_are_ignor
 
 
 def test_an_inbox_prefix_gives_its_jobs_their_options_and_owner(stack, api, api_as, bucket, server):
-    bucket.put("inbox/team/a.png", encode(sheet("Some print")))
+    bucket.put("inbox/team/a.png", encode(text_page("Some print")))
     job_id = bucket.result("team/a.png")["job_id"]
     assert [seen.body["max_tokens"] for seen in server.seen] == [777]
     assert api.get(f"/v1/jobs/{job_id}").status_code == 404
@@ -154,7 +154,7 @@ def test_a_file_past_the_size_limit_fails_as_too_large(stack, bucket, tmp_path):
 
 
 def test_options_are_honoured_and_the_password_is_dropped(stack, api):
-    content = encrypted(pdf(sheet(), sheet(), sheet()), user="open sesame")
+    content = encrypted(pdf(text_page(), text_page(), text_page()), user="open sesame")
     job = upload(api, content, "locked.pdf", password="open sesame", pages="1,3", formats=["txt"])
     document, view = api.document(job), api.finished(job)
     assert (document["page_count"], [page["page"] for page in document["pages"]]) == (3, [1, 3])

@@ -10,9 +10,9 @@ import pytest
 from mistralai.client import Mistral
 from mistralai.client.errors import MistralError
 
-from devstack.samples.files import CHECKOUT, encode, pdf, sheet
+from devstack.samples.files import CHECKOUT, encode, pdf, text_page
 
-SCAN = pdf(sheet("The appeal is upheld"), sheet(), sheet("Costs are reserved"))
+SCAN = pdf(text_page("The appeal is upheld"), text_page(), text_page("Costs are reserved"))
 DATA_URL = f"data:application/pdf;base64,{base64.b64encode(SCAN).decode()}"
 
 
@@ -69,7 +69,7 @@ for base in (sys.argv[1], sys.argv[1] + "/v1"):
 def test_the_requests_that_open_webui_and_librechat_make(stack):
     headers = {"authorization": f"Bearer {stack.api_key}"}
     with httpx.Client(base_url=f"{stack.mistral_url}/v1", headers=headers, timeout=180) as http:
-        files = {"file": ("a.png", encode(sheet("The claim is dismissed")), "application/pdf")}
+        files = {"file": ("a.png", encode(text_page("The claim is dismissed")), "application/pdf")}
         file = http.post("/files", data={"purpose": "ocr"}, files=files).json()["id"]
         for hours, kind, more in [(1, "document_url", {}), (24, "image_url", {"image_limit": 0})]:
             document = {"type": kind, kind: http.get(f"/files/{file}/url", params={"expiry": hours}).json()["url"]}

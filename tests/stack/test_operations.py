@@ -9,7 +9,7 @@ import httpx
 
 from devstack.aws.credentials import aws_client
 from devstack.harness.commands import eventually
-from devstack.samples.files import CHECKOUT, encode, pdf, sheet
+from devstack.samples.files import CHECKOUT, encode, pdf, text_page
 from devstack.simulation.vllm import Say, div
 from infra.deploy.operations import redrive
 
@@ -52,7 +52,7 @@ def test_the_api_is_throttled(stack, monkeypatch):
 
 def test_cancel_aborts_the_model_requests_and_delete_leaves_nothing(stack, api, server):
     server.script = lambda seen: Say(div("<p>Read</p>"), breaks_after=5 if len(server.seen) > 1 else None, how="stall")
-    job = api.send_file(pdf(*[sheet("Some print")] * 3), model="surya")
+    job = api.send_file(pdf(*[text_page("Some print")] * 3), model="surya")
     eventually(lambda: api.job(job)["pages"]["done"] == 1 and server.running == 2)
     api.post(f"/v1/jobs/{job['id']}/cancel")
     assert api.document(job)["summary"]["pages"] == {"ok": 1, "not_read": 2}
@@ -70,7 +70,7 @@ def test_cancel_aborts_the_model_requests_and_delete_leaves_nothing(stack, api, 
 
 
 def test_the_sweep_may_list_the_inbox_and_assemble_may_empty_it(stack, api, bucket):
-    bucket.put("inbox/to delete.png", encode(sheet()))
+    bucket.put("inbox/to delete.png", encode(text_page()))
     job = bucket.result("to delete.png")["job_id"]
     for _ in range(2):
         stack.schedules[0].fire()

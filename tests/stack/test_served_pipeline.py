@@ -7,14 +7,14 @@ import pytest
 
 from devstack.harness.commands import eventually, pagefleet, result_in
 from devstack.loopback import end_child
-from devstack.samples.files import encode, pdf, sheet
+from devstack.samples.files import encode, pdf, text_page
 from devstack.simulation.vllm import Refuse, Say, div
 from lambdas.stores.pages import Pages
 from pagefleet.cli.doctor import KNOWN_TEXT
 from pagefleet.schemas.worker import PUT_HEADERS
 from tests.stack.conftest import SERVED_CONTEXT
 
-PAGE = encode(sheet("Some print"))
+PAGE = encode(text_page("Some print"))
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_pages_in_flight_stay_within_the_fleets_capacity_and_each_is_read_once(s
     released, before = asyncio.Event(), len(server.paths)
     server.routes["/v1/chat/completions"] = hold
     try:
-        job = api.send_file(pdf(*[sheet("Some print", size=(300, 200))] * 25), model="surya")
+        job = api.send_file(pdf(*[text_page("Some print", size=(300, 200))] * 25), model="surya")
         eventually(lambda: server.paths[before:].count("/v1/chat/completions") == 10)
         eventually(lambda: endpoint.jobs.counts()["IN_QUEUE"] == 6)
         stack.schedules[0].fire()
@@ -185,7 +185,7 @@ def test_a_page_fails_as_fleet_unavailable_only_after_max_wait(stack, api, endpo
 def test_an_older_upload_that_finishes_last_leaves_the_newer_result(bucket, intercept, deleted):
     name, tasks = f"team/race-{deleted}.png", []
     for width in (100, 200):
-        bucket.put(f"inbox/{name}", encode(sheet(size=(width, 100))))
+        bucket.put(f"inbox/{name}", encode(text_page(size=(width, 100))))
         tasks.append(intercept()["input"])
     put_result(tasks[1], text="Newer")
     bucket.result(name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pagefleet import Block, PageResult, Reason
 from pagefleet.config import Limits, load_config
-from pagefleet.documents.guarded import open_guarded
+from pagefleet.documents.sandboxed import open_sandboxed
 from pagefleet.exports.writing import write_exports
 from pagefleet.results.assembly import DocumentFacts, assemble
 from pagefleet.results.spool import temporary_spool
@@ -36,5 +36,5 @@ def exported(document, source=b"", password=None):
         (folder / "source").write_bytes(source)
         for page in document.pages:
             pages.add(page)
-        written = write_exports(document, pages, partial(open_guarded, folder / "source", Limits(), password), folder)
+        written = write_exports(document, pages, partial(open_sandboxed, folder / "source", Limits(), password), folder)
         return {name: (folder / name).read_bytes() for name in written}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
-from devstack.samples.files import A4, encode, full_page, grainy, sheet
+from devstack.samples.files import A4, encode, full_page, grainy, text_page
 from pagefleet.ocr.engines.paddle import read_page
 from pagefleet.ocr.image.rendered_page import render_upright
 from pagefleet.ocr.ppocr.rotated_box import RotatedBox
@@ -16,7 +16,7 @@ def is_blank(image):
 
 
 def drawn(draw, image=None):
-    image = image or sheet(size=A4, paper=240)
+    image = image or text_page(size=A4, background=240)
     draw(ImageDraw.Draw(image))
     return image
 
@@ -45,9 +45,9 @@ def noted(image, text=LINE, ink=170):
 
 
 EMPTY = {
-    "white": lambda: sheet(size=A4),
-    "grey and grainy": lambda: grainy(sheet(size=A4, paper=120), 12),
-    "salt": lambda: salted(sheet(size=A4)),
+    "white": lambda: text_page(size=A4),
+    "grey and grainy": lambda: grainy(text_page(size=A4, background=120), 12),
+    "salt": lambda: salted(text_page(size=A4)),
     "dust": lambda: drawn(dust),
     "thin border": lambda: drawn(lambda draw: draw.rectangle((0, 0, *A4), None, 0, 12)),
     "wide border": lambda: grainy(drawn(lambda draw: draw.rectangle((0, 0, *A4), None, 20, 90)), 5),
@@ -59,23 +59,23 @@ EMPTY = {
     "sharp show-through": lambda: show_through(0.16, 0),
 }
 PRINTED = {
-    "7": lambda: sheet("7", size=A4),
+    "7": lambda: text_page("7", size=A4),
     "8": lambda: noted(drawn(dust), "8", 0),
     "12": lambda: noted(drawn(ragged_border), "12", 0),
-    "41": lambda: noted(sheet(size=A4), "41", 200),
-    f"{LINE} faintly": lambda: sheet(f"{LINE} faintly", size=A4, ink=205),
-    f"{LINE} barely": lambda: sheet(f"{LINE} barely", size=A4, ink=236),
-    f"{LINE} in white": lambda: sheet(f"{LINE} in white", size=A4, paper=0, ink=255),
-    f"{LINE} on grain": lambda: grainy(sheet(f"{LINE} on grain", size=A4, ink=150), 12),
-    "56": lambda: noted(sheet(size=A4), "56", 215).filter(ImageFilter.GaussianBlur(1)),
+    "41": lambda: noted(text_page(size=A4), "41", 200),
+    f"{LINE} faintly": lambda: text_page(f"{LINE} faintly", size=A4, ink=205),
+    f"{LINE} barely": lambda: text_page(f"{LINE} barely", size=A4, ink=236),
+    f"{LINE} in white": lambda: text_page(f"{LINE} in white", size=A4, background=0, ink=255),
+    f"{LINE} on grain": lambda: grainy(text_page(f"{LINE} on grain", size=A4, ink=150), 12),
+    "56": lambda: noted(text_page(size=A4), "56", 215).filter(ImageFilter.GaussianBlur(1)),
     "17": lambda: drawn(lambda draw: draw.text((800, 2308), "17", 0, ImageFont.load_default(24))),
     "24": lambda: noted(drawn(lambda draw: draw.rectangle((285, 2190, 345, 2245), 0)), "24", 255),
     "On a dark band": lambda: noted(
         drawn(lambda draw: draw.rectangle((0, 2192, 1654, 2242), 0)), "On a dark band", 255
     ),
-    "Total 9.50": lambda: sheet("Total 9.50", size=(576, 14_000)),
-    "Red on green": lambda: ImageOps.colorize(sheet("Red on green", size=A4), (255, 0, 0), (0, 130, 0)),
-    f"{LINE} beside black": lambda: noted(sheet(f"{LINE} beside black", size=A4, ink=230), "RECEIVED", 0),
+    "Total 9.50": lambda: text_page("Total 9.50", size=(576, 14_000)),
+    "Red on green": lambda: ImageOps.colorize(text_page("Red on green", size=A4), (255, 0, 0), (0, 130, 0)),
+    f"{LINE} beside black": lambda: noted(text_page(f"{LINE} beside black", size=A4, ink=230), "RECEIVED", 0),
     LINE: lambda: noted(show_through(0.2, 2), ink=180),
 }
 
@@ -104,7 +104,7 @@ def test_sparse_or_faint_print_is_read(text):
 @pytest.mark.parametrize(
     "image",
     [
-        sheet(paper=0),
+        text_page(background=0),
         drawn(lambda draw: draw.rectangle((400, 800, 1200, 1100), 0)),
         drawn(lambda draw: draw.line([(900 + 25 * step, 2000 + 40 * (step % 2)) for step in range(12)], 200, 3)),
     ],

@@ -7,16 +7,16 @@ import zlib
 import pikepdf
 import pytest
 
-from devstack.samples.files import edit_pdf, pdf, sheet
+from devstack.samples.files import edit_pdf, pdf, text_page
 from pagefleet.config import Limits
-from pagefleet.documents import guarded
-from pagefleet.documents.guarded import open_guarded
+from pagefleet.documents import sandboxed as sandboxed
+from pagefleet.documents.sandboxed import open_sandboxed
 from pagefleet.errors import DocumentError, PageError
 from pagefleet.ocr.pool import ProcessPool
 from tests.support import pool_calls
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a memory limit")
-THREE_PAGES = pdf(sheet(), sheet(), sheet())
+THREE_PAGES = pdf(text_page(), text_page(), text_page())
 
 
 def inflating(document):
@@ -33,7 +33,7 @@ def saved(change):
 
 def outcomes(tmp_path, content):
     (tmp_path / "file").write_bytes(content)
-    with open_guarded(tmp_path / "file", Limits()) as document:
+    with open_sandboxed(tmp_path / "file", Limits()) as document:
         for number in range(1, document.page_count + 1):
             try:
                 yield len(pikepdf.open(io.BytesIO(document.page_file(number))).pages)
@@ -70,7 +70,7 @@ def test_a_tree_of_a_billion_pages_is_refused(tmp_path, monkeypatch):
     content = "\n".join(
         ["%PDF-1.4", "1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj", *nodes, page, "trailer<</Root 1 0 R>>"]
     )
-    monkeypatch.setattr(guarded, "_CPU_SECONDS", 2)
+    monkeypatch.setattr(sandboxed, "_CPU_SECONDS", 2)
     with pytest.raises(DocumentError) as refusal:
         list(outcomes(tmp_path, content.encode()))
     assert refusal.value.code in ("too_large", "corrupt_file")

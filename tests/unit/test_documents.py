@@ -7,14 +7,14 @@ import pytest
 from PIL import Image, ImageChops
 from PIL.TiffImagePlugin import IFDRational
 
-from devstack.samples.files import archive, bad_files, difference, edit_pdf, encode, encrypted, pdf, sheet
+from devstack.samples.files import archive, bad_files, difference, edit_pdf, encode, encrypted, pdf, text_page
 from pagefleet.config import Limits
 from pagefleet.documents import open_document, pages_to_read
 from pagefleet.documents.render import render
 from pagefleet.errors import DocumentError, PageError, PagefleetError
 from pagefleet.ocr.image.rendered_page import render_upright
 
-PAGES = [sheet("First page"), sheet("Second page", "has two lines"), sheet("Third page")]
+PAGES = [text_page("First page"), text_page("Second page", "has two lines"), text_page("Third page")]
 
 
 @pytest.fixture
@@ -147,7 +147,7 @@ def stored_sideways(image):
 def test_an_image_is_rendered_as_a_viewer_shows_it(split, content):
     image = render(split(content)[0], 150).image
     assert image.size == PAGES[1].size
-    assert difference(PAGES[1], image) < difference(PAGES[1], sheet()) / 2
+    assert difference(PAGES[1], image) < difference(PAGES[1], text_page()) / 2
 
 
 def many_frames(mode="L", **options):

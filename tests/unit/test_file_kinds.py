@@ -12,16 +12,16 @@ import pytest
 from pikepdf import Dictionary, Name
 from PIL import Image, ImageChops
 
-from devstack.samples.files import archive, difference, edit_pdf, encode, encrypted, pdf, sheet
+from devstack.samples.files import archive, difference, edit_pdf, encode, encrypted, pdf, text_page
 from pagefleet.config import Limits
 from pagefleet.documents.file_types import is_junk
-from pagefleet.documents.guarded import open_guarded
 from pagefleet.documents.render import render
+from pagefleet.documents.sandboxed import open_sandboxed
 from pagefleet.errors import DocumentError, PageError
 from pagefleet.ocr.engines.paddle import read_page
 from tests.support.envelopes import WRAPPERS, signed, signed_as_a_stream
 
-PAGE = sheet("The appeal is upheld", "and the order is set aside", size=(1600, 1200))
+PAGE = text_page("The appeal is upheld", "and the order is set aside", size=(1600, 1200))
 BITS = PAGE.convert("1", dither=Image.Dither.NONE)
 WIDTH, HEIGHT = 768, 576
 
@@ -30,7 +30,7 @@ WIDTH, HEIGHT = 768, 576
 def opened(tmp_path):
     def opened(content):
         (tmp_path / "file").write_bytes(content)
-        return open_guarded(tmp_path / "file", Limits())
+        return open_sandboxed(tmp_path / "file", Limits())
 
     return opened
 
@@ -151,12 +151,12 @@ KINDS = {
 def test_it_looks_like_the_clean_page(only_page, kind):
     image = render(only_page(KINDS[kind]()), 150).image
     assert PAGE.width <= image.width + 1 < 4100
-    assert difference(PAGE, image) < difference(PAGE, sheet()) / 2
+    assert difference(PAGE, image) < difference(PAGE, text_page()) / 2
 
 
 def test_each_picture_in_a_heic_is_a_page(opened):
-    with opened(heic(sheet(), PAGE)) as document:
-        assert difference(PAGE, render(document.page_file(2), 150).image) < difference(PAGE, sheet()) / 2
+    with opened(heic(text_page(), PAGE)) as document:
+        assert difference(PAGE, render(document.page_file(2), 150).image) < difference(PAGE, text_page()) / 2
 
 
 def test_white_letters_on_transparency_do_not_vanish(only_page):
@@ -199,7 +199,7 @@ def test_one_bad_page_fails_alone(opened):
     with opened(edit_pdf(pdf(PAGE, PAGE, PAGE), corrupt)) as document:
         with pytest.raises(PageError, match="missing"):
             document.page_file(2)
-        assert difference(PAGE, render(document.page_file(3), 150).image) < difference(PAGE, sheet()) / 2
+        assert difference(PAGE, render(document.page_file(3), 150).image) < difference(PAGE, text_page()) / 2
 
 
 def portfolio(document, page):

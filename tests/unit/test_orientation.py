@@ -3,7 +3,7 @@ import itertools
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from devstack.samples.files import encode, full_page, sheet
+from devstack.samples.files import encode, full_page, text_page
 from pagefleet.ocr.engines.paddle import read_page
 from pagefleet.ocr.image import orientation
 from pagefleet.ocr.image.ink import analyse_ink
@@ -22,7 +22,7 @@ def scanned_at(image, degrees):
 
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270, 4, 351, 97, 205])
 def test_a_page_is_read_upright_and_reports_its_rotation(degrees):
-    image = scanned_at(sheet(*LINES), degrees)
+    image = scanned_at(text_page(*LINES), degrees)
     page = judge(1, "paddle", read_page(encode(image)))
     assert (page.status, page.text.split()) == ("ok", " ".join(LINES).split())
     assert abs(page.rotation - degrees) <= (degrees % 90 > 0)
@@ -44,11 +44,11 @@ def test_the_body_decides_and_not_a_fax_machines_header():
 
 @pytest.mark.parametrize("text", ["6", "9", "69", "I"])
 def test_too_little_print_to_judge_is_left_as_it_is(text):
-    assert orientation.find_rotation(analyse_ink(sheet(text))) == 0
+    assert orientation.find_rotation(analyse_ink(text_page(text))) == 0
 
 
 def grid(cell):
-    image = sheet(size=(700, 900))
+    image = text_page(size=(700, 900))
     for row, column in itertools.product(range(14), range(4)):
         ImageDraw.Draw(image).text(
             (100 + 130 * column, 80 + 48 * row), cell(4 * row + column), 0, ImageFont.load_default(28)
@@ -69,7 +69,7 @@ def test_a_table_of_short_numbers_is_rotated(degrees):
 
 
 def test_a_vertical_signature_in_the_margin_does_not_rotate_a_sparse_page():
-    image = sheet("Read, approved and signed.", "Rome, 3 May 2021", "The Registrar", size=(900, 1200))
-    note = sheet("Digitally signed by the registry, issued by the national authority", size=(1200, 60))
+    image = text_page("Read, approved and signed.", "Rome, 3 May 2021", "The Registrar", size=(900, 1200))
+    note = text_page("Digitally signed by the registry, issued by the national authority", size=(1200, 60))
     image.paste(note.rotate(90, expand=True), (820, 0))
     assert orientation.find_rotation(analyse_ink(image)) == 0

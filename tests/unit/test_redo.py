@@ -8,8 +8,8 @@ from pagefleet.results.spool import temporary_spool
 from tests.support.results import block, exported, page_of, result_of
 
 
-def better(earlier, new):
-    return merge.better(earlier, new, result_of().settings)
+def better_reading(earlier, new):
+    return merge.better_reading(earlier, new, result_of().settings)
 
 
 def reading(status, letters, code="why", **more):
@@ -35,24 +35,27 @@ def reading(status, letters, code="why", **more):
 )
 def test_a_worse_reading_never_replaces_a_better_one_and_stays_in_its_diagnostics(good, poor):
     for order in ((good, poor), (poor, good)):
-        kept = better(*(reading(*one, diagnostics={"letters": one[1]}) for one in order))
+        kept = better_reading(*(reading(*one, diagnostics={"letters": one[1]}) for one in order))
         (other,) = kept.diagnostics["other_readings"]
         assert (kept.status, len(kept.text)) == good[:2]
         assert (other["status"], other["diagnostics"]["letters"]) == poor[:2]
 
 
 def test_an_unflagged_reading_that_has_lost_most_of_the_text_does_not_win():
-    assert better(reading("truncated", 1000), reading("ok", 100)).status == "truncated"
+    assert better_reading(reading("truncated", 1000), reading("ok", 100)).status == "truncated"
 
 
 @pytest.mark.parametrize(("status", "code"), [("truncated", "cut_off"), ("suspect", "ink_not_read")])
 def test_a_reading_without_boxes_clears_a_flag_for_missing_text_only_with_more_text(status, code):
     for letters, kept in [(100, status), (120, "ok")]:
-        assert better(reading(status, 100, code), reading("ok", letters, diagnostics={"boxes": False})).status == kept
+        assert (
+            better_reading(reading(status, 100, code), reading("ok", letters, diagnostics={"boxes": False})).status
+            == kept
+        )
 
 
 def test_of_two_failures_the_first_is_kept():
-    assert better(reading("failed", 0, "empty_reply"), reading("failed", 0)).reasons[0].code == "empty_reply"
+    assert better_reading(reading("failed", 0, "empty_reply"), reading("failed", 0)).reasons[0].code == "empty_reply"
 
 
 def test_only_hallucinated_and_duplicate_blocks_are_left_out_of_the_comparison():
@@ -60,11 +63,11 @@ def test_only_hallucinated_and_duplicate_blocks_are_left_out_of_the_comparison()
     warning = Reason(code="text_over_no_ink", message="Invented?", places=[invented.bbox])
     for letters, winner in [(100, "ok"), (8, "suspect")]:
         padded = page_of(block("a" * 100), block("a" * 100), invented, status="suspect", reasons=[warning])
-        assert better(padded, reading("ok", letters)).status == winner
+        assert better_reading(padded, reading("ok", letters)).status == winner
 
 
 def test_every_earlier_reading_is_kept_side_by_side():
-    kept = better(better(reading("failed", 0), reading("truncated", 50)), reading("ok", 90))
+    kept = better_reading(better_reading(reading("failed", 0), reading("truncated", 50)), reading("ok", 90))
     assert [other["status"] for other in kept.diagnostics["other_readings"]] == ["failed", "truncated"]
 
 

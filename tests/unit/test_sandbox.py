@@ -8,10 +8,10 @@ import sys
 import numpy as np
 import pytest
 
-from devstack.samples.files import CHECKOUT, pdf, sheet
+from devstack.samples.files import CHECKOUT, pdf, text_page
 from pagefleet import Reason
 from pagefleet.config import Limits
-from pagefleet.documents import guarded
+from pagefleet.documents import sandboxed as sandboxed
 from pagefleet.errors import DocumentError, PageError, UsageError
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.sandbox.protocol import CallError
@@ -42,9 +42,9 @@ def variables(monkeypatch):
 
 @pytest.fixture
 def document(tmp_path, variables):
-    (tmp_path / "file").write_bytes(pdf(sheet()))
-    guarded._opener.end()
-    with guarded.open_guarded(tmp_path / "file", Limits()) as document:
+    (tmp_path / "file").write_bytes(pdf(text_page()))
+    sandboxed._opener.end()
+    with sandboxed.open_sandboxed(tmp_path / "file", Limits()) as document:
         yield document
 
 
@@ -138,7 +138,7 @@ def test_an_export_that_raises_is_a_crash_and_the_file_stays_readable(document):
 
 
 def test_the_host_process_loads_no_parser_and_keeps_its_global_state(tmp_path):
-    (tmp_path / "file").write_bytes(pdf(sheet()))
+    (tmp_path / "file").write_bytes(pdf(text_page()))
     program = """
 import logging, pathlib, sys, warnings
 from PIL import Image
@@ -146,8 +146,8 @@ from pagefleet.config import Limits
 state = lambda: (Image.MAX_IMAGE_PIXELS, "HEIF" in Image.OPEN, [*warnings.filters], [*logging.root.handlers])
 before = state()
 import pagefleet.exports.writing
-from pagefleet.documents.guarded import open_guarded
-with open_guarded(pathlib.Path(sys.argv[1]), Limits()) as document:
+from pagefleet.documents.sandboxed import open_sandboxed
+with open_sandboxed(pathlib.Path(sys.argv[1]), Limits()) as document:
     document.page_file(1), document.thumbnail(1, 0, 100, 25)
 print({"pikepdf", "pypdfium2", "numpy", "multiprocessing"} & set(sys.modules))
 import pagefleet.documents.render

@@ -10,7 +10,7 @@ from aws_lambda_powertools.event_handler.openapi.params import Path
 
 from lambdas.functions._http import caller, json_fields, json_reply, request_body
 from lambdas.functions._problems import problem
-from lambdas.functions.api.batches import batch_view, redo_batch, set_wanted_state, start_batch
+from lambdas.functions.api.batches import batch_view
 from lambdas.functions.api.creating import create_job
 from lambdas.functions.api.fleets import fleet_view
 from lambdas.functions.api.openapi import IDEMPOTENCY_KEY, TEXT, describe, json_body, openapi_text, query_parameters
@@ -19,6 +19,7 @@ from lambdas.model.batch import Batch
 from lambdas.model.job import ChildJob, Job
 from lambdas.pipeline import delete
 from lambdas.pipeline.assemble.publish import result_was_replaced
+from lambdas.pipeline.batches.control import redo_batch, set_wanted_state, start_batch
 from lambdas.pipeline.reprocess.redo import start_redo
 from lambdas.services import services
 from pagefleet.errors import PagefleetError

@@ -12,8 +12,8 @@ from lambdas.functions.mistral.requests import OcrRequest
 from lambdas.model.job import Job
 from lambdas.services import Services
 from pagefleet.errors import PagefleetError
+from pagefleet.exports.inputs import blocks_of
 from pagefleet.exports.markdown import block_markdown, blocks_markdown
-from pagefleet.exports.material import blocks_of
 from pagefleet.results.load import load_result
 from pagefleet.results.spool import temporary_spool
 from pagefleet.schemas.formats import RESULT_FILE

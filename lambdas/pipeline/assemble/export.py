@@ -9,7 +9,7 @@ from pathlib import Path
 from lambdas.model.job import Job
 from lambdas.services import Services
 from pagefleet.cloud.names import TIMEOUT_SECONDS
-from pagefleet.documents.guarded import GuardedDocument, open_guarded
+from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
 from pagefleet.errors import DocumentError
 from pagefleet.exports.writing import write_exports
 from pagefleet.results.spool import PageSpool
@@ -36,7 +36,7 @@ def scratch_folder() -> Iterator[Path]:
 def export(services: Services, job: Job, document: DocumentResult, pages: PageSpool, folder: Path) -> list[str]:
     """Returns the names that were written."""
     source, password, refusal = folder / "source", None, None
-    allowance = services.invocation.allowance(EXPORT_SECONDS)
+    resources = services.invocation.resources(EXPORT_SECONDS)
     # Fetched beforehand, so that a temporary S3 error brings a retry and not a failed export.
     if job.file and job.exports_need_its_file and not document.error:
         try:
@@ -48,9 +48,9 @@ def export(services: Services, job: Job, document: DocumentResult, pages: PageSp
         except DocumentError as error:
             refusal = error
 
-    def open_source() -> AbstractContextManager[GuardedDocument]:
+    def open_source() -> AbstractContextManager[SandboxedDocument]:
         if refusal:
             raise refusal
-        return open_guarded(source, services.config.limits, password, allowance)
+        return open_sandboxed(source, services.config.limits, password, resources)
 
-    return write_exports(document, pages, open_source, folder, job.only_formats, allowance)
+    return write_exports(document, pages, open_source, folder, job.only_formats, resources)

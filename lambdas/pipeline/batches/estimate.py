@@ -12,7 +12,7 @@ from lambdas.pipeline.batches.listing import name_refusal
 from lambdas.services import Services
 from pagefleet.cloud.names import TIMEOUT_SECONDS
 from pagefleet.documents import pages_to_read
-from pagefleet.documents.guarded import open_guarded
+from pagefleet.documents.sandboxed import open_sandboxed
 from pagefleet.errors import DocumentError
 from pagefleet.schemas.batches import Estimate
 
@@ -41,8 +41,8 @@ def _pages_to_read(services: Services, batch: Batch, key: str) -> int:
     password = services.files.password_of(batch.id) if batch.has_password else None
     with scratch_folder() as folder:
         services.files.download(file, folder / "source")
-        allowance = services.invocation.allowance(_LAST_FILE_SECONDS)
-        with open_guarded(folder / "source", services.config.limits, password, allowance) as document:
+        resources = services.invocation.resources(_LAST_FILE_SECONDS)
+        with open_sandboxed(folder / "source", services.config.limits, password, resources) as document:
             return len(pages_to_read(document, settings.pages))
 
 

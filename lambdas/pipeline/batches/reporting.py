@@ -24,7 +24,7 @@ def report_some(services: Services, batch: Batch, progress: Progress) -> None:
     if progress.report is None:
         stopped = ", cancelled" if progress.cancelled else ""
         progress.report = Report(title=f"{batch.source}{stopped}")
-        append(progress.report.beginning())
+        append(progress.report.header())
     for _ in range(_READS_A_STEP):
         if progress.report_pass < len(PASSES) and sum(map(len, additions.values())) < _MOST_CHARACTERS_A_STEP:
             entries = services.batches.entries(batch, progress.reported_to, _ENTRIES_AT_ONCE)
@@ -34,7 +34,7 @@ def report_some(services: Services, batch: Batch, progress: Progress) -> None:
             progress.report_pass += progress.reported_to is None
     if is_last := progress.report_pass == len(PASSES):
         progress.report.spent_usd = round(batch.spent_usd, 4)
-        append(progress.report.ending())
+        append(progress.report.footer())
     progress.report_steps += 1
     for name in reversed(REPORT_FILES):  # The JSON comes last, so that its arrival means done.
         _append(services, batch, progress, name, additions[name].encode(), is_last=is_last)

@@ -6,7 +6,7 @@ from lambdas.model.ids import derived_id
 from lambdas.model.job import ChildJob, Job, Step, next_step
 from lambdas.services import Services
 from pagefleet.results.assembly import CANCELLED
-from pagefleet.results.merge import pages_for_fallback, take_in
+from pagefleet.results.merge import merge_readings, pages_for_fallback
 from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.page_ranges import format_ranges
 from pagefleet.schemas.results import PageResult, Settings, failed_page
@@ -45,7 +45,7 @@ def merge_fallbacks(
             services.queues.request_step(fallback.id, Step.SPLIT)
             return None
         refused = fallback.error and [failed_page(number, settings.model, fallback.error) for number in numbers]
-        take_in(pages, refused or results_of(fallback), settings)
+        merge_readings(pages, refused or results_of(fallback), settings)
         taken.append(fallback)
         settings = settings.fallback
     return taken

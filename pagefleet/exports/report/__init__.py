@@ -29,7 +29,7 @@ class Report(BaseModel):
     unread: list[FileRecord] = []
     flagged_begun: bool = False
 
-    def beginning(self) -> dict[str, str]:
+    def header(self) -> dict[str, str]:
         """This and the methods below return the text to append to each file."""
         return {
             JSON: f'{{"schema_version": 1, "title": {json.dumps(self.title)},\n"files": [',
@@ -40,7 +40,7 @@ class Report(BaseModel):
     def add(self, one_pass: str, records: Sequence[FileRecord]) -> dict[str, str]:
         return self._add_files(records) if one_pass == PASSES[0] else self._add_pages(one_pass, records)
 
-    def ending(self) -> dict[str, str]:
+    def footer(self) -> dict[str, str]:
         totals = self.totals.model_dump() | {"files": dict.fromkeys(OUTCOMES, 0) | self.totals.files}
         rest = json.dumps({"totals": totals, "estimated_gpu_usd": self.spent_usd})[1:]
         page = report_page(self.title, self.totals, self.spent_usd, self.worst, self.unread)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from pagefleet.exports.material import ExportInput
+from pagefleet.exports.inputs import ExportInput
 from pagefleet.exports.review.page import page_section
 from pagefleet.exports.review.thumbnails import Thumbnails
 from pagefleet.exports.xml_writing import xml_text

@@ -6,7 +6,7 @@ from html import escape
 
 import nh3
 
-from pagefleet.exports.material import blocks_of
+from pagefleet.exports.inputs import blocks_of
 from pagefleet.exports.xml_writing import xml_safe, xml_text
 from pagefleet.results.explain import how_it_was_read
 from pagefleet.schemas.base import Box

@@ -4,7 +4,7 @@ import base64
 import time
 
 from pagefleet.errors import PageError, PagefleetError
-from pagefleet.exports.material import ExportInput
+from pagefleet.exports.inputs import ExportInput
 from pagefleet.schemas.formats import FILE_NAMES
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import PageResult

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pagefleet.documents.opener import OpenFile
-from pagefleet.exports.material import (
+from pagefleet.exports.inputs import (
     ExportInput,
     blocks_of,
     has_text_without_box,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from PIL import Image, ImageStat
 
 from pagefleet.documents.images import DAMAGED_IMAGE
-from pagefleet.documents.render import check_images_decode, render, turned
+from pagefleet.documents.render import check_images_decode, render, rotated
 from pagefleet.errors import PageError
 from pagefleet.ocr.image.blank import has_faded_lines, has_faint_print, is_blank
 from pagefleet.ocr.image.ink import FAINT_PRINT_THRESHOLD, Ink, analyse_ink
@@ -43,7 +43,7 @@ def render_upright(page_file: bytes, dpi: int, extra_rotation: int = 0) -> tuple
                 raise PageError("corrupt_file", DAMAGED_IMAGE)
             return image, RenderedPage(*image.size, page.ink, damaged=False, blank=True)
     if rotation := (find_rotation(page) + extra_rotation) % 360:
-        image = turned(image, rotation)
+        image = rotated(image, rotation)
         page = analyse_ink(image, FAINT_PRINT_THRESHOLD) if is_faint else analyse_ink(image)
     if not is_faint and page.has_fainter_ink and has_faded_lines(faint := analyse_ink(image, FAINT_PRINT_THRESHOLD)):
         page = faint

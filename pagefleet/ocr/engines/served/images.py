@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from pagefleet.documents.render import render, turned
+from pagefleet.documents.render import render, rotated
 from pagefleet.ocr.engines.served.adapter import ModelAdapter
 from pagefleet.ocr.image.rendered_page import RenderedPage, render_upright
 from pagefleet.ocr.pool import ProcessPool
@@ -45,7 +45,7 @@ def render_page_image(
 
 
 def render_views(page_file: bytes, dpi: int, fit: Fit, rotation: int, views: list[View]) -> list[EncodedImage]:
-    image = turned(render(page_file, dpi).image, rotation)
+    image = rotated(render(page_file, dpi).image, rotation)
     return [_encode(_apply(view, image, fit)) for view in views]
 
 

@@ -3,13 +3,13 @@
 import time
 from dataclasses import dataclass
 
-MB_A_CORE = 1769
+MB_PER_CORE = 1769
 # Reserved for the function's own process, Lambda's runtime and the code of both processes. See docs/deploy.md.
 _RESERVED_MB = 220
 
 
 @dataclass(frozen=True)
-class Allowance:
+class LambdaResources:
     function_mb: int
     stop_at: float
     """A `time.monotonic` deadline for work on the file, early enough for the function to record why it stopped."""
@@ -20,7 +20,7 @@ class Allowance:
 
     @property
     def core_share(self) -> float:
-        return min(1, self.function_mb / MB_A_CORE)
+        return min(1, self.function_mb / MB_PER_CORE)
 
     @property
     def seconds_left(self) -> float:

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from pagefleet.documents.allowance import Allowance
-from pagefleet.documents.guarded import GuardedDocument
+from pagefleet.documents.lambda_resources import LambdaResources
+from pagefleet.documents.sandboxed import SandboxedDocument
 from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.page_ranges import format_ranges
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Block, DocumentResult, PageResult, TextLine
 from pagefleet.text.letters import is_right_to_left
 
-SourceOpener = Callable[[], AbstractContextManager[GuardedDocument]]
+SourceOpener = Callable[[], AbstractContextManager[SandboxedDocument]]
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class ExportInput:
     document: DocumentResult
     """Its pages are only page summaries. The full pages are in `pages`."""
     pages: PageSpool
-    source: Callable[[], GuardedDocument]
+    source: Callable[[], SandboxedDocument]
     """Opens the source file. Raises PagefleetError if it is not available."""
-    resources: Allowance | None = None
+    resources: LambdaResources | None = None
 
 
 def blocks_of(page: PageResult) -> list[Block]:

@@ -11,11 +11,11 @@ import pikepdf
 import pytest
 from PIL import Image
 
-from devstack.samples.files import edit_pdf, encode, pdf, sheet
+from devstack.samples.files import edit_pdf, encode, pdf, text_page
 from pagefleet.config import Limits
-from pagefleet.documents import guarded
-from pagefleet.documents.allowance import Allowance
-from pagefleet.documents.guarded import open_guarded
+from pagefleet.documents import sandboxed as sandboxed
+from pagefleet.documents.lambda_resources import LambdaResources
+from pagefleet.documents.sandboxed import open_sandboxed
 from pagefleet.errors import PagefleetError
 from pagefleet.exports.searchable import overlay_words
 
@@ -24,7 +24,7 @@ WORDS = {"page": 1, "size": [100, 100], "rotation": 0, "lines": [[["word", [1, 1
 
 
 def resources_with(opener_mb, seconds=600):
-    return Allowance(opener_mb + 512 - Allowance(512, 0).opener_mb, time.monotonic() + seconds)
+    return LambdaResources(opener_mb + 512 - LambdaResources(512, 0).opener_mb, time.monotonic() + seconds)
 
 
 def with_a_heavy_scan():
@@ -33,7 +33,7 @@ def with_a_heavy_scan():
         image.write(zlib.compress(os.urandom(5000 * 5000), 0), filter=pikepdf.Name.FlateDecode)
         image.Width = image.Height = 5000
 
-    return edit_pdf(pdf(sheet()), change)
+    return edit_pdf(pdf(text_page()), change)
 
 
 def gradient():
@@ -68,15 +68,15 @@ def searchable(document, folder):
 )
 def test_the_answer_is_right_or_names_the_setting(tmp_path, make, work):
     def outcome(resources):
-        guarded._opener.end()
+        sandboxed._opener.end()
         try:
-            with open_guarded(tmp_path / "file", Limits(), None, resources) as document:
+            with open_sandboxed(tmp_path / "file", Limits(), None, resources) as document:
                 return "right" if work(document, tmp_path) == right else "wrong"
         except PagefleetError as error:
             return "refused" if "more memory than lambda_memory_mb" in error.message else error.message
 
     (tmp_path / "file").write_bytes(make())
-    with open_guarded(tmp_path / "file", Limits()) as document:
+    with open_sandboxed(tmp_path / "file", Limits()) as document:
         right = work(document, tmp_path)
     assert {outcome(resources_with(megabytes)) for megabytes in (55, 70, 85, 110, 292)} == {"refused", "right"}
 
@@ -85,12 +85,14 @@ def test_what_earlier_files_hold_does_not_count_against_a_page(tmp_path):
     (tmp_path / "file").write_bytes(with_a_heavy_scan())
     with ExitStack() as stack:
         resources = resources_with(230)
-        documents = [stack.enter_context(open_guarded(tmp_path / "file", Limits(), None, resources)) for _ in range(8)]
+        documents = [
+            stack.enter_context(open_sandboxed(tmp_path / "file", Limits(), None, resources)) for _ in range(8)
+        ]
         assert len({len(document.page_file(1)) for document in documents}) == 1
 
 
 def test_a_file_is_given_up_when_the_functions_time_is_over(tmp_path):
-    (tmp_path / "file").write_bytes(pdf(sheet()))
-    guarded._opener.end()
+    (tmp_path / "file").write_bytes(pdf(text_page()))
+    sandboxed._opener.end()
     with pytest.raises(PagefleetError, match=r"0\.29 of a core that lambda_memory_mb \(512\)"):
-        guarded.GuardedDocument(tmp_path / "file", Limits(), None, resources_with(292, seconds=0))
+        sandboxed.SandboxedDocument(tmp_path / "file", Limits(), None, resources_with(292, seconds=0))

@@ -15,8 +15,8 @@ from typing import IO, Any, TypeVar, TypeVarTuple, cast
 
 from pagefleet.config import Limits
 from pagefleet.documents import opener
-from pagefleet.documents.allowance import Allowance
 from pagefleet.documents.decoding import EXPANDS_HUGELY
+from pagefleet.documents.lambda_resources import LambdaResources
 from pagefleet.errors import DocumentError, PageError, PagefleetError
 from pagefleet.sandbox import ChildDiedError, Sandbox
 from pagefleet.sandbox.limits import OUT_OF_TIME
@@ -78,8 +78,10 @@ _opener = _Opener()
 atexit.register(_opener.end)
 
 
-class GuardedDocument:
-    def __init__(self, path: Path, limits: Limits, password: str | None, resources: Allowance | None = None) -> None:
+class SandboxedDocument:
+    def __init__(
+        self, path: Path, limits: Limits, password: str | None, resources: LambdaResources | None = None
+    ) -> None:
         process_mb = resources.opener_mb if resources else None
         self._source = opener.Source(uuid.uuid4().hex, path.absolute(), limits, password, process_mb)
         self._cpu_seconds = _CPU_SECONDS + path.stat().st_size // _BYTES_PER_SECOND
@@ -170,9 +172,9 @@ class GuardedDocument:
 
 
 @contextmanager
-def open_guarded(
-    path: Path, limits: Limits, password: str | None = None, resources: Allowance | None = None
-) -> Iterator[GuardedDocument]:
+def open_sandboxed(
+    path: Path, limits: Limits, password: str | None = None, resources: LambdaResources | None = None
+) -> Iterator[SandboxedDocument]:
     """Like `open_document`, but `page_file` may also raise DocumentError. A Lambda function passes its `resources`."""
-    with closing(GuardedDocument(path, limits, password, resources)) as document:
+    with closing(SandboxedDocument(path, limits, password, resources)) as document:
         yield document

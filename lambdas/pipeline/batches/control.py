@@ -1,0 +1,98 @@
+"""Starting, pausing, resuming, cancelling and redoing a batch."""
+
+import uuid
+
+from lambdas.model.batch import Batch
+from lambdas.model.ids import derived_id
+from lambdas.model.objects import password_key
+from lambdas.pipeline.common.sources import OUR_PREFIXES, may_read
+from lambdas.services import Services
+from pagefleet.cloud.names import BATCH_RESULTS, INBOX
+from pagefleet.errors import PagefleetError
+from pagefleet.schemas.batches import BatchRedo, BatchRequest
+from pagefleet.schemas.options import Options
+
+
+def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
+    """The same source and `out` identify the same batch. It resumes if unfinished, and otherwise runs again."""
+    bucket, prefix = _parse_s3_address("source", request.source)
+    if not may_read(services, owner, bucket, prefix):
+        raise PagefleetError("source_not_allowed", "This key may not read that source. See allowed_sources.")
+    services.config.settings_for(request.options)
+    out = _out_prefix(services, request.out, bucket, prefix)
+    ledger = derived_id(owner, "batch", bucket, prefix, out or "")
+    earlier = None if request.dry_run else services.batches.get(ledger)
+    if earlier and not earlier.finished:
+        is_the_same = earlier.mode == "read" and earlier.options == _without_password(request.options)
+        password = request.options.password
+        if not is_the_same or (password and not earlier.has_password) or earlier.wanted == "cancelled":
+            message = "This batch is being redone, cancelled, or read with other options. Wait for it, or cancel it."
+            raise PagefleetError("not_finished", message)
+        if password:
+            services.files.put_work(password_key(ledger), password.encode())
+        set_wanted_state(services, earlier, "running", request.budget_usd)
+        return ledger
+    fields = {"id": uuid.uuid4().hex if request.dry_run else ledger, "owner": owner, "bucket": bucket, "prefix": prefix}
+    fields |= {"out": out or f"{BATCH_RESULTS}{ledger}/", "ledger": ledger}
+    mode = "estimate" if request.dry_run else "read"
+    return _begin(services, fields | {"mode": mode}, earlier, request.options, request.budget_usd)
+
+
+def redo_batch(services: Services, batch: Batch, request: BatchRedo) -> None:
+    """Repeating the request while the redo runs changes nothing, since the client may have lost the first response."""
+    if request.options.pages is not None:
+        raise PagefleetError(
+            "invalid_request", "A batch's redo reads each file's flagged pages, so it takes no `pages`."
+        )
+    options = request.options.model_copy(update={"model": request.options.model or batch.options.model})
+    services.config.settings_for(options)
+    asked = "redo", _without_password(options), bool(options.password), request.budget_usd, "running"
+    if not batch.finished and (batch.mode, batch.options, batch.has_password, batch.budget_usd, batch.wanted) == asked:
+        return
+    if not batch.finished or batch.mode == "estimate":
+        raise PagefleetError("not_finished", "Only a finished batch can be redone, and never a dry run.")
+    fields = batch.model_dump(include={"id", "owner", "bucket", "prefix", "out", "ledger"})
+    _begin(services, fields | {"mode": "redo"}, batch, options, request.budget_usd)
+
+
+def _begin(
+    services: Services, fields: dict[str, str], earlier: Batch | None, options: Options, usd: float | None
+) -> str:
+    run = {"run": earlier.run + 1 if earlier else 1, "budget_usd": usd, "has_password": bool(options.password)}
+    batch = Batch.model_validate({**fields, **run, "options": _without_password(options).model_dump_json()})
+    if options.password:
+        services.files.put_work(password_key(batch.id), options.password.encode())
+    services.batches.begin(batch)
+    services.queues.request_batch_step(batch.id)
+    return batch.id
+
+
+def set_wanted_state(services: Services, batch: Batch, wanted: str, budget_usd: float | None = None) -> None:
+    if not batch.finished and batch.wanted != "cancelled":
+        services.batches.change(batch, wanted=wanted, **({} if budget_usd is None else {"budget_usd": budget_usd}))
+        services.queues.request_batch_step(batch.id)
+
+
+def _without_password(options: Options) -> Options:
+    return options.model_copy(update={"password": None})
+
+
+def _parse_s3_address(field: str, address: str) -> tuple[str, str]:
+    bucket, _, prefix = address.removeprefix("s3://").partition("/")
+    if not (address.startswith("s3://") and bucket and address.isprintable()) or len(prefix.encode()) > 900:
+        raise PagefleetError("invalid_request", f"`{field}` must be like s3://bucket/prefix.")
+    return bucket, prefix
+
+
+def _out_prefix(services: Services, out: str | None, source_bucket: str, source_prefix: str) -> str | None:
+    if out is None:
+        return None
+    bucket, prefix = _parse_s3_address("out", out)
+    prefix, ours = prefix.rstrip("/") + "/", services.files.documents_bucket
+    reserved = INBOX, *OUR_PREFIXES
+    if bucket != ours or prefix.startswith(("/", *reserved)) or ".." in prefix.split("/"):
+        message = f"`out` must be a folder of s3://{ours}/, outside {', '.join(reserved)}."
+        raise PagefleetError("invalid_request", message)
+    if source_bucket == ours and f"{source_prefix}/".startswith(prefix):
+        raise PagefleetError("invalid_request", "`out` may be inside the source, but may not equal or contain it.")
+    return prefix
