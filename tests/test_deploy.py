@@ -206,8 +206,20 @@ def test_cdks_own_rules_accept_the_stack(tmp_path, config):
 
     (tmp_path / "code").mkdir()
     synthesise(config, tmp_path / "code", dict.fromkeys(config.models, "worker:1"), tmp_path / "out")
-    reports = json.loads((tmp_path / "out/validation-report.json").read_text())["pluginReports"]
-    assert {report["pluginName"]: report["conclusion"] for report in reports}["CloudFormation Validate"] == "success"
+    assert json.loads((tmp_path / "out/validation-report.json").read_text())["pluginReports"] == []
+
+
+@pytest.mark.slow
+def test_cdks_own_rules_are_applied(tmp_path):
+    from aws_cdk import CfnResource
+
+    from infra.app import build_app
+
+    (tmp_path / "code").mkdir()
+    app, stack = build_app(parse_config({}), tmp_path / "code", {"paddle": "worker:1"}, tmp_path / "out")
+    CfnResource(stack, "Wrong", type="AWS::Logs::LogGroup", properties={"NoSuchProperty": 1})
+    with pytest.raises(RuntimeError, match="NoSuchProperty"):
+        app.synth()
 
 
 @pytest.mark.slow

@@ -187,7 +187,7 @@ def test_a_crash_after_any_write_loses_no_event_and_repeats_one_only_under_its_i
         ({"url": "http://example.com/hook"}, "https://"),
         ({"url": "https://user:secret@example.com/"}, "plain text"),
         ({"url": "example.com"}, "https://"),
-        ({"url": "https://example.com/a b"}, "no space"),
+        ({"url": "https://example.com/a b"}, "must not contain spaces"),
         ({"url": "https://example.com", "events": ["job.done"]}, "job.finished"),
     ],
 )

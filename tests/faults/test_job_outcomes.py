@@ -143,10 +143,10 @@ def test_what_needs_an_expired_working_file_says_so(world, kind, after_seconds):
 def test_a_step_that_always_fails_ends_as_dead_letters_and_a_named_failure(world, monkeypatch, broken, code):
     stack, put = world.stack, world.stack.s3.put_object
 
-    def refusing(Bucket, Key, **rest):
+    def refusing(Bucket, Key, *more, **rest):
         if Key.startswith(broken):
             raise ClientError({"Error": {"Code": "AccessDenied"}}, "")
-        put(Bucket, Key, **rest)
+        put(Bucket, Key, *more, **rest)
 
     monkeypatch.setattr(stack.s3, "put_object", refusing)
     job = send(world, file_of(1))

@@ -43,7 +43,7 @@ def unless_reading_pages(jobs, now, due=Jobs.due_for_a_check):
 @pytest.mark.parametrize(
     ("removal", "rates", "violation"),
     [
-        pytest.param(unconditional(Pages, "finish"), scenario.HARMLESS, "XX", id="counted once"),
+        pytest.param(unconditional(Pages, "finish"), scenario.HARMLESS, "the counts differ", id="counted once"),
         pytest.param(unconditional(Pages, "claim"), scenario.HARMLESS, "a page was read twice", id="claimed once"),
         pytest.param(
             (Jobs, "due_for_a_check", unless_reading_pages),
