@@ -1,13 +1,12 @@
 """Shared by the engines that detect and recognise single lines: it builds their blocks and their warnings."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from PIL import Image
 
 from pagefleet.ocr.engines.base import Reading
 from pagefleet.ocr.image.rendered_page import RenderedPage, reasons_at
 from pagefleet.ocr.image.smudges import find_smudges
+from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.schemas.reasons import Reason
 from pagefleet.text.layout import lines_to_blocks
 from pagefleet.text.layout.lines import Line, Quad, box_around, deskew
@@ -18,19 +17,6 @@ _MIN_LINE_SCORE = 0.5  # RapidOCR's default `text_score`. A line below it is dro
 _MIN_PAGE_SCORE = 0.965  # Clean pages score 0.97 or more, and those with a tenth of their characters wrong under 0.9.
 _POOR_LINE_SCORE = 0.8
 _MAX_POOR_AREA = 0.06  # As a fraction of the area of all lines.
-
-
-@dataclass(frozen=True)
-class FoundLine:
-    text: str
-    scores: list[float]
-    """The confidence of each character."""
-    quad: Quad
-    words: list[Quad]
-
-    @property
-    def score(self) -> float:
-        return sum(self.scores) / len(self.scores) if self.scores else 0.0
 
 
 def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[FoundLine], device: str) -> Reading:

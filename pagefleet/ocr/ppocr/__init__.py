@@ -14,6 +14,7 @@ from pagefleet.errors import PageError
 Pixels = NDArray[Any]
 """Rows of grey or RGB bytes."""
 
+DETECTOR, RECOGNISER = "PP-OCRv6_det_small.onnx", "PP-OCRv6_rec_small.onnx"
 _CUDA = "CUDAExecutionProvider"
 _devices: set[str] = set()
 
@@ -37,7 +38,12 @@ def load(file_name: str) -> Any:
         # An exhaustive search would be repeated for each line width.
         tuning = {"cudnn_conv_algo_search": "HEURISTIC", "arena_extend_strategy": "kSameAsRequested"}
         providers.insert(0, (_CUDA, tuning))
-    session = onnxruntime.InferenceSession(path, options, providers=providers)
+    model: Path | bytes = path
+    if file_name == RECOGNISER and len(providers) == 1 and not os.environ.get("FP32"):
+        from pagefleet.ocr.ppocr.quantisation import quantised
+
+        model = quantised(path)
+    session = onnxruntime.InferenceSession(model, options, providers=providers)
     _devices.add("cuda" if _CUDA in session.get_providers() else "cpu")
     return session
 

@@ -11,8 +11,6 @@ from pagefleet.ocr.ppocr import Pixels
 from pagefleet.ocr.ppocr.rotated_box import RotatedBox
 from pagefleet.schemas.base import Box
 
-_MODEL = "PP-OCRv6_det_small.onnx"
-
 # RapidOCR's defaults for `thresh`, `box_thresh` and `unclip_ratio`. The model predicts a shrunken core of each line.
 _PIXEL_THRESHOLD, _BOX_THRESHOLD, _UNCLIP_RATIO = 0.3, 0.5, 1.6
 
@@ -45,12 +43,12 @@ def _probability_map(scaled: Pixels) -> NDArray[np.float32]:
     """The model runs on horizontal bands, so that a newspaper page takes no more memory than a book page."""
     height, width = scaled.shape[:2]
     if height * width <= _MAX_BAND_PIXELS:
-        return np.asarray(ppocr.run(_MODEL, scaled)[0])
+        return np.asarray(ppocr.run(ppocr.DETECTOR, scaled)[0])
     step = _STRIDE * max(1, (_MAX_BAND_PIXELS // width - 2 * _BAND_OVERLAP) // _STRIDE)
     bands = []
     for start in range(0, height, step):
         above = min(start, _BAND_OVERLAP)
-        bands.append(ppocr.run(_MODEL, scaled[start - above : start + step + _BAND_OVERLAP])[0, above : above + step])
+        bands.append(ppocr.run(ppocr.DETECTOR, scaled[start - above : start + step + _BAND_OVERLAP])[0, above : above + step])
     return np.vstack(bands)
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from pagefleet.ocr import ppocr
 from pagefleet.ocr.ppocr import Pixels
 
-_MODEL = "PP-OCRv6_rec_small.onnx"
 _HEIGHT = 48  # The model's input height, in pixels.
 
 # These thresholds were set by inspection, while developing on the 13 scans of docs/performance.md.
@@ -73,7 +72,7 @@ def recognise(line: Pixels, squeeze: float = 1.0) -> Recognised:
     height, width = line.shape[:2]
     size = min(_MAX_WIDTH, max(_MIN_WIDTH, round(squeeze * _HEIGHT * width / height))), _HEIGHT
     scaled = cv2.resize(line, size, interpolation=cv2.INTER_AREA if height > _HEIGHT else cv2.INTER_LINEAR)
-    probs = ppocr.run(_MODEL, with_full_contrast(scaled))
+    probs = ppocr.run(ppocr.RECOGNISER, with_full_contrast(scaled))
     alphabet, best = _alphabet(), probs.argmax(axis=1)
     # A narrow space often loses to the CTC blank in every frame, though it is the runner-up.
     best[(best == 0) & (probs[:, -1] >= _MIN_SPACE_PROBABILITY)] = len(alphabet) - 1
@@ -97,4 +96,4 @@ def with_full_contrast(pixels: Pixels) -> Pixels:
 @cache
 def _alphabet() -> list[str]:
     """The first entry is the CTC blank."""
-    return ["", *ppocr.load(_MODEL).get_modelmeta().custom_metadata_map["character"].splitlines(), " "]
+    return ["", *ppocr.load(ppocr.RECOGNISER).get_modelmeta().custom_metadata_map["character"].splitlines(), " "]

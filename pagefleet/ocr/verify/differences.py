@@ -1,0 +1,96 @@
+"""Deciding whether a gap between the two readings is a disagreement. Only a confident difference is.
+
+The thresholds were chosen on the tuning half of `make bench-verify`. docs/verification.md has the other half's rates.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rapidfuzz.distance import Levenshtein
+
+from pagefleet.ocr.verify.words import PrintedWord, ReplyWord
+
+CONFIDENT = 0.9
+"""The second reader's confidence from which a character counts."""
+# In letters. A difference at the end of a line needs more, since the detector may have cut the line short.
+_MIN_MISSING, _MIN_MISSING_INSIDE_A_LINE = 3, 2
+_MIN_EXTRA, _MIN_EXTRA_INSIDE_A_LINE = 6, 2
+_MIN_CHANGED, _MIN_CHANGED_SHARE = 2, 0.3
+_PASSAGE = 20  # From this length, a replaced text is reported as one that is missing and one that is not printed.
+_MIN_PROSE_WORDS, _MIN_PROSE_WORD_LETTERS = 6, 4
+_LOOKALIKES = ("1il", "0o", "fs", "5s", "uv", "ij")
+
+
+@dataclass
+class _Edits:
+    """How many characters differ where the second reader is confident."""
+
+    missing: int = 0
+    extra: int = 0
+    changed: int = 0
+    changed_digits: int = 0
+    added_or_lost_digits: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.missing + self.extra + self.changed
+
+
+def codes_for(
+    printed: Sequence[PrintedWord], reply: Sequence[ReplyWord], room: float, *, is_inside_a_line: bool
+) -> list[str]:
+    """`room` is how many letters of the reply could be in print that the second reader could not read."""
+    if not all(word.is_checkable for word in reply):
+        return ["text_missing"] if _has_unwritten_prose(printed, reply) else []
+    edits = _edits(printed, reply)
+    lengths = sum(len(word.key) for word in printed), sum(len(word.key) for word in reply)
+    if room:
+        is_too_long = lengths[1] - lengths[0] - room >= _MIN_EXTRA
+        is_too_short = edits.missing >= _PASSAGE or (not reply and edits.missing >= _MIN_MISSING)
+        return ["text_not_on_page"] if is_too_long else ["text_missing"] if is_too_short else []
+    if max(lengths) >= _PASSAGE and edits.total >= _PASSAGE / 2:
+        sides = {"text_missing": edits.missing, "text_not_on_page": edits.extra}
+        return [code for code, count in sides.items() if count + edits.changed >= _PASSAGE / 2] or ["word_differs"]
+    has_numbers = [any(word.key.isdigit() for word in words) for words in (printed, reply)]
+    if edits.changed_digits or (edits.added_or_lost_digits and (all(has_numbers) or is_inside_a_line)):
+        return ["number_differs"]
+    if not reply:
+        minimum = _MIN_MISSING_INSIDE_A_LINE if is_inside_a_line else _MIN_MISSING
+        return ["text_missing"] if edits.missing >= minimum else []
+    if not printed:
+        minimum = _MIN_EXTRA_INSIDE_A_LINE if is_inside_a_line else _MIN_EXTRA
+        return ["text_not_on_page"] if edits.extra >= minimum else []
+    return ["word_differs"] if edits.total >= max(_MIN_CHANGED, _MIN_CHANGED_SHARE * max(lengths)) else []
+
+
+def _edits(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> _Edits:
+    seen, written = "".join(word.key for word in printed), "".join(word.key for word in reply)
+    scores = [score for word in printed for score in word.scores]
+    is_optional = [word.is_optional for word in printed for _ in word.key]
+    edits = _Edits()
+    for kind, at, to in Levenshtein.editops(seen, written):
+        if kind == "insert":
+            if min(scores[max(0, at - 1) : at + 1], default=1) >= CONFIDENT:
+                edits.extra += 1
+                edits.added_or_lost_digits += written[to].isdigit()
+        elif scores[at] < CONFIDENT:
+            continue
+        elif kind == "delete":
+            edits.missing += not is_optional[at]
+            edits.added_or_lost_digits += seen[at].isdigit() and not is_optional[at]
+        elif not any(seen[at] in group and written[to] in group for group in _LOOKALIKES):
+            edits.changed += 1
+            edits.changed_digits += seen[at].isdigit() and written[to].isdigit()
+    return edits
+
+
+def _has_unwritten_prose(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> bool:
+    """Maths and unknown scripts are misread as short or doubtful words, and never as a run of clear ones."""
+    written = "".join(word.key for word in reply)
+    clear = [
+        word
+        for word in printed
+        if len(word.key) >= _MIN_PROSE_WORD_LETTERS and min(word.scores) >= CONFIDENT and word.text.islower()
+        if word.key not in written and not word.is_optional
+    ]
+    return len(clear) >= _MIN_PROSE_WORDS

@@ -1,0 +1,92 @@
+"""The two sequences of words that verification compares: the model's reply, and what the second reader sees printed."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from pagefleet.schemas.base import Box
+from pagefleet.schemas.results import Block
+from pagefleet.text.markup import html_to_text
+
+_IDEOGRAPHS = r"\u3040-\u9fff"
+WORD = re.compile(rf"[{_IDEOGRAPHS}]|\d+(?:[.,]\d+)*|(?:[^\W\d_{_IDEOGRAPHS}]|[\u0300-\u036f])+")
+"""A number, a run of letters or one ideograph. Spaces and punctuation are not compared."""
+_PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ı": "i"})
+_KNOWN_SCRIPTS = ("LATIN", "DIGIT", "CJK", "HIRAGANA", "KATAKANA", "FULLWIDTH", "COMBINING", "MASCULINE", "FEMININE")
+_MATHS_ELEMENT = re.compile(r"<math\b[^<>]*>.*?(?:</math>|\Z)", re.DOTALL)
+_LATEX = re.compile(r"\$[^$\n]{0,300}[\\^_=][^$\n]{0,300}\$|\\[A-Za-z]+\S*")
+
+
+@dataclass(frozen=True, eq=False)
+class Word:
+    key: str
+    """What is compared: its letters and digits, without case, accents or ligatures."""
+    source: str
+    """The text of its block or its line."""
+    start: int
+    end: int
+    block: int | None
+    """The index of the reply's block that it is in, or that it is printed in."""
+
+    @property
+    def text(self) -> str:
+        return self.source[self.start : self.end]
+
+
+@dataclass(frozen=True, eq=False)
+class ReplyWord(Word):
+    block: int
+    is_checkable: bool
+    """False for maths, and for a script that the second reader does not know."""
+
+
+@dataclass(frozen=True, eq=False)
+class PrintedWord(Word):
+    """Print that was not recognised has an empty key."""
+
+    box: Box
+    line: int
+    scores: Sequence[float]
+    """The confidence of each character of the key."""
+    is_optional: bool
+    """A model may leave it out by design, as it may a running header."""
+
+
+@cache
+def key_of(character: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", character).casefold())).translate(_PLAIN_LETTERS)
+
+
+def reply_words(blocks: Sequence[Block]) -> list[ReplyWord]:
+    words = []
+    for index, block in enumerate(blocks):
+        in_maths = {position for start, end in _maths_spans(block) for position in range(start, end)}
+        for word in WORD.finditer(block.text):
+            is_checkable = word.start() not in in_maths and all(map(_is_known, word[0]))
+            if key := "".join(map(key_of, word[0])):
+                words.append(ReplyWord(key, block.text, *word.span(), index, is_checkable))
+    return words
+
+
+def letters_in(words: Sequence[Word]) -> int:
+    return sum(len(word.key) for word in words)
+
+
+@cache
+def _is_known(character: str) -> bool:
+    return character in ".," or unicodedata.name(character, "").startswith(_KNOWN_SCRIPTS)
+
+
+def _maths_spans(block: Block) -> Iterator[tuple[int, int]]:
+    if block.label == "Equation":
+        yield 0, len(block.text)
+    yield from (formula.span() for formula in _LATEX.finditer(block.text))
+    position = 0
+    for element in _MATHS_ELEMENT.finditer(block.html):
+        formula = html_to_text(element[0])
+        # The text before it tells a formula such as "x" from the same letter in a word.
+        position = max(position, len(html_to_text(block.html[: element.start()])))
+        if (start := block.text.find(formula, position)) >= 0:
+            yield start, start + len(formula)
