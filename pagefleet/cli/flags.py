@@ -40,6 +40,9 @@ BATCH_REDO = {
         int | None, Option(metavar="N", help="How many times a truncated reply may be continued.")
     ],
     "context_tokens": Annotated[int | None, Option(metavar="N", help="Use a context length below the server's.")],
+    "verify": Annotated[
+        str | None, Option(metavar="auto|full|quick|off", help="How a second reader checks a served model's text.")
+    ],
 }
 REDO = BATCH_REDO | {
     "formats": _Formats,

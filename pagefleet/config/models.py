@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from pagefleet.addresses import check_http_url
 from pagefleet.config.engines import ENGINES
 from pagefleet.config.vllm_flags import normalised
-from pagefleet.schemas.options import Continuations, Tokens
+from pagefleet.schemas.options import Continuations, Tokens, Verify
 from pagefleet.schemas.validation import StrictModel, suggest
 
 LONGEST_PAGE_SECONDS = 3600
@@ -58,6 +58,7 @@ class ModelConfig(StrictModel):
     ctx: Positive | None = None
     max_tokens: Tokens = 0
     max_continuations: Continuations = 2
+    verify: Verify = "auto"
     page_seconds: int = Field(1200, ge=1, le=LONGEST_PAGE_SECONDS)
     server: Annotated[str, AfterValidator(check_http_url)] | None = None
     weights: str | None = Field(None, min_length=1)
@@ -99,7 +100,8 @@ class ModelConfig(StrictModel):
     def for_worker(self) -> Self:
         """Only the keys that a worker uses, so that changing another does not discard its reported context length."""
         fleet = FleetConfig(pages_per_worker=self.fleet.pages_per_worker)
-        return self.model_copy(update={"image": None, "registry": None, "fallback": None, "fleet": fleet})
+        unused = {"image": None, "registry": None, "fallback": None, "verify": "auto"}  # Each page brings its `verify`.
+        return self.model_copy(update=unused | {"fleet": fleet})
 
     def with_hashed_image(self) -> Self:
         """For a Lambda's 4 KB of environment variables. The Lambdas only need to notice that the image has changed."""

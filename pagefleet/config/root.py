@@ -107,7 +107,7 @@ class Config(StrictModel):
         settings = Settings(model=name, engine=model.engine, formats=formats, pages=options.pages)
         settings.text_layer, settings.model_source = options.text_layer or "never", model.source_id
         if model.fallback:  # A request's budgets count its own model's tokens, so the fallback does not inherit them.
-            settings.fallback = self.settings_for(Options(model=model.fallback, formats=[]))
+            settings.fallback = self.settings_for(Options(model=model.fallback, formats=[], verify=options.verify))
         served = ENGINES[model.engine].served
         if not served:
             return settings
@@ -119,7 +119,8 @@ class Config(StrictModel):
         if not settings.max_tokens:
             settings.max_tokens, settings.origins["max_tokens"] = served.max_tokens, "engine"
         settings.ctx, settings.context_tokens = model.ctx, options.context_tokens or None
-        settings.model_revision = model.pinned_weights
+        settings.model_revision, settings.verify = model.pinned_weights, options.verify or model.verify
+        settings.origins |= {"verify": "request"} if options.verify else {}
         settings.origins["ctx"] = "model" if written.get("ctx") else "general" if self.ctx else "engine"
         return settings
 

@@ -56,7 +56,7 @@ def page_from_text_layer(page_file: bytes, number: int) -> PageResult | None:
         for line in block.lines:
             line.confidence = None
     text = "\n\n".join(block.text for block in blocks)
-    shape = {"width": width, "height": height, "diagnostics": {"text_layer": True}}
+    shape = {"width": width, "height": height, "risk": 0, "diagnostics": {"text_layer": True}}
     return PageResult.model_validate(
         {"page": number, "status": "ok", "text": text, "blocks": blocks, "model": MODEL} | shape
     )

@@ -62,9 +62,8 @@ def page_summary(page: PageResult) -> PageResult:
     """The part of a page that `assemble` needs. Its size is bounded, whatever the page holds."""
     reasons = [Reason(code=reason.code[:100], message=reason.message[:1000]) for reason in page.reasons[:20]]
     sums = {key: _total([page], key) for key in _SUMMED}
-    return PageResult(
-        page=page.page, status=page.status, reasons=reasons, text=page.text[:1], model="", diagnostics=sums
-    )
+    kept = page.model_dump(include={"page", "status", "risk"})
+    return PageResult(**kept, reasons=reasons, text=page.text[:1], model="", diagnostics=sums)
 
 
 def _why_nothing_was_read(pages: list[PageResult]) -> Reason:

@@ -30,6 +30,8 @@ def options_for_redo(given: Options, earlier: Settings) -> Options:
     kept: dict[str, object] = {"model": earlier.model}
     if given.model in (None, earlier.model):
         kept |= earlier.asked_budgets()
+    elif earlier.origins.get("verify") == "request":
+        kept["verify"] = earlier.verify
     formats = earlier.formats + (given.formats or [])
     return Options.model_validate(kept | given.model_dump(exclude_none=True) | {"formats": formats})
 

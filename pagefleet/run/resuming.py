@@ -15,6 +15,8 @@ from pagefleet.schemas.reasons import retry_may_help
 from pagefleet.schemas.results import DocumentResult, PageResult, Settings
 
 _JOURNAL_VERSION = 1
+# On this machine, `auto` is `full`.
+_AS_THOROUGH = {"off": ("quick", "auto", "full"), "quick": ("auto", "full"), "auto": ("full",), "full": ("auto",)}
 
 
 def is_reusable(earlier: DocumentResult, facts: DocumentFacts) -> bool:
@@ -23,8 +25,17 @@ def is_reusable(earlier: DocumentResult, facts: DocumentFacts) -> bool:
 
 
 def _accepted_fingerprints(settings: Settings) -> list[str]:
-    """The current one comes first."""
-    return [fingerprint(settings), version_1_fingerprint(settings)]
+    """The current one comes first. Work that was verified at least as thoroughly as is now asked counts too."""
+    as_thorough = (_verified(settings, mode) for mode in _AS_THOROUGH.get(settings.verify or "", ()))
+    return [fingerprint(settings), version_1_fingerprint(settings), *map(fingerprint, as_thorough)]
+
+
+def _verified(settings: Settings, mode: str) -> Settings:
+    fallback = settings.fallback and _verified(settings.fallback, mode)
+    is_inherited = fallback and settings.fallback and settings.fallback.verify in (None, settings.verify)
+    return settings.model_copy(
+        update={"verify": settings.verify and mode, "fallback": fallback if is_inherited else settings.fallback}
+    )
 
 
 def is_final(page: PageResult) -> bool:

@@ -5,7 +5,7 @@ changes, finished work looks unread and is billed again. So a version's fields a
 a field that is added to `Settings` has no effect here.
 
 If a new setting does change the text, append it to each version's fingerprint, but only where its value differs from
-the behaviour that earlier work had.
+the behaviour that earlier work had. The default of `verify` is never appended, though earlier work was not verified.
 """
 
 import json
@@ -26,6 +26,7 @@ _VERSION_1_FIELDS = (
     "served_ctx",
     "text_layer",
 )
+_APPENDED_VERIFY = {1: ("quick", "full"), 2: ("off", "quick", "full")}
 _FIELDS = {1: _VERSION_1_FIELDS, 2: (*_VERSION_1_FIELDS, "model_source")}
 
 
@@ -45,5 +46,7 @@ def _encode(settings: "Settings", version: int) -> str:
         # An embedded engine's revision ends with our own version, and an upgrade must not make work look unread.
         # Version 1 was only ever written by 0.1.0.
         values["model_revision"] = re.sub(r", pagefleet \S+$", ", pagefleet 0.1.0", settings.model_revision)
+    if settings.verify in _APPENDED_VERIFY[version]:
+        values["verify"] = settings.verify
     fallbacks = _encode(settings.fallback, version) if settings.fallback else ""
     return json.dumps(values, ensure_ascii=False, separators=(",", ":")) + fallbacks

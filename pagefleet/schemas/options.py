@@ -11,6 +11,7 @@ from pagefleet.schemas.validation import StrictModel, suggest
 
 Tokens = Annotated[int, Field(ge=0, le=10_000_000)]
 Continuations = Annotated[int, Field(ge=0, le=1000)]
+Verify = Literal["auto", "full", "quick", "off"]
 
 
 class OptionArguments(TypedDict, total=False):
@@ -24,6 +25,7 @@ class OptionArguments(TypedDict, total=False):
     max_continuations: int | None
     context_tokens: int | None
     text_layer: Literal["never", "auto"] | None
+    verify: Verify | None
     reuse: bool | None
 
 
@@ -38,6 +40,7 @@ class Options(StrictModel):
     max_continuations: Continuations | None = None
     context_tokens: Tokens | None = None
     text_layer: Literal["never", "auto"] | None = None
+    verify: Verify | None = None
     reuse: bool | None = None
     """False reads the file even if this API key has an earlier result with the same fingerprint."""
 

@@ -13,10 +13,19 @@ from pagefleet.schemas.base import Box, OpenModel
 _RETRYABLE_STATUSES = ("failed", "not_read")
 
 
+class Disagreement(OpenModel):
+    """What a model and the second reader each read at one place. A reading is empty if it has nothing there."""
+
+    place: Box
+    model_text: str
+    second_text: str
+
+
 class Reason(OpenModel):
     code: str  # Not an enum: a result that a newer version wrote must still open.
     message: str
     places: list[Box] | None = Field(None, exclude_if=lambda places: places is None)
+    disagreements: list[Disagreement] | None = Field(None, exclude_if=lambda disagreements: disagreements is None)
 
 
 @dataclass(frozen=True)

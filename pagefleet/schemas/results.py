@@ -12,6 +12,7 @@ SCHEMA_VERSION = 1
 
 PageStatus = Literal["ok", "blank", "suspect", "truncated", "failed", "not_read"]
 WORST_FIRST: tuple[PageStatus, ...] = ("not_read", "failed", "truncated", "suspect", "ok", "blank")
+RISK_BY_STATUS = {"not_read": 1.0, "failed": 1.0, "truncated": 0.5, "suspect": 0.1, "ok": 0.0, "blank": 0.0}
 DocumentStatus = Literal["complete", "needs_review", "failed", "cancelled"]
 MARGIN_LABELS = ("PageHeader", "PageFooter")
 PICTURE_LABELS = ("Picture", "Figure", "Diagram")
@@ -36,11 +37,12 @@ class Settings(OpenModel):
     )
     served_ctx: int | None = Field(None, description="The context length that the server reported, in a local run.")
     text_layer: str = "never"
+    verify: str | None = Field(None, description="How a served model's pages are verified. Null for other engines.")
     fallback: "Settings | None" = Field(None, description="The settings of the model that reads flagged pages again.")
     origins: dict[str, str] = Field({}, description="Who set each budget: request, model, general or engine.")
 
     def asked_budgets(self) -> dict[str, Any]:
-        """The budgets that the request itself set."""
+        """The budgets that the request itself set, and `verify` if it set that."""
         asked = {name: getattr(self, name) for name, origin in self.origins.items() if origin == "request"}
         return asked | {"context_tokens": self.context_tokens}
 
@@ -69,7 +71,16 @@ class Block(OpenModel):
     """The model's description of a picture. It is not part of the page's text."""
 
 
+class Verification(OpenModel):
+    """The comparison of a served model's text with that of a second reader."""
+
+    mode: str = Field(description="The check that ran: full or quick.")
+    coverage: float = Field(ge=0, le=1, description="The share of the page's text that the check could judge.")
+
+
 class PageResult(OpenModel):
+    """A page's text, and how far it can be trusted."""
+
     page: int = Field(ge=1)
     status: PageStatus
     reasons: list[Reason] = []
@@ -79,11 +90,20 @@ class PageResult(OpenModel):
     height: int | None = None
     rotation: int = 0
     model: str
+    verification: Verification | None = Field(None, description="Null if no check ran.")
+    risk: float | None = Field(
+        None, ge=0, le=1, description="The estimated share of the text that is wrong or missing. Null in older results."
+    )
     diagnostics: dict[str, Any] = {}
 
     @property
     def flagged(self) -> bool:
         return self.status not in ("ok", "blank")
+
+
+def risk_of(page: PageResult) -> float:
+    """What every worst-first list sorts by. A page that was stored without a `risk` gets a guess from its status."""
+    return RISK_BY_STATUS[page.status] if page.risk is None else page.risk
 
 
 def status_rank(page: PageResult) -> int:
@@ -119,4 +139,4 @@ class DocumentResult(OpenModel):
 
 
 def failed_page(number: int, model: str, reason: Reason) -> PageResult:
-    return PageResult(page=number, status="failed", reasons=[reason], model=model)
+    return PageResult(page=number, status="failed", reasons=[reason], model=model, risk=1)
