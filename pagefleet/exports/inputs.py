@@ -11,6 +11,7 @@ from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.page_ranges import format_ranges
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Block, DocumentResult, PageResult, TextLine
+from pagefleet.text.layout.lines import enclose
 from pagefleet.text.letters import is_right_to_left
 
 SourceOpener = Callable[[], AbstractContextManager[SandboxedDocument]]
@@ -28,7 +29,13 @@ class ExportInput:
 
 def blocks_of(page: PageResult) -> list[Block]:
     """A page's text is exported even if its engine gave no blocks."""
-    return page.blocks or ([Block(label="Text", bbox=None, text=page.text, html="")] if page.text else [])
+    blocks = page.blocks or ([Block(label="Text", bbox=None, text=page.text, html="")] if page.text else [])
+    return [_with_box_of_lines(block) if block.lines and not block.bbox else block for block in blocks]
+
+
+def _with_box_of_lines(block: Block) -> Block:
+    """Verification finds the lines of a model that gives no boxes."""
+    return block.model_copy(update={"bbox": enclose([line.bbox for line in block.lines])})
 
 
 def lines_of(block: Block) -> list[TextLine]:

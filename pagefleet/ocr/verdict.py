@@ -5,8 +5,9 @@ from collections import Counter
 from pagefleet.ocr.engines.base import Reading
 from pagefleet.ocr.image.line_alignment import with_lines
 from pagefleet.ocr.image.rendered_page import reasons_at
+from pagefleet.ocr.risk import estimate_risk
 from pagefleet.schemas.reasons import Reason
-from pagefleet.schemas.results import PICTURE_LABELS, PageResult, PageStatus
+from pagefleet.schemas.results import PICTURE_LABELS, PageResult, PageStatus, Verification
 from pagefleet.text.letters import letter_width
 
 # A result without boxes is flagged if it has less than this fraction of the letters that the printed lines could hold,
@@ -16,7 +17,7 @@ _MIN_FRACTION_READ, _MIN_MISSING_LETTERS = 0.4, 150
 
 def judge(number: int, model: str, reading: Reading) -> PageResult:
     text = "\n\n".join(block.text for block in reading.blocks if block.text)
-    status, reasons = _status(reading, text)
+    (status, reasons), check = _status(reading, text), reading.check
     page = PageResult(
         page=number,
         status=status,
@@ -27,6 +28,8 @@ def judge(number: int, model: str, reading: Reading) -> PageResult:
         height=reading.rendered.height,
         rotation=reading.rendered.rotation,
         model=model,
+        verification=check and Verification(mode=check.mode, coverage=round(check.coverage, 3)),
+        risk=estimate_risk(reading, status, reasons),
         diagnostics={**reading.diagnostics, "ink": round(reading.rendered.ink.coverage, 5)},
     )
     if text and not any(block.bbox for block in page.blocks):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pagefleet.schemas.reasons import Disagreement
 from pagefleet.schemas.results import PageResult, Settings
 
 _KINDS = {
@@ -10,6 +11,7 @@ _KINDS = {
     "smaller_page": "The whole page, from a smaller image",
     "layout": "The page's layout",
     "block": "One block",
+    "disputed_block": "A disputed block, as a crop",
     "continuation": "A continuation",
 }
 _FINISH_REASONS = {
@@ -54,6 +56,7 @@ def _this_reading(page: PageResult, settings: Settings) -> Iterator[str]:
     if page.status == "blank":
         yield "  The page is blank, so it was not sent to a model."
     diagnostics = page.diagnostics
+    yield from _verification(page)
     if attempts := diagnostics.get("model_attempts"):
         yield "Attempts:"
         yield from (f"  {number}. {_attempt(attempt)}" for number, attempt in enumerate(attempts, 1))
@@ -65,6 +68,27 @@ def _this_reading(page: PageResult, settings: Settings) -> Iterator[str]:
         yield f"Unreadable {damage['character']} in: {damage['context']}"
     if advice := _advice(settings, diagnostics):
         yield f"What to try: {advice}"
+
+
+def _verification(page: PageResult) -> Iterator[str]:
+    if page.risk is not None and page.status != "blank":
+        yield f"Risk: an estimated {page.risk:.1%} of the text is wrong or missing."
+    if check := page.verification:
+        yield f"Verification: the {check.mode} check could judge {check.coverage:.0%} of the text."
+    elif page.text and page.diagnostics.get("model_attempts"):
+        yield "Verification: none, so no second reader has checked the text."
+    for reason in page.reasons:
+        for disagreement in reason.disagreements or ():
+            yield from _both_readings(reason.code, disagreement)
+    for settled in page.diagnostics.get("settled", []):
+        what = f"{settled['code']}, corrected when the model read block {settled['block']} again,"
+        yield from _both_readings(what, Disagreement(**settled))
+
+
+def _both_readings(what: str, disagreement: Disagreement) -> Iterator[str]:
+    yield "  {} at pixels {},{} to {},{}:".format(what, *disagreement.place)
+    yield f"    The model:         {disagreement.model_text or '(nothing)'}"
+    yield f"    The second reader: {disagreement.second_text or '(nothing)'}"
 
 
 def _attempt(attempt: dict[str, Any]) -> str:

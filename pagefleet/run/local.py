@@ -95,6 +95,8 @@ class LocalBackend:
 
 
 async def _read(reader: PageReader, settings: Settings, page_file: bytes, number: int) -> PageResult:
+    if settings.verify == "auto":  # No rented GPU is waiting for this machine's cores.
+        settings = settings.model_copy(update={"verify": "full"})
     try:
         return await reader.read(page_file, number, settings)
     except ServerError as error:

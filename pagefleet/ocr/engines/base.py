@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from pagefleet.errors import ServerError
 from pagefleet.ocr.image.rendered_page import RenderedPage
+from pagefleet.ocr.verify.check import Check
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Block, Settings
 
@@ -22,6 +23,8 @@ class Reading:
     diagnostics: dict[str, Any] = field(default_factory=dict)
     evidence: Callable[[], dict[str, Any]] | None = None
     """Gives the bulky diagnostics that only a flagged page keeps."""
+    check: Check | None = None
+    """Set if a second reader has verified the blocks."""
     outage: ServerError | None = None
     """Set if the server became unavailable. The other fields hold what had been read by then."""
 

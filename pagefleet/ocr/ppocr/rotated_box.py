@@ -1,6 +1,6 @@
 """The rotated rectangle around one line of text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -26,6 +26,10 @@ class RotatedBox:
         first, last, half = (start - 0.5) * self.length, (end - 0.5) * self.length, self.height / 2
         offsets = [(first, -half), (last, -half), (last, half), (first, half)]
         return [(float(self.x + dx * cos - dy * sin), float(self.y + dx * sin + dy * cos)) for dx, dy in offsets]
+
+    def part(self, start: float, end: float) -> "RotatedBox":
+        x, y = np.mean(self.corners(start, end), axis=0)
+        return replace(self, x=float(x), y=float(y), length=(end - start) * self.length)
 
     def crop(self, pixels: Pixels) -> Pixels:
         size = max(1, round(self.length)), max(1, round(self.height))

@@ -58,6 +58,10 @@ class Comparison:
         return letters_in(self.alignment.reply) + missing
 
     @property
+    def disputed_letters(self) -> int:
+        return sum(finding.letters for finding in self.findings)
+
+    @property
     def coverage(self) -> float:
         return 1 - self.unjudged.total() / self.letters if self.letters else 0.0
 

@@ -21,7 +21,9 @@ from pagefleet.ocr.engines.served.images import EncodedImage, PageRenderer
 from pagefleet.ocr.engines.served.page import Outcome, PageRun
 from pagefleet.ocr.engines.served.server import ModelServer
 from pagefleet.ocr.engines.served.trace import Budget, Trace
+from pagefleet.ocr.engines.served.verification import verify
 from pagefleet.ocr.pool import ProcessPool, page_timeout
+from pagefleet.ocr.verify.verifier import Verifier
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Settings
 
@@ -36,6 +38,7 @@ class ServedEngine:
     configured_context_length: int
     page_seconds: float
     slots: asyncio.Semaphore
+    verifier: Verifier
     vocabulary: Vocabulary | None
     configured_revision: str | None = None
     damages_prompts: bool = False
@@ -52,15 +55,24 @@ class ServedEngine:
         context_length = min(settings.context_tokens or served, served)
         trace = Trace(Budget(settings.max_tokens, settings.max_continuations, context_length, served))
         renderer = PageRenderer(self.pool, page_file, self.adapter, self.page_seconds)
-        async with self.slots:
-            rendered, image = await renderer.page()
-            if image is None:
-                return Reading(rendered, diagnostics={**trace.diagnostics(), "truncated": False})
-            generator = Generator(self.server, trace, self.vocabulary, "error" not in self.adapter.retried_faults)
-            run = PageRun(self.adapter, generator, rendered, renderer)
-            interruption = await self._run(run, image, trace)
+        with self.verifier.verifying(page_file, settings.verify or "auto") as verification:
+            async with self.slots:
+                rendered, image = await renderer.page()
+                if image is None:
+                    return Reading(rendered, diagnostics={**trace.diagnostics(), "truncated": False})
+                verification.start(rendered)
+                generator = Generator(self.server, trace, self.vocabulary, "error" not in self.adapter.retried_faults)
+                run = PageRun(self.adapter, generator, rendered, renderer)
+                deadline = asyncio.get_running_loop().time() + self.page_seconds
+                reading = self._reading(run, await self._run(run, image, deadline), trace)
+            if settings.verify != "off" and not (reading.failure or reading.outage):
+                await verify(reading, verification, run, deadline)
+                reading.diagnostics |= trace.diagnostics()
+        return reading
+
+    def _reading(self, run: PageRun, interruption: PagefleetError | None, trace: Trace) -> Reading:
         best = run.best
-        reading = Reading(best.rendered or rendered, best.blocks, list(best.warnings), evidence=trace.evidence)
+        reading = Reading(best.rendered or run.rendered, best.blocks, list(best.warnings), evidence=trace.evidence)
         _add_reasons(best, interruption.reason if interruption else None, trace, reading)
         if best.fault not in (None, "error") and run.outcomes and run.outcomes[-1].fault == "error":
             reading.warnings.append(reasons.server_failed(run.outcomes[-1].error))
@@ -70,13 +82,13 @@ class ServedEngine:
             reading.outage = interruption
         return reading
 
-    async def _run(self, run: PageRun, image: EncodedImage, trace: Trace) -> PagefleetError | None:
+    async def _run(self, run: PageRun, image: EncodedImage, deadline: float) -> PagefleetError | None:
         """Returns the error that interrupted the run, if any."""
         try:
-            async with asyncio.timeout(self.page_seconds):
+            async with asyncio.timeout_at(deadline):
                 await run.read(image)
         except TimeoutError:
-            if "unavailable" in [attempt.reply.finish_reason for attempt in trace.attempts[-1:]]:
+            if "unavailable" in [attempt.reply.finish_reason for attempt in run.generator.trace.attempts[-1:]]:
                 message = f"{self.server.address} was unavailable or full until page_seconds ran out. Try again later."
                 return ServerError("server_unavailable", message)
             return page_timeout(self.page_seconds)
@@ -132,8 +144,9 @@ async def open_served(
         vocabulary = Vocabulary.from_file(path) if path else None
         damages = adapter.find_vocabulary is not None and await _has_wrong_tokenizer(server, vocabulary)
         slots = asyncio.Semaphore(server.slots + 1 if server.slots else model.fleet.pages_held)
+        verifier, seconds = Verifier(pool, adapter.dpi, model.page_seconds), model.page_seconds
         yield ServedEngine(
-            adapter, server, pool, model.ctx, model.page_seconds, slots, vocabulary, model.pinned_weights, damages
+            adapter, server, pool, model.ctx, seconds, slots, verifier, vocabulary, model.pinned_weights, damages
         )
 
 

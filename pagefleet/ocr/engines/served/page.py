@@ -3,6 +3,7 @@
 1. The whole page, retried at higher temperatures.
 2. Block mode, if the model has one: the layout, then a crop of each region.
 3. The whole page as a smaller image, if the context length was the limit.
+4. A crop of each block that verification disputes.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pagefleet.ocr.engines.served import reasons
+from pagefleet.ocr.engines.served.accents import DAMAGE
 from pagefleet.ocr.engines.served.adapter import RETRIED_FAULTS, BlockMode, ModelAdapter, Prompt, Region, Sampling
 from pagefleet.ocr.engines.served.generation import Completion, Generator, Request
 from pagefleet.ocr.engines.served.images import EncodedImage, PageRenderer, View, padded_size
@@ -20,7 +22,7 @@ from pagefleet.ocr.image.rendered_page import RenderedPage
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Block
-from pagefleet.text.markup import leaves_an_element_open
+from pagefleet.text.markup import html_to_text, leaves_an_element_open
 
 _CONCURRENT_BLOCKS = 4
 _PAUSE_AFTER_ERROR = 1
@@ -94,6 +96,34 @@ class PageRun:
             view = View(scale=min(0.7, self._scale_to_leave_room(image)))
             (smaller,) = await self.renderer.views(self.rendered, [view])
             await self._read_page("smaller_page", smaller)
+
+    async def read_again(self, blocks: dict[int, Block], results: dict[int, Block]) -> None:
+        """Each block whose crop gets a sound reply is added to `results`, under the same index."""
+        crops = await self.renderer.views(self.rendered, [View(block.bbox) for block in blocks.values()])
+        mode = self.adapter.block_mode
+        prompt = mode.block_prompt if mode else self.adapter.page_prompt
+        for (index, block), crop in zip(blocks.items(), crops, strict=True):
+            completion = Completion()
+            request = self._request("disputed_block", crop, prompt, self.adapter.samplings[0], index + 1)
+            await self.generator.complete(request, completion)
+            if completion.stop_reason == "error":
+                return
+            html = self._html_of_crop(completion, block, crop)
+            if (text := html_to_text(html)) and ("<td" in html) == ("<td" in block.html):
+                confidence = completion.confidence(slice(0, len(completion.text)))
+                results[index] = block.model_copy(update={"text": text, "html": html, "confidence": confidence})
+
+    def _html_of_crop(self, completion: Completion, block: Block, crop: EncodedImage) -> str:
+        """Empty if anything is wrong with the reply."""
+        assert block.bbox
+        if DAMAGE.search(completion.text):
+            return ""
+        if mode := self.adapter.block_mode:
+            region = Region(block.label, block.bbox, True, len(block.text))
+            return "" if _block_fault(completion) else mode.parse_block(completion.text, region).html
+        parsed = self.adapter.parse_page(completion.text, crop.width, crop.height)
+        is_sound = not (_fault(completion, parsed.recognised) or parsed.malformed or parsed.warnings)
+        return "".join(part.html for part, _ in parsed.blocks if part.text) if is_sound else ""
 
     async def _read_page(self, kind: str, image: EncodedImage) -> str | None:
         samplings = self.adapter.samplings

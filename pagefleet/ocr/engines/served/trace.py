@@ -24,7 +24,7 @@ class Budget:
 @dataclass
 class Attempt:
     kind: str
-    """page, smaller_page, layout, block or continuation."""
+    """page, smaller_page, layout, block, disputed_block or continuation."""
     max_tokens: int
     sampling: Sampling
     block: int | None
