@@ -80,6 +80,15 @@ class PartialFile(BaseModel):
     rest_key: str | None = None
 
 
+class SortedPages(BaseModel):
+    """The flagged pages that wait in the work bucket for their place in the report."""
+
+    chunks: dict[int, int] = {}
+    """How many chunks each `FlaggedPage.rank` has. There are fewer than 800 ranks."""
+    taken: int = 0
+    """How many chunks of the lowest rank are in the report already."""
+
+
 class Progress(StoredModel):
     """How far a run has got. Its size does not grow with the batch."""
 
@@ -110,7 +119,9 @@ class Progress(StoredModel):
 
     report: Report | None = None
     report_pass: int = 0
+    """0 while the report lists the files, and 1 while it lists their flagged pages."""
     reported_to: str | None = None
+    sorted_pages: SortedPages | None = None
     report_steps: int = 0
     partial_files: dict[str, PartialFile] = Field(default={}, alias="growing")
     is_over: bool = False

@@ -91,6 +91,7 @@ class Job(BaseModel):
     files: list[str] = []
     revision: int = 1
     flags: dict[str, str] = {}
+    risks: dict[str, str] = {}
     export_errors: dict[str, Reason] = {}
 
     # Its latest `ChildJob`, and how the latest redo ended.

@@ -78,8 +78,12 @@ class Batches:
         )
 
     def entries(self, batch: Batch, after_name: str | None, limit: int) -> list[Entry]:
+        return list(islice(self.stream_entries(batch, after_name, limit), limit))
+
+    def stream_entries(self, batch: Batch, after_name: str | None, page_size: int) -> Iterator[Entry]:
+        """In the order of their names. No more than one reply, of at most 1 MB, is held at a time."""
         start = _entry_key(batch.ledger, after_name or "")
         values = {":ledger": start["pk"], ":start": start["sk"] + ("" if after_name is None else "\x00")}
-        options = {"ConsistentRead": True, "PaginationConfig": {"PageSize": limit}}
+        options = {"ConsistentRead": True, "PaginationConfig": {"PageSize": page_size}}
         items = self._table.query("pk = :ledger AND sk >= :start", values, **options)
-        return [Entry.model_validate_json(item["entry"]) for item in islice(items, limit)]
+        return (Entry.model_validate_json(item["entry"]) for item in items)

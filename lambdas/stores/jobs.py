@@ -12,7 +12,7 @@ from lambdas.model.job import ChildJob, Job, Step, now_as_text
 from lambdas.model.objects import S3Object
 from lambdas.stores.table import Item, Table, id_in, set_each
 from pagefleet.cloud.names import BY_OWNER_INDEX, WATCHED_INDEX
-from pagefleet.exports.report.records import flags_of
+from pagefleet.exports.report.records import flags_of, risks_of
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.schemas.formats import is_table
 from pagefleet.schemas.jobs import UNFINISHED
@@ -24,7 +24,7 @@ FIRST_CHECK_SECONDS = 120
 MOST_TABLES_LISTED = 200  # An item holds 400 KB, and each name costs a signed URL in every answer.
 _WATCHED = "jobs"
 # Nested values are stored as JSON text, which keeps any number type and any unknown key.
-_JSON_FIELDS = ("settings", "file", "error", "stop_reason", "flags", "export_errors", "redo_error")
+_JSON_FIELDS = ("settings", "file", "error", "stop_reason", "flags", "risks", "export_errors", "redo_error")
 _IS_UNFINISHED = "#status IN (:awaiting_upload, :queued, :running)"
 _UNFINISHED = {status: status for status in UNFINISHED}
 
@@ -204,6 +204,7 @@ def _outcome(document: DocumentResult) -> Item:
         "files": [*tables[:MOST_TABLES_LISTED], *(name for name in document.files if not is_table(name))],
         "revision": document.revision,
         "flags": json.dumps(flags_of(document.pages)),
+        "risks": json.dumps(risks_of(document.pages)),
         "export_errors": to_json(document.export_errors).decode(),
         **{COUNT_PREFIX + status: document.summary.pages.get(status, 0) for status in get_args(PageStatus)},
     }

@@ -1,19 +1,18 @@
 """`pagefleet report`: the same report as a batch's, for a folder of results or for jobs at a deployment."""
 
+import sqlite3
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
 from pagefleet.client import Client
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import UsageError
-from pagefleet.exports.report import PASSES, REPORT_FILES, Report
-from pagefleet.exports.report.records import FileRecord, Totals, flags_of, outcome_of
+from pagefleet.exports.report import REPORT_FILES, Report
+from pagefleet.exports.report.records import FileRecord, FlaggedPage, Totals, flags_of, outcome_of, risks_of
 from pagefleet.run.result_folders import find_results, open_result
 from pagefleet.schemas.formats import RESULT_FILE
 
@@ -47,8 +46,14 @@ def _stored(results: Path, wanted: FileFilter) -> Iterator[FileRecord]:
         try:
             with open_result(folder) as (document, _):
                 outcome, reason = outcome_of(document.status, document.error)
-                pages, flags = document.summary.pages, flags_of(document.pages)
-                record = FileRecord(name=document.name, outcome=outcome, reason=reason, pages=pages, flags=flags)
+                record = FileRecord(
+                    name=document.name,
+                    outcome=outcome,
+                    reason=reason,
+                    pages=document.summary.pages,
+                    flags=flags_of(document.pages),
+                    risks=risks_of(document.pages),
+                )
         except UsageError as error:
             record = FileRecord(name=ascii(folder.name)[1:-1], outcome="failed", reason=error.reason)
         if wanted.matches(record.name, when):
@@ -61,8 +66,15 @@ def _jobs(client: Client, wanted: FileFilter) -> Iterator[FileRecord]:
             return
         if wanted.matches(job.name, job.created_at):
             outcome, reason = outcome_of(job.status, job.error)
-            pages = job.pages.by_status
-            yield FileRecord(name=job.name, outcome=outcome, reason=reason, pages=pages, flags=job.flags, job_id=job.id)
+            yield FileRecord(
+                name=job.name,
+                outcome=outcome,
+                reason=reason,
+                pages=job.pages.by_status,
+                flags=job.flags,
+                risks=job.risks,
+                job_id=job.id,
+            )
 
 
 def _write(title: str, records: Iterator[FileRecord], out: Path) -> Totals:
@@ -75,18 +87,27 @@ def _write(title: str, records: Iterator[FileRecord], out: Path) -> Totals:
             files = {
                 name: stack.enter_context((out / name).open("w", encoding="utf-8", newline="")) for name in REPORT_FILES
             }
-            for texts in _parts(report, spool):
+            spool.seek(0)
+            for texts in _parts(report, map(FileRecord.model_validate_json, spool)):
                 for name, text in texts.items():
                     files[name].write(text)
     except OSError as error:
         raise UsageError("write_failed", f"The report cannot be written to {out}: {error.strerror}.") from None
+    except sqlite3.OperationalError as error:
+        raise UsageError("write_failed", f"The report cannot be sorted in the temporary folder: {error}.") from None
     return report.totals
 
 
-def _parts(report: Report, spool: TextIO) -> Iterator[dict[str, str]]:
+def _parts(report: Report, records: Iterable[FileRecord]) -> Iterator[dict[str, str]]:
     yield report.header()
-    for one_pass in PASSES:
-        spool.seek(0)
-        while records := [FileRecord.model_validate_json(line) for line in islice(spool, 1000)]:
-            yield report.add(one_pass, records)
+    # A database without a name is a temporary file, so millions of pages are sorted in little memory.
+    with closing(sqlite3.connect("")) as database:
+        database.execute("CREATE TABLE pages (rank, name, json)")
+        for record in records:
+            flagged = record.flagged_pages()
+            yield report.add_file(record, flagged)
+            rows = ((page.rank, page.name, page.model_dump_json()) for page in flagged)
+            database.executemany("INSERT INTO pages VALUES (?, ?, ?)", rows)
+        for (page,) in database.execute("SELECT json FROM pages ORDER BY rank, name, rowid"):
+            yield report.add_page(FlaggedPage.model_validate_json(page))
     yield report.footer()

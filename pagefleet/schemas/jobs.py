@@ -82,6 +82,7 @@ class JobView(OpenModel):
     waiting: Reason | None = None
     error: Reason | None = None
     flags: dict[str, str] = Field({}, description="Ranges of flagged pages, keyed by status and reason codes.")
+    risks: dict[str, str] = Field({}, description="Ranges of flagged pages, keyed by their rounded risk.")
     revision: int = 1
     redo_error: Reason | None = Field(None, description="Why the latest redo or export changed nothing.")
     export_errors: dict[str, Reason] = {}

@@ -1,9 +1,12 @@
+import re
+
 import pytest
 
 from devstack.harness.browser import CHROMIUM, browser_page
 from devstack.samples.files import pdf, text_page
 from pagefleet import Reason
 from pagefleet.exports.review import thumbnails
+from pagefleet.schemas.reasons import Disagreement
 from tests.support.results import block, exported, page_of, result_of
 
 HOSTILE = (
@@ -20,10 +23,21 @@ def result():
     attempt = {"kind": "page", "finish_reason": "length", "tokens": 64, "max_tokens": 64, "prompt_tokens": 900}
     cut = {"model_attempts": [attempt], "cap": 64, "context_tokens": 9000, "served_context_tokens": 9500}
     warning = Reason(code="smudged", message=f"A blot {NAME}", places=[(100, 300, 200, 350)])
+    readings = [
+        Disagreement(place=(100, 300, 200, 350), model_text=HOSTILE, second_text=NAME),
+        Disagreement(place=(100, 310, 200, 360), model_text="", second_text="Costs are reserved"),
+    ]
+    missing = Reason(code="text_missing", message="Text is missing.", disagreements=readings)
+    verified = {"risk": 0.0512, "verification": {"mode": NAME, "coverage": 0.996}}
     pages = [
         page_of(block(HOSTILE), block("<script>window.hit=1</script>"), model=NAME),
         page_of(
-            block("First"), block("Second", bbox=(100, 300, 700, 400)), number=2, status="suspect", reasons=[warning]
+            block("First"),
+            block("Second", bbox=(100, 300, 700, 400)),
+            number=2,
+            status="suspect",
+            reasons=[warning, missing],
+            **verified,
         ),
         page_of(block("Cut o"), number=3, status="truncated", diagnostics=cut),
         page_of(number=4, status="failed", diagnostics={"model_attempts": [7]}),
@@ -63,7 +77,34 @@ def test_the_worst_pages_come_first_with_their_scans_reasons_and_attempts(page):
     assert "The whole page was cut off after 64" in page.text_content("#page-3 details[open]")
     assert page.eval_on_selector("#page-4 img", "async scan => { await scan.decode(); return scan.naturalWidth }") > 500
     assert page.locator("#page-2 article.warning").all_text_contents() == ["Second"]
-    assert page.locator("#page-2 rect.warning").count() == 1
+    assert page.locator("#page-2 rect.warning").count() == 2
+
+
+def test_a_page_shows_its_risk_its_verification_and_both_readings(page):
+    assert page.locator(".risk").all_text_contents() == [
+        "risk 100%, guessed from its status",
+        "risk 50%, guessed from its status",
+        "risk 5.1%",
+    ]
+    assert page.locator(".verification").all_text_contents() == [
+        f"A second reader ran a {NAME} check, and could judge 99% of the text."
+    ]
+    assert page.locator(".readings td").all_text_contents() == [HOSTILE, NAME, "nothing", "Costs are reserved"]
+    assert page.locator(".readings td *").count() == 0
+
+
+def test_flagged_pages_come_first_and_then_risk_status_and_number_decide():
+    kinds = [("ok", 0), ("ok", 0.4), ("suspect", 0.001), ("truncated", 0.2), ("suspect", 0.9), ("suspect", 0.2)]
+    kinds += [("suspect", 0.2), ("truncated", 0.2), ("suspect", None), ("blank", None)]
+    pages = [page_of(number=number, status=status, risk=risk) for number, (status, risk) in enumerate(kinds, 1)]
+    html = exported(result_of(*pages, formats=["html"]), SOURCE)["document.html"].decode()
+    assert [*map(int, re.findall(r'id="page-(\d+)"', html))] == [5, 4, 8, 6, 7, 9, 3, 2, 1, 10]
+
+
+def test_a_served_models_page_says_if_nothing_checked_it():
+    document = result_of(page_of(block("Text")), formats=["html"])
+    document.settings.verify = "off"
+    assert b"No second reader checked this page." in exported(document, SOURCE)["document.html"]
 
 
 def test_pointing_at_a_block_highlights_its_box_and_the_other_way_round(page):

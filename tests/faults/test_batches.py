@@ -242,7 +242,8 @@ def small_steps(monkeypatch):
     for module, name, value in [
         (feeder, "_MOST_ACTIVE", 2),
         (reporting, "_ENTRIES_AT_ONCE", 2),
-        (reporting, "_READS_A_STEP", 4),
+        (reporting, "_ENTRIES_A_STEP", 2),
+        (reporting, "_CHUNKS_A_STEP", 1),
         (reporting, "LEAST_PART_BYTES", 500),
     ]:
         monkeypatch.setattr(module, name, value)

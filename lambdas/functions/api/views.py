@@ -34,6 +34,7 @@ def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView
         waiting=_fallback_wait(services, child) if child and not job.finished else _why_it_waits(services, active),
         error=active.error if active.finished else None,
         flags=job.flags,
+        risks=job.risks,
         revision=job.revision,
         redo_error=redo.error if redo and redo.finished else job.redo_error,
         export_errors=job.export_errors,

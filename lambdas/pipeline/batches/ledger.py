@@ -60,6 +60,7 @@ def record_of(services: Services, job: Job) -> FileRecord:
         reason=reason,
         pages=job.counts,
         flags=job.flags,
+        risks=job.risks,
         job_id=job.id,
         result=job.result_prefix and services.files.result_uri(job.result_prefix),
     )

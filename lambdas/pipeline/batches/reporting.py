@@ -3,43 +3,84 @@
 import io
 from collections import defaultdict
 
-from lambdas.model.batch import Batch, PartialFile, Progress
+from lambdas.model.batch import Batch, PartialFile, Progress, SortedPages
+from lambdas.pipeline.batches.report_sorting import PageSorter
 from lambdas.services import Services
 from lambdas.stores.multipart import LEAST_PART_BYTES
 from pagefleet.cloud.names import REPORTS
-from pagefleet.exports.report import PASSES, REPORT_FILES, Report
+from pagefleet.errors import DocumentError
+from pagefleet.exports.report import REPORT_FILES, Report
 from pagefleet.schemas.formats import content_type
 
-_ENTRIES_AT_ONCE, _READS_A_STEP = 1000, 20
-_MOST_CHARACTERS_A_STEP = 20_000_000
+_FILES_PASS, _PAGES_PASS = 0, 1
+_ENTRIES_AT_ONCE, _ENTRIES_A_STEP, _CHUNKS_A_STEP = 1000, 20_000, 1000
+_MOST_BYTES_A_STEP = 20_000_000
+
+
+class _Additions:
+    """What one step appends to each of the report's files."""
+
+    def __init__(self) -> None:
+        self.by_name = defaultdict[str, bytearray](bytearray)
+        self.size = 0
+
+    def add(self, texts: dict[str, str]) -> None:
+        for name, text in texts.items():
+            self.by_name[name] += (data := text.encode())
+            self.size += len(data)
 
 
 def report_some(services: Services, batch: Batch, progress: Progress) -> None:
-    additions = defaultdict[str, str](str)
-
-    def append(texts: dict[str, str]) -> None:
-        for name, text in texts.items():
-            additions[name] += text
-
-    if progress.report is None:
+    additions = _Additions()
+    # A report without `sorted_pages` was begun by version 1, in another order and with other columns. It starts again.
+    if progress.report is None or progress.sorted_pages is None:
         stopped = ", cancelled" if progress.cancelled else ""
-        progress.report = Report(title=f"{batch.source}{stopped}")
-        append(progress.report.header())
-    for _ in range(_READS_A_STEP):
-        if progress.report_pass < len(PASSES) and sum(map(len, additions.values())) < _MOST_CHARACTERS_A_STEP:
-            entries = services.batches.entries(batch, progress.reported_to, _ENTRIES_AT_ONCE)
-            records = [entry.record for entry in entries if entry.run == batch.run]
-            append(progress.report.add(PASSES[progress.report_pass], records))
-            progress.reported_to = entries[-1].record.name if len(entries) == _ENTRIES_AT_ONCE else None
-            progress.report_pass += progress.reported_to is None
-    if is_last := progress.report_pass == len(PASSES):
+        progress.report, progress.sorted_pages = Report(title=f"{batch.source}{stopped}"), SortedPages()
+        progress.report_pass, progress.reported_to, progress.partial_files = _FILES_PASS, None, {}
+        additions.add(progress.report.header())
+    sorter = PageSorter(services.files, batch, progress.sorted_pages)
+    if progress.report_pass == _FILES_PASS:
+        _list_files(services, batch, progress, sorter, additions)
+    if progress.report_pass == _PAGES_PASS:
+        _list_pages(progress, sorter, additions)
+    if is_last := progress.report_pass == _PAGES_PASS and not progress.sorted_pages.chunks:
         progress.report.spent_usd = round(batch.spent_usd, 4)
-        append(progress.report.footer())
+        additions.add(progress.report.footer())
     progress.report_steps += 1
     for name in reversed(REPORT_FILES):  # The JSON comes last, so that its arrival means done.
-        _append(services, batch, progress, name, additions[name].encode(), is_last=is_last)
+        _append(services, batch, progress, name, bytes(additions.by_name.pop(name, b"")), is_last=is_last)
     if is_last:
         progress.is_over, progress.report, progress.partial_files = True, None, {}
+
+
+def _list_files(
+    services: Services, batch: Batch, progress: Progress, sorter: PageSorter, additions: _Additions
+) -> None:
+    assert progress.report
+    for count, entry in enumerate(services.batches.stream_entries(batch, progress.reported_to, _ENTRIES_AT_ONCE), 1):
+        if entry.run == batch.run:
+            flagged = entry.record.flagged_pages()
+            additions.add(progress.report.add_file(entry.record, flagged))
+            sorter.add(flagged)
+        if count == _ENTRIES_A_STEP or additions.size + sorter.unsaved_bytes >= _MOST_BYTES_A_STEP:
+            progress.reported_to = entry.record.name
+            break
+    else:
+        progress.report_pass, progress.reported_to = _PAGES_PASS, None
+    sorter.save()
+
+
+def _list_pages(progress: Progress, sorter: PageSorter, additions: _Additions) -> None:
+    assert progress.report
+    assert progress.sorted_pages
+    for _ in range(_CHUNKS_A_STEP):
+        if not progress.sorted_pages.chunks or additions.size >= _MOST_BYTES_A_STEP:
+            return
+        try:
+            for page in sorter.take_worst():
+                additions.add(progress.report.add_page(page))
+        except DocumentError as error:
+            progress.error = progress.error or error.reason
 
 
 def _append(services: Services, batch: Batch, progress: Progress, name: str, more: bytes, *, is_last: bool) -> None:

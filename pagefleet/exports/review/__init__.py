@@ -12,7 +12,7 @@ from pagefleet.exports.review.page import page_section
 from pagefleet.exports.review.thumbnails import Thumbnails
 from pagefleet.exports.xml_writing import xml_text
 from pagefleet.schemas.reasons import Reason
-from pagefleet.schemas.results import WORST_FIRST, DocumentResult, PageResult, status_rank
+from pagefleet.schemas.results import WORST_FIRST, DocumentResult, PageResult, risk_of, status_rank
 
 
 def write_review(export: ExportInput, path: Path) -> Reason | None:
@@ -34,8 +34,8 @@ def write_review(export: ExportInput, path: Path) -> Reason | None:
     return thumbnails.note()
 
 
-def _worst_first(page: PageResult) -> tuple[int, int, int]:
-    return status_rank(page), -len(page.reasons), page.page
+def _worst_first(page: PageResult) -> tuple[bool, float, int, int]:
+    return not page.flagged, -risk_of(page), status_rank(page), page.page
 
 
 def _digest(source: str) -> str:

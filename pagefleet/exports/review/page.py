@@ -7,6 +7,7 @@ from html import escape
 import nh3
 
 from pagefleet.exports.inputs import blocks_of
+from pagefleet.exports.review.verification import readings_table, risk_label, verification_note
 from pagefleet.exports.xml_writing import xml_safe, xml_text
 from pagefleet.results.explain import how_it_was_read
 from pagefleet.schemas.base import Box
@@ -24,6 +25,8 @@ def page_section(page: PageResult, settings: Settings, scan: str | None) -> Iter
     """`scan` is a data URL."""
     blocks = blocks_of(page)
     warning_boxes = [box for reason in page.reasons for box in reason.places or ()]
+    disputed = (one.place for reason in page.reasons for one in reason.disagreements or ())
+    warning_boxes = [*dict.fromkeys([*warning_boxes, *disputed])]
     warning_boxes += [
         line.bbox
         for block in blocks
@@ -33,9 +36,11 @@ def page_section(page: PageResult, settings: Settings, scan: str | None) -> Iter
     rotated = f", rotated {page.rotation}°" if page.rotation else ""
     yield f'<section id="page-{page.page}" data-status="{page.status}" tabindex="-1"><h2>Page {page.page} '
     yield f'<span class="badge {page.status}">{page.status.replace("_", " ")}</span> '
-    yield f"<small>{xml_text(page.model)}{rotated}</small></h2>"
+    yield f"{risk_label(page)} <small>{xml_text(page.model)}{rotated}</small></h2>"
+    yield verification_note(page, settings)
     for reason in page.reasons:
         yield f'<p class="reason">{xml_text(reason.message)} <code>{xml_text(reason.code)}</code></p>'
+        yield readings_table(reason.disagreements or [])
     if explanation := how_it_was_read(page, settings):
         lines = xml_text("\n".join(explanation))
         yield f"<details{' open' * page.flagged}><summary>How it was read</summary><pre>{lines}</pre></details>"
