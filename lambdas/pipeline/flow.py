@@ -98,8 +98,9 @@ def _finish(services: Services, job_id: str) -> None:
 
 
 def _assemble_or_erase(services: Services, job: Job, is_poison: bool) -> None:
+    if next_step(job) is Step.ASSEMBLE:
+        build_result(services, job, is_poison)
+        job = services.jobs.get(job.id) or job  # A redo deletes itself as it ends.
     if next_step(job) is Step.ERASE:
         erase(services, job)
-    else:
-        build_result(services, job, is_poison)
     wake_if_nearly_done(services, job.batch_id)

@@ -81,6 +81,14 @@ def test_a_redo_that_cannot_open_the_file_says_why_and_changes_nothing(world):
     assert (world.finish(job), world.job(job)["redo_error"]) == (["complete"], None)
 
 
+def test_a_redo_is_erased_with_its_password_as_it_ends_and_does_not_wait_for_the_sweep(world):
+    locked = file_of(2, locked=True)
+    job = finished(world, locked, password=locked.password, formats="pdf")
+    redo(world, job, max_tokens=0, password=locked.password)
+    assert world.finish(job) == ["complete"]
+    assert [key for key in world.stack.s3.buckets[world.stack.work_bucket] if job not in key] == []
+
+
 @pytest.mark.parametrize("ending", ["cancel", "delete"])
 def test_a_redo_can_be_cancelled_or_deleted_with_its_job(world, ending):
     job = finished(world, file_of(2))
