@@ -1,4 +1,4 @@
-"""Our worker against surya's own client, on the same simulated server and scans. See docs/performance.md."""
+"""Our worker on a simulated server: against surya's own client, and with verification. See docs/performance.md."""
 
 import argparse
 import json
@@ -19,6 +19,7 @@ import httpx
 import psutil
 
 from benchmarks.simulated_server import SLOTS
+from benchmarks.true_replies import true_replies
 from devstack.harness.commands import eventually, free_port
 from devstack.harness.worker import one_worker
 from devstack.samples.files import CHECKOUT, CORPUS
@@ -37,10 +38,12 @@ class Run:
     read: int = 0
     megabytes: list[tuple[int, float]] = field(default_factory=list)
     """The memory of all the client's processes, by pages done."""
+    modes: Counter[str] = field(default_factory=Counter)
+    """How many pages got each mode of verification."""
 
 
 @contextmanager
-def simulated_server(page_seconds: float, tokens_per_chunk: int) -> Iterator[str]:
+def simulated_server(page_seconds: float, tokens_per_chunk: int, *replies: Path) -> Iterator[str]:
     port = free_port()
     command = [sys.executable, "-m", "benchmarks.simulated_server", str(port), str(page_seconds), str(tokens_per_chunk)]
 
@@ -49,7 +52,7 @@ def simulated_server(page_seconds: float, tokens_per_chunk: int) -> Iterator[str
             return httpx.get(f"http://127.0.0.1:{port}/health").is_success
         return False
 
-    with subprocess.Popen(command, cwd=CHECKOUT) as server:
+    with subprocess.Popen([*command, *replies], cwd=CHECKOUT) as server:
         try:
             eventually(is_up)
             yield f"http://127.0.0.1:{port}"
@@ -57,7 +60,7 @@ def simulated_server(page_seconds: float, tokens_per_chunk: int) -> Iterator[str
             server.kill()
 
 
-def run_ours(url: str, page_files: list[bytes], pages: int) -> Run:
+def run_ours(url: str, page_files: list[bytes], pages: int, verify: str) -> Run:
     """Through the real SDK loop, with twice the slots submitted at any time, as dispatch keeps them."""
     run, statuses, cpu = Run(), Counter[str](), dict[int, float]()
     config = {"models": {"surya": {"engine": "surya", "server": f"{url}/v1", "fleet": {"pages_per_worker": SLOTS}}}}
@@ -69,10 +72,12 @@ def run_ours(url: str, page_files: list[bytes], pages: int) -> Run:
         at_boot, last_result = sum(worker.cpu_times()[:2]), time.monotonic()
         while statuses.total() < pages:
             while len(fleet.pages) < min(pages, statuses.total() + 2 * SLOTS):
-                fleet.submit(page_files[len(fleet.pages) % len(page_files)])
+                fleet.submit(page_files[len(fleet.pages) % len(page_files)], verify=verify)
             time.sleep(0.5)
             while fleet.results:
-                statuses[fleet.results.popitem()[1].status] += 1
+                _, page = fleet.results.popitem()
+                statuses[page.status] += 1
+                run.modes[page.verification.mode if page.verification else "none"] += 1
                 last_result = time.monotonic()
             if time.monotonic() - last_result > _STALL_SECONDS:
                 sys.exit(f"The worker stalled after {statuses}")
@@ -101,10 +106,10 @@ def run_suryas(url: str, scans: list[Path], pages: int) -> Run:
 def measure(url: str, run: Run, pages: int) -> dict[str, float]:
     """The steady state lasts from when every slot has been used twice until the last page gets a slot."""
     record: list[dict[str, Any]] = httpx.get(f"{url}/record").json()
-    starts = sorted(request["start"] for request in record if request["kind"] != "retry")
+    starts = sorted(request["start"] for request in record if request["kind"] in ("page", "loop"))
     first, last = starts[2 * SLOTS], starts[-1]
     busy = sum(max(0, min(last, request["end"]) - max(first, request["start"])) for request in record)
-    finished = sum(request["kind"] != "loop" and first < request["end"] <= last for request in record)
+    finished = sum(request["kind"] in ("page", "retry") and first < request["end"] <= last for request in record)
     thrown_away = sum(request["tokens"] for request in record if request["kind"] == "loop")
     return {
         "pages read": run.read,
@@ -126,7 +131,7 @@ def first_pages(folder: Path) -> dict[Path, bytes]:
 
 def compare(scans: dict[Path, bytes], pages: int, tokens_per_chunk: int) -> None:
     with simulated_server(PAGE_SECONDS, tokens_per_chunk) as url:
-        ours = measure(url, run_ours(url, list(scans.values()), pages), pages)
+        ours = measure(url, run_ours(url, list(scans.values()), pages, "off"), pages)
     with simulated_server(PAGE_SECONDS, tokens_per_chunk) as url:
         theirs = measure(url, run_suryas(url, list(scans), pages), pages)
     print(f"{pages} pages from {len(scans)} scans\n{'':32}{'pagefleet':>10}{'surya':>10}{'ratio':>8}")
@@ -134,10 +139,24 @@ def compare(scans: dict[Path, bytes], pages: int, tokens_per_chunk: int) -> None
         print(f"{name:32}{ours[name]:10.3f}{theirs[name]:10.3f}{ours[name] / theirs[name]:8.3f}", flush=True)
 
 
+def weigh_verification(scans: dict[Path, bytes], pages: int, tokens_per_chunk: int, page_seconds: float) -> None:
+    figures = {}
+    with tempfile.TemporaryDirectory() as folder:
+        (replies := Path(folder, "replies.json")).write_text(json.dumps(true_replies(scans.values())))
+        for verify in ("off", "auto"):
+            with simulated_server(page_seconds, tokens_per_chunk, replies) as url:
+                run = run_ours(url, list(scans.values()), pages, verify)
+                figures[verify] = measure(url, run, pages)
+    print(f"Verification: {pages} pages of {page_seconds:g} s\n{'':32}{'auto':>10}{'off':>10}{'ratio':>8}")
+    for name, off in figures["off"].items():
+        print(f"{name:32}{figures['auto'][name]:10.3f}{off:10.3f}{figures['auto'][name] / off:8.3f}")
+    print("With auto:", ", ".join(f"{count / pages:.0%} {mode}" for mode, count in run.modes.most_common()), flush=True)
+
+
 def watch_memory(scans: dict[Path, bytes], pages: int) -> None:
     """On a faster server, since only the number of pages matters here."""
     with simulated_server(PAGE_SECONDS / 4, tokens_per_chunk=24) as url:
-        run = run_ours(url, list(scans.values()), pages)
+        run = run_ours(url, list(scans.values()), pages, "off")
     print(f"Memory of the worker and its processes, {run.read} of {pages} pages read")
     for end in range(pages // 5, pages + 1, pages // 5):
         samples = [megabytes for done, megabytes in run.megabytes if end - pages // 5 < done <= end]
@@ -149,9 +168,14 @@ if __name__ == "__main__":
     parser.add_argument("--scans", type=Path, default=CORPUS / "accuracy", help="a folder of real scans")
     parser.add_argument("--pages", type=int, default=500, help="for the comparison, at least 100; 0 skips it")
     parser.add_argument("--memory-pages", type=int, default=2000, help="0 skips the memory run")
-    parser.add_argument("--tokens-a-chunk", type=int, default=2, help="speculative decoding gives 1 to 3")
+    parser.add_argument("--verify-pages", type=int, default=500, help="at least 100; 0 skips the run with verification")
+    parser.add_argument("--page-seconds", type=float, default=PAGE_SECONDS, help="in the run with verification")
+    parser.add_argument("--tokens-per-chunk", type=int, default=2, help="speculative decoding gives 1 to 3")
     arguments = parser.parse_args()
     if arguments.pages:
         compare(first_pages(arguments.scans), max(100, arguments.pages), arguments.tokens_per_chunk)
+    if arguments.verify_pages:
+        count = max(100, arguments.verify_pages)
+        weigh_verification(first_pages(arguments.scans), count, arguments.tokens_per_chunk, arguments.page_seconds)
     if arguments.memory_pages:
         watch_memory(first_pages(arguments.scans), max(100, arguments.memory_pages))

@@ -1,9 +1,11 @@
-"""A simulated vLLM with a fixed number of slots, as a process: `PORT SECONDS_A_PAGE TOKENS_A_CHUNK`.
+"""A simulated vLLM with a fixed number of slots, as a process: `PORT SECONDS_PER_PAGE TOKENS_PER_CHUNK [REPLIES]`.
 
-Each slot generates at the same speed however many are busy, and prefill takes no time.
+Each slot generates at the same speed however many are busy, and prefill takes no time. Replies are made up,
+unless REPLIES names a JSON file of `true_replies`.
 """
 
 import asyncio
+import hashlib
 import json
 import random
 import signal
@@ -11,6 +13,7 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -58,17 +61,17 @@ class SimulatedServer(FakeVllm):
             try:
                 response = await super().reply(request, seen, say)
             finally:
-                kind = "loop" if say.forever else "retry" if say is self._retry else "page"
+                kind = "loop" if say.forever else "retry" if seen.temperature else seen.kind
                 self._record.append({"start": start, "end": time.time(), "tokens": seen.sent, "kind": kind})
         return response
 
     async def pace(self, seen: Seen, say: Say, text: str) -> AsyncIterator[tuple[int, str]]:
         """Paced by the wall clock, so that a busy machine delays chunks but does not slow the simulated GPU."""
-        began = time.monotonic()
+        began, token_seconds = time.monotonic(), say.pause or self._token_seconds
         step = self.tokens_per_chunk if seen.body.get("stream") else len(text)
         for start in range(0, len(text), step):
             piece = text[start : start + step]
-            if (early := began + (start + len(piece)) * self._token_seconds - time.monotonic()) > _TICK_SECONDS:
+            if (early := began + (start + len(piece)) * token_seconds - time.monotonic()) > _TICK_SECONDS:
                 await asyncio.sleep(early)
             seen.sent += len(piece)
             yield start, piece
@@ -77,6 +80,29 @@ class SimulatedServer(FakeVllm):
         return web.Response(text=json.dumps(self._record))
 
 
+class TruthfulServer(SimulatedServer):
+    """A page takes as long as its made-up reply would. One in 25 has a mistake, which a second request corrects."""
+
+    def __init__(self, port: int, page_seconds: float, tokens_per_chunk: int, replies: Path) -> None:
+        super().__init__(port, page_seconds, tokens_per_chunk)
+        self._true_replies = json.loads(replies.read_bytes())
+
+    def _next_reply(self, seen: Seen) -> Say:
+        (url,) = (part["image_url"]["url"] for part in seen.body["messages"][0]["content"] if "image_url" in part)
+        if seen.kind == "block":
+            return Say(self._true_replies.get(image_key(url), [""])[0])
+        if (made_up := super()._next_reply(seen)).forever:
+            return made_up
+        true, spoilt = self._true_replies[image_key(url)]
+        text = spoilt if self._pages % LOOP_EVERY == 0 else true
+        return Say(text, pause=self._token_seconds * len(made_up.text) / len(text))
+
+
+def image_key(url: str) -> str:
+    return hashlib.sha256(url.encode()).hexdigest()
+
+
 if __name__ == "__main__":
-    with SimulatedServer(int(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3])):
+    arguments = int(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3])
+    with TruthfulServer(*arguments, Path(sys.argv[4])) if sys.argv[4:] else SimulatedServer(*arguments):
         signal.pause()

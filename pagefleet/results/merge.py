@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from pagefleet.errors import DocumentError, UsageError
 from pagefleet.results.assembly import CANCELLED, DocumentFacts, assemble
+from pagefleet.results.disputes import invented_letters, why_unsettled
 from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.page_ranges import format_ranges, select_pages
-from pagefleet.schemas.results import MARGIN_LABELS, DocumentResult, PageResult, Settings, status_rank
+from pagefleet.schemas.results import MARGIN_LABELS, DocumentResult, PageResult, Settings, risk_of, status_rank
 
 _NO_MODEL_CAN_FIX = {"corrupt_file", "too_large"}
 # A reading loses if it has less than this share of the other's text. Different models transcribe different amounts.
@@ -71,7 +72,7 @@ def better_reading(earlier: PageResult | None, new: PageResult, used: Settings) 
     new.diagnostics["redo_settings"] = used.model_dump(exclude={"pages", "fallback"})
     if earlier is None:
         return new
-    (kept, lost), why = _compare(earlier, new)
+    (kept, lost), why = _compare(earlier, new, used)
     others = earlier.diagnostics.pop("other_readings", [])
     earlier.diagnostics.pop("kept", None)
     set_aside = lost.model_dump(exclude={"page", "blocks"}) | {"set_aside": why}
@@ -80,18 +81,23 @@ def better_reading(earlier: PageResult | None, new: PageResult, used: Settings) 
     return kept
 
 
-def _compare(earlier: PageResult, new: PageResult) -> tuple[tuple[PageResult, PageResult], str]:
+def _compare(earlier: PageResult, new: PageResult, used: Settings) -> tuple[tuple[PageResult, PageResult], str]:
     if earlier.status == new.status == "failed":
         return (earlier, new), "it failed too"
     if _cannot_be_checked_for_missing_text(new, earlier):
         return (earlier, new), "it has no bounding boxes to check, and no more text than an incomplete reading"
+    if unsettled := why_unsettled(earlier, new, used):
+        return (earlier, new), unsettled
     min_share = _MIN_SHARE_SAME_MODEL if earlier.model == new.model else _MIN_SHARE_OTHER_MODEL
     for one, other in ((earlier, new), (new, earlier)):
         # An earlier unflagged reading never loses to a flagged one just because that is longer.
         if _letter_count(other) < min_share * _letter_count(one) and (one is earlier or one.flagged <= other.flagged):
             return (one, other), "it has less text"
+    # Only the second reader measures two readings' risks in the same way.
+    is_comparable = all(page.flagged and page.verification for page in (earlier, new))
     measures: dict[str, Callable[[PageResult], float]] = {
         "its status is worse": status_rank,
+        "its risk is higher": lambda page: -risk_of(page) if is_comparable else 0,
         "it has more warnings": lambda page: -len(page.reasons) if page.status == "suspect" else 0,
         "it was read with less confidence": lambda page: _confidence(page) if earlier.model == new.model else 0,
         "it has less text": lambda page: _letter_count(page) if page.flagged else 0,
@@ -115,7 +121,7 @@ def _letter_count(page: PageResult) -> int:
     full_page = (0, 0, page.width, page.height)
     blocks = {(block.bbox or full_page, block.text) for block in page.blocks if block.label not in MARGIN_LABELS}
     texts = [text for box, text in blocks if box not in hallucinated] if blocks else [page.text]
-    return sum(character.isalnum() for text in texts for character in text)
+    return sum(character.isalnum() for text in texts for character in text) - invented_letters(page)
 
 
 def _confidence(page: PageResult) -> float:

@@ -1,0 +1,40 @@
+"""Whether a page's new reading may clear the disagreements that verification found in an earlier one."""
+
+import re
+import unicodedata
+
+from pagefleet.schemas.reasons import Disagreement
+from pagefleet.schemas.results import PageResult, Settings
+
+_SECOND_READER = "paddle"
+_EITHER_MAY_BE_WRONG = {"number_differs", "word_differs"}
+
+
+def why_unsettled(earlier: PageResult, new: PageResult, used: Settings) -> str | None:
+    """Otherwise a reading with the same mistake would become `ok`, just because it was checked less."""
+    disagreements = [one for reason in earlier.reasons for one in reason.disagreements or ()]
+    if not disagreements or new.flagged:
+        return None
+    if used.engine == _SECOND_READER:
+        is_a_tie = {reason.code for reason in earlier.reasons} <= _EITHER_MAY_BE_WRONG
+        return "it is the second reader's own reading, which cannot settle a disagreement" if is_a_tie else None
+    if new.verification and new.verification.mode == "full":
+        return None
+    before, after = _plain(earlier.text), _plain(new.text)
+    if all(_is_corrected(one, before, after) for one in disagreements):
+        return None
+    return "it was not fully verified, and does not correct the disputed text"
+
+
+def invented_letters(page: PageResult) -> int:
+    invented = (one for reason in page.reasons if reason.code == "text_not_on_page" for one in reason.disagreements or ())
+    return sum(len(_plain(one.model_text)) for one in invented)
+
+
+def _is_corrected(disagreement: Disagreement, before: str, after: str) -> bool:
+    disputed, printed = _plain(disagreement.model_text), _plain(disagreement.second_text)
+    return after.count(printed) > before.count(printed) if printed else after.count(disputed) < before.count(disputed)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", text).casefold())
