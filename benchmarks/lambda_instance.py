@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -99,12 +99,16 @@ class Instance:
                 return 400, dict(error.response)
         return 200, answer | ({"Body": _to_disk(answer["Body"])} if "Body" in answer else {})
 
-    def _sample(self) -> float:
-        """Records the peak memory, and returns the CPU seconds so far."""
+    def _processes(self) -> list[psutil.Process]:
+        """The function's own process comes first."""
         pids = Path(f"/proc/{self._child.pid}/task/{self._child.pid}/children").read_text().split()
         # A child that has forked but not yet executed the opener would show its parent's memory.
         openers = [int(pid) for pid in pids if b"opener" in Path(f"/proc/{pid}/cmdline").read_bytes()]
-        tree = [psutil.Process(pid) for pid in (self._child.pid, *openers)]
+        return [psutil.Process(pid) for pid in (self._child.pid, *openers)]
+
+    def _sample(self) -> float:
+        """Records the peak memory, and returns the CPU seconds so far."""
+        tree = self._processes()
         sizes = [process.memory_info().rss / 2**20 for process in tree]
         self.peak_mb, self.own_peak_mb = max(self.peak_mb, sum(sizes)), max(self.own_peak_mb, sizes[0])
         return float(sum(sum(process.cpu_times()[:4]) for process in tree))
@@ -117,10 +121,16 @@ class Instance:
                 if self.peak_mb > self._limit_mb or time.monotonic() - began > self._timeout:
                     os.killpg(self._child.pid, signal.SIGKILL)
                 elif ahead > _SLICE_SECONDS:
-                    os.killpg(self._child.pid, signal.SIGSTOP)
-                    time.sleep(ahead)
-                    os.killpg(self._child.pid, signal.SIGCONT)
+                    self._suspend(ahead)
             time.sleep(_SAMPLE_SECONDS)
+
+    def _suspend(self, seconds: float) -> None:
+        """Each process is stopped by itself, since the opener has a process group of its own."""
+        with ExitStack() as stopped:
+            for process in self._processes():
+                process.suspend()
+                stopped.callback(process.resume)
+            time.sleep(seconds)
 
 
 def main() -> None:
