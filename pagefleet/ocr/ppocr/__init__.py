@@ -39,10 +39,10 @@ def load(file_name: str) -> Any:
         tuning = {"cudnn_conv_algo_search": "HEURISTIC", "arena_extend_strategy": "kSameAsRequested"}
         providers.insert(0, (_CUDA, tuning))
     model: Path | bytes = path
-    if file_name == RECOGNISER and len(providers) == 1 and not os.environ.get("FP32"):
-        from pagefleet.ocr.ppocr.quantisation import quantised
+    if file_name == RECOGNISER:
+        from pagefleet.ocr.ppocr.optimisation import optimised_recogniser
 
-        model = quantised(path)
+        model = optimised_recogniser(path, for_cpu=len(providers) == 1)
     session = onnxruntime.InferenceSession(model, options, providers=providers)
     _devices.add("cuda" if _CUDA in session.get_providers() else "cpu")
     return session

@@ -11,16 +11,18 @@ import numpy as np
 from pagefleet.ocr import ppocr
 from pagefleet.ocr.ppocr import Pixels
 
-_HEIGHT = 48  # The model's input height, in pixels.
+# The height of the model's input, in pixels. It was trained at the full one. The reduced one costs half as much.
+_FULL_HEIGHT, _REDUCED_HEIGHT = 48, 32
+_TRIMMED_MARGIN = 0.075  # Of a line's height, above and below, so that the letters stay large at the reduced height.
 
 # These thresholds were set by inspection, while developing on the 13 scans of docs/performance.md.
 _MIN_WIDTH, _MAX_WIDTH = 32, 6400  # In pixels of the model's input.
 # The cost grows with the width, so wide print is squeezed. Below the minimum, double letters are read as one.
-_PIXELS_PER_CHARACTER, _MIN_PIXELS_PER_CHARACTER = 14.5, 12
-_MIN_SQUEEZE, _NEGLIGIBLE_SQUEEZE = 0.7, 0.95  # Factors of the line's width.
-_MIN_SQUEEZED_ASPECT = 4  # Width over height. A shorter line is not squeezed.
+_PIXELS_PER_CHARACTER, _MIN_PIXELS_PER_CHARACTER = 14.5, 11
+_MIN_STRETCH, _MAX_STRETCH = 0.7, 1.1  # Factors of the line's width.
+_MIN_REDUCED_ASPECT = 4  # Width over height. A shorter line costs little, and is always read at the full height.
 _RECENT_LINES = 5
-_GOOD_CONFIDENCE = 0.9
+_GOOD_CONFIDENCE = 0.95
 _MIN_SPACE_PROBABILITY = 0.25
 _WORD_PADDING = 0.6  # Beyond the centres of a word's first and last characters, in character pitches.
 _FULL_CONTRAST = 128  # In grey levels. An image with a smaller range is stretched.
@@ -49,29 +51,29 @@ class Recognised:
 
 
 class LineReader:
-    """Reads the lines of one page, and learns their character pitch so as to squeeze the next ones."""
+    """Reads the lines of one page, at the least size that works. It learns their character pitch as it goes."""
 
     def __init__(self) -> None:
         self._pitches: list[float] = []
 
     def read(self, line: Pixels) -> Recognised:
-        width = _HEIGHT * line.shape[1] / line.shape[0]
-        if width < _MIN_SQUEEZED_ASPECT * _HEIGHT:
+        if line.shape[1] < _MIN_REDUCED_ASPECT * line.shape[0]:
             return recognise(line)
+        margin = round(_TRIMMED_MARGIN * len(line))
+        trimmed = line[margin : len(line) - margin]
+        width = _REDUCED_HEIGHT * line.shape[1] / len(trimmed)
         pitch = statistics.median(self._pitches[-_RECENT_LINES:] or [_PIXELS_PER_CHARACTER])
-        squeeze = min(1.0, max(_MIN_SQUEEZE, _PIXELS_PER_CHARACTER / pitch))
-        read = recognise(line, squeeze)
-        too_tight = squeeze * width < _MIN_PIXELS_PER_CHARACTER * len(read.text)
-        if squeeze < _NEGLIGIBLE_SQUEEZE and (read.score < _GOOD_CONFIDENCE or too_tight):
+        stretch = min(_MAX_STRETCH, max(_MIN_STRETCH, _PIXELS_PER_CHARACTER / pitch))
+        read = recognise(trimmed, stretch, _REDUCED_HEIGHT)
+        if read.score < _GOOD_CONFIDENCE or stretch * width < _MIN_PIXELS_PER_CHARACTER * len(read.text):
             read = max(recognise(line), read, key=lambda candidate: sum(candidate.scores))
         self._pitches.append(width / len(read.text) if read.score >= _GOOD_CONFIDENCE else _PIXELS_PER_CHARACTER)
         return read
 
 
-def recognise(line: Pixels, squeeze: float = 1.0) -> Recognised:
-    height, width = line.shape[:2]
-    size = min(_MAX_WIDTH, max(_MIN_WIDTH, round(squeeze * _HEIGHT * width / height))), _HEIGHT
-    scaled = cv2.resize(line, size, interpolation=cv2.INTER_AREA if height > _HEIGHT else cv2.INTER_LINEAR)
+def recognise(line: Pixels, stretch: float = 1.0, height: int = _FULL_HEIGHT) -> Recognised:
+    size = min(_MAX_WIDTH, max(_MIN_WIDTH, round(stretch * height * line.shape[1] / len(line)))), height
+    scaled = cv2.resize(line, size, interpolation=cv2.INTER_AREA if len(line) > height else cv2.INTER_LINEAR)
     probs = ppocr.run(ppocr.RECOGNISER, with_full_contrast(scaled))
     alphabet, best = _alphabet(), probs.argmax(axis=1)
     # A narrow space often loses to the CTC blank in every frame, though it is the runner-up.

@@ -1,8 +1,4 @@
-"""Converting a model's large matrix products to 8-bit integers as it is loaded, which makes it faster on a CPU.
-
-ONNX Runtime's own quantiser either needs calibration images, or produces integer convolutions that are slower than
-the original. A 1x1 convolution is a matrix product, for which it has a fast kernel that needs no calibration.
-"""
+"""Two changes to the recogniser's graph, made as it is loaded, that together make it about three times as fast."""
 
 from pathlib import Path
 from typing import Any
@@ -16,8 +12,33 @@ _MIN_CHANNELS = 96  # A smaller product gains less time than converting its inpu
 _MAX_WEIGHT = 63  # Seven bits. With eight, AVX2's multiply-add saturates.
 
 
-def quantised(path: Path) -> bytes:
+def optimised_recogniser(path: Path, *, for_cpu: bool) -> bytes:
     model = onnx.load(path)
+    _accept_any_height(model.graph)
+    if for_cpu:
+        _quantise(model)
+    return bytes(model.SerializeToString())
+
+
+def _accept_any_height(graph: onnx.GraphProto) -> None:
+    """The model is convolutional up to one pooling over its three rows of features. That becomes a mean of all rows."""
+    graph.input[0].type.tensor_type.shape.dim[2].dim_param = "height"
+    graph.ClearField("value_info")
+    [(index, pooling)] = [(index, node) for index, node in enumerate(graph.node) if node.op_type == "AveragePool"]
+    for attribute in pooling.attribute:
+        if attribute.name in ("kernel_shape", "strides"):
+            attribute.ints[0] = 1
+    mean = helper.make_node("ReduceMean", [pooling.input[0]], ["mean_of_rows"], axes=[2])
+    pooling.input[0] = "mean_of_rows"
+    graph.node.insert(index, mean)
+
+
+def _quantise(model: onnx.ModelProto) -> None:
+    """Converts the large matrix products to 8-bit integers.
+
+    ONNX Runtime's own quantiser either needs calibration images, or produces integer convolutions that are slower than
+    the original. A 1x1 convolution is a matrix product, for which it has a fast kernel that needs no calibration.
+    """
     graph = model.graph
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     nodes = []
@@ -40,7 +61,6 @@ def quantised(path: Path) -> bytes:
     graph.ClearField("node")
     graph.node.extend(nodes)
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    return bytes(model.SerializeToString())
 
 
 def _integers_and_scales(weights: NDArray[Any], name: str) -> list[onnx.TensorProto]:
