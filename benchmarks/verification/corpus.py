@@ -49,7 +49,11 @@ class Scan:
 
     def corrected(self) -> "Scan":
         """With the transcription's own mistakes put right."""
-        pairs = tomllib.loads(_CORRECTIONS.read_text(encoding="utf-8")).get(self.path.stem, {})
+        corrections, paragraphs = tomllib.loads(_CORRECTIONS.read_text(encoding="utf-8")), self.paragraphs
+        if self.path.stem in corrections["out_of_order"]:
+            lines = sorted((line for one in paragraphs for line in one.lines), key=lambda line: line.box and line.box[1])
+            paragraphs = [Paragraph("Text", part) for part in _paragraphs(lines)]
+        pairs = corrections.get(self.path.stem, {})
         assert all(self.text.count(wrong) == 1 for wrong in pairs), f"a correction of {self.path.name} does not apply"
 
         def correct(line: TrueLine) -> TrueLine:
@@ -57,7 +61,7 @@ class Scan:
                 line = replace(line, text=line.text.replace(wrong, right))
             return line
 
-        return replace(self, paragraphs=[replace(one, lines=[*map(correct, one.lines)]) for one in self.paragraphs])
+        return replace(self, paragraphs=[replace(one, lines=[*map(correct, one.lines)]) for one in paragraphs])
 
 
 def load_scans(corpus: Path) -> list[Scan]:

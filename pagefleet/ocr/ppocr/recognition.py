@@ -83,6 +83,8 @@ def recognise(line: Pixels, stretch: float = 1.0, height: int = _FULL_HEIGHT) ->
         if not alphabet[best[frame]].isspace() or (frames and not alphabet[best[frames[-1]]].isspace()):
             frames.append(frame)
     text = "".join(alphabet[index] for index in best[frames]).rstrip()
+    if not _EAST_ASIAN.search(dashed := text.replace("一", "—")) and re.search("[A-Za-z0-9]", text):
+        text = dashed  # The ideograph for one looks the same.
     text, frames = (text if _EAST_ASIAN.search(text) else text.translate(_NARROW_FORMS)), frames[: len(text)]
     scores = [1.0 if letter == " " else float(probs[frame].max()) for letter, frame in zip(text, frames, strict=True)]
     return Recognised(text, scores, [(frame + 0.5) / len(best) for frame in frames])

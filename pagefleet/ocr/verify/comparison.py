@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from rapidfuzz.distance import Levenshtein
@@ -12,6 +12,7 @@ from pagefleet.ocr.image.rendered_page import RenderedPage
 from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.verify.alignment import Alignment, Gap
 from pagefleet.ocr.verify.differences import CONFIDENT, codes_for
+from pagefleet.ocr.verify.omissible import omissible_lines
 from pagefleet.ocr.verify.order import misplaced_words
 from pagefleet.ocr.verify.printed import arrange
 from pagefleet.ocr.verify.words import PrintedWord, ReplyWord, Word, letters_in, reply_words
@@ -39,11 +40,14 @@ class Comparison:
         self.blocks, self._whole_page = blocks, (0, 0, page.width, page.height)
         self.printed = arrange(found, blocks, page.height)
         self.alignment = Alignment(self.printed.words, reply_words(blocks))
+        self._omissible = omissible_lines(self.alignment, self.printed.lines, blocks, page.height)
         self.findings: list[Finding] = []
         self.unjudged = Counter[int]()
         """The letters of each block that the second reader could not judge."""
         self.minor_letters = 0
         """Letters that differ, but too few together or with too little confidence to be a disagreement."""
+        for word in self.alignment.reply:
+            self.unjudged[word.block] += 0 if word.is_checkable else len(word.key)
         for gap in self.alignment.gaps:
             self._judge(gap)
         self.findings += self._lost_decimal_points()
@@ -67,6 +71,7 @@ class Comparison:
 
     def _judge(self, gap: Gap) -> None:
         printed, reply = self.alignment.words_of(gap)
+        printed = [replace(word, is_optional=True) if word.line in self._omissible else word for word in printed]
         around = self.alignment.printed_around(gap)
         room = self._room_in([*printed, *around])
         is_inside_a_line = len(around) == 2 and len({word.line for word in [*printed, *around]}) == 1
@@ -82,7 +87,7 @@ class Comparison:
         self.minor_letters += distance if is_judged else 0
         if not is_judged or any(min(word.scores) < CONFIDENT for word in printed):
             for word in reply:
-                self.unjudged[word.block] += len(word.key)
+                self.unjudged[word.block] += len(word.key) if word.is_checkable else 0
 
     def _room_in(self, words: list[PrintedWord]) -> float:
         """How many letters the illegible ones of their lines could hold."""

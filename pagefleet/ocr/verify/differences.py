@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rapidfuzz.distance import Levenshtein
 
-from pagefleet.ocr.verify.words import PrintedWord, ReplyWord
+from pagefleet.ocr.verify.words import PrintedWord, ReplyWord, Word, letters_in
 
 CONFIDENT = 0.9
 """The second reader's confidence from which a character counts."""
@@ -18,7 +18,9 @@ _MIN_EXTRA, _MIN_EXTRA_INSIDE_A_LINE = 6, 2
 _MIN_CHANGED, _MIN_CHANGED_SHARE = 2, 0.3
 _PASSAGE = 20  # From this length, a replaced text is reported as one that is missing and one that is not printed.
 _MIN_PROSE_WORDS, _MIN_PROSE_WORD_LETTERS = 6, 4
-_LOOKALIKES = ("1il", "0o", "fs", "5s", "uv", "ij")
+_LOOKALIKES = str.maketrans("1ij0f5v", "lllossu")
+_LOOKALIKE_PAIRS = {"ll": "u", "rn": "m", "cl": "d"}
+_MAX_SMALL_NUMBER = 4
 
 
 @dataclass
@@ -41,9 +43,11 @@ def codes_for(
 ) -> list[str]:
     """`room` is how many letters of the reply could be in print that the second reader could not read."""
     if not all(word.is_checkable for word in reply):
-        return ["text_missing"] if _has_unwritten_prose(printed, reply) else []
-    edits = _edits(printed, reply)
-    lengths = sum(len(word.key) for word in printed), sum(len(word.key) for word in reply)
+        surplus = letters_in([word for word in reply if word.is_checkable]) - letters_in(printed) - room
+        return ["text_missing"] if _has_unwritten_prose(printed, reply) else ["text_not_on_page"] * (surplus >= _PASSAGE)
+    edits, lengths = _edits(printed, reply), (letters_in(printed), letters_in(reply))
+    if _look_alike(printed, reply) or _are_small_numbers(printed, reply):
+        return []
     if room:
         is_too_long = lengths[1] - lengths[0] - room >= _MIN_EXTRA
         is_too_short = edits.missing >= _PASSAGE or (not reply and edits.missing >= _MIN_MISSING)
@@ -63,12 +67,32 @@ def codes_for(
     return ["word_differs"] if edits.total >= max(_MIN_CHANGED, _MIN_CHANGED_SHARE * max(lengths)) else []
 
 
+def _look_alike(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> bool:
+    def shape(words: Sequence[Word]) -> str:
+        text = "".join(word.key for word in words if not (isinstance(word, PrintedWord) and word.is_optional))
+        for pair, letter in _LOOKALIKE_PAIRS.items():
+            text = text.replace(pair, letter)
+        return text
+
+    return shape(printed) == shape(reply)
+
+
+def _are_small_numbers(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> bool:
+    """Whether one reader has nothing but a small number where the other has little or nothing."""
+    marks = [word for word in reply or printed if word.is_small_number]
+    if not marks or (len(marks) == len(printed) == len(reply) and printed[0].text.isdecimal()):
+        return False
+    seen, written = ("".join(word.key for word in words).strip("0123456789") for words in (printed, reply))
+    is_short = max(letters_in(printed), letters_in(reply)) <= _MAX_SMALL_NUMBER
+    return (is_short and len(marks) == len(reply or printed)) or (bool(seen) and seen == written)
+
+
 def _edits(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> _Edits:
     seen, written = "".join(word.key for word in printed), "".join(word.key for word in reply)
     scores = [score for word in printed for score in word.scores]
     is_optional = [word.is_optional for word in printed for _ in word.key]
     edits = _Edits()
-    for kind, at, to in Levenshtein.editops(seen, written):
+    for kind, at, to in Levenshtein.editops(seen.translate(_LOOKALIKES), written.translate(_LOOKALIKES)):
         if kind == "insert":
             if min(scores[max(0, at - 1) : at + 1], default=1) >= CONFIDENT:
                 edits.extra += 1
@@ -78,7 +102,7 @@ def _edits(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> _Edits
         elif kind == "delete":
             edits.missing += not is_optional[at]
             edits.added_or_lost_digits += seen[at].isdigit() and not is_optional[at]
-        elif not any(seen[at] in group and written[to] in group for group in _LOOKALIKES):
+        else:
             edits.changed += 1
             edits.changed_digits += seen[at].isdigit() and written[to].isdigit()
     return edits

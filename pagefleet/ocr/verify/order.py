@@ -15,7 +15,7 @@ Misplaced = tuple[list[PrintedWord], list[ReplyWord]]
 _Pair = tuple[PrintedWord, ReplyWord]
 _Span = tuple[float, float]
 
-_MIN_LINE_WORDS = 3
+_MIN_LINE_LETTERS = 7  # Fewer may have been matched by chance.
 _MAX_LINE_PITCH = 2  # In line heights. Lines that are further apart need not be of one paragraph.
 _MIN_OTHER_CELLS = 2  # That show where a row or a column is.
 _MERGED_CELL = re.compile(r"\b(col|row)span\b")
@@ -41,7 +41,7 @@ def _swapped_lines(pairs: list[_Pair], lines: Sequence[Line]) -> Iterator[list[_
     by_line: dict[int, list[_Pair]] = defaultdict(list)
     for pair in pairs:
         by_line[pair[0].line].append(pair)
-    long = [number for number, words in by_line.items() if len(words) >= _MIN_LINE_WORDS]
+    long = [number for number, words in by_line.items() if sum(len(word.key) for word, _ in words) >= _MIN_LINE_LETTERS]
     starts = {number: median(reply.start for _, reply in by_line[number]) for number in long}
     for first, second in pairwise(sorted(long, key=starts.__getitem__)):
         lower, upper = lines[first], lines[second]
@@ -81,7 +81,8 @@ def _strays(spans: dict[tuple[int, int], _Span], axis: int) -> Iterator[tuple[in
     for at, span in spans.items():
         overlaps_own = sum(_overlap(span, other) for other in groups[at[axis]]) > 1
         is_in_another = any(_overlap(span, core) for number, core in cores.items() if number != at[axis])
-        if len(groups[at[axis]]) > _MIN_OTHER_CELLS and not overlaps_own and is_in_another:
+        # One other cell shows where a row is. A column's cells may be aligned to different sides, so it takes more.
+        if len(groups[at[axis]]) > (_MIN_OTHER_CELLS if axis else 1) and not overlaps_own and is_in_another:
             yield at
 
 

@@ -15,6 +15,8 @@ from pagefleet.text.layout.lines import Line, deskew, flatten, group_rows
 from pagefleet.text.layout.margins import line_numbers, split_margins
 
 _LEGIBLE = 0.9  # A line's mean confidence. Below it, no character of the line counts.
+# Handwriting and very poor print are misread with confidence. They show in the share of doubtful characters.
+_MAX_DOUBTFUL_SHARE, _LEGIBLE_ON_A_DOUBTFUL_PAGE = 0.07, 0.99
 _BOX_TOLERANCE = 0.5  # In line heights. A model's boxes are on a coarse grid.
 _LETTERS_PER_HEIGHT = 2.5  # Of an unrecognised line, which layout analysis is given a placeholder text for.
 
@@ -31,7 +33,7 @@ def arrange(found: Sequence[FoundLine], blocks: Sequence[Block], page_height: in
     texts, scores = [line.text for line in found], [line.score for line in found]
     lines = deskew([line.quad for line in found], texts, scores, [line.words for line in found])
     ordered, optional = _reading_order(lines, page_height)
-    illegible = {number for number, score in enumerate(scores) if score < _LEGIBLE}
+    illegible = _illegible(found)
     by_block: dict[int | None, dict[int, list[PrintedWord]]] = defaultdict(dict)
     for number in ordered:
         confidences = [0.0 if number in illegible else score for score in found[number].scores]
@@ -46,6 +48,13 @@ def arrange(found: Sequence[FoundLine], blocks: Sequence[Block], page_height: in
             numbers = [by_identity[id(line)] for line in flatten(group_rows([lines[number] for number in numbers]))]
         words += [word for number in numbers for word in by_block[index][number]]
     return PrintedPage(lines, words + [word for line in by_block[None].values() for word in line], illegible)
+
+
+def _illegible(found: Sequence[FoundLine]) -> set[int]:
+    scores = [score for line in found if line.score >= _LEGIBLE for score in line.scores]
+    is_doubtful = sum(score < _LEGIBLE for score in scores) > _MAX_DOUBTFUL_SHARE * len(scores)
+    least = _LEGIBLE_ON_A_DOUBTFUL_PAGE if is_doubtful else _LEGIBLE
+    return {number for number, line in enumerate(found) if line.score < least}
 
 
 def _reading_order(lines: list[Line], page_height: int) -> tuple[list[int], set[int]]:

@@ -13,9 +13,13 @@ from pagefleet.text.markup import html_to_text
 _IDEOGRAPHS = r"\u3040-\u9fff"
 WORD = re.compile(rf"[{_IDEOGRAPHS}]|\d+(?:[.,]\d+)*|(?:[^\W\d_{_IDEOGRAPHS}]|[\u0300-\u036f])+")
 """A number, a run of letters or one ideograph. Spaces and punctuation are not compared."""
-_PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ı": "i"})
+_PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ı": "i", "一": ""})
+"""The ideograph for one cannot be told from a dash."""
 _KNOWN_SCRIPTS = ("LATIN", "DIGIT", "CJK", "HIRAGANA", "KATAKANA", "FULLWIDTH", "COMBINING", "MASCULINE", "FEMININE")
 _MATHS_ELEMENT = re.compile(r"<math\b[^<>]*>.*?(?:</math>|\Z)", re.DOTALL)
+_FOOTNOTE_MARK = r"[^\W\d_]{3}[.,;:)”’*]*(\d\d?(?:[,–-]\d\d?)*)(?!\d)"
+_FRACTION = r"(?<![\d/])(\d[/⁄]\d\d?)(?![\d/])"
+_SMALL_NUMBER = re.compile(f"{_FOOTNOTE_MARK}|{_FRACTION}")
 _LATEX = re.compile(r"\$[^$\n]{0,300}[\\^_=][^$\n]{0,300}\$|\\[A-Za-z]+\S*")
 
 
@@ -33,6 +37,12 @@ class Word:
     @property
     def text(self) -> str:
         return self.source[self.start : self.end]
+
+    @property
+    def is_small_number(self) -> bool:
+        """Whether it looks like a footnote's mark or part of a fraction, which the second reader often misses."""
+        found = _SMALL_NUMBER.finditer(self.source) if self.key.isdigit() else ()
+        return any(number.start(number.lastindex or 0) <= self.start < number.end() for number in found)
 
 
 @dataclass(frozen=True, eq=False)

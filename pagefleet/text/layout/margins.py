@@ -56,8 +56,8 @@ def _margin_rows(rows: list[Row], depths: list[float], at_top: bool) -> int:
     for count in range(1, min(_MAX_ROWS + 1, len(rows))):
         row, inner, depth = rows[count - 1], rows[count], depths[count - 1]
         gap = (inner[0].top - row[0].bottom if at_top else row[0].top - inner[0].bottom) - leading
-        has_page_number = _has_page_number(row)
-        in_margin = depth <= (_PAGE_NUMBER_MARGIN if has_page_number else _MARGIN)
+        is_numbered = has_page_number(row)
+        in_margin = depth <= (_PAGE_NUMBER_MARGIN if is_numbered else _MARGIN)
         has_third_table_row = len(rows) > count + 1 and _continues_table(inner, rows[count + 1], width)
         in_table = _continues_table(row, inner, width) and (has_third_table_row or gap < 2 * _WIDE_GAP * height)
         if not in_margin or in_table:
@@ -67,12 +67,12 @@ def _margin_rows(rows: list[Row], depths: list[float], at_top: bool) -> int:
         is_set_apart = gap > _MIN_GAP * height or (_is_short(row, width) and (is_unaligned or len(row) > 1))
         is_running_title = _is_running_title(row, gap / height, height, depth, at_top)
         outer_row_belongs = found > 0 or _is_running_title(rows[0], gap / height, height, depths[0], at_top)
-        if (has_page_number and is_set_apart) or (is_running_title and outer_row_belongs):
+        if (is_numbered and is_set_apart) or (is_running_title and outer_row_belongs):
             found = count
     return found
 
 
-def _has_page_number(row: Row) -> bool:
+def has_page_number(row: Row) -> bool:
     """A list item's number, which has text beside it, does not count."""
     return any(_PAGE_NUMBER.fullmatch(line.text) and (len(row) == 1 or not is_list_marker(line.text)) for line in row)
 

@@ -1,0 +1,68 @@
+"""Print that a model leaves out by design, or writes in a form that cannot be compared. Its absence is no finding."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from pagefleet.ocr.verify.alignment import Alignment
+from pagefleet.schemas.results import PICTURE_LABELS, Block
+from pagefleet.text.layout.labels import FOOTNOTE_MARKER
+from pagefleet.text.layout.lines import Line, flatten, group_rows, typical_height, typical_leading
+from pagefleet.text.layout.margins import has_page_number
+
+_MARGIN = 0.14  # Of the page's height.
+_MAX_MARGIN_ROWS = 3
+_MIN_GAP = 0.3  # In line heights, beyond the page's usual gap between lines.
+_SMALL_TYPE = 0.85
+_MAX_LABEL_WORDS = 4
+_MAX_PICTURE_PROSE = 30  # In words. More than a chart holds, so the model has taken a paragraph for a picture.
+_SENTENCE_END = re.compile(r"\b[a-zà-ÿ]+ .*\b[a-zà-ÿ]{2,}[.:;!?,-]\W*$")
+_MATHS_SIGN = re.compile(r"[=+<>²³√∫∑±×∂∇\u0370-\u03ff]")
+_LONG_WORD = re.compile(r"[^\W\d]{5}")
+
+
+def omissible_lines(alignment: Alignment, lines: Sequence[Line], blocks: Sequence[Block], page_height: int) -> set[int]:
+    """Indices of lines. None of them has a word that is in the reply."""
+    matched = {alignment.printed[index].line for index in alignment.reply_for}
+    by_block: dict[int | None, set[int]] = defaultdict(set)
+    for word in alignment.printed:
+        by_block[word.block].add(word.line)
+    loose = {number: lines[number] for number in by_block[None] - matched}
+    omissible = set(_in_margins(loose, [lines[number] for number in matched], page_height))
+    for index, block in enumerate(blocks):
+        if block.label in PICTURE_LABELS and not block.text:
+            omissible.update(_labels(by_block[index] if block.bbox else set(loose), lines, is_inside=bool(block.bbox)))
+    if any("<math" in block.html or "\\" in block.text for block in blocks):
+        formulas = (number for number, line in enumerate(lines) if _MATHS_SIGN.search(line.text))
+        omissible.update(number for number in formulas if not _LONG_WORD.search(lines[number].text))
+    return omissible - matched
+
+
+def _in_margins(loose: dict[int, Line], written: list[Line], page_height: int) -> Iterator[int]:
+    """A few rows at the top or the bottom, beyond all that the model wrote and set apart from it."""
+    if not written:
+        return
+    height, leading = typical_height(written), typical_leading(group_rows(written))
+    top, bottom = min(line.top for line in written), max(line.bottom for line in written)
+    above = [line for line in loose.values() if line.middle < top and line.bbox[1] < _MARGIN * page_height]
+    below = [line for line in loose.values() if line.middle > bottom and line.bbox[3] > (1 - _MARGIN) * page_height]
+    numbers = {id(line): number for number, line in loose.items()}
+    for rows, is_footer in ((group_rows(above), False), (group_rows(below), True)):
+        if not 0 < len(rows) <= _MAX_MARGIN_ROWS:
+            continue
+        nearest = rows[0] if is_footer else rows[-1]
+        gap = nearest[0].top - bottom if is_footer else top - nearest[0].bottom
+        is_set_apart = gap - leading > _MIN_GAP * height or typical_height(nearest) < _SMALL_TYPE * height
+        is_set_apart |= has_page_number(rows[-1] if is_footer else rows[0])
+        is_footnote = is_footer and any(FOOTNOTE_MARKER.match(row[0].text) for row in rows)
+        if is_set_apart and not is_footnote and not any(_SENTENCE_END.search(line.text) for line in flatten(rows)):
+            yield from (numbers[id(line)] for line in flatten(rows))
+
+
+def _labels(numbers: set[int], lines: Sequence[Line], *, is_inside: bool) -> set[int]:
+    """The lines that may be part of a picture. Where its place is not known, only short ones may."""
+    lengths = {number: len(lines[number].text.split()) for number in numbers}
+    prose = sum(length for length in lengths.values() if length > _MAX_LABEL_WORDS)
+    if is_inside and prose < _MAX_PICTURE_PROSE:
+        return numbers
+    return {number for number, length in lengths.items() if length <= _MAX_LABEL_WORDS}
