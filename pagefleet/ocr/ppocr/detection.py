@@ -26,14 +26,14 @@ _MIN_DIRECTED_ASPECT = 2  # A shorter core has no reliable direction.
 _MIN_VERTICAL_ASPECT = 2.5  # A taller box holds vertical text.
 
 
-def find_lines(pixels: Pixels, inked: Box, letter_height: float) -> list[RotatedBox]:
-    """`inked` is the bounding box of the page's ink."""
+def find_lines(pixels: Pixels, inked: Box, letter_height: float, squeeze: float = 1.0) -> list[RotatedBox]:
+    """`inked` is the bounding box of the page's ink. `squeeze` scales the page's width, to save time."""
     margin = round(2 * letter_height)
     left, top = max(0, inked[0] - margin), max(0, inked[1] - margin)
     crop = pixels[top : inked[3] + margin, left : inked[2] + margin]
     height, width = crop.shape[:2]
     scale = min(_MAX_UPSCALE, max(_LETTER_HEIGHT / letter_height, min(1.0, _MIN_LONG_SIDE / max(width, height))))
-    size = [_STRIDE * max(1, round(side * scale / _STRIDE)) for side in (width, height)]
+    size = [_STRIDE * max(1, round(side * scale / _STRIDE)) for side in (squeeze * width, height)]
     scaled = cv2.resize(crop, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
     stretch = np.array([width / size[0], height / size[1]])
     return [_unclip(core * stretch + (left, top)) for core in _cores(_probability_map(scaled))]

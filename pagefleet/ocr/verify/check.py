@@ -1,12 +1,12 @@
 """One page's check and its outcome. The functions here run in a pool process."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pagefleet.ocr.image.rendered_page import RenderedPage
 from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.verify.comparison import Comparison, Finding
 from pagefleet.ocr.verify.quick import QuickReading
-from pagefleet.ocr.verify.second_reader import pixels_of
+from pagefleet.ocr.verify.second_reader import pixels_of, read_every_line
 from pagefleet.ocr.verify.word_boxes import with_aligned_lines
 from pagefleet.schemas.results import Block
 
@@ -35,8 +35,11 @@ def check_fully(lines: list[FoundLine], page: RenderedPage, blocks: list[Block])
 
 
 def check_quickly(page_file: bytes, dpi: int, page: RenderedPage, blocks: list[Block]) -> Check:
-    lines = QuickReading(pixels_of(page_file, dpi, page), page, blocks).lines()
-    return _check("quick", lines, page, Comparison(lines, blocks, page), [])
+    """A page is never flagged on the quick reading alone: if that finds anything, every line is read."""
+    quick = QuickReading(pixels_of(page_file, dpi, page), page, blocks)
+    if not quick.comparison.findings:
+        return _check("quick", quick.lines, page, quick.comparison, [])
+    return replace(check_fully(read_every_line(page_file, dpi, page), page, blocks), mode="quick")
 
 
 def check_again(check: Check, page: RenderedPage, reread: dict[int, Block]) -> Check:

@@ -28,7 +28,8 @@ def omissible_lines(alignment: Alignment, lines: Sequence[Line], blocks: Sequenc
     for word in alignment.printed:
         by_block[word.block].add(word.line)
     loose = {number: lines[number] for number in by_block[None] - matched}
-    omissible = set(_in_margins(loose, [lines[number] for number in matched], page_height))
+    written = matched.union(*(numbers for block, numbers in by_block.items() if block is not None))
+    omissible = set(_in_margins(loose, [lines[number] for number in written], page_height))
     for index, block in enumerate(blocks):
         if block.label in PICTURE_LABELS and not block.text:
             omissible.update(_labels(by_block[index] if block.bbox else set(loose), lines, is_inside=bool(block.bbox)))

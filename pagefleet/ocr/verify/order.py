@@ -16,6 +16,7 @@ _Pair = tuple[PrintedWord, ReplyWord]
 _Span = tuple[float, float]
 
 _MIN_LINE_LETTERS = 7  # Fewer may have been matched by chance.
+_MIN_WORDS_OF_BOTH = 6  # Two short lines may be labels, which have no order.
 _MAX_LINE_PITCH = 2  # In line heights. Lines that are further apart need not be of one paragraph.
 _MIN_OTHER_CELLS = 2  # That show where a row or a column is.
 _MERGED_CELL = re.compile(r"\b(col|row)span\b")
@@ -46,7 +47,8 @@ def _swapped_lines(pairs: list[_Pair], lines: Sequence[Line]) -> Iterator[list[_
     for first, second in pairwise(sorted(long, key=starts.__getitem__)):
         lower, upper = lines[first], lines[second]
         rise = (lower.middle - upper.middle) / max(1, min(lower.height, upper.height))
-        if 0.5 < rise < _MAX_LINE_PITCH and lower.overlap(upper) > min(lower.width, upper.width) / 2:
+        is_prose = len(by_line[first]) + len(by_line[second]) >= _MIN_WORDS_OF_BOTH
+        if is_prose and 0.5 < rise < _MAX_LINE_PITCH and lower.overlap(upper) > min(lower.width, upper.width) / 2:
             yield by_line[second] + by_line[first]
 
 

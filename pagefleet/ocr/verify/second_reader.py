@@ -14,18 +14,18 @@ _MIN_UNREAD_ASPECT = 2  # Width over height. Shorter ink is a speck, or too litt
 
 
 def read_every_line(page_file: bytes, dpi: int, page: RenderedPage) -> list[FoundLine]:
-    return with_unread_print(read_lines(pixels_of(page_file, dpi, page), page.ink), page.ink)
+    lines = read_lines(pixels_of(page_file, dpi, page), page.ink)
+    return lines + unread_print(lines, page.ink)
 
 
 def pixels_of(page_file: bytes, dpi: int, page: RenderedPage) -> Pixels:
     return with_full_contrast(np.asarray(rotated(render(page_file, dpi).image, page.rotation)))
 
 
-def with_unread_print(lines: list[FoundLine], ink: Ink) -> list[FoundLine]:
-    """Adds an empty line for print that the detector missed, so that the model's reading of it is not disputed."""
-    unread = [
+def unread_print(lines: list[FoundLine], ink: Ink) -> list[FoundLine]:
+    """An empty line for print that the detector missed, so that the model's reading of it is not disputed."""
+    return [
         FoundLine("", [], [(x0, y0), (x1, y0), (x1, y1), (x0, y1)], [])
         for x0, y0, x1, y1 in ink.words_outside([box_around(line.quad) for line in lines])
         if x1 - x0 >= _MIN_UNREAD_ASPECT * (y1 - y0)
     ]
-    return lines + unread
