@@ -22,7 +22,7 @@ PAGE = encode(text_page("Some print"))
 
 
 def surya(general=None, **model):
-    return {**(general or {}), "models": {"surya": {"engine": "surya", **model}}}
+    return {**(general or {}), "models": {"surya": {"engine": "surya", "verify": "off", **model}}}
 
 
 def worker_config(**model):

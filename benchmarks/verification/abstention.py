@@ -25,6 +25,6 @@ def report(olmocr_samples: Path | None) -> None:
 
 def _show(name: str, second: SecondReading, blocks: list[Block]) -> None:
     full, quick = (second.check(mode, blocks) for mode in ("full", "quick"))
-    print(f"  {name[:30]:30} coverage {full.coverage:.2f}, findings: {len(full.findings)} ({len(quick.findings)} in quick)")
+    print(f"  {name[:30]:30} coverage {full.coverage:.2f}, {len(full.findings)} findings, quick {len(quick.findings)}")
     for finding in full.findings:
         print(f"      {finding.code}: {finding.model_text[:60]!r} / {finding.page_text[:60]!r}")

@@ -51,7 +51,9 @@ class Scan:
         """With the transcription's own mistakes put right."""
         corrections, paragraphs = tomllib.loads(_CORRECTIONS.read_text(encoding="utf-8")), self.paragraphs
         if self.path.stem in corrections["out_of_order"]:
-            lines = sorted((line for one in paragraphs for line in one.lines), key=lambda line: line.box and line.box[1])
+            lines = sorted(
+                (line for one in paragraphs for line in one.lines), key=lambda line: line.box[1] if line.box else 0
+            )
             paragraphs = [Paragraph("Text", part) for part in _paragraphs(lines)]
         pairs = corrections.get(self.path.stem, {})
         assert all(self.text.count(wrong) == 1 for wrong in pairs), f"a correction of {self.path.name} does not apply"
@@ -128,7 +130,9 @@ def upright(box: Box, page: RenderedPage) -> Box:
     width = (page.width * abs(cos) - page.height * abs(sin)) / determinant
     height = (page.height * abs(cos) - page.width * abs(sin)) / determinant
     corners = [(x - width / 2, y - height / 2) for x in box[::2] for y in box[1::2]]
-    points = [(round(x * cos - y * sin + page.width / 2), round(x * sin + y * cos + page.height / 2)) for x, y in corners]
+    points = [
+        (round(x * cos - y * sin + page.width / 2), round(x * sin + y * cos + page.height / 2)) for x, y in corners
+    ]
     return enclose([point * 2 for point in points])
 
 

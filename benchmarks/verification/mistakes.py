@@ -70,7 +70,7 @@ def _invented(old: str, scan: Scan, chance: Random) -> str:
 
 
 def _other_word(old: str, scan: Scan, chance: Random) -> str:
-    return chance.choice([word for word in re.findall(_WHOLE_WORD, scan.text) if word.lower() != old.lower()])
+    return chance.choice([word[0] for word in re.finditer(_WHOLE_WORD, scan.text) if word[0].lower() != old.lower()])
 
 
 def _other_of(characters: str) -> Callable[[str, Scan, Random], str]:
@@ -82,7 +82,9 @@ def omitted_line(scan: Scan, _other: Scan, chance: Random) -> Spoilt | None:
 
 
 def omitted_last_lines(scan: Scan, _other: Scan, chance: Random) -> Spoilt | None:
-    ends = [(number, row) for number, row in _spots(scan, length=2) if 0 < row == len(scan.paragraphs[number].lines) - 2]
+    ends = [
+        (number, row) for number, row in _spots(scan, length=2) if 0 < row == len(scan.paragraphs[number].lines) - 2
+    ]
     return _with(scan, chance.choice(ends), 2, [], keeps_box=chance.random() < 0.5) if ends else None
 
 
@@ -116,7 +118,7 @@ def as_table(scan: Scan) -> Scan | None:
 
 def dropped_row(scan: Scan, _other: Scan, chance: Random) -> Spoilt | None:
     table = as_table(scan)
-    return table and _with(table, chance.choice(_spots(table, r"\t\d+$")), 1, [])
+    return _with(table, chance.choice(_spots(table, r"\t\d+$")), 1, []) if table else None
 
 
 def moved_cell(scan: Scan, _other: Scan, chance: Random) -> Spoilt | None:

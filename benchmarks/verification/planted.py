@@ -61,7 +61,9 @@ def measure(scans: Sequence[Scan], mode: str, kinds: Sequence[str], count: int, 
     return tally
 
 
-def _spoilt_replies(scan: Scan, scans: Sequence[Scan], kinds: Sequence[str], count: int) -> Iterator[tuple[str, Spoilt]]:
+def _spoilt_replies(
+    scan: Scan, scans: Sequence[Scan], kinds: Sequence[str], count: int
+) -> Iterator[tuple[str, Spoilt]]:
     others = [other for other in scans if other.book != scan.book]
     for kind in kinds:
         for number in range(count):

@@ -56,4 +56,6 @@ def _verified(scan: Scan, stored: PageResult) -> PageResult:
         return stored
     reading.cut_off = reading.warnings.pop(0) if stored.status == "truncated" else None
     check = second.check("full", stored.blocks)
-    return judge(1, stored.model or "", replace(reading, check=check, warnings=reading.warnings + reasons_for(check.findings)))
+    return judge(
+        1, stored.model or "", replace(reading, check=check, warnings=reading.warnings + reasons_for(check.findings))
+    )

@@ -24,7 +24,7 @@ class EngineSpec:
     licence: str
     """The licence of its weights."""
     served: ServedDefaults | None = None
-    process_megabytes: int = 450
+    process_megabytes: int = 700
     image_packages: str = ""
     """What its worker image installs beyond requirements/worker.txt, as arguments to `uv pip install`."""
 
@@ -58,7 +58,6 @@ ENGINES = {
             "paddle",
             "rapidocr",
             "Apache-2.0",
-            process_megabytes=700,
             image_packages="onnxruntime-gpu[cuda,cudnn]==1.32.0",
         ),
         EngineSpec(

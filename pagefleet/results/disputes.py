@@ -27,7 +27,9 @@ def why_unsettled(earlier: PageResult, new: PageResult, used: Settings) -> str |
 
 
 def invented_letters(page: PageResult) -> int:
-    invented = (one for reason in page.reasons if reason.code == "text_not_on_page" for one in reason.disagreements or ())
+    invented = (
+        one for reason in page.reasons if reason.code == "text_not_on_page" for one in reason.disagreements or ()
+    )
     return sum(len(_plain(one.model_text)) for one in invented)
 
 

@@ -13,6 +13,8 @@ from pagefleet.schemas.options import Options
 
 LINE = "The appeal is upheld and the order set aside"
 PAGE = encode(text_page(LINE, LINE))
+# Scripted replies are seldom what the page says.
+UNVERIFIED = {"verify": "off"}
 
 
 @pytest.fixture
@@ -33,7 +35,7 @@ def attached(server, pool):
 
     @asynccontextmanager
     async def attached(outage_seconds=30, **model):
-        config = parse_config({"models": {"surya": {"engine": "surya", "server": server.url, **model}}})
+        config = parse_config({"models": {"surya": {"engine": "surya", "server": server.url, **UNVERIFIED, **model}}})
         async with open_reader(
             config.model_named("surya"), pool, ServerTimeouts(time.time() + 60, outage_seconds)
         ) as reader:

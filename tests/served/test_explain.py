@@ -9,7 +9,7 @@ from tests.served.test_budgets import REPLY, by_kind
 def test_a_page_cut_off_by_max_tokens(server, tmp_path):
     server.script = lambda seen: REPLY
     (tmp_path / "a.png").write_bytes(PAGE)
-    (tmp_path / "c.toml").write_text('[models.court]\nengine = "surya"\nmax_tokens = 200\n')
+    (tmp_path / "c.toml").write_text('[models.court]\nengine = "surya"\nmax_tokens = 200\nverify = "off"\n')
     done = pagefleet(
         "ocr", "a.png", "--server", server.url, "--config", "c.toml", "--max-continuations", "1", cwd=tmp_path
     )
@@ -33,7 +33,7 @@ def test_a_page_cut_off_by_max_tokens(server, tmp_path):
 def test_a_page_cut_off_by_the_servers_context_length(server, tmp_path):
     server.script, server.context_length = by_kind(REPLY, block=prose(3000)), 1200
     (tmp_path / "a.png").write_bytes(PAGE)
-    assert pagefleet("ocr", "a.png", "--server", server.url, cwd=tmp_path).returncode == 3
+    assert pagefleet("ocr", "a.png", "--server", server.url, "--verify", "off", cwd=tmp_path).returncode == 3
     told = pagefleet("explain", "results/a.png", cwd=tmp_path).stdout
     assert "context length is 1,200 tokens (the server's own; ctx is 18,432, the default). This is what cut" in told
     assert "raise ctx in [models.surya]" in told

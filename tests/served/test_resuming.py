@@ -15,7 +15,7 @@ from pagefleet.cli.exits import PAGES_ARE_KEPT
 SHORT, LONG = div("<p>A short page.</p>"), div(f"<p>{prose(400)}</p>")
 CUT = ["--max-tokens", "200", "--max-continuations", "0"]
 # surya's engine would load torch in every run.
-CONFIG = f'[models.m]\nengine = "chandra"\nweights = "{MODEL}"\nctx = 18432\n'
+CONFIG = f'[models.m]\nengine = "chandra"\nweights = "{MODEL}"\nctx = 18432\nverify = "off"\n'
 
 
 def attached_to(server):

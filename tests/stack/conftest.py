@@ -55,6 +55,7 @@ def running_stack(running_server, receiver, tmp_path_factory):
             "paddle": {"engine": "paddle", "fleet": {"max_workers": 1}},
             "surya": {
                 "engine": "surya",
+                "verify": "off",
                 "server": running_server.url,
                 "fleet": {"max_workers": 1, "pages_per_worker": 8},
             },

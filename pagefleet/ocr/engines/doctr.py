@@ -20,8 +20,8 @@ from pagefleet.errors import PageError, UsageError
 from pagefleet.ocr.engines.base import Engine, Reading, ServerTimeouts
 from pagefleet.ocr.engines.embedded import EmbeddedEngine
 from pagefleet.ocr.engines.line_reading import reading_from_lines
-from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.image.rendered_page import render_upright
+from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.text.layout.lines import Quad
 

@@ -1,5 +1,6 @@
 """Detecting and recognising a page's lines with PP-OCR. It is the paddle engine, and a served model's second reader."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pagefleet.ocr.image.ink import Ink
@@ -19,7 +20,7 @@ class FoundLine:
     scores: list[float]
     """The confidence of each character."""
     quad: Quad
-    words: list[Quad]
+    words: Sequence[Quad]
 
     @property
     def score(self) -> float:

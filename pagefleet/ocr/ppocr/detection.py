@@ -48,7 +48,9 @@ def _probability_map(scaled: Pixels) -> NDArray[np.float32]:
     bands = []
     for start in range(0, height, step):
         above = min(start, _BAND_OVERLAP)
-        bands.append(ppocr.run(ppocr.DETECTOR, scaled[start - above : start + step + _BAND_OVERLAP])[0, above : above + step])
+        bands.append(
+            ppocr.run(ppocr.DETECTOR, scaled[start - above : start + step + _BAND_OVERLAP])[0, above : above + step]
+        )
     return np.vstack(bands)
 
 

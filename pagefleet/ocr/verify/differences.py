@@ -44,7 +44,9 @@ def codes_for(
     """`room` is how many letters of the reply could be in print that the second reader could not read."""
     if not all(word.is_checkable for word in reply):
         surplus = letters_in([word for word in reply if word.is_checkable]) - letters_in(printed) - room
-        return ["text_missing"] if _has_unwritten_prose(printed, reply) else ["text_not_on_page"] * (surplus >= _PASSAGE)
+        return (
+            ["text_missing"] if _has_unwritten_prose(printed, reply) else ["text_not_on_page"] * (surplus >= _PASSAGE)
+        )
     edits, lengths = _edits(printed, reply), (letters_in(printed), letters_in(reply))
     if _look_alike(printed, reply) or _are_small_numbers(printed, reply):
         return []
@@ -92,7 +94,8 @@ def _edits(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> _Edits
     scores = [score for word in printed for score in word.scores]
     is_optional = [word.is_optional for word in printed for _ in word.key]
     edits = _Edits()
-    for kind, at, to in Levenshtein.editops(seen.translate(_LOOKALIKES), written.translate(_LOOKALIKES)):
+    for edit in Levenshtein.editops(seen.translate(_LOOKALIKES), written.translate(_LOOKALIKES)):
+        kind, at, to = edit.tag, edit.src_pos, edit.dest_pos
         if kind == "insert":
             if min(scores[max(0, at - 1) : at + 1], default=1) >= CONFIDENT:
                 edits.extra += 1

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from pagefleet.ocr.verify.alignment import Alignment
 from pagefleet.ocr.verify.words import PrintedWord, ReplyWord, letters_in
@@ -20,7 +20,9 @@ def with_aligned_lines(blocks: list[Block], alignment: Alignment, page: Box) -> 
     places: dict[int, dict[int, PrintedWord]] = defaultdict(dict)
     for reply, printed in _pairs(alignment):
         places[reply.block][reply.start] = printed
-    return [block.model_copy(update={"lines": _lines(block, places[index], page)}) for index, block in enumerate(blocks)]
+    return [
+        block.model_copy(update={"lines": _lines(block, places[index], page)}) for index, block in enumerate(blocks)
+    ]
 
 
 def _pairs(alignment: Alignment) -> Iterator[tuple[ReplyWord, PrintedWord]]:
@@ -59,7 +61,7 @@ def _shared_out(texts: tuple[str, ...], boxes: tuple[Box, ...]) -> Iterator[Box]
     for (left, top, right, bottom), sharing in groupby(zip(boxes, texts, strict=True), lambda word: word[0]):
         ends = list(accumulate((len(text) for _, text in sharing), initial=0))
         edges = [left + (right - left) * end // ends[-1] for end in ends]
-        yield from ((start, top, end, bottom) for start, end in zip(edges, edges[1:], strict=False))
+        yield from ((start, top, end, bottom) for start, end in pairwise(edges))
 
 
 def _within(box: Box, page: Box) -> Box:

@@ -18,7 +18,7 @@ _MAX_REREAD_BLOCKS = 6  # A page with more disputed blocks is better left to the
 
 
 async def verify(reading: Reading, verification: PageVerification, run: PageRun, deadline: float) -> None:
-    """Changes `reading`. Whatever goes wrong here, the model's text is kept. `deadline` is on the event loop's clock."""
+    """Changes `reading`. Whatever goes wrong, the model's text is kept. `deadline` is on the event loop's clock."""
     try:
         check = await verification.check(reading.rendered, reading.blocks)
     except Exception as error:
