@@ -87,3 +87,11 @@ def stall_inside_a_huge_frame() -> None:
 
 def pickle_that_creates(path):
     return pickle.dumps(type("Call", (), {"__reduce__": lambda _: (Path.touch, (path,))})())
+
+
+def crash_on_page(*_) -> None:
+    crash()
+
+
+def hang_on_page(*_) -> None:
+    time.sleep(120)

@@ -75,7 +75,8 @@ class Comparison:
         around = self.alignment.printed_around(gap)
         room = self._room_in([*printed, *around])
         is_inside_a_line = len(around) == 2 and len({word.line for word in [*printed, *around]}) == 1
-        codes = codes_for(printed, reply, room, is_inside_a_line=is_inside_a_line)
+        is_lost_number = not reply and self._is_lost_number(printed, around)
+        codes = codes_for(printed, reply, room, is_enclosed=is_inside_a_line or is_lost_number)
         required = [word for word in printed if reply or not word.is_optional]
         seen, written = ("".join(word.key for word in words) for words in (required, reply))
         distance = Levenshtein.distance(seen, written)
@@ -88,6 +89,13 @@ class Comparison:
         if not is_judged or any(min(word.scores) < CONFIDENT for word in printed):
             for word in reply:
                 self.unjudged[word.block] += len(word.key) if word.is_checkable else 0
+
+    def _is_lost_number(self, printed: list[PrintedWord], around: list[PrintedWord]) -> bool:
+        """Whether it is a table's cell or a line's last word. At a line's start, it may be a list's own numbering."""
+        blocks = {self.alignment.reply_word_for(word).block for word in around}
+        if len(blocks) != 1 or not all(word.key.isdigit() for word in printed):
+            return False
+        return self.blocks[blocks.pop()].label == "Table" or (printed[0].start > 0 and letters_in(printed) > 1)
 
     def _room_in(self, words: list[PrintedWord]) -> float:
         """How many letters the illegible ones of their lines could hold."""

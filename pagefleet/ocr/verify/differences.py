@@ -12,9 +12,9 @@ from pagefleet.ocr.verify.words import PrintedWord, ReplyWord, Word, letters_in
 
 CONFIDENT = 0.9
 """The second reader's confidence from which a character counts."""
-# In letters. A difference at the end of a line needs more, since the detector may have cut the line short.
-_MIN_MISSING, _MIN_MISSING_INSIDE_A_LINE = 3, 2
-_MIN_EXTRA, _MIN_EXTRA_INSIDE_A_LINE = 6, 2
+# In letters.
+_MIN_MISSING, _MIN_MISSING_ENCLOSED = 3, 2
+_MIN_EXTRA, _MIN_EXTRA_ENCLOSED = 6, 2
 _MIN_CHANGED, _MIN_CHANGED_SHARE = 2, 0.3
 _PASSAGE = 20  # From this length, a replaced text is reported as one that is missing and one that is not printed.
 _MIN_PROSE_WORDS, _MIN_PROSE_WORD_LETTERS = 6, 4
@@ -39,9 +39,12 @@ class _Edits:
 
 
 def codes_for(
-    printed: Sequence[PrintedWord], reply: Sequence[ReplyWord], room: float, *, is_inside_a_line: bool
+    printed: Sequence[PrintedWord], reply: Sequence[ReplyWord], room: float, *, is_enclosed: bool
 ) -> list[str]:
-    """`room` is how many letters of the reply could be in print that the second reader could not read."""
+    """`room` is how many letters of the reply could be in print that the second reader could not read.
+
+    A gap `is_enclosed` if agreed text shows that it is neither a speck nor a line that the detector cut short.
+    """
     if not all(word.is_checkable for word in reply):
         surplus = letters_in([word for word in reply if word.is_checkable]) - letters_in(printed) - room
         return (
@@ -58,13 +61,13 @@ def codes_for(
         sides = {"text_missing": edits.missing, "text_not_on_page": edits.extra}
         return [code for code, count in sides.items() if count + edits.changed >= _PASSAGE / 2] or ["word_differs"]
     has_numbers = [any(word.key.isdigit() for word in words) for words in (printed, reply)]
-    if edits.changed_digits or (edits.added_or_lost_digits and (all(has_numbers) or is_inside_a_line)):
+    if edits.changed_digits or (edits.added_or_lost_digits and (all(has_numbers) or is_enclosed)):
         return ["number_differs"]
     if not reply:
-        minimum = _MIN_MISSING_INSIDE_A_LINE if is_inside_a_line else _MIN_MISSING
+        minimum = _MIN_MISSING_ENCLOSED if is_enclosed else _MIN_MISSING
         return ["text_missing"] if edits.missing >= minimum else []
     if not printed:
-        minimum = _MIN_EXTRA_INSIDE_A_LINE if is_inside_a_line else _MIN_EXTRA
+        minimum = _MIN_EXTRA_ENCLOSED if is_enclosed else _MIN_EXTRA
         return ["text_not_on_page"] if edits.extra >= minimum else []
     return ["word_differs"] if edits.total >= max(_MIN_CHANGED, _MIN_CHANGED_SHARE * max(lengths)) else []
 
