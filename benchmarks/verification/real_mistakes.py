@@ -27,7 +27,7 @@ def report(scans: list[Scan], results: Path, corpus: Path) -> str:
     pages = sorted(_pages(scans, results, corpus), key=lambda page: -page.error)
     print(f"\nA model's own replies to {len(pages)} scans: error, risk, status without and with verification")
     for page in pages:
-        codes = " ".join(reason.code for reason in page.verified.reasons)
+        codes = " ".join(dict.fromkeys(reason.code for reason in page.verified.reasons))
         statuses = f"{page.unverified.status:9} {page.verified.status:9}"
         print(f"  {page.error:6.1%} {page.verified.risk:6.3f} {statuses} {page.name} {codes}")
     bad, flagged = [page for page in pages if page.error > _BAD], [page for page in pages if page.verified.flagged]

@@ -15,7 +15,7 @@ from pagefleet.schemas.results import MARGIN_LABELS, PageResult
 def true_error(scan: Scan, page: PageResult, corpus: Path) -> float:
     """The character error rate, with or without the page's header and footer, whichever is lower."""
     truths = [
-        "\n".join(line.text for one in scan.paragraphs if one.label not in left_out for line in one.lines)
+        "\n".join(line.text for one in scan.corrected().paragraphs if one.label not in left_out for line in one.lines)
         for left_out in ((), MARGIN_LABELS)
     ]
     return min(float(_scorer(corpus)["error_rate"](truth.replace("¬", "-"), page.text)) for truth in truths)

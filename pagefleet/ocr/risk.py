@@ -9,8 +9,8 @@ from pagefleet.schemas.results import RISK_BY_STATUS, PageStatus
 from pagefleet.text.letters import letter_width
 
 # These were fitted on the tuning half of `make bench-verify`.
-_ERROR_PER_DOUBT = 1.0  # Doubt is one minus the engine's mean confidence.
-_ERROR_PER_DIFFERENCE = 1.0  # Of letters that the second reader reads differently, outside its findings.
+_ERROR_PER_DOUBT = 1.5  # Doubt is one minus the engine's mean confidence.
+_LINE_PITCH = 2  # In letter heights. It says how many lines a smudge may hide.
 # These are guesses, for what cannot be measured.
 _UNKNOWN_ERROR = 0.02  # Of text that has neither a confidence nor a second reading.
 _LEAST_IF_FLAGGED = 0.005
@@ -27,7 +27,7 @@ def estimate_risk(reading: Reading, status: PageStatus, reasons: list[Reason]) -
     misread = _misread(reading) if read else 0
     if check := reading.check:
         lost = max(lost, check.disputed_share)
-        misread = misread * (1 - check.coverage) + _ERROR_PER_DIFFERENCE * check.differing_share
+        misread = misread * (1 - check.coverage) + check.differing_share
     least = max((_LEAST_BY_CODE.get(reason.code, _LEAST_IF_FLAGGED) for reason in reasons), default=0)
     return round(min(1, max(least, lost + (1 - lost) * misread)), 4)
 
@@ -37,7 +37,7 @@ def _misread(reading: Reading) -> float:
     if not weighted:
         return _UNKNOWN_ERROR
     confidence = sum(confidence * length for confidence, length in weighted) / sum(length for _, length in weighted)
-    return _ERROR_PER_DOUBT * (1 - confidence)
+    return min(1, _ERROR_PER_DOUBT * (1 - confidence))
 
 
 def _missing(reading: Reading, reasons: list[Reason], read: float) -> float:
@@ -50,8 +50,9 @@ def _missing(reading: Reading, reasons: list[Reason], read: float) -> float:
     return _capacity(places, ink.letter_height)
 
 
-def _capacity(lines: list[Box], letter_height: float) -> float:
-    return sum(x1 - x0 for x0, _, x1, _ in lines) / letter_height
+def _capacity(places: list[Box], letter_height: float) -> float:
+    lengths = ((x1 - x0) * max(1, (y1 - y0) / (_LINE_PITCH * letter_height)) for x0, y0, x1, y1 in places)
+    return sum(lengths) / letter_height
 
 
 def _invented(reading: Reading, reasons: list[Reason]) -> float:

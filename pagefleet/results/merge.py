@@ -11,6 +11,7 @@ from pagefleet.schemas.options import Options
 from pagefleet.schemas.page_ranges import format_ranges, select_pages
 from pagefleet.schemas.results import MARGIN_LABELS, DocumentResult, PageResult, Settings, risk_of, status_rank
 
+_MIN_COVERAGE = 0.95  # From this, verification would have found missing text without boxes.
 _NO_MODEL_CAN_FIX = {"corrupt_file", "too_large"}
 # A reading loses if it has less than this share of the other's text. Different models transcribe different amounts.
 _MIN_SHARE_SAME_MODEL, _MIN_SHARE_OTHER_MODEL = 0.9, 0.8
@@ -110,9 +111,9 @@ def _compare(earlier: PageResult, new: PageResult, used: Settings) -> tuple[tupl
 
 def _cannot_be_checked_for_missing_text(new: PageResult, earlier: PageResult) -> bool:
     needed = max((_GAIN_THAT_CLEARS.get(reason.code, 0) for reason in earlier.reasons), default=0)
-    return (
-        bool(needed) and new.diagnostics.get("boxes") is False and _letter_count(new) <= needed * _letter_count(earlier)
-    )
+    is_verified = new.verification is not None and new.verification.coverage >= _MIN_COVERAGE
+    is_unchecked = new.diagnostics.get("boxes") is False and not is_verified
+    return bool(needed) and is_unchecked and _letter_count(new) <= needed * _letter_count(earlier)
 
 
 def _letter_count(page: PageResult) -> int:

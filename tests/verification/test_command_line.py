@@ -55,7 +55,7 @@ def test_work_is_read_again_only_if_it_was_verified_less_than_is_asked(ocr, serv
 
 def test_hocr_and_alto_have_the_aligned_word_boxes(ocr, server, tmp_path):
     server.script = lambda seen: surya_reply(TRUE)
-    left, top, right, bottom = box = ocr("--format", "hocr", "--format", "alto")[1]["blocks"][0]["lines"][2]["words"][6]
+    left, top, right, bottom = box = ocr("--format", "hocr,alto")[1]["blocks"][0]["lines"][2]["words"][6]
     assert row_of(box) == 2
     hocr, alto = (next((tmp_path / "results/a.png").glob(name)).read_text() for name in ("*.hocr", "*.xml"))
     assert re.search(f"bbox {left} {top} {right} {bottom}[^>]*>4,250<", hocr)
