@@ -53,5 +53,5 @@ def test_a_model_server_reads_the_scan(folder):
     before, _, after = commands.partition("http://127.0.0.1:8000/v1")
     assert after
     with FakeVllm(script=lambda seen: REPLIES["granite"]("Read by the server")) as server:
-        run_steps([(before + server.url + after, sample)], folder)
+        run_steps([(before + server.url + " --verify off" + after, sample)], folder)
     assert "Read by the server" in (folder / "results/scan.pdf/document.txt").read_text()
