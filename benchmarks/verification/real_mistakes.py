@@ -10,7 +10,7 @@ from benchmarks.verification.second_readings import second_reading
 from pagefleet.ocr.engines.base import Reading
 from pagefleet.ocr.verdict import judge
 from pagefleet.ocr.verify.reasons import reasons_for
-from pagefleet.schemas.results import DocumentResult, PageResult
+from pagefleet.schemas.results import DocumentResult, PageResult, risk_of
 
 _BAD = 0.05
 
@@ -29,10 +29,10 @@ def report(scans: list[Scan], results: Path, corpus: Path) -> str:
     for page in pages:
         codes = " ".join(dict.fromkeys(reason.code for reason in page.verified.reasons))
         statuses = f"{page.unverified.status:9} {page.verified.status:9}"
-        print(f"  {page.error:6.1%} {page.verified.risk:6.3f} {statuses} {page.name} {codes}")
+        print(f"  {page.error:6.1%} {risk_of(page.verified):6.3f} {statuses} {page.name} {codes}")
     bad, flagged = [page for page in pages if page.error > _BAD], [page for page in pages if page.verified.flagged]
     found = sum(page.verified.flagged for page in bad)
-    correlation = rank_correlation([page.verified.risk or 0 for page in pages], [page.error for page in pages])
+    correlation = rank_correlation([risk_of(page.verified) for page in pages], [page.error for page in pages])
     return (
         f"real replies: of {len(bad)} pages with over {_BAD:.0%} error, {found} are flagged "
         f"({sum(page.unverified.flagged for page in bad)} without verification); {len(flagged)} of all {len(pages)} "
