@@ -8,6 +8,7 @@ from pagefleet.schemas.results import PageResult, Settings
 
 _SECOND_READER = "paddle"
 _EITHER_MAY_BE_WRONG = {"number_differs", "word_differs"}
+_MIN_COVERAGE = 0.9  # With less, part of the page is in a form that the second reader cannot read, such as maths.
 
 
 def why_unsettled(earlier: PageResult, new: PageResult, used: Settings) -> str | None:
@@ -17,8 +18,13 @@ def why_unsettled(earlier: PageResult, new: PageResult, used: Settings) -> str |
         return None
     if used.engine == _SECOND_READER:
         is_a_tie = {reason.code for reason in earlier.reasons} <= _EITHER_MAY_BE_WRONG
-        return "it is the second reader's own reading, which cannot settle a disagreement" if is_a_tie else None
-    if new.verification and new.verification.mode == "full":
+        if is_a_tie:
+            return "it is the second reader's own reading, which cannot settle a disagreement"
+        if all(reason.disagreements for reason in earlier.reasons) and _coverage(earlier) < _MIN_COVERAGE:
+            return "it is the second reader's own reading, and that could not judge all of the model's text"
+        return None
+    is_judged_alike = _coverage(new) >= _MIN_COVERAGE * _coverage(earlier)
+    if new.verification and new.verification.mode == "full" and is_judged_alike:
         return None
     before, after = _plain(earlier.text), _plain(new.text)
     if all(_is_corrected(one, before, after) for one in disagreements):
@@ -31,6 +37,10 @@ def invented_letters(page: PageResult) -> int:
         one for reason in page.reasons if reason.code == "text_not_on_page" for one in reason.disagreements or ()
     )
     return sum(len(_plain(one.model_text)) for one in invented)
+
+
+def _coverage(page: PageResult) -> float:
+    return page.verification.coverage if page.verification else 0
 
 
 def _is_corrected(disagreement: Disagreement, before: str, after: str) -> bool:

@@ -37,6 +37,7 @@ class Alignment:
                 self._match(gap, size)
         self._match_moved_words()
         self.gaps = self._gaps()
+        self._reply_words = {printed[one]: reply[other] for one, other in self.reply_for.items()}
 
     def words_of(self, gap: Gap) -> tuple[list[PrintedWord], list[ReplyWord]]:
         return [self.printed[index] for index in gap.printed], [self.reply[index] for index in gap.reply]
@@ -50,7 +51,7 @@ class Alignment:
         return [self.printed[index] for index in edges if index in self.reply_for]
 
     def reply_word_for(self, matched: PrintedWord) -> ReplyWord:
-        return self.reply[self.reply_for[self.printed.index(matched)]]
+        return self._reply_words[matched]
 
     def _match(self, within: Gap, size: int) -> bool:
         """Match the longest common subsequence of the unmatched runs of `size` words. Returns whether there was one."""

@@ -8,6 +8,7 @@ from pagefleet.ocr.verify.comparison import Comparison, Finding
 from pagefleet.ocr.verify.quick import QuickReading
 from pagefleet.ocr.verify.second_reader import pixels_of, read_every_line
 from pagefleet.ocr.verify.word_boxes import with_aligned_lines
+from pagefleet.ocr.verify.words import letters_in
 from pagefleet.schemas.results import Block
 
 _UNJUDGED_TOLERANCE = 10  # In letters.
@@ -57,8 +58,17 @@ def _settles(before: Comparison, after: Comparison, index: int) -> bool:
     elsewhere = [finding for finding in before.findings if finding.block != index]
     # Silence is not agreement: the new reading may have dropped, or garbled, text that cannot be judged.
     is_judged_alike = abs(after.unjudged[index] - before.unjudged[index]) <= _UNJUDGED_TOLERANCE
-    is_closer = after.disputed_letters + after.minor_letters < before.disputed_letters + before.minor_letters
-    return is_judged_alike and is_closer and all(finding in elsewhere for finding in after.findings)
+    hides_text = _uncheckable_letters(after) > _uncheckable_letters(before)
+    is_closer = _distance(after) < _distance(before)
+    return is_judged_alike and is_closer and not hides_text and all(finding in elsewhere for finding in after.findings)
+
+
+def _uncheckable_letters(made: Comparison) -> int:
+    return letters_in([word for word in made.alignment.reply if not word.is_checkable])
+
+
+def _distance(made: Comparison) -> int:
+    return made.disputed_letters + made.minor_letters + made.left_out_letters
 
 
 def _check(mode: str, lines: list[FoundLine], page: RenderedPage, made: Comparison, settled: list[Finding]) -> Check:

@@ -1,27 +1,30 @@
 """Comparing a model's blocks with the second reader's lines: where they disagree, and how much could be judged."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import cached_property
+from itertools import groupby, pairwise
 
 from rapidfuzz.distance import Levenshtein
 
 from pagefleet.ocr.image.rendered_page import RenderedPage
 from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.verify.alignment import Alignment, Gap
-from pagefleet.ocr.verify.differences import CONFIDENT, codes_for
-from pagefleet.ocr.verify.omissible import omissible_lines
+from pagefleet.ocr.verify.differences import CONFIDENT, codes_for, differ_in_decimal_point
+from pagefleet.ocr.verify.omissible import is_list_number, omissible_lines
 from pagefleet.ocr.verify.order import misplaced_words
 from pagefleet.ocr.verify.printed import arrange
 from pagefleet.ocr.verify.words import PrintedWord, ReplyWord, Word, letters_in, reply_words
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.results import Block
-from pagefleet.text.layout.lines import enclose
+from pagefleet.text.layout.lines import enclose, is_list_marker
 
 _MAX_LETTERS_PER_HEIGHT = 4  # How many letters the narrowest type fits into a length of one line height.
-_DECIMAL_POINT = re.compile(r"[.,](?!\d{3}\b)")
+_MIN_WORD_LETTERS = 3  # Shorter print can be missed both as a line and as ink.
+# A line with a lower confidence, or fewer letters, may be an ornament or show through from the other side.
+_LOOKS_LIKE_TEXT, _MIN_DOUBTFUL_LETTERS = 0.7, 20
+_MAX_SPACE = 0.8  # In line heights. A number that is further from the text is in the margin.
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,15 @@ class Comparison:
         """The letters of each block that the second reader could not judge."""
         self.minor_letters = 0
         """Letters that differ, but too few together or with too little confidence to be a disagreement."""
+        self.left_out_letters = 0
+        """Printed letters that the reply may lack, and does."""
+        self._unjudged_print = 0
+        """An estimate of the letters in illegible print that the reply has no text for."""
         for word in self.alignment.reply:
             self.unjudged[word.block] += 0 if word.is_checkable else len(word.key)
         for gap in self.alignment.gaps:
             self._judge(gap)
-        self.findings += self._lost_decimal_points()
+        self.findings += self._wrong_decimal_points()
         for printed, reply in misplaced_words(self.alignment, self.printed.lines, blocks):
             self.findings.append(self._finding("text_out_of_order", printed, reply, letters_in(printed)))
         self.findings.sort(key=lambda finding: -finding.letters)
@@ -67,22 +74,26 @@ class Comparison:
 
     @property
     def coverage(self) -> float:
-        return 1 - self.unjudged.total() / self.letters if self.letters else 0.0
+        return (self.letters - self.unjudged.total()) / max(1, self.letters + self._unjudged_print)
 
     def _judge(self, gap: Gap) -> None:
         printed, reply = self.alignment.words_of(gap)
-        printed = [replace(word, is_optional=True) if word.line in self._omissible else word for word in printed]
         around = self.alignment.printed_around(gap)
-        room = self._room_in([*printed, *around])
-        is_inside_a_line = len(around) == 2 and len({word.line for word in [*printed, *around]}) == 1
-        is_lost_number = not reply and self._is_lost_number(printed, around)
-        codes = codes_for(printed, reply, room, is_enclosed=is_inside_a_line or is_lost_number)
+        printed = [replace(word, is_optional=True) if self._is_omissible(word, around) else word for word in printed]
+        room = self._room_in(printed, around)
+        codes = codes_for(printed, reply, room, is_enclosed=self._is_enclosed(printed, reply, around))
+        if not codes and self._lacks_a_doubtful_line(printed, reply, around):
+            codes = ["text_missing"]
         required = [word for word in printed if reply or not word.is_optional]
         seen, written = ("".join(word.key for word in words) for words in (required, reply))
         distance = Levenshtein.distance(seen, written)
+        self.left_out_letters += letters_in(printed) - len(seen)
+        if not (reply or codes):
+            self._unjudged_print += round(self._room_in(required, []) / 2)  # Usual type is twice as wide.
         for code in codes:
             self.findings.append(self._finding(code, required, reply, round(distance / len(codes)), around))
-        if codes or not distance:
+        # Where print is missing beside illegible lines, the rest of the reply has still not been judged.
+        if not distance or (codes and not (room and codes == ["text_missing"])):
             return
         is_judged = not room and all(word.is_checkable for word in reply)
         self.minor_letters += distance if is_judged else 0
@@ -90,25 +101,84 @@ class Comparison:
             for word in reply:
                 self.unjudged[word.block] += len(word.key) if word.is_checkable else 0
 
-    def _is_lost_number(self, printed: list[PrintedWord], around: list[PrintedWord]) -> bool:
-        """Whether it is a table's cell or a line's last word. At a line's start, it may be a list's own numbering."""
-        blocks = {self.alignment.reply_word_for(word).block for word in around}
-        if len(blocks) != 1 or not all(word.key.isdigit() for word in printed):
+    def _is_omissible(self, word: PrintedWord, around: list[PrintedWord]) -> bool:
+        if word.line in self._omissible:
+            return True
+        return is_list_number(word) and any("<ol" in self.blocks[index].html for index in self._blocks_of(around))
+
+    def _blocks_of(self, matched: Sequence[PrintedWord]) -> set[int]:
+        return {self.alignment.reply_word_for(word).block for word in matched}
+
+    def _is_enclosed(self, printed: list[PrintedWord], reply: list[ReplyWord], around: list[PrintedWord]) -> bool:
+        if len(around) == 2 and len({word.line for word in [*printed, *around]}) == 1:
+            return True
+        if len(blocks := self._blocks_of(around)) != 1 or (printed and reply):
             return False
-        return self.blocks[blocks.pop()].label == "Table" or (printed[0].start > 0 and letters_in(printed) > 1)
+        is_in_table = self.blocks[blocks.pop()].label == "Table"
+        if reply:
+            return (is_in_table or len(around) == 2) and letters_in(reply) >= _MIN_WORD_LETTERS
+        is_number = all(word.key.isdigit() for word in printed)
+        is_last_on_line = printed[0].start > 0 and letters_in(printed) > 1
+        return (is_number and (is_in_table or is_last_on_line)) or self._is_in_a_sentence(printed, around)
 
-    def _room_in(self, words: list[PrintedWord]) -> float:
+    def _is_in_a_sentence(self, printed: list[PrintedWord], around: list[PrintedWord]) -> bool:
+        """Whether print at a line's start or end is part of running text, unlike a list's or a line's number."""
+        if len(around) != 2 or len({word.line for word in printed}) != 1:
+            return False
+        before, after = map(self.alignment.reply_word_for, around)
+        if before.end > after.start or "\n" in before.source[before.end : after.start]:
+            return False
+        if printed[0].line == around[0].line:
+            space = printed[0].box[0] - around[0].box[2]
+        elif printed[0].line == around[1].line and not is_list_marker(printed[0].source.split()[0]):
+            space = around[1].box[0] - printed[-1].box[2]
+        else:
+            return False
+        return space < _MAX_SPACE * self.printed.lines[printed[0].line].height
+
+    def _lacks_a_doubtful_line(
+        self, printed: list[PrintedWord], reply: list[ReplyWord], around: list[PrintedWord]
+    ) -> bool:
+        """A line's letters may be in doubt, but not that it is printed inside a paragraph that has no text for it."""
+        if len(blocks := self._blocks_of(around)) != 1 or letters_in(reply) >= _MIN_DOUBTFUL_LETTERS:
+            return False
+        text = [
+            word
+            for word in printed
+            if word.line in self.printed.illegible and self.printed.lines[word.line].score >= _LOOKS_LIKE_TEXT
+            if not word.is_optional and (word.block in blocks or len(around) == 2)
+        ]
+        lacking = letters_in(text) - letters_in(reply)
+        return lacking >= _MIN_DOUBTFUL_LETTERS and lacking - self._spare_letters >= _MIN_DOUBTFUL_LETTERS
+
+    @cached_property
+    def _spare_letters(self) -> int:
+        """Text of the reply that has no print at its place. It could be the reading of any doubtful line."""
+        gaps = map(self.alignment.words_of, self.alignment.gaps)
+        return sum(max(0, letters_in(reply) - letters_in(printed)) for printed, reply in gaps)
+
+    def _room_in(self, printed: list[PrintedWord], around: list[PrintedWord]) -> float:
         """How many letters the illegible ones of their lines could hold."""
-        lines = (self.printed.lines[number] for number in {word.line for word in words} & self.printed.illegible)
-        sides = (sorted((max(1, line.height), line.width)) for line in lines)
-        return sum(_MAX_LETTERS_PER_HEIGHT * length / max(1, height) for height, length in sides)
+        room = 0.0
+        for number in {word.line for word in [*printed, *around]} & self.printed.illegible:
+            line = self.printed.lines[number]
+            height, length = sorted((max(1, line.height), line.width))
+            room += _MAX_LETTERS_PER_HEIGHT * max(1, length - self._agreed_lengths[number]) / max(1, height)
+        return room
 
-    def _lost_decimal_points(self) -> Iterator[Finding]:
-        """Words are matched without their punctuation, but 1.50 is not 150."""
+    @cached_property
+    def _agreed_lengths(self) -> Counter[int]:
+        """How much of each line is taken by runs of words that both readers agree on. One alone may be chance."""
+        lengths, matches = Counter[int](), self.alignment.reply_for
+        for (one, word), (other, following) in pairwise(enumerate(self.alignment.printed)):
+            if one in matches and matches.get(other) == matches[one] + 1 and word.line == following.line:
+                lengths[word.line] += following.box[2] - word.box[2]
+        return lengths
+
+    def _wrong_decimal_points(self) -> Iterator[Finding]:
         for one, other in self.alignment.reply_for.items():
             printed, reply = self.alignment.printed[one], self.alignment.reply[other]
-            has_lost_one = reply.text.isdigit() and _DECIMAL_POINT.search(printed.text)
-            if has_lost_one and reply.is_checkable and min(printed.scores) >= CONFIDENT:
+            if differ_in_decimal_point(printed, reply):
                 yield self._finding("number_differs", [printed], [reply], 1)
 
     def _finding(
@@ -132,7 +202,7 @@ class Comparison:
         """The block that missing print belongs in: the one that it is printed in, or whose words surround it."""
         blocks = {word.block for word in missing}
         if blocks == {None} and len(around) == 2:
-            blocks = {self.alignment.reply_word_for(word).block for word in around}
+            blocks = {*self._blocks_of(around)}
         return blocks.pop() if len(blocks) == 1 else None
 
 

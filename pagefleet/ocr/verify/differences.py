@@ -3,6 +3,7 @@
 The thresholds were chosen on the tuning half of `make bench-verify`. docs/verification.md has the other half's rates.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,10 +18,13 @@ _MIN_MISSING, _MIN_MISSING_ENCLOSED = 3, 2
 _MIN_EXTRA, _MIN_EXTRA_ENCLOSED = 6, 2
 _MIN_CHANGED, _MIN_CHANGED_SHARE = 2, 0.3
 _PASSAGE = 20  # From this length, a replaced text is reported as one that is missing and one that is not printed.
-_MIN_PROSE_WORDS, _MIN_PROSE_WORD_LETTERS = 6, 4
+_MIN_PROSE_WORDS, _MIN_PROSE_WORDS_IF_SHORT, _MIN_PROSE_WORD_LETTERS = 6, 3, 4
 _LOOKALIKES = str.maketrans("1ij0f5v", "lllossu")
 _LOOKALIKE_PAIRS = {"ll": "u", "rn": "m", "cl": "d"}
 _MAX_SMALL_NUMBER = 4
+_NEGATING_PREFIXES = ("un", "in", "im", "il", "ir", "non", "dis")
+_SEPARATOR = re.compile(r"[.,]")
+_DECIMAL_POINT = re.compile(r"(?<=^0)[.,]|[.,](?!\d{3}\b)")  # Any other point or comma may separate thousands.
 
 
 @dataclass
@@ -69,7 +73,25 @@ def codes_for(
     if not printed:
         minimum = _MIN_EXTRA_ENCLOSED if is_enclosed else _MIN_EXTRA
         return ["text_not_on_page"] if edits.extra >= minimum else []
-    return ["word_differs"] if edits.total >= max(_MIN_CHANGED, _MIN_CHANGED_SHARE * max(lengths)) else []
+    least = _MIN_CHANGED if _is_negated(printed, reply) else max(_MIN_CHANGED, _MIN_CHANGED_SHARE * max(lengths))
+    return ["word_differs"] if edits.total >= least else []
+
+
+def differ_in_decimal_point(printed: PrintedWord, reply: ReplyWord) -> bool:
+    """Words are matched without their punctuation, but 1.50 is neither 150 nor 15.0."""
+    if not (reply.key.isdigit() and reply.is_checkable and min(printed.scores) >= CONFIDENT):
+        return False
+    # The second reader misses faint points, so one that only the model has is no disagreement.
+    return not _digits_before(_DECIMAL_POINT, printed.text) <= _digits_before(_SEPARATOR, reply.text)
+
+
+def _digits_before(marks: re.Pattern[str], number: str) -> set[int]:
+    return {mark.start() - len(_SEPARATOR.findall(number, 0, mark.start())) for mark in marks.finditer(number)}
+
+
+def _is_negated(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> bool:
+    shorter, longer = sorted(("".join(word.key for word in words) for words in (printed, reply)), key=len)
+    return any(longer == prefix + shorter for prefix in _NEGATING_PREFIXES)
 
 
 def _look_alike(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> bool:
@@ -123,4 +145,6 @@ def _has_unwritten_prose(printed: Sequence[PrintedWord], reply: Sequence[ReplyWo
         if len(word.key) >= _MIN_PROSE_WORD_LETTERS and min(word.scores) >= CONFIDENT and word.text.islower()
         if word.key not in written and not word.is_optional
     ]
-    return len(clear) >= _MIN_PROSE_WORDS
+    # Neither takes fewer letters in the reply than in print.
+    is_short = letters_in([word for word in printed if not word.is_optional]) - len(written) >= _PASSAGE
+    return len(clear) >= (_MIN_PROSE_WORDS_IF_SHORT if is_short else _MIN_PROSE_WORDS)

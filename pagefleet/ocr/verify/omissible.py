@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from pagefleet.ocr.verify.alignment import Alignment
+from pagefleet.ocr.verify.words import PrintedWord, is_an_amount
+from pagefleet.schemas.base import Box
 from pagefleet.schemas.results import PICTURE_LABELS, Block
 from pagefleet.text.layout.labels import FOOTNOTE_MARKER
-from pagefleet.text.layout.lines import Line, flatten, group_rows, typical_height, typical_leading
+from pagefleet.text.layout.lines import Line, enclose, flatten, group_rows, typical_height, typical_leading
 from pagefleet.text.layout.margins import has_page_number
 
 _MARGIN = 0.14  # Of the page's height.
@@ -18,6 +20,7 @@ _MAX_LABEL_WORDS = 4
 _MAX_PICTURE_PROSE = 30  # In words. More than a chart holds, so the model has taken a paragraph for a picture.
 _SENTENCE_END = re.compile(r"\b[a-zà-ÿ]+ .*\b[a-zà-ÿ]{2,}[.:;!?,-]\W*$")
 _MATHS_SIGN = re.compile(r"[=+<>²³√∫∑±×∂∇\u0370-\u03ff]")
+_LIST_NUMBER = re.compile(r"\(?(\d+|[a-z]|[ivx]+)[.)](?!\d)", re.IGNORECASE)
 _LONG_WORD = re.compile(r"[^\W\d]{5}")
 
 
@@ -30,13 +33,36 @@ def omissible_lines(alignment: Alignment, lines: Sequence[Line], blocks: Sequenc
     loose = {number: lines[number] for number in by_block[None] - matched}
     written = matched.union(*(numbers for block, numbers in by_block.items() if block is not None))
     omissible = set(_in_margins(loose, [lines[number] for number in written], page_height))
-    for index, block in enumerate(blocks):
-        if block.label in PICTURE_LABELS and not block.text:
-            omissible.update(_labels(by_block[index] if block.bbox else set(loose), lines, is_inside=bool(block.bbox)))
+    pictures = {index: one.bbox for index, one in enumerate(blocks) if one.label in PICTURE_LABELS and not one.text}
+    for index in filter(pictures.get, pictures):
+        omissible.update(_labels(by_block[index], lines, is_inside=True))
+    if None in pictures.values():
+        tables = _tables_and_lists(alignment, blocks)
+        outside = {number for number, line in loose.items() if not any(_holds(table, line) for table in tables)}
+        omissible.update(_labels(outside, lines, is_inside=False))
     if any("<math" in block.html or "\\" in block.text for block in blocks):
         formulas = (number for number, line in enumerate(lines) if _MATHS_SIGN.search(line.text))
         omissible.update(number for number in formulas if not _LONG_WORD.search(lines[number].text))
     return omissible - matched
+
+
+def is_list_number(word: PrintedWord) -> bool:
+    """Whether an ordered list's markup can stand for it."""
+    number = _LIST_NUMBER.match(word.source)
+    return number is not None and word.end <= number.end()
+
+
+def _tables_and_lists(alignment: Alignment, blocks: Sequence[Block]) -> list[Box]:
+    """Where their words are printed. A short line there is a cell or an item, and not a picture's label."""
+    boxes: dict[int, list[Box]] = defaultdict(list)
+    for one, other in alignment.reply_for.items():
+        boxes[alignment.reply[other].block].append(alignment.printed[one].box)
+    return [enclose(words) for index, words in boxes.items() if blocks[index].label in ("Table", "ListGroup")]
+
+
+def _holds(box: Box, line: Line) -> bool:
+    left, top, right, bottom = line.bbox
+    return box[0] <= (left + right) / 2 <= box[2] and box[1] <= (top + bottom) / 2 <= box[3]
 
 
 def _in_margins(loose: dict[int, Line], written: list[Line], page_height: int) -> Iterator[int]:
@@ -56,7 +82,8 @@ def _in_margins(loose: dict[int, Line], written: list[Line], page_height: int) -
         is_set_apart = gap - leading > _MIN_GAP * height or typical_height(nearest) < _SMALL_TYPE * height
         is_set_apart |= has_page_number(rows[-1] if is_footer else rows[0])
         is_footnote = is_footer and any(FOOTNOTE_MARKER.match(row[0].text) for row in rows)
-        if is_set_apart and not is_footnote and not any(_SENTENCE_END.search(line.text) for line in flatten(rows)):
+        is_content = any(_SENTENCE_END.search(line.text) or is_an_amount(line.text) for line in flatten(rows))
+        if is_set_apart and not is_footnote and not is_content:
             yield from (numbers[id(line)] for line in flatten(rows))
 
 

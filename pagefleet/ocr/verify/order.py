@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from statistics import median
 
 from pagefleet.ocr.verify.alignment import Alignment
-from pagefleet.ocr.verify.words import PrintedWord, ReplyWord
+from pagefleet.ocr.verify.differences import CONFIDENT
+from pagefleet.ocr.verify.words import WORD, PrintedWord, ReplyWord
 from pagefleet.schemas.results import Block
 from pagefleet.text.layout.lines import Line, enclose
 
@@ -29,11 +30,10 @@ def misplaced_words(alignment: Alignment, lines: Sequence[Line], blocks: Sequenc
             by_block[reply.block].append((alignment.printed[one], reply))
     for index, pairs in by_block.items():
         if "<td" not in blocks[index].html:
-            found = _swapped_lines(pairs, lines)
-        elif not _MERGED_CELL.search(blocks[index].html):
-            found = _moved_cells(pairs, lines)
+            found = [*_swapped_lines(pairs, lines)]
         else:
-            continue
+            found = [] if _MERGED_CELL.search(blocks[index].html) else [*_moved_cells(pairs, lines)]
+        found = found or [*_swapped_words(pairs)]
         for wrong in found:
             yield [printed for printed, _ in wrong], sorted((reply for _, reply in wrong), key=lambda word: word.start)
 
@@ -52,12 +52,29 @@ def _swapped_lines(pairs: list[_Pair], lines: Sequence[Line]) -> Iterator[list[_
             yield by_line[second] + by_line[first]
 
 
+def _swapped_words(pairs: list[_Pair]) -> Iterator[list[_Pair]]:
+    """Neighbours on a line that have changed places, as a day and a month may."""
+    for _, in_line in groupby(pairs, lambda pair: pair[0].line):
+        printed = list(in_line)
+        written = sorted(printed, key=lambda pair: pair[1].start)
+        if wrong := [at for at, (word, _) in enumerate(printed) if word.key != written[at][0].key]:
+            span = slice(wrong[0], wrong[-1] + 1)
+            # Anything between them shows that one was matched with the same word elsewhere.
+            are_neighbours = all(
+                not WORD.search(one.source, one.end, other.start)
+                for side in ([word for word, _ in printed[span]], [word for _, word in written[span]])
+                for one, other in pairwise(side)
+            )
+            if are_neighbours and min(min(word.scores) for word, _ in printed[span]) >= CONFIDENT:
+                yield printed[span]
+
+
 def _moved_cells(pairs: list[_Pair], lines: Sequence[Line]) -> Iterator[list[_Pair]]:
     """A cell is moved if it is printed clear of the rest of its row or column, and within another."""
     cells: dict[tuple[int, int], list[_Pair]] = defaultdict(list)
     for printed, reply in pairs:
-        before = reply.source[: reply.start]
-        cells[before.count("\n"), before.rpartition("\n")[2].count("\t")].append((printed, reply))
+        text, row_start = reply.source, reply.source.rfind("\n", 0, reply.start) + 1
+        cells[text.count("\n", 0, row_start), text.count("\t", row_start, reply.start)].append((printed, reply))
     heights = {at: _rows_of([lines[printed.line] for printed, _ in words]) for at, words in cells.items()}
     widths: dict[tuple[int, int], _Span] = {
         at: enclose([printed.box for printed, _ in words])[::2] for at, words in cells.items()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from pagefleet.ocr.image.text_lines import FoundLine
-from pagefleet.ocr.verify.words import WORD, PrintedWord, key_of
+from pagefleet.ocr.verify.words import WORD, PrintedWord, is_an_amount, key_of
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.results import Block
 from pagefleet.text.layout.columns import split_columns
@@ -73,7 +73,8 @@ def _reading_order(lines: list[Line], page_height: int) -> tuple[list[int], set[
     header, body, footer = split_margins([line for line in horizontal if id(line) not in numbers], page_height)
     body = [line for column in split_columns(body) for line in flatten(group_rows(column))]
     order = dict.fromkeys(indices[id(line)] for line in [*flatten(header), *body, *flatten(footer), *legible])
-    return list(order), set(order) - {indices[id(line)] for line in body}
+    amounts = [line for line in legible if is_an_amount(line.text)]
+    return list(order), set(order) - {indices[id(line)] for line in [*body, *amounts]}
 
 
 def _words(line: Line, scores: Sequence[float], number: int, *, is_optional: bool) -> Iterator[PrintedWord]:
