@@ -97,7 +97,7 @@ def test_a_line_in_doubt_hides_no_invented_sentence_once_the_readers_agree_on_it
     assert codes(lines, body(invented)) == ["text_not_on_page"]
 
 
-def test_text_that_is_missing_does_not_make_illegible_print_count_as_judged(body):  # noqa: F811
+def test_a_missing_line_is_found_beside_illegible_ones_which_stay_unjudged(body):  # noqa: F811
     lines = [*paragraph([DOUBTFUL] * 6, score=0.6), line("Costs are reserved until judgment", 740)]
     comparison = Comparison(lines, [body(" ".join(LINES[:6]))], PAGE)
     assert [finding.code for finding in comparison.findings] == ["text_missing"]

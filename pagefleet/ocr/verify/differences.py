@@ -59,7 +59,9 @@ def codes_for(
         return []
     if room:
         is_too_long = lengths[1] - lengths[0] - room >= _MIN_EXTRA
-        is_too_short = edits.missing >= _PASSAGE or (not reply and edits.missing >= _MIN_MISSING)
+        # The edits may pair a missing line with the reply's text for an illegible one.
+        missing = max(edits.missing, letters_in(_unwritten_words(printed, reply)))
+        is_too_short = missing >= (_PASSAGE if reply else _MIN_MISSING)
         return ["text_not_on_page"] if is_too_long else ["text_missing"] if is_too_short else []
     if max(lengths) >= _PASSAGE and edits.total >= _PASSAGE / 2:
         sides = {"text_missing": edits.missing, "text_not_on_page": edits.extra}
@@ -138,13 +140,18 @@ def _edits(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> _Edits
 
 def _has_unwritten_prose(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> bool:
     """Maths and unknown scripts are misread as short or doubtful words, and never as a run of clear ones."""
+    clear = [word for word in _unwritten_words(printed, reply) if word.text.islower()]
+    # Neither takes fewer letters in the reply than in print.
+    is_short = letters_in([word for word in printed if not word.is_optional]) - letters_in(reply) >= _PASSAGE
+    return len(clear) >= (_MIN_PROSE_WORDS_IF_SHORT if is_short else _MIN_PROSE_WORDS)
+
+
+def _unwritten_words(printed: Sequence[PrintedWord], reply: Sequence[ReplyWord]) -> list[PrintedWord]:
+    """The clearly printed words that are nowhere in this part of the reply."""
     written = "".join(word.key for word in reply)
-    clear = [
+    return [
         word
         for word in printed
-        if len(word.key) >= _MIN_PROSE_WORD_LETTERS and min(word.scores) >= CONFIDENT and word.text.islower()
+        if len(word.key) >= _MIN_PROSE_WORD_LETTERS and min(word.scores) >= CONFIDENT
         if word.key not in written and not word.is_optional
     ]
-    # Neither takes fewer letters in the reply than in print.
-    is_short = letters_in([word for word in printed if not word.is_optional]) - len(written) >= _PASSAGE
-    return len(clear) >= (_MIN_PROSE_WORDS_IF_SHORT if is_short else _MIN_PROSE_WORDS)
