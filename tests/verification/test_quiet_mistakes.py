@@ -80,6 +80,41 @@ def test_a_total_at_the_foot_of_the_page_is_no_footer(body, text):  # noqa: F811
     assert codes([*paragraph(), line(text, 1900, height=20)], body(TRUE)) == ["text_missing"]
 
 
+@pytest.mark.parametrize(
+    "edge",
+    [
+        [line("Dear Miss Harker,", 200)],
+        [line("and so the whole of the", 200)],
+        [line("Paul Weber, Munich.", 1780)],
+    ],
+    ids=["salutation", "carried over", "last entry"],
+)
+def test_a_first_or_last_line_of_prose_is_no_header_or_footer(body, edge):  # noqa: F811
+    assert codes(paragraph() + edge, body(TRUE)) == ["text_missing"]
+
+
+def test_a_page_number_does_not_excuse_the_last_line_above_it():
+    lines = [*paragraph(top=1480), line("Judge Mary Smith", 1760), line("12", 1900, left=500)]
+    assert found(lines, block(TRUE, bbox=None)) == [("text_missing", "", "Judge Mary Smith")]
+
+
+@pytest.mark.parametrize(
+    "margin",
+    [
+        [line("© 2021 Acme Ltd. All rights reserved.", 1900)],
+        [line("A History of Leeds.", 100, left=400), line("12", 100)],
+        [line("A History of Leeds.", 100, height=20)],
+    ],
+)
+def test_a_copyright_notice_or_a_running_title_may_end_with_a_full_stop(body, margin):  # noqa: F811
+    assert codes(paragraph() + margin, body(TRUE)) == []
+
+
+def test_repeated_column_headings_may_be_left_out():
+    top = [line("12", 100, left=500), line("Number", 160), line("Francs", 160, left=800)]
+    assert codes(top + paragraph(top=200), block(TRUE, bbox=None)) == []
+
+
 def test_a_line_in_doubt_cannot_be_left_out(body):  # noqa: F811
     lines = paragraph()
     lines[2] = line(DOUBTFUL, 580, score=0.8)

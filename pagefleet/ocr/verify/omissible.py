@@ -9,7 +9,7 @@ from pagefleet.ocr.verify.words import PrintedWord, is_an_amount
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.results import PICTURE_LABELS, Block
 from pagefleet.text.layout.labels import FOOTNOTE_MARKER
-from pagefleet.text.layout.lines import Line, enclose, flatten, group_rows, typical_height, typical_leading
+from pagefleet.text.layout.lines import Line, Row, enclose, flatten, group_rows, typical_height, typical_leading
 from pagefleet.text.layout.margins import has_page_number
 
 _MARGIN = 0.14  # Of the page's height.
@@ -19,6 +19,10 @@ _SMALL_TYPE = 0.85
 _MAX_LABEL_WORDS = 4
 _MAX_PICTURE_PROSE = 30  # In words. More than a chart holds, so the model has taken a paragraph for a picture.
 _SENTENCE_END = re.compile(r"\b[a-zà-ÿ]+ .*\b[a-zà-ÿ]{2,}[.:;!?,-]\W*$")
+_PHRASE_END = re.compile(r"[a-zà-ÿ]{3}[.:;!?,]\W*$")
+_CARRIED_OVER = re.compile(r"([a-zà-ÿ]+[.:;,]? ){3}")
+_NUMBER_AT_AN_END = re.compile(r"^\W*\d+\s|\s\d+\W*$")
+_COPYRIGHT = re.compile(r"©|^copyright\b|\brights reserved\b", re.IGNORECASE)
 _MATHS_SIGN = re.compile(r"[=+<>²³√∫∑±×∂∇\u0370-\u03ff]")
 _LIST_NUMBER = re.compile(r"\(?(\d+|[a-z]|[ivx]+)[.)](?!\d)", re.IGNORECASE)
 _LONG_WORD = re.compile(r"[^\W\d]{5}")
@@ -79,12 +83,31 @@ def _in_margins(loose: dict[int, Line], written: list[Line], page_height: int) -
             continue
         nearest = rows[0] if is_footer else rows[-1]
         gap = nearest[0].top - bottom if is_footer else top - nearest[0].bottom
-        is_set_apart = gap - leading > _MIN_GAP * height or typical_height(nearest) < _SMALL_TYPE * height
-        is_set_apart |= has_page_number(rows[-1] if is_footer else rows[0])
+        is_small = typical_height(nearest) < _SMALL_TYPE * height
+        is_set_apart = gap - leading > _MIN_GAP * height or is_small or has_page_number(nearest)
+        # A long list repeats the headings of its columns under each page's number.
+        is_set_apart |= not is_footer and has_page_number(rows[0]) and _are_column_headings(nearest)
         is_footnote = is_footer and any(FOOTNOTE_MARKER.match(row[0].text) for row in rows)
-        is_content = any(_SENTENCE_END.search(line.text) or is_an_amount(line.text) for line in flatten(rows))
-        if is_set_apart and not is_footnote and not is_content:
+        if is_set_apart and not is_footnote and not any(_is_content(row, height) for row in rows):
             yield from (numbers[id(line)] for line in flatten(rows))
+
+
+def _are_column_headings(row: Row) -> bool:
+    return len(row) > 1 and all(len(line.text.split()) == 1 and not re.search(r"\d", line.text) for line in row)
+
+
+def _is_content(row: Row, body_height: float) -> bool:
+    """Whether it is prose or a total, and so no header or footer."""
+    text = " ".join(line.text for line in row)
+    if _COPYRIGHT.search(text):
+        return False
+    if any(
+        _SENTENCE_END.search(line.text) or _CARRIED_OVER.match(line.text) or is_an_amount(line.text) for line in row
+    ):
+        return True
+    # An old book's running title may end with a full stop too, but it is smaller or has the page's number.
+    is_like_body = typical_height(row) >= _SMALL_TYPE * body_height and not _NUMBER_AT_AN_END.search(text)
+    return is_like_body and bool(_PHRASE_END.search(text))
 
 
 def _labels(numbers: set[int], lines: Sequence[Line], *, is_inside: bool) -> set[int]:
