@@ -111,7 +111,7 @@ def test_a_copyright_notice_or_a_running_title_may_end_with_a_full_stop(body, ma
 
 
 def test_repeated_column_headings_may_be_left_out():
-    top = [line("12", 100, left=500), line("Number", 160), line("Francs", 160, left=800)]
+    top = [line("12", 100, left=500), line("Number.", 160), line("Francs.", 160, left=800)]
     assert codes(top + paragraph(top=200), block(TRUE, bbox=None)) == []
 
 

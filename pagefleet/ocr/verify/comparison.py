@@ -18,12 +18,13 @@ from pagefleet.ocr.verify.printed import arrange
 from pagefleet.ocr.verify.words import PrintedWord, ReplyWord, Word, letters_in, reply_words
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.results import Block
-from pagefleet.text.layout.lines import enclose, is_list_marker
+from pagefleet.text.layout.lines import enclose, is_list_marker, typical_height
 
 _MAX_LETTERS_PER_HEIGHT = 4  # How many letters the narrowest type fits into a length of one line height.
 _MIN_WORD_LETTERS = 3  # Shorter print can be missed both as a line and as ink.
 # A line with a lower confidence, or fewer letters, may be an ornament or show through from the other side.
 _LOOKS_LIKE_TEXT, _MIN_DOUBTFUL_LETTERS = 0.7, 20
+_TEXT_HEIGHTS = 0.6, 1.4  # As multiples of a typical line's height.
 _MAX_SPACE = 0.8  # In line heights. A number that is further from the text is in the margin.
 
 
@@ -89,7 +90,7 @@ class Comparison:
         distance = Levenshtein.distance(seen, written)
         self.left_out_letters += letters_in(printed) - len(seen)
         if not (reply or codes):
-            self._unjudged_print += round(self._room_in(required, []) / 2)  # Usual type is twice as wide.
+            self._unjudged_print += self._illegible_letters(required)
         for code in codes:
             self.findings.append(self._finding(code, required, reply, round(distance / len(codes)), around))
         # Where print is missing beside illegible lines, the rest of the reply has still not been judged.
@@ -165,6 +166,16 @@ class Comparison:
             height, length = sorted((max(1, line.height), line.width))
             room += _MAX_LETTERS_PER_HEIGHT * max(1, length - self._agreed_lengths[number]) / max(1, height)
         return room
+
+    def _illegible_letters(self, printed: list[PrintedWord]) -> int:
+        """Only lines as high as the page's text count. Others are rules, ornaments and watermarks."""
+        lines, (least, most) = self.printed.lines, _TEXT_HEIGHTS
+        text = [word for word in printed if least < lines[word.line].height / self._text_height < most]
+        return round(self._room_in(text, []) / 2)  # Usual type is twice as wide as the narrowest.
+
+    @cached_property
+    def _text_height(self) -> float:
+        return max(1, typical_height(self.printed.lines))
 
     @cached_property
     def _agreed_lengths(self) -> Counter[int]:

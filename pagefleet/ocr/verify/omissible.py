@@ -99,7 +99,7 @@ def _are_column_headings(row: Row) -> bool:
 def _is_content(row: Row, body_height: float) -> bool:
     """Whether it is prose or a total, and so no header or footer."""
     text = " ".join(line.text for line in row)
-    if _COPYRIGHT.search(text):
+    if _COPYRIGHT.search(text) or _are_column_headings(row):
         return False
     if any(
         _SENTENCE_END.search(line.text) or _CARRIED_OVER.match(line.text) or is_an_amount(line.text) for line in row
