@@ -47,6 +47,10 @@ class Scan:
     def text(self) -> str:
         return "\n".join(line.text for paragraph in self.paragraphs for line in paragraph.lines)
 
+    @property
+    def is_incomplete(self) -> bool:
+        return self.path.stem in tomllib.loads(_CORRECTIONS.read_text(encoding="utf-8"))["incomplete"]
+
     def corrected(self) -> "Scan":
         """With the transcription's own mistakes put right."""
         corrections, paragraphs = tomllib.loads(_CORRECTIONS.read_text(encoding="utf-8")), self.paragraphs

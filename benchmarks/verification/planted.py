@@ -52,8 +52,9 @@ def measure(scans: Sequence[Scan], mode: str, kinds: Sequence[str], count: int, 
         tally.add("reply as transcribed", bool(check.findings))
         if table := as_table(scan):
             anyway += second.check(mode, as_blocks(table.paragraphs, second.page, with_boxes=with_boxes)).findings
-        tally.add("true reply", bool(anyway))
-        tally.false_alarms |= {scan.path.name: anyway} if anyway else {}
+        if not scan.is_incomplete:
+            tally.add("true reply", bool(anyway))
+            tally.false_alarms |= {scan.path.name: anyway} if anyway else {}
         for kind, spoilt in _spoilt_replies(scan, scans, kinds, count):
             check = second.check(mode, as_blocks(spoilt.paragraphs, second.page, with_boxes=with_boxes))
             tally.add(kind, is_found := _is_found(spoilt, second, check.findings, anyway))

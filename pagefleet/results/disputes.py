@@ -7,7 +7,6 @@ from pagefleet.schemas.reasons import Disagreement
 from pagefleet.schemas.results import PageResult, Settings
 
 _SECOND_READER = "paddle"
-_EITHER_MAY_BE_WRONG = {"number_differs", "word_differs"}
 _MIN_COVERAGE = 0.9  # With less, part of the page is in a form that the second reader cannot read, such as maths.
 
 
@@ -17,8 +16,8 @@ def why_unsettled(earlier: PageResult, new: PageResult, used: Settings) -> str |
     if not disagreements or new.flagged:
         return None
     if used.engine == _SECOND_READER:
-        is_a_tie = {reason.code for reason in earlier.reasons} <= _EITHER_MAY_BE_WRONG
-        if is_a_tie:
+        codes = {reason.code for reason in earlier.reasons}
+        if codes == {"word_differs"} or "number_differs" in codes:
             return "it is the second reader's own reading, which cannot settle a disagreement"
         if all(reason.disagreements for reason in earlier.reasons) and _coverage(earlier) < _MIN_COVERAGE:
             return "it is the second reader's own reading, and that could not judge all of the model's text"

@@ -27,13 +27,19 @@ def pages_to_redo(named: str | None, flagged: str, page_count: int | None) -> st
     return format_ranges(numbers)
 
 
+def _asked_verify(settings: Settings | None) -> str | None:
+    """An embedded engine has no `verify`, so it may be recorded only for a fallback."""
+    if settings is None:
+        return None
+    return settings.verify if settings.origins.get("verify") == "request" else _asked_verify(settings.fallback)
+
+
 def options_for_redo(given: Options, earlier: Settings) -> Options:
     """The first request's options apply unless they are given again. Its token budgets apply only to the same model."""
     kept: dict[str, object] = {"model": earlier.model}
     if given.model in (None, earlier.model):
         kept |= earlier.asked_budgets()
-    elif earlier.origins.get("verify") == "request":
-        kept["verify"] = earlier.verify
+    kept["verify"] = _asked_verify(earlier)
     formats = earlier.formats + (given.formats or [])
     return Options.model_validate(kept | given.model_dump(exclude_none=True) | {"formats": formats})
 

@@ -2,8 +2,10 @@
 
 import pytest
 
+from pagefleet.config import parse_config
 from pagefleet.ocr.verify.check import check_again, check_fully
-from pagefleet.results.merge import better_reading
+from pagefleet.results.merge import better_reading, options_for_redo
+from pagefleet.schemas.options import Options
 from pagefleet.schemas.reasons import Disagreement, Reason
 from pagefleet.schemas.results import Settings, Verification
 from tests.support.results import block, page_of
@@ -44,3 +46,19 @@ def test_the_second_reader_does_not_replace_text_that_it_could_not_judge(coverag
 def test_a_full_check_that_could_judge_little_clears_nothing(coverage, status):
     again = page_of(block(TRUE.replace(LINES[3], "")), verification=Verification(mode="full", coverage=coverage))
     assert better_reading(disputed(1), again, Settings(model="m", engine="surya", formats=[])).status == status
+
+
+def test_the_second_reader_does_not_decide_a_disputed_number_by_filling_in_a_line():
+    page = disputed(1)
+    number = Disagreement(place=BODY, model_text="4,750", second_text="4,250")
+    page.reasons.append(Reason(code="number_differs", message="It differs.", disagreements=[number]))
+    used = Settings(model="p", engine="paddle", formats=[])
+    assert better_reading(page, page_of(block(TRUE), model="p"), used).status == "suspect"
+
+
+@pytest.mark.parametrize("model", [None, "p", "s"])
+def test_a_redo_keeps_the_verify_that_was_asked_for_a_fallback(model):
+    config = parse_config({"models": {"p": {"engine": "paddle", "fallback": "s"}, "s": {"engine": "surya"}}})
+    for asked in ("full", None):
+        earlier = config.settings_for(Options(model="p", verify=asked))
+        assert options_for_redo(Options(model=model), earlier).verify == asked
