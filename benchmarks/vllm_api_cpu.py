@@ -86,7 +86,7 @@ async def read_all(config: Config, url: str, api: psutil.Process, pages: list[by
 
 
 def measure(checkpoint: Path, pages: list[bytes], *, tuned: bool) -> Run:
-    model = {"engine": "surya", "weights": str(checkpoint), "page_seconds": 3600}
+    model = {"engine": "surya", "weights": str(checkpoint), "page_seconds": 3600, "verify": "off"}
     config = parse_config({"models": {"surya": model}})
     without = () if tuned else (*API_PROCESS_FLAGS, *ALLOCATOR)
     with serving(config.model_named("surya"), checkpoint, without) as server:

@@ -185,11 +185,18 @@ def test_the_shared_flags_arrive_as_one_options_object():
         received.append(options)
 
     typed = "--model m --format txt,md --pages 2 --password p --max-tokens 0 --max-continuations 1 --context-tokens 9"
-    for arguments in ("", f"{typed} --text-layer auto --force"):
+    for arguments in ("", f"{typed} --text-layer auto --verify quick --force"):
         CliRunner().invoke(probe, arguments, catch_exceptions=False)
     budgets = {"max_tokens": 0, "max_continuations": 1, "context_tokens": 9}
     given = Options(
-        model="m", formats=["txt", "md"], pages="2", password="p", text_layer="auto", reuse=False, **budgets
+        model="m",
+        formats=["txt", "md"],
+        pages="2",
+        password="p",
+        text_layer="auto",
+        verify="quick",
+        reuse=False,
+        **budgets,
     )
     assert received == [Options(), given]
     assert given.model_fields_set == set(Options.model_fields)

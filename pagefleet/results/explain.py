@@ -72,7 +72,8 @@ def _this_reading(page: PageResult, settings: Settings) -> Iterator[str]:
 
 def _verification(page: PageResult) -> Iterator[str]:
     if page.risk is not None and page.status != "blank":
-        yield f"Risk: an estimated {page.risk:.1%} of the text is wrong or missing."
+        share = f"{page.risk:.0%}" if page.risk >= 0.01 else "under 1%"
+        yield f"Risk: by estimate, {share} of the text is wrong or missing."
     if check := page.verification:
         yield f"Verification: the {check.mode} check could judge {check.coverage:.0%} of the text."
     elif page.text and page.diagnostics.get("model_attempts"):

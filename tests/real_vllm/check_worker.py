@@ -32,7 +32,7 @@ ENV = {"PATH": PATH, BOOT_LIMIT_VARIABLE: str(BOOT_SECONDS)}
 
 
 def surya(weights, **model):
-    return {"models": {"surya": {"engine": "surya", "weights": str(weights), **model}}}
+    return {"models": {"surya": {"engine": "surya", "weights": str(weights), "verify": "off", **model}}}
 
 
 def ended(fleet, job):

@@ -117,7 +117,7 @@ def test_a_redo_that_is_killed_leaves_the_old_result_intact(run, server, tmp_pat
 def test_a_fallback_reads_only_the_flagged_page(run, server, tmp_path):
     config = f'[models.a]\nengine = "surya"\nfallback = "b"\n[models.b]\nengine = "chandra"\nserver = "{server.url}"'
     (tmp_path / "c.toml").write_text(config)
-    assert run("ocr", "a.pdf", *CUT) == (0, 4)
+    assert run("ocr", "a.pdf", "--verify", "off", *CUT) == (0, 4)
     pages = result_in(tmp_path / "results/a.pdf")["pages"]
     assert ([page["model"] for page in pages], pages[1]["diagnostics"]["kept"]["model"]) == (["a", "b", "a"], "b")
     listed = [line.split()[:5] for line in pagefleet("models", "--config", "c.toml", cwd=tmp_path).stdout.splitlines()]
