@@ -50,9 +50,8 @@ async def llama_server(context_length, tmp_path, adapter):
     command = [FOLDER / "llama/bin/llama-server", "-m", FOLDER / "model.gguf", "--mmproj", FOLDER / "projector.gguf"]
     command += f"--host 127.0.0.1 --port {port} -c {context_length} -np 1 -fa off --offline --special".split()
     command += ["--alias", granite.NAME]
-    config = parse_config(
-        {"models": {"granite": {"engine": "surya", "weights": granite.NAME, "server": f"http://127.0.0.1:{port}/v1"}}}
-    )
+    model = {"engine": "surya", "weights": granite.NAME, "server": f"http://127.0.0.1:{port}/v1", "verify": "off"}
+    config = parse_config({"models": {"granite": model}})
     with (tmp_path / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:  # noqa: ASYNC220
         try:
             timeouts = ServerTimeouts(time.time() + 120, 30)

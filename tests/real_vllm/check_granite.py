@@ -17,7 +17,7 @@ from tests.stack.conftest import Bucket
 
 # Most CPUs only emulate the weights' own bfloat16, and take minutes over the images that vLLM tries at boot.
 FLAGS = ["--dtype=float32", "--skip-mm-profiling"]
-MODEL = {"engine": "granite", "weights": str(ENVIRONMENT / "granite"), "vllm_flags": FLAGS}
+MODEL = {"engine": "granite", "weights": str(ENVIRONMENT / "granite"), "vllm_flags": FLAGS, "verify": "off"}
 MODEL |= {"page_seconds": 3000, "fleet": {"max_workers": 1, "pages_per_worker": 4}}
 REAL_SCANS = ("en_novel_clean.png", "es_novel_1899.jpg", "it_novel_1936.jpg")
 
