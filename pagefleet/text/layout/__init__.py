@@ -7,11 +7,15 @@ docs/performance.md. The synthetic layouts in tests/unit/test_layout.py are the 
 from itertools import pairwise
 
 from pagefleet.schemas.results import Block
-from pagefleet.text.layout.blocks import column_to_blocks, paragraph
+from pagefleet.text.layout.blocks import Part, split_column, to_blocks
 from pagefleet.text.layout.columns import split_columns
+from pagefleet.text.layout.curl import straighten
+from pagefleet.text.layout.gutters import cut_at_gutters
 from pagefleet.text.layout.hyphens import Dehyphenator
-from pagefleet.text.layout.lines import Line, Row, typical_height
-from pagefleet.text.layout.margins import line_numbers, split_margins
+from pagefleet.text.layout.labels import BodyType
+from pagefleet.text.layout.line_numbers import split_line_numbers
+from pagefleet.text.layout.lines import Line, Row, type_size, typical_height
+from pagefleet.text.layout.margins import is_download_stamp, split_margins
 
 _MARGIN_ITEM_GAP = 2  # In line heights.
 
@@ -19,20 +23,20 @@ _MARGIN_ITEM_GAP = 2  # In line heights.
 def lines_to_blocks(lines: list[Line], page_height: float) -> list[Block]:
     if not lines:
         return []
-    dehyphenator = Dehyphenator(line.text for line in lines)
     horizontal = [line for line in lines if not line.vertical]
     # A vertical note in the margin belongs to no row. But where most lines are vertical, they are the body text.
     side_notes = [line for line in lines if line.vertical] if 2 * len(horizontal) > len(lines) else []
-    numbers = line_numbers(horizontal)
-    text = [line for line in (horizontal if side_notes else lines) if line not in numbers]
+    numbers, text = split_line_numbers(straighten(horizontal) if side_notes or horizontal == lines else lines)
     header, body, footer = split_margins(text, page_height)
-    height = typical_height(body)
-    return [
-        *(paragraph("PageHeader", [part], dehyphenator) for row in header for part in _parts(row)),
-        *(block for column in split_columns(body) for block in column_to_blocks(column, height, dehyphenator)),
-        *(paragraph("Text", [row], dehyphenator) for row in filter(None, [*([line] for line in side_notes), numbers])),
-        *(paragraph("PageFooter", [part], dehyphenator) for row in footer for part in _parts(row)),
+    body_type = BodyType(typical_height(body), type_size(body))
+    parts = [
+        *(Part("PageHeader", [part]) for row in header for part in _parts(row)),
+        *(part for column in split_columns(cut_at_gutters(body)) for part in split_column(column, body_type)),
+        *(Part("PageFooter" if is_download_stamp(line) else "Text", [[line]]) for line in side_notes),
+        *([Part("Text", [numbers])] if numbers else []),
+        *(Part("PageFooter", [part]) for row in footer for part in _parts(row)),
     ]
+    return list(to_blocks(parts, body_type, Dehyphenator(line.text for line in lines)))
 
 
 def _parts(row: Row) -> list[Row]:

@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator
 from html import escape
 from itertools import pairwise, zip_longest
+from typing import NamedTuple
 
 from pagefleet.schemas.results import Block, TextLine
-from pagefleet.text.layout.hyphens import Dehyphenator
-from pagefleet.text.layout.labels import BULLET, LARGE_TYPE, label_of
+from pagefleet.text.layout.grid import grid
+from pagefleet.text.layout.headings import heading_levels
+from pagefleet.text.layout.hyphens import Dehyphenator, ends_in_broken_word
+from pagefleet.text.layout.labels import BULLET, LARGE_TYPE, BodyType, label_of
 from pagefleet.text.layout.lines import (
     Line,
     Row,
@@ -19,56 +22,46 @@ from pagefleet.text.layout.lines import (
     typical_height,
     typical_leading,
 )
-from pagefleet.text.layout.tables import grid, has_cells, stays_in_one_column
+from pagefleet.text.layout.tables import has_cells, tables_and_prose
 
 # In line heights.
 _PARAGRAPH_GAP = 0.45  # Beyond the usual leading. It is doubled in the middle of a sentence.
 _MIN_INDENT, _MAX_INDENT = 0.5, 4
 _MIN_UNUSED_WIDTH, _SHORT_LAST_LINE = 0.5, 2.0
 _LARGE_TYPE_AFTER_FULL_LINE = 1.5  # The ratio of two rows' heights.
-_MAX_ROWS_WITHOUT_CELLS = 3
+_MIN_INDEX_ROWS = 5
+_INDEX_ENTRY = re.compile(r"[ ,–-]\d{1,4}\.?$")
 _SENTENCE_END = re.compile(r"[.:;!?。！？…][\W_]{0,3}$")
 
 
-def column_to_blocks(lines: list[Line], body_height: float, dehyphenator: Dehyphenator) -> Iterator[Block]:
+class Part(NamedTuple):
+    """The rows that will become one block."""
+
+    label: str
+    rows: list[Row]
+
+
+def split_column(lines: list[Line], body: BodyType) -> Iterator[Part]:
     height = typical_height(lines)
     left, right = min(line.left for line in lines), max(line.right for line in lines)
     all_rows = group_rows(lines)
     leading = typical_leading(all_rows)
-    for is_table, rows in _tables_and_prose(all_rows, height):
+    for is_table, rows in tables_and_prose(all_rows, height):
         if is_table:
-            yield _table(rows)
+            yield Part("Table", rows)
             continue
         parts = _split_paragraphs(rows, height, leading)
         for part, following in zip_longest(parts, parts[1:], fillvalue=list[Row]()):
-            yield paragraph(label_of(part, following, body_height, (left, right)), part, dehyphenator)
-
-
-def _tables_and_prose(rows: list[Row], height: float) -> Iterator[tuple[bool, list[Row]]]:
-    tables: list[list[int]] = []
-    for index in (index for index, row in enumerate(rows) if has_cells(row, height)):
-        between = rows[tables[-1][-1] + 1 : index] if tables else []
-        above = [rows[member] for member in tables[-1]] if tables else []
-        follows_table = bool(tables) and len(between) <= _MAX_ROWS_WITHOUT_CELLS
-        if follows_table and all(stays_in_one_column(row, above) for row in between):
-            tables[-1].append(index)
-        else:
-            tables.append([index])
-    done = 0
-    for first, *_, last in (table for table in tables if len(table) > 1):
-        if first > done:
-            yield False, rows[done:first]
-        yield True, rows[first : last + 1]
-        done = last + 1
-    if done < len(rows):
-        yield False, rows[done:]
+            yield Part(label_of(part, following, body, (left, right)), part)
 
 
 def _split_paragraphs(rows: list[Row], height: float, leading: float) -> list[list[Row]]:
     paragraphs = [[rows[0]]]
+    is_index = len(rows) >= _MIN_INDEX_ROWS and 2 * sum(bool(_INDEX_ENTRY.search(row[-1].text)) for row in rows) > len(rows)
     for index, (upper, lower) in enumerate(pairwise(rows)):
         right = max(row[-1].right for row in rows[max(0, index - 2) : index + 4])
-        if _starts_paragraph(paragraphs[-1], lower, right - upper[-1].right, height, leading):
+        is_next_entry = is_index and _INDEX_ENTRY.search(upper[-1].text) and lower[0].text[0].isalpha()
+        if is_next_entry or _starts_paragraph(paragraphs[-1], lower, right - upper[-1].right, height, leading):
             paragraphs.append([])
         paragraphs[-1].append(lower)
     return paragraphs
@@ -87,7 +80,7 @@ def _starts_paragraph(above: list[Row], lower: Row, unused: float, height: float
         return False
     if has_cells(upper, height) != has_cells(lower, height) or BULLET.match(text):
         return True
-    if upper[-1].text.endswith("-"):
+    if upper[-1].text.endswith("-") or ends_in_broken_word(upper[-1].text):
         return False
     if larger > (LARGE_TYPE if unused > _MIN_UNUSED_WIDTH * height else _LARGE_TYPE_AFTER_FULL_LINE) * smaller:
         return True
@@ -101,16 +94,24 @@ def _starts_paragraph(above: list[Row], lower: Row, unused: float, height: float
     return (is_indented and not is_centred) or unused > next_word + _SHORT_LAST_LINE * height
 
 
-def paragraph(label: str, rows: list[Row], dehyphenator: Dehyphenator) -> Block:
-    text = dehyphenator.join(" ".join(line.text for line in row) for row in rows)
-    if label == "ListGroup":
-        return _block(label, rows, text, f"<ul><li>{escape(BULLET.sub('', text, count=1), quote=False)}</li></ul>")
-    tag = "h2" if label == "SectionHeader" else "p"
-    return _block(label, rows, text, f"<{tag}>{escape(text, quote=False)}</{tag}>")
+def to_blocks(parts: list[Part], body: BodyType, dehyphenator: Dehyphenator) -> Iterator[Block]:
+    headings = [flatten(rows) for label, rows in parts if label == "SectionHeader"]
+    levels = iter(heading_levels(headings, body.size))
+    for label, rows in parts:
+        if label == "Table":
+            yield _table(rows, dehyphenator)
+            continue
+        text = dehyphenator.join(" ".join(line.text for line in row) for row in rows)
+        if label == "ListGroup":
+            html = f"<ul><li>{escape(BULLET.sub('', text, count=1), quote=False)}</li></ul>"
+        else:
+            tag = f"h{next(levels)}" if label == "SectionHeader" else "p"
+            html = f"<{tag}>{escape(text, quote=False)}</{tag}>"
+        yield _block(label, rows, text, html)
 
 
-def _table(rows: list[Row]) -> Block:
-    cells = grid(rows)
+def _table(rows: list[Row], dehyphenator: Dehyphenator) -> Block:
+    cells = [[dehyphenator.join(cell) for cell in row] for row in grid(rows)]
     text = "\n".join("\t".join(row).rstrip() for row in cells)
     html = "".join("<tr>" + "".join(f"<td>{escape(cell, quote=False)}</td>" for cell in row) + "</tr>" for row in cells)
     return _block("Table", rows, text, f"<table>{html}</table>")

@@ -1,9 +1,13 @@
 """Reading order: columns of prose are read one after the other, and anything else row by row."""
 
+import math
+import re
 from itertools import pairwise
 from statistics import median
 
 from pagefleet.text.layout.lines import Line, Row, flatten, group_rows, typical_height
+from pagefleet.text.layout.lists import continues_list, extent_of_parties, second_row_of_panels
+from pagefleet.text.layout.words import cut_before, word_spans
 
 # In line heights.
 _MIN_PROSE_WIDTH, _MAX_CELL_WIDTH = 8, 16  # A column's lines are rarely shorter, and a table's cells rarely longer.
@@ -16,6 +20,7 @@ _MIN_PROSE_FRACTION = 0.75  # Of a column's total line width, the part that is i
 _MIN_FULL_LINE = 0.8  # As a fraction of the other column's median line width.
 _MAX_ALIGNED_NOTE_LINES = 0.7  # The fraction of a side note's lines that share a baseline with the text.
 _MIN_NOTE_PITCH, _MAX_NOTE_PITCH = 0.4, 0.95  # As fractions of the text's line pitch.
+_DIVIDER = re.compile(r"[)§:|\]}\s]+")
 
 
 def split_columns(lines: list[Line]) -> list[list[Line]]:
@@ -24,15 +29,43 @@ def split_columns(lines: list[Line]) -> list[list[Line]]:
         return []
     height = typical_height(lines)
     rows = group_rows(lines)
-    best: tuple[int, int, float] | None = None
-    for gutter in _possible_gutters(lines, height):
-        for start, end in _runs_clear_of(gutter, rows, height):
-            taller = best is None or end - start > best[1] - best[0]
-            if taller and _are_separate_columns(*_sides(rows[start:end], gutter, height)[:2], height):
-                best = start, end, gutter
-    if best is None:
-        return [lines]
-    start, end, gutter = best
+    runs = [(*run, gutter) for gutter in _possible_gutters(lines, height) for run in _runs_clear_of(gutter, rows, height)]
+    for start, end, gutter in sorted(runs, key=lambda run: run[0] - run[1]):
+        left, right, _ = _sides(rows[start:end], gutter, height)
+        if (parties := extent_of_parties(left, height)) and any(
+            parties[0] < line.middle < parties[1] and abs(line.left - gutter) < height for line in right
+        ):
+            return _split_caption(rows, start, end, gutter, parties[1])
+        if _are_separate_columns(left, right, height):
+            return _split_at(rows, start, end, gutter, height)
+    return [lines]
+
+
+def _split_caption(rows: list[Row], start: int, end: int, gutter: float, parties_end: float) -> list[list[Line]]:
+    """A court's caption has the parties on the left, and often a column of brackets between its two sides."""
+    height = typical_height(flatten(rows))
+    end = 1 + max(index for index in range(start, end) if rows[index][0].middle < parties_end)
+    lines = [piece for line in flatten(rows[start:end]) for piece in _without_divider(line)]
+    dividers = [line for line in lines if _DIVIDER.fullmatch(line.text)]
+    left, right, inset = _sides([[line for line in lines if line not in dividers]], gutter, height)
+    # The title on the right may run on below the parties.
+    while end < len(rows) and all(line.centre > gutter and not _crosses(line, gutter, height) for line in rows[end]):
+        right, end = right + rows[end], end + 1
+    caption = filter(None, [left, right + inset, dividers])
+    return [*split_columns(flatten(rows[:start])), *caption, *split_columns(flatten(rows[end:]))]
+
+
+def _without_divider(line: Line) -> list[Line]:
+    words = line.text.split()
+    if len(word_spans(line)) == 1:
+        return [line]
+    at = [index for index, word in enumerate(words) if word == ")" and "(" not in line.text]
+    return cut_before(line, [cut for index in at for cut in (index, index + 1) if cut < len(words)])
+
+
+def _split_at(rows: list[Row], start: int, end: int, gutter: float, height: float) -> list[list[Line]]:
+    if panels := second_row_of_panels(rows[start:end]):
+        return [*split_columns(flatten(rows[: start + panels])), *split_columns(flatten(rows[start + panels :]))]
     # A header or footer that happens to leave the gutter clear belongs to neither column.
     if _stands_apart(rows[start], rows[start + 1], height) and start == 0:
         start += 1
@@ -44,7 +77,15 @@ def split_columns(lines: list[Line]) -> list[list[Line]]:
 
 def _possible_gutters(lines: list[Line], height: float) -> list[float]:
     long = [line for line in lines if _is_long(line, height)]
-    return sorted({*(round(line.left) for line in long), *([max(line.right for line in long)] if long else [])})
+    edges = {round(line.left) for line in long} | ({max(line.right for line in long)} if long else set())
+    # Short lines make a column only if several begin at one place, and the leftmost of them is its edge.
+    lefts = sorted(line.left for line in lines if any(map(str.isalpha, line.text)))
+    edges |= {round(line.left) for line in lines if _DIVIDER.match(line.text)}
+    edge = -math.inf
+    for left, later in zip(lefts, lefts[_MIN_PROSE_LINES - 1 :], strict=False):
+        if later - left < 2 * _BOX_MARGIN * height < left - edge:
+            edges.add(round(edge := left))
+    return sorted(edges)
 
 
 def _runs_clear_of(gutter: float, rows: list[Row], height: float) -> list[tuple[int, int]]:
@@ -85,6 +126,8 @@ def _sides(rows: list[Row], gutter: float, height: float) -> tuple[list[Line], l
 
 def _are_separate_columns(left: list[Line], right: list[Line], height: float) -> bool:
     """Whether these are two columns of prose, or prose and a side note, and so must not be read row by row."""
+    if continues_list(left, right, height):
+        return True
     left_is_prose, right_is_prose = _is_prose(left, height), _is_prose(right, height)
     if left_is_prose and right_is_prose:
         # A form's labels and values may be long too, but they come in pairs and do not continue a sentence.

@@ -3,9 +3,14 @@
 import re
 from collections.abc import Iterable
 
-_BROKEN_WORD = re.compile(r"(\w+)[-‐‑¬\xad]$")
+# Typewriters and blackletter type break a word with a double hyphen, which is read as an equals sign.
+_BROKEN_WORD = re.compile(r"(\w+)[-‐‑¬\xad⸗]$|(?<![\w?&=])([^\W\d_]{2,})=$")
 _CONJUNCTIONS = {"and", "und", "oder", "bzw", "sowie"}  # Not "or" or "e", which also end words.
 _UNSPACED_SCRIPT = re.compile(r"[\u2e80-\u9fff\uff00-\uffef]")
+
+
+def ends_in_broken_word(text: str) -> bool:
+    return bool(_BROKEN_WORD.search(text[-100:]))
 
 
 class Dehyphenator:
@@ -17,11 +22,14 @@ class Dehyphenator:
         text = ""
         for line in lines:
             broken, rest = _BROKEN_WORD.search(text[-100:]), re.match(r"\w+", line)
+            if broken and broken[2] and not line[:1].isalpha():  # As in "width=" and then "12".
+                broken = None
             if broken and rest and rest[0] in _CONJUNCTIONS:  # As in "pre- and post-operative".
                 text += f" {line}"
             elif broken and rest:
                 is_address = re.search(r"(www\.|://|@)\S*$", text[-200:])
-                text = text[:-1] + ("-" if is_address or self._keeps_hyphen(broken[1], rest[0]) else "") + line
+                keeps_hyphen = is_address or self._keeps_hyphen(broken[1] or broken[2], rest[0])
+                text = text[:-1] + ("-" if keeps_hyphen else "") + line
             elif not text or (_UNSPACED_SCRIPT.match(text[-1]) and _UNSPACED_SCRIPT.match(line)):
                 text += line
             else:

@@ -1,12 +1,13 @@
 """Labelling a paragraph by its type size, its position and its words."""
 
 import re
+from typing import NamedTuple
 
-from pagefleet.text.layout.lines import Row, flatten, typical_height
-from pagefleet.text.layout.tables import has_cells
+from pagefleet.text.layout.lines import Row, flatten, type_size, typical_height
+from pagefleet.text.layout.tables import CAPTION, has_cells
 
 # In line heights of the body text.
-LARGE_TYPE, _SMALL_TYPE = 1.3, 0.87
+LARGE_TYPE, _TALLER_TYPE, _SMALL_TYPE = 1.3, 1.15, 0.87
 _CENTRING_TOLERANCE, _MIN_SPACE_AFTER_HEADING = 1.5, 3
 _MAX_HEADING_ROWS, _MAX_HEADING_WORDS, _MAX_PLAIN_HEADING_WORDS = 3, 20, 8
 _MIN_HEADING_LETTERS, _MIN_PLAIN_HEADING_LETTERS = 3, 4
@@ -15,24 +16,28 @@ _MIN_FOOTNOTE_WORDS = 4
 BULLET = re.compile(r"[•●○▪■◦·‣]\s*")
 FOOTNOTE_MARKER = re.compile(r"(\(?\d{1,3}\)?|[*†‡¹²³⁴⁵⁶⁷⁸⁹]+)\s?[^\W\d]")
 _SECTION_NUMBER = re.compile(r"(\d+(\.\d+)+\.?|[IVX]+\.|§ ?\d+\.?)\s+[^\W\d]")
-_CAPTION = re.compile(r"(Fig(\.|ure|ura)|Tab(\.|le|la|ella|leau|elle)|Abb(\.|ildung)) ?\d[\d.-]*[.:] ")
 
 
-def label_of(rows: list[Row], following: list[Row], body_height: float, column: tuple[float, float]) -> str:
+class BodyType(NamedTuple):
+    height: float
+    size: float
+
+
+def label_of(rows: list[Row], following: list[Row], body: BodyType, column: tuple[float, float]) -> str:
     """`following` is the next paragraph, and `column` the left and right edges of the column."""
     first = rows[0][0]
     if BULLET.match(first.text):
         return "ListGroup"
-    if _CAPTION.match(first.text):
+    if CAPTION.match(first.text):
         return "Caption"
-    is_small_type = all(typical_height(row) < _SMALL_TYPE * body_height for row in rows + following)
+    is_small_type = all(typical_height(row) < _SMALL_TYPE * body.height for row in rows + following)
     if is_small_type and FOOTNOTE_MARKER.match(first.text) and len(first.text.split()) >= _MIN_FOOTNOTE_WORDS:
         return "Footnote"
-    return "SectionHeader" if _is_heading(rows, following, body_height, column) else "Text"
+    return "SectionHeader" if _is_heading(rows, following, body, column) else "Text"
 
 
-def _is_heading(rows: list[Row], following: list[Row], body_height: float, column: tuple[float, float]) -> bool:
-    lines = flatten(rows)
+def _is_heading(rows: list[Row], following: list[Row], body: BodyType, column: tuple[float, float]) -> bool:
+    lines, body_height = flatten(rows), body.height
     text = " ".join(line.text for line in lines)
     letters, words = sum(map(str.isalpha, text)), len(text.split())
     too_long = len(rows) > _MAX_HEADING_ROWS or words > _MAX_HEADING_WORDS
@@ -43,7 +48,8 @@ def _is_heading(rows: list[Row], following: list[Row], body_height: float, colum
         return False
 
     if letters >= _MIN_HEADING_LETTERS:
-        if min(line.height for line in lines) > LARGE_TYPE * body_height:
+        taller = min(line.height for line in lines) / body_height
+        if taller > LARGE_TYPE or (taller > _TALLER_TYPE and type_size(lines) > LARGE_TYPE * body.size):
             return True
         if text.isupper():
             return len(rows) < _MAX_HEADING_ROWS

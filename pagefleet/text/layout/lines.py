@@ -8,12 +8,14 @@ from itertools import pairwise
 from statistics import median
 
 from pagefleet.schemas.base import Box
+from pagefleet.text.letters import letter_width
 
 Quad = Sequence[Sequence[float]]
 """Four corners, clockwise from the top left."""
 
 _MIN_VERTICAL_ASPECT = 3  # Height over width.
 _MIN_SKEW_ASPECT = 4  # Width over height. A shorter line's angle is too uncertain to measure skew by.
+_MIN_SLOPE_ASPECT = 1.7  # The detector gives a shorter line no angle.
 _CHARACTERS_PER_VOTE = 10  # In the median of line heights.
 _MAX_LEADING, _MAX_LEADING_OF_FEW_ROWS = 2, 0.5  # In line heights.
 _FEW_ROWS = 6
@@ -32,6 +34,8 @@ class Line:
     bbox: Box
     words: Sequence[Box] = ()
     """The box of each word of the text, where the engine knows them."""
+    slope: float | None = None
+    """The drop for each pixel to the right that deskewing has left, if the line is long enough to measure it."""
 
     @property
     def width(self) -> float:
@@ -44,6 +48,10 @@ class Line:
     @property
     def middle(self) -> float:
         return (self.top + self.bottom) / 2
+
+    @property
+    def centre(self) -> float:
+        return (self.left + self.right) / 2
 
     @property
     def area(self) -> float:
@@ -81,7 +89,10 @@ def deskew(
         ys = sorted(y * cos - x * sin for x, y in quad)
         left, top, right, bottom = (sum(pair) / 2 for pair in (xs[:2], ys[:2], xs[2:], ys[2:]))
         boxes = [box_around(word) for word in word_quads]
-        lines.append(Line(text.strip(), float(score), left, top, right, bottom, box_around(quad), boxes))
+        a, b, c, _ = quad
+        has_direction = math.dist(a, b) > _MIN_SLOPE_ASPECT * math.dist(b, c)
+        slope = math.tan(math.atan2(b[1] - a[1], b[0] - a[0]) - skew) if has_direction else None
+        lines.append(Line(text.strip(), float(score), left, top, right, bottom, box_around(quad), boxes, slope))
     return lines
 
 
@@ -103,6 +114,12 @@ def mean_score(lines: Sequence[Line]) -> float:
 def typical_height(lines: Sequence[Line]) -> float:
     """The median, in which a long line counts for more than a table cell or a label."""
     return max(1.0, median(line.height for line in lines for _ in range(1 + len(line.text) // _CHARACTERS_PER_VOTE)))
+
+
+def type_size(lines: Sequence[Line]) -> float:
+    """For comparing sizes. A box's height depends on its descenders and its width on the typeface, so both count."""
+    sizes = [(math.sqrt(abs(line.area) / sum(map(letter_width, line.text))), len(line.text)) for line in lines]
+    return median(size for size, length in sizes for _ in range(1 + length // _CHARACTERS_PER_VOTE))
 
 
 def typical_leading(rows: Sequence[Row]) -> float:

@@ -1,10 +1,16 @@
-"""Finding what is in a page's margins: running headers and footers, page numbers and line numbers."""
+"""Finding what is in a page's margins: running headers and footers, and page numbers.
+
+Markdown leaves them out, so a row in doubt stays in the body.
+"""
 
 import re
-from itertools import pairwise
+from statistics import median
 
 from pagefleet.text.layout.labels import FOOTNOTE_MARKER
+from pagefleet.text.layout.line_numbers import line_numbers
 from pagefleet.text.layout.lines import Line, Row, flatten, group_rows, is_list_marker, typical_height, typical_leading
+
+__all__ = ["has_page_number", "is_download_stamp", "line_numbers", "split_margins"]
 
 # Distances from the top or bottom edge, as fractions of the page's height. Body text does not reach the outer margin.
 _OUTER_MARGIN, _MARGIN, _PAGE_NUMBER_MARGIN = 0.07, 0.14, 1.5 * 0.14
@@ -13,42 +19,43 @@ _MIN_GAP, _WIDE_GAP = 0.5, 1.2
 _SMALL_TYPE, _TITLE_TYPE = 0.88, 1.2
 _MAX_SHORT_ROW = 0.6  # As a fraction of the text's width.
 _MAX_ROWS = 2
-# Line numbers: how many must be consecutive, and what fraction of them.
-_MIN_LINE_NUMBERS, _MIN_CONSECUTIVE = 6, 0.7
-_MAX_LINES_PER_ROW = 1.3  # With more, the numbers belong to a table.
+_DISPLAY_TYPE = 0.04  # As a fraction of the page's height.
+_MAX_CELL_WIDTH, _SLOT_TOLERANCE = 8, 1.5  # In line heights.
 
 _PAGE_NUMBER = re.compile(
     r"\W*(?:(?:p|pag|page|pagina|página|seite)\.?\s*)?(?:\d{1,4}|(?=[ivx])x{0,3}(?:i[xv]|v?i{0,3}))(?:\s*(?:/|-|of|di|de|von|sur)\s*\d{1,4})?\W*",
     re.IGNORECASE,
 )
 _NUMBER_AT_AN_END = re.compile(r"^\W*\d{1,4}\s+\W*[^\W\d]|[^\W\d]\W*\s\d{1,3}$")
+_DOWNLOAD_STAMP = re.compile(r"(This content )?download(ed (from|by|on)| date)\b|arXiv: ?\d", re.IGNORECASE)
+_AMOUNT = re.compile(r"[$€£¥₹] ?\d|\d ?[€£]|\b(EUR|USD|GBP|CHF) ?\d|\d[., ]\d{3}[.,]\d\d\b|^-?\d+[.,]\d\d$")
+_BILLING_WORD = re.compile(
+    r"\b(invoice|receipt|order|account|(sub)?total[e]?|balance|amount|due|rechnung\w*|summe|\w*betrag|facture|fattura"
+    r"|factura|montant|importo|importe)\b\W*(\w+\W+){0,2}[A-Z/-]*\d",
+    re.IGNORECASE,
+)
+_REFERENCE_NUMBER = re.compile(r"\d{5}|\d[/-]\d+[/-]\d|(\b(no|nr|ref|number)\b\W*|[#°] ?)[\w/-]*\d{3}", re.IGNORECASE)
+_NAMES_ITS_PAGE = re.compile(r"\bpage \d", re.IGNORECASE)
 _ENDS_LIKE_PROSE = re.compile(r"[^\W\d]{3}[.:,;!?-]$")
 
 
 def split_margins(lines: list[Line], page_height: float) -> tuple[list[Row], list[Line], list[Row]]:
     """The header's rows, the body's lines and the footer's rows."""
     rows = group_rows(lines)
-    head = _margin_rows(rows, [row[0].bbox[1] / page_height for row in rows], at_top=True)
+    head = _margin_rows(rows, page_height, at_top=True)
     rest = rows[head:][::-1]
-    foot = _margin_rows(rest, [1 - row[0].bbox[3] / page_height for row in rest], at_top=False)
+    foot = _margin_rows(rest, page_height, at_top=False)
     return rows[:head], flatten(rest[foot:]), rows[len(rows) - foot :]
 
 
-def line_numbers(lines: list[Line]) -> list[Line]:
-    """As on a legal pleading: 1, 2, 3... down the left margin, with at most one line of text beside each."""
-    text = [line for line in lines if not line.text.isdecimal()]
-    edge = min((line.left for line in text), default=0.0)
-    numbers = [line for line in lines if line.text.isdecimal() and line.right < edge + line.height / 2]
-    numbers.sort(key=lambda line: line.top)
-    consecutive = sum(int(lower.text[:9]) == int(upper.text[:9]) + 1 for upper, lower in pairwise(numbers))
-    counts_up = consecutive >= max(_MIN_LINE_NUMBERS, _MIN_CONSECUTIVE * len(numbers))
-    is_one_column = len(text) < _MAX_LINES_PER_ROW * len(group_rows(text))
-    is_prose = 3 * sum(line.text[0].islower() for line in text) > len(text)
-    return numbers if counts_up and is_one_column and is_prose else []
+def is_download_stamp(line: Line) -> bool:
+    """What a repository adds to the edge of a paper."""
+    return bool(_DOWNLOAD_STAMP.match(line.text))
 
 
-def _margin_rows(rows: list[Row], depths: list[float], at_top: bool) -> int:
-    """How many of these rows, ordered from an edge inwards, are header or footer. `depths` are from that edge."""
+def _margin_rows(rows: list[Row], page_height: float, at_top: bool) -> int:
+    """How many of these rows, ordered from an edge inwards, are header or footer."""
+    depths = [row[0].bbox[1] / page_height if at_top else 1 - row[0].bbox[3] / page_height for row in rows]
     lines = flatten(rows)
     height, leading = typical_height(lines), typical_leading(rows if at_top else rows[::-1])
     width = max(line.right for line in lines) - min(line.left for line in lines)
@@ -60,16 +67,37 @@ def _margin_rows(rows: list[Row], depths: list[float], at_top: bool) -> int:
         in_margin = depth <= (_PAGE_NUMBER_MARGIN if is_numbered else _MARGIN)
         has_third_table_row = len(rows) > count + 1 and _continues_table(inner, rows[count + 1], width)
         in_table = _continues_table(row, inner, width) and (has_third_table_row or gap < 2 * _WIDE_GAP * height)
-        if not in_margin or in_table:
+        is_display_type = not is_numbered and min(line.height for line in row) > _DISPLAY_TYPE * page_height
+        if not in_margin or in_table or is_display_type or _holds_data(row, height, at_top):
             break
         # A sentence can end with a lone number too, but that number is aligned with the line before it.
         is_unaligned = abs(row[0].left - inner[0].left) > height
         is_set_apart = gap > _MIN_GAP * height or (_is_short(row, width) and (is_unaligned or len(row) > 1))
         is_running_title = _is_running_title(row, gap / height, height, depth, at_top)
         outer_row_belongs = found > 0 or _is_running_title(rows[0], gap / height, height, depths[0], at_top)
-        if (is_numbered and is_set_apart) or (is_running_title and outer_row_belongs):
+        is_boilerplate = is_download_stamp(row[0]) or (not at_top and gap > 0 and _fills_three_slots(row, lines))
+        if (is_numbered and is_set_apart) or (is_running_title and outer_row_belongs) or (is_boilerplate and found == count - 1):
             found = count
     return found
+
+
+def _holds_data(row: Row, height: float, at_top: bool) -> bool:
+    """An amount, or the number of an invoice or a file, may be printed nowhere else."""
+    text = " ".join(line.text for line in row)
+    if any(_AMOUNT.search(line.text) for line in row) or _BILLING_WORD.search(text):
+        return True
+    is_body_type = typical_height(row) >= _SMALL_TYPE * height
+    is_running = has_page_number(row) or _NAMES_ITS_PAGE.search(text) or is_download_stamp(row[0])
+    return at_top and is_body_type and not is_running and bool(_REFERENCE_NUMBER.search(text))
+
+
+def _fills_three_slots(row: Row, page: list[Line]) -> bool:
+    """A word processor's footer has one item at the left, one in the centre and one at the right."""
+    left, right = min(line.left for line in page), max(line.right for line in page)
+    if len(row) != 3 or not _is_short(row, right - left) or not any(map(str.isdigit, "".join(one.text for one in row))):
+        return False
+    offsets = row[0].left - left, row[1].centre - (left + right) / 2, row[2].right - right
+    return all(abs(offset) < _SLOT_TOLERANCE * row[0].height for offset in offsets)
 
 
 def has_page_number(row: Row) -> bool:
@@ -79,7 +107,8 @@ def has_page_number(row: Row) -> bool:
 
 def _continues_table(row: Row, inner: Row, width: float) -> bool:
     in_columns = all(any(cell.overlap(other) > 0 for other in inner) for cell in row)
-    return len(row) > 1 and len(inner) > 1 and in_columns and _is_short(inner, width)
+    has_cells = len(inner) > 2 and median(line.width / max(1, line.height) for line in inner) < _MAX_CELL_WIDTH
+    return len(row) > 1 and len(inner) > 1 and in_columns and (has_cells or _is_short(inner, width))
 
 
 def _is_short(row: Row, width: float) -> bool:

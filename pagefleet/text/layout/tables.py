@@ -1,11 +1,20 @@
-"""Turning rows of separate cells into a table's grid."""
+"""Finding the tables among a column's rows."""
 
+import re
+from collections.abc import Iterator
 from itertools import pairwise
+from statistics import median
 
-from pagefleet.text.layout.lines import Line, Row, is_list_marker
+from pagefleet.text.layout.grid import Column, columns_of, cut_into_cells
+from pagefleet.text.layout.lines import Row, is_list_marker
 
-_MIN_CELL_GAP, _MAX_HEADER_OFFSET = 0.8, 3  # In line heights.
+# In line heights.
+_MIN_CELL_GAP, _MAX_HEADER_GAP, _MAX_WRAPPED_GAP, _EXTRA_GAP = 0.8, 1.5, 0.35, 1
 _MANY_CELLS = 4  # A row with this many is a table's, however narrow the gaps.
+_MAX_ROWS_WITHOUT_CELLS, _MAX_HEADER_ROWS = 3, 3
+_ROWS_THAT_SHOW_COLUMNS = 12  # Comparing each row with all those before it would take quadratic time.
+
+CAPTION = re.compile(r"(Fig(\.|ure|ura)|Tab(\.|le|la|ella|leau|elle)|Abb(\.|ildung)) ?\d[\d.-]*[.:] ")
 
 
 def has_cells(row: Row, height: float) -> bool:
@@ -15,45 +24,74 @@ def has_cells(row: Row, height: float) -> bool:
     return any(gap > _MIN_CELL_GAP * height for gap in gaps) or len(cells) >= _MANY_CELLS
 
 
-def stays_in_one_column(row: Row, table: list[Row]) -> bool:
+def tables_and_prose(rows: list[Row], height: float) -> Iterator[tuple[bool, list[Row]]]:
+    """Each run of rows, and whether it is a table. A table's lines are cut into its cells."""
+    tables: list[list[int]] = []
+    for index in (index for index, row in enumerate(rows) if has_cells(row, height)):
+        if tables and _continues(rows, tables[-1], index, height):
+            tables[-1].append(index)
+        else:
+            tables.append([index])
+    tables, done = [table for table in tables if len(table) > 1], 0
+    for table, limit in zip(tables, [*(table[0] for table in tables[1:]), len(rows)], strict=False):
+        start, end = table[0], table[-1] + 1
+        columns = columns_of(rows[start:end])
+        while start > max(done, table[0] - _MAX_HEADER_ROWS) and _is_header(rows[start - 1], rows[start], columns, height):
+            start -= 1
+        while end < limit and _is_last_row(rows[end], rows[end - 1], columns, height):
+            end += 1
+        if start > done:
+            yield False, rows[done:start]
+        yield True, [cut_into_cells(row, columns) for row in rows[start:end]]
+        done = end
+    if done < len(rows):
+        yield False, rows[done:]
+
+
+def _continues(rows: list[Row], table: list[int], index: int, height: float) -> bool:
+    """Whether the row at `index` belongs to the table, whose rows with cells are listed."""
+    between, row = rows[table[-1] + 1 : index], rows[index]
+    if len(between) > _MAX_ROWS_WITHOUT_CELLS or any(CAPTION.match(other[0].text) for other in between):
+        return False
+    recent = table[-_ROWS_THAT_SHOW_COLUMNS:]
+    columns = columns_of([rows[member] for member in recent])
+    usual_gap = median([_gap(rows[member - 1], rows[member]) for member in recent[1:]] or [0])
+    is_set_apart = max(_gap(*pair) for pair in pairwise(rows[table[-1] : index + 1])) > usual_gap + _EXTRA_GAP * height
+    fits = _fits(cut_into_cells(row, columns), columns)
+    if is_set_apart and not fits and len(table) > 1:
+        return False
+    is_subheading = len(between) == 1 and fits and not is_set_apart
+    return is_subheading or all(_stays_in_columns(cut_into_cells(other, columns), columns) for other in between)
+
+
+def _stays_in_columns(row: Row, columns: list[Column]) -> bool:
     """True of a cell's second line, and of a row whose other cells are empty."""
-    columns = _columns(table)
-    return all(sum(line.overlap(head) > 0 for head in columns) == 1 for line in row)
+    return all(sum(column.holds(line) for column in columns) == 1 for line in row)
 
 
-def _columns(rows: list[Row]) -> Row:
-    """One cell from each column. No single row need have them all: a ledger entry is either a debit or a credit."""
-    widest, *others = sorted(rows, key=len, reverse=True)
-    columns = list(widest)
-    for cell in (cell for row in others if len(row) > 1 for cell in row):
-        if all(cell.overlap(head) <= 0 for head in columns):
-            columns.append(cell)
-    # A left-aligned header over right-aligned figures is not a column of its own.
-    columns.sort(key=lambda head: head.left)
-    return [
-        head
-        for before, head in zip([None, *columns], columns, strict=False)
-        if not (before and _is_header_of(before, head, rows))
-    ]
+def _fits(row: Row, columns: list[Column]) -> bool:
+    homes = {index for index, column in enumerate(columns) for line in row if column.holds(line)}
+    return _stays_in_columns(row, columns) and len(homes) == len(row)
 
 
-def _is_header_of(one: Line, other: Line, rows: list[Row]) -> bool:
-    def rows_with(head: Line) -> list[int]:
-        return [index for index, row in enumerate(rows) if any(cell.overlap(head) > 0 for cell in row)]
+def _is_header(row: Row, below: Row, columns: list[Column], height: float) -> bool:
+    """A header's words are wider than the figures below them, so its cells are often close together or joined."""
+    cells = cut_into_cells(row, columns)
+    is_sentence = CAPTION.match(row[0].text) or is_list_marker(row[0].text) or row[-1].text[-1] == ":"
+    return len(cells) > 1 and _fits(cells, columns) and not is_sentence and _gap(row, below) < _MAX_HEADER_GAP * height
 
-    first, second = sorted([rows_with(one), rows_with(other)])
-    return first == [0] and 0 not in second and other.left - one.right < _MAX_HEADER_OFFSET * one.height
+
+def _is_last_row(row: Row, above: Row, columns: list[Column], height: float) -> bool:
+    """True of a row whose cells are close together, and of the second line of a cell."""
+    cells = cut_into_cells(row, columns)
+    if not _fits(cells, columns) or is_list_marker(row[0].text):
+        return False
+    if len(cells) > 1:
+        return _gap(above, row) < _MAX_HEADER_GAP * height
+    is_wrapped = row[0].text[0].islower() or not columns[0].holds(row[0])
+    is_aligned = any(abs(line.left - row[0].left) < height for line in above)
+    return is_wrapped and is_aligned and _gap(above, row) < _MAX_WRAPPED_GAP * height
 
 
-def grid(rows: list[Row]) -> list[list[str]]:
-    columns = _columns(rows)
-    table = []
-    for row in rows:
-        cells: list[list[str]] = [[] for _ in columns]
-        column = 0
-        for line in row:
-            overlaps = [line.overlap(head) for head in columns]
-            column = max(range(column, len(columns)), key=overlaps.__getitem__)
-            cells[column].append(line.text)
-        table.append([" ".join(cell) for cell in cells])
-    return table
+def _gap(upper: Row, lower: Row) -> float:
+    return min(line.top for line in lower) - max(line.bottom for line in upper)
