@@ -1,11 +1,14 @@
-"""The paddle engine through the command line: against other OCR programs, on long files, and on degraded pages.
+"""The paddle engine through the command line: its accuracy and speed, on long files, and on degraded pages.
 
-It needs a corpus: a folder with `accuracy/` (one-page scans, each with its transcription as NAME.txt), `formats/`,
-and a `score.py` that has `error_rate(truth, text)`. See docs/performance.md.
+It needs a corpus: a folder with `accuracy/` (one-page scans, each with its transcription as NAME.txt), `pages/` (more
+scans, with NAME.json), `formats/`, `bench/` (olmOCR-bench's `pdfs/` and `dataset.jsonl`), and a `score.py` that has
+`error_rate(truth, text)`. See docs/performance.md.
 """
 
 import argparse
+import json
 import os
+import re
 import resource
 import runpy
 import shutil
@@ -24,11 +27,15 @@ import psutil
 
 from benchmarks.degraded import STEPS, versions
 from benchmarks.long_documents import peak_megabytes
+from benchmarks.verification.corpus import Scan, load_scans
+from benchmarks.verification.scoring import true_error
 from devstack.samples.files import CHECKOUT, CORPUS
 from pagefleet.documents.render import render
-from pagefleet.schemas.results import DocumentResult
+from pagefleet.schemas.results import MARGIN_LABELS, DocumentResult, PageResult
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "OPENCV_FOR_THREADS_NUM"), "1")
+# A model compared these with their scans. Each transcription leaves out the four-line note at the foot of the page.
+_INCOMPLETE_TRANSCRIPTIONS = {"art_1886_bern_lini_6_1", "art_1886_bern_lini_6_2"}
 
 
 class Corpus:
@@ -83,6 +90,57 @@ def speed(corpus: Corpus, work: Path) -> None:
         )
 
 
+def accuracy(corpus: Corpus, work: Path) -> None:
+    (folder := work / "scans").mkdir()
+    scans = load_scans(corpus.folder)
+    for scan in scans:
+        shutil.copy(scan.path, folder)
+    cost = read(folder, work / "out")
+    scored = []
+    for scan in scans:
+        result = DocumentResult.model_validate_json((work / "out" / scan.path.name / "document.json").read_bytes())
+        scored.append((scan.path.stem, _page_error(scan, result.pages[0], corpus), result.pages[0].flagged))
+    print(f"{cost.cpu_seconds / len(scans):.2f} CPU s a page")
+    print(accuracy_summary(scored))
+    print(f"Without {', '.join(sorted(_INCOMPLETE_TRANSCRIPTIONS))}, whose transcriptions leave out a paragraph:")
+    print(accuracy_summary([page for page in scored if page[0] not in _INCOMPLETE_TRANSCRIPTIONS]))
+
+
+def _page_error(scan: Scan, page: PageResult, corpus: Corpus) -> float:
+    """Some transcriptions have no header or footer, so the page is also scored without its own."""
+    body = "\n\n".join(block.text for block in page.blocks if block.label not in MARGIN_LABELS)
+    return min(true_error(scan, one, corpus.folder) for one in (page, page.model_copy(update={"text": body})))
+
+
+def accuracy_summary(pages: list[tuple[str, float, bool]]) -> str:
+    """Each page is its name, its error rate and whether it was flagged."""
+    missed = [f"{name} ({error:.0%})" for name, error, is_flagged in pages if error > 0.1 and not is_flagged]
+    good = [is_flagged for _, error, is_flagged in pages if error < 0.02]
+    return (
+        f"{len(pages)} pages: mean error {statistics.mean(error for _, error, _ in pages):.2%}; "
+        f"ok pages over 10%: {', '.join(missed) or 'none'}; "
+        f"pages under 2% that are flagged: {sum(good)} of {len(good)} ({sum(good) / max(1, len(good)):.1%})"
+    )
+
+
+def olmocr_bench(corpus: Corpus, work: Path) -> None:
+    """olmOCR-bench's own tests of the Markdown. Those of maths are left out, since paddle writes no LaTeX."""
+    from olmocr.bench.tests import load_single_test
+
+    lines = (corpus.folder / "bench/dataset.jsonl").read_text(encoding="utf-8").splitlines()
+    tests = [load_single_test(entry) for entry in map(json.loads, filter(str.strip, lines)) if entry["type"] != "math"]
+    read(corpus.folder / "bench/pdfs", work)
+    passed, total = Counter[str](), Counter(test.type for test in tests)
+    for test in tests:
+        markdown = (work / test.pdf / "document.md").read_text(encoding="utf-8")
+        has_passed, explanation = test.run(re.split(r"<!-- page \d+ -->", markdown)[test.page])
+        passed[test.type] += has_passed
+        if not has_passed:
+            print(f"  failed: {test.id}: {explanation}")
+    kinds = ", ".join(f"{kind} {passed[kind]} of {count}" for kind, count in total.items())
+    print(f"olmOCR-bench: {passed.total()} of {total.total()} tests pass ({kinds})")
+
+
 def formats(corpus: Corpus, work: Path) -> None:
     read(corpus.folder / "formats", work)
     subprocess.run([sys.executable, corpus.folder / "score.py", "formats", work], check=True)
@@ -126,7 +184,14 @@ def flags(corpus: Corpus, work: Path) -> None:
         print(f"{kind:15}", *(f"{band}: {flagged[kind, band]} of {pages[kind, band]} flagged;" for band in bands))
 
 
-PARTS = {"speed": speed, "formats": formats, "flags": flags, "memory": memory}
+PARTS = {
+    "speed": speed,
+    "accuracy": accuracy,
+    "olmocr": olmocr_bench,
+    "formats": formats,
+    "flags": flags,
+    "memory": memory,
+}
 
 
 def main() -> None:

@@ -57,7 +57,9 @@ def split_column(lines: list[Line], body: BodyType) -> Iterator[Part]:
 
 def _split_paragraphs(rows: list[Row], height: float, leading: float) -> list[list[Row]]:
     paragraphs = [[rows[0]]]
-    is_index = len(rows) >= _MIN_INDEX_ROWS and 2 * sum(bool(_INDEX_ENTRY.search(row[-1].text)) for row in rows) > len(rows)
+    is_index = len(rows) >= _MIN_INDEX_ROWS and 2 * sum(bool(_INDEX_ENTRY.search(row[-1].text)) for row in rows) > len(
+        rows
+    )
     for index, (upper, lower) in enumerate(pairwise(rows)):
         right = max(row[-1].right for row in rows[max(0, index - 2) : index + 4])
         is_next_entry = is_index and _INDEX_ENTRY.search(upper[-1].text) and lower[0].text[0].isalpha()

@@ -5,7 +5,8 @@ import re
 from itertools import pairwise
 from statistics import median
 
-from pagefleet.text.layout.lines import Line, Row, flatten, group_rows, typical_height
+from pagefleet.text.layout.grid import is_figure
+from pagefleet.text.layout.lines import Line, Row, flatten, gap_between, group_rows, is_list_marker, typical_height
 from pagefleet.text.layout.lists import continues_list, extent_of_parties, second_row_of_panels
 from pagefleet.text.layout.words import cut_before, word_spans
 
@@ -17,6 +18,7 @@ _SAME_BASELINE, _WIDE_GAP = 0.15, 1.5
 
 _MIN_PROSE_LINES = 3
 _MIN_PROSE_FRACTION = 0.75  # Of a column's total line width, the part that is in long lines.
+_MIN_RECORDS, _MIN_WHOLE_RECORDS = 0.25, 0.8  # As fractions of the rows, and of those with a figure.
 _MIN_FULL_LINE = 0.8  # As a fraction of the other column's median line width.
 _MAX_ALIGNED_NOTE_LINES = 0.7  # The fraction of a side note's lines that share a baseline with the text.
 _MIN_NOTE_PITCH, _MAX_NOTE_PITCH = 0.4, 0.95  # As fractions of the text's line pitch.
@@ -29,7 +31,9 @@ def split_columns(lines: list[Line]) -> list[list[Line]]:
         return []
     height = typical_height(lines)
     rows = group_rows(lines)
-    runs = [(*run, gutter) for gutter in _possible_gutters(lines, height) for run in _runs_clear_of(gutter, rows, height)]
+    runs = [
+        (*run, gutter) for gutter in _possible_gutters(lines, height) for run in _runs_clear_of(gutter, rows, height)
+    ]
     for start, end, gutter in sorted(runs, key=lambda run: run[0] - run[1]):
         left, right, _ = _sides(rows[start:end], gutter, height)
         if (parties := extent_of_parties(left, height)) and any(
@@ -129,6 +133,8 @@ def _are_separate_columns(left: list[Line], right: list[Line], height: float) ->
     if continues_list(left, right, height):
         return True
     left_is_prose, right_is_prose = _is_prose(left, height), _is_prose(right, height)
+    if (left_is_prose or right_is_prose) and _are_records(left, right):
+        return False
     if left_is_prose and right_is_prose:
         # A form's labels and values may be long too, but they come in pairs and do not continue a sentence.
         is_form = len(left) == len(right) and not (_wraps(left) or _wraps(right))
@@ -140,6 +146,19 @@ def _are_separate_columns(left: list[Line], right: list[Line], height: float) ->
     if flows_across and right[0].width > _MIN_FULL_LINE * _median_width(left):
         return True  # The right column holds the last few lines of an article.
     return len(note) >= _MIN_PROSE_LINES and _is_side_note(note, text, height)
+
+
+def _are_records(left: list[Line], right: list[Line]) -> bool:
+    """A table's cells may be as long as prose. But where a row has a figure, new phrases begin on both sides."""
+    own, records = set(map(id, left)), list[bool]()
+    for row in group_rows(left + right):
+        if any(is_figure(line.text) and not is_list_marker(line.text) for line in row):
+            sides = [line for line in row if id(line) in own], [line for line in row if id(line) not in own]
+            is_whole = all(sides) and not any(line.text[0].islower() for line in row)
+            # A table of contents in two columns has a page number at the end of each.
+            records.append(is_whole and not all(is_figure(side[-1].text) for side in sides))
+    is_common = len(records) >= max(_MIN_PROSE_LINES, _MIN_RECORDS * len(group_rows(left)))
+    return is_common and sum(records) >= _MIN_WHOLE_RECORDS * len(records)
 
 
 def _is_side_note(note: list[Line], text: list[Line], height: float) -> bool:
@@ -173,4 +192,4 @@ def _wraps(lines: list[Line]) -> bool:
 
 
 def _stands_apart(upper: Row, lower: Row, height: float) -> bool:
-    return min(line.top for line in lower) - max(line.bottom for line in upper) > _WIDE_GAP * height
+    return gap_between(upper, lower) > _WIDE_GAP * height

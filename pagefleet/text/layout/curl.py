@@ -34,7 +34,11 @@ def rows_are_ambiguous(lines: list[Line]) -> bool:
     if not (candidates := _candidates(lines)):
         return False
     (best_score, best), height = candidates[0], typical_height(lines)
-    slips = ([a - b for a, b in zip(best, other, strict=True)] for score, other in candidates if best_score - score < _MIN_LEAD)
+    slips = (
+        [a - b for a, b in zip(best, other, strict=True)]
+        for score, other in candidates
+        if best_score - score < _MIN_LEAD
+    )
     return any(max(slip) - min(slip) > 2 * _NOT_LEVEL * height for slip in slips)
 
 

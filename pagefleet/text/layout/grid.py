@@ -1,17 +1,18 @@
 """Turning a table's rows into a grid of cells."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from pagefleet.text.layout.lines import Line, Row, flatten, typical_height
+from pagefleet.text.layout.lines import Line, Row, enclose, flatten, gap_between, typical_height
 from pagefleet.text.layout.words import cut_before, word_spans
 
 # In line heights.
 _BOX_MARGIN, _ALIGNED, _MAX_HEADER_OFFSET = 0.25, 0.6, 3
-_MAX_WRAPPED_GAP, _WIDE_SPACE, _MIN_SPANNING_WIDTH = 0.35, 0.5, 4
-_MIN_REGULAR_CELLS = 2
-_FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")
+_MAX_WRAPPED_GAP, _MIN_SPANNING_WIDTH = 0.35, 4
+_NARROW_SPACE, _WIDE_SPACE = 0.25, 0.5
+
+_MIN_REGULAR_CELLS, _MIN_FULL_ROW = 2, 3
+_CURRENCY_SIGNS = set("$€£¥")
 
 Cell = list[str]
 """The printed lines of one cell."""
@@ -54,7 +55,10 @@ def columns_of(rows: list[Row]) -> list[Column]:
             merged.append(column)
     several = [row for row in rows if len(row) > 1]
     for column in merged:
-        own = sum(any(column.holds(cell) and sum(other.holds(cell) for other in merged) == 1 for cell in row) for row in several)
+        own = sum(
+            any(column.holds(cell) and sum(other.holds(cell) for other in merged) == 1 for cell in row)
+            for row in several
+        )
         column.is_regular = own >= max(_MIN_REGULAR_CELLS, len(several) / 2)
     return merged
 
@@ -72,10 +76,13 @@ def _are_one_column(one: Column, other: Column, rows: list[Row]) -> bool:
 
 def cut_into_cells(row: Row, columns: list[Column]) -> Row:
     """Cuts each line that runs over several columns, if its words fall into them as cells would."""
-    return [cell for line in row for cell in _cells(line, columns, is_alone=len(row) == 1)]
+    cells = [cell for line in row for cell in _cells(line, columns, _NARROW_SPACE)]
+    # A sentence's spaces may fall between two columns by chance, but they will hardly fill a row of several.
+    is_full = len(cells) >= max(_MIN_FULL_ROW, sum(column.is_regular for column in columns))
+    return cells if is_full else [cell for line in row for cell in _cells(line, columns, _WIDE_SPACE)]
 
 
-def _cells(line: Line, columns: list[Column], is_alone: bool) -> list[Line]:
+def _cells(line: Line, columns: list[Column], least_space: float) -> list[Line]:
     if sum(column.holds(line) for column in columns) < 2 or len(spans := word_spans(line)) < 2:
         return [line]
     homes = [max(columns, key=lambda column: min(column.right, b) - max(column.left, a)) for a, b in spans]
@@ -83,23 +90,59 @@ def _cells(line: Line, columns: list[Column], is_alone: bool) -> list[Line]:
     holders = [[column for column in columns if column.holds(cell)] for cell in cells]
     if not all(len(own) == 1 and own[0].is_aligned_with(cell) for cell, own in zip(cells, holders, strict=True)):
         return [line]
-    # A sentence's spaces may fall between two columns by chance, but hardly between several.
-    has_wide_spaces = all(b.left - a.right > _WIDE_SPACE * line.height for a, b in pairwise(cells))
-    is_expected = all(own[0].is_regular for own in holders) and (not is_alone or len(cells) == len(columns) > 2)
-    return cells if has_wide_spaces or is_expected else [line]
+    are_apart = all(
+        b.left - a.right > least_space * line.height or (least_space < _WIDE_SPACE and _meet_at_a_figure(a, b))
+        for a, b in pairwise(cells)
+    )
+    return cells if are_apart else [line]
+
+
+def _meet_at_a_figure(one: Line, other: Line) -> bool:
+    return is_figure(one.text.split()[-1]) or is_figure(other.text.split()[0])
+
+
+def is_figure(text: str) -> bool:
+    return any(map(str.isdigit, text)) and not any(map(str.isalpha, text))
+
+
+def with_currency_signs_joined(row: Row) -> Row:
+    """Accounts set a currency sign at the left of its column, far from its figure."""
+    cells: Row = []
+    for line in row:
+        if cells and (sign := cells[-1]).text in _CURRENCY_SIGNS and is_figure(line.text):
+            words = [*sign.words, *line.words] if sign.words and line.words else []
+            box = enclose([sign.bbox, line.bbox])
+            cells[-1] = replace(line, text=f"{sign.text} {line.text}", left=sign.left, bbox=box, words=words)
+        else:
+            cells.append(line)
+    return cells
 
 
 def grid(rows: list[Row]) -> list[list[Cell]]:
     columns, height = columns_of(rows), typical_height(flatten(rows))
-    table: list[list[Cell]] = []
-    for above, row in zip([None, *rows], rows, strict=False):
-        cells = _place(row, columns)
-        is_close = above and min(line.top for line in row) - max(line.bottom for line in above) < _MAX_WRAPPED_GAP * height
-        if is_close and _continues(table[-1], cells):
+    placed = [_place(row, columns) for row in rows]
+    table = placed[:1]
+    for index, cells in enumerate(placed[1:], 1):
+        is_close = gap_between(rows[index - 1], rows[index]) < _MAX_WRAPPED_GAP * height
+        is_header = len(table) == 1 and _continues_header(table[0], cells, placed[index + 1 :])
+        if is_close and (is_header or _continues(table[-1], cells)):
             table[-1] = [upper + lower for upper, lower in zip(table[-1], cells, strict=True)]
         else:
             table.append(cells)
     return table
+
+
+def _continues_header(header: list[Cell], row: list[Cell], body: list[list[Cell]]) -> bool:
+    """Words over a column of figures are its header. Those that repeat belong under headers that span columns."""
+    texts = [cell[0] for cell in row if cell]
+    if len(set(texts)) < len(texts) or any(is_figure(text) for cell in header + row for text in cell):
+        return False
+    under = (
+        [other[index][0] for other in body if other[index]]
+        for index, cell in enumerate(row)
+        if cell and header[index] and index
+    )
+    return any(cells and all(map(is_figure, cells)) for cells in under)
 
 
 def _place(row: Row, columns: list[Column]) -> list[Cell]:
@@ -108,17 +151,28 @@ def _place(row: Row, columns: list[Column]) -> list[Cell]:
     for line in row:
         free = range(index, len(columns))
         # A line that spans columns goes in the one that it begins with, unless it is centred over them.
-        begins = [one for one in free if abs(columns[one].left - line.left) < _ALIGNED * line.height and columns[one].holds(line)]
-        index = begins[-1] if begins and line.width > _MIN_SPANNING_WIDTH * line.height else max(free, key=[column.overlap(line) for column in columns].__getitem__)
-        texts[index].append(line.text)
+        begins = [
+            one
+            for one in free
+            if abs(columns[one].left - line.left) < _ALIGNED * line.height and columns[one].holds(line)
+        ]
+        index = (
+            begins[-1]
+            if begins and line.width > _MIN_SPANNING_WIDTH * line.height
+            else max(free, key=[column.overlap(line) for column in columns].__getitem__)
+        )
+        # A table's rule is sometimes read as a bar.
+        texts[index].append((line.text.strip("| ") if line.text.count("|") == 1 else "") or line.text)
     return [[" ".join(cell)] if cell else [] for cell in texts]
 
 
 def _continues(above: list[Cell], row: list[Cell]) -> bool:
     """Whether a row holds only the second lines of cells. Figures and capitals may begin rows of their own."""
     filled = [(upper, lower[0]) for upper, lower in zip(above, row, strict=True) if lower]
-    wraps = all(upper and not _FIGURE.fullmatch(upper[-1]) and not _FIGURE.fullmatch(text) for upper, text in filled)
+    wraps = all(upper and not is_figure(upper[-1]) and not is_figure(text) for upper, text in filled)
     in_mid_phrase = any(
-        (text.lstrip("(")[:1].islower() and not upper[0][0].islower()) or upper[-1][-1] in "-,&" for upper, text in filled if upper
+        (text.lstrip("(")[:1].islower() and not upper[0][0].islower()) or upper[-1][-1] in "-,&"
+        for upper, text in filled
+        if upper
     )
     return wraps and in_mid_phrase and len(filled) < sum(map(bool, above))

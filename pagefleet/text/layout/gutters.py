@@ -6,13 +6,13 @@ the same place. Each row adds to the evidence for a gutter, and a word that lies
 
 import re
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby, pairwise
 from statistics import median
 
-from pagefleet.text.layout.lines import Line, Row, group_rows, typical_height, typical_leading
+from pagefleet.text.layout.lines import Line, Row, gap_between, group_rows, typical_height, typical_leading
 from pagefleet.text.layout.words import cut_before, word_spans
 from pagefleet.text.letters import letter_width
 
@@ -22,7 +22,7 @@ _WIDER_THAN_A_SPACE, _BAND_GAP, _MIN_COLUMN_WIDTH = 0.2, 0.6, 4
 # A row counts 1 if a word begins at the edge, and 2 if a line does, or a word after a wide space. About one row in
 # five has a word there by chance. Less evidence is enough for a band of rows once the page is known to have the gutter.
 _MIN_EVIDENCE, _MIN_EVIDENCE_OF_KNOWN_GUTTER = 11, 3
-_MIN_ALIGNED_WORDS = 4
+_MIN_ALIGNED_ROWS = 5
 _MIN_ROWS_AROUND_A_LOST_SPACE = 3
 _LOST_SPACE = re.compile(r"(?<=[-.,;:])(?=\w)|(?<=[a-z])(?=[A-Z])")
 
@@ -54,14 +54,7 @@ def cut_at_gutters(lines: list[Line]) -> list[Line]:
         return []
     height = typical_height(lines)
     bands = [[_words(row) for row in band] for band in _bands(group_rows(lines), height)]
-    starts = Counter(round(word.left / height / _STEP) for band in bands for row in band for word in row if word.index)
-    near = {step + offset for step in starts for offset in (-1, 0, 1)}
-    aligned = Counter(round(word.left / height / _STEP) for band in bands for row in band for word in row)
-    edges = [
-        step * _STEP * height
-        for step in sorted(near)
-        if sum(aligned[step + offset] for offset in range(-2, 3)) >= _MIN_ALIGNED_WORDS
-    ]
+    edges = _possible_edges([row for band in bands for row in band], height)
     gutters = sorted(((*_gutter(edge, bands, height), edge) for edge in edges), key=lambda gutter: -gutter[0])
     cuts: dict[int, list[tuple[_Crossing, float]]] = defaultdict(list)
     for _, crossings, edge in gutters:
@@ -77,7 +70,7 @@ def _bands(rows: list[Row], height: float) -> list[list[Row]]:
     """The rows, split wherever there is extra space across the whole page."""
     bands, leading = [[rows[0]]], max(0, typical_leading(rows))
     for upper, lower in pairwise(rows):
-        if min(line.top for line in lower) - max(line.bottom for line in upper) - leading > _BAND_GAP * height:
+        if gap_between(upper, lower) - leading > _BAND_GAP * height:
             bands.append([])
         bands[-1].append(lower)
     return bands
@@ -92,6 +85,26 @@ def _words(row: Row) -> list[_Word]:
         for index, (span, text, space) in enumerate(zip(spans, line.text.split(), [usual, *spaces], strict=False)):
             words.append(_Word(*span, text, line, index, space - usual))
     return sorted(words, key=lambda word: word.right)
+
+
+def _possible_edges(rows: list[list[_Word]], height: float) -> list[float]:
+    """Where words begin in several rows with no word across them. For speed, each position is one bit of an integer."""
+    origin, step = min(word.left for row in rows for word in row) - height, _STEP * height
+
+    def bits(start: float, end: float) -> int:
+        first, last = (max(0, round((x - origin) / step)) for x in (start, end))
+        return (1 << last) - (1 << first) if last > first else 0
+
+    found, tolerance = 0, _TOLERANCE * height
+    reached = [0] * _MIN_ALIGNED_ROWS  # The positions whose current run has more aligned rows than the index.
+    for row in rows:
+        aligned = blocked = 0
+        for word in row:
+            aligned |= bits(word.left - tolerance, word.left + tolerance + step)
+            blocked |= bits(word.left + tolerance + step, word.right - tolerance)
+        reached = [(own | fewer & aligned) & ~blocked for fewer, own in pairwise([-1, *reached])]
+        found |= reached[-1]
+    return [origin + index * step for index in range(found.bit_length()) if found >> index & 1]
 
 
 def _gutter(edge: float, bands: list[list[list[_Word]]], height: float) -> tuple[int, list[_Crossing]]:

@@ -17,7 +17,7 @@ def heading_levels(headings: Sequence[Sequence[Line]], body_size: float) -> list
     if not headings:
         return []
     sizes = [type_size(lines) for lines in headings]
-    numbers = [_NUMBER.match(lines[0].text) for lines in headings]
+    numbers = [_NUMBER.match(" ".join(line.text for line in lines)) for lines in headings]
     levels = {index: _SECTION + number[2].count(".") for index, number in enumerate(numbers) if number}
     groups = _by_size(sizes)
     is_numbered = numbers[groups[0][0]] or _NUMERAL.fullmatch(headings[groups[0][0]][0].text)
@@ -36,5 +36,3 @@ def _by_size(sizes: list[float]) -> list[list[int]]:
             groups.append([])
         groups[-1].append(index)
     return groups
-
-

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 # Typewriters and blackletter type break a word with a double hyphen, which is read as an equals sign.
-_BROKEN_WORD = re.compile(r"(\w+)[-‐‑¬\xad⸗]$|(?<![\w?&=])([^\W\d_]{2,})=$")
+_BROKEN_WORD = re.compile(r"(\w+)[-‐‑¬\xad⸗]$|(?<![\w?&=])([^\W\d_]+)=$")
 _CONJUNCTIONS = {"and", "und", "oder", "bzw", "sowie"}  # Not "or" or "e", which also end words.
 _UNSPACED_SCRIPT = re.compile(r"[\u2e80-\u9fff\uff00-\uffef]")
 
@@ -17,12 +17,14 @@ class Dehyphenator:
     def __init__(self, lines: Iterable[str]) -> None:
         text = "\n".join(lines).lower()
         self._compounds = set(re.findall(r"(?<!\w)(?=(\w+-\w+))", text))
+        self._breaks_at_equals = bool(re.search(r"(?m)[^\W\d_]{2}=$", text))
 
     def join(self, lines: Iterable[str]) -> str:
         text = ""
         for line in lines:
             broken, rest = _BROKEN_WORD.search(text[-100:]), re.match(r"\w+", line)
-            if broken and broken[2] and not line[:1].isalpha():  # As in "width=" and then "12".
+            # An equation may break after its sign too, as in "x=" and then "y", or "width=" and then "12".
+            if broken and broken[2] and not (self._breaks_at_equals and line[:1].isalpha()):
                 broken = None
             if broken and rest and rest[0] in _CONJUNCTIONS:  # As in "pre- and post-operative".
                 text += f" {line}"

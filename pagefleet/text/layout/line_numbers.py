@@ -43,7 +43,11 @@ def split_line_numbers(lines: list[Line]) -> tuple[list[Line], list[Line]]:
     pieces = [cut_before(line, [1]) if _begins_with_number(line) else [line] for line in lines]
     numbers = line_numbers([piece for parts in pieces for piece in parts]) or line_numbers(lines)
     own = set(map(id, numbers))
-    rest = [parts[1:] if id(parts[0]) in own else [line] for line, parts in zip(lines, pieces, strict=True) if id(line) not in own]
+    rest = [
+        parts[1:] if id(parts[0]) in own else [line]
+        for line, parts in zip(lines, pieces, strict=True)
+        if id(line) not in own
+    ]
     return numbers, [line for parts in rest for line in parts]
 
 

@@ -129,6 +129,10 @@ def typical_leading(rows: Sequence[Row]) -> float:
     return min(gaps[len(gaps) // 3], limit * rows[0][0].height) if gaps else 0.0
 
 
+def gap_between(upper: Row, lower: Row) -> float:
+    return min(line.top for line in lower) - max(line.bottom for line in upper)
+
+
 def group_rows(lines: Sequence[Line]) -> list[Row]:
     """Lines that stand side by side, from the top row down and from left to right."""
     rows: list[Row] = []

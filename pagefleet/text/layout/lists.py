@@ -9,7 +9,7 @@ from pagefleet.text.layout.labels import BULLET
 from pagefleet.text.layout.lines import Line, Row, group_rows
 
 _FLUSH = 0.45  # In line heights. A sub-entry is indented by more.
-_MAX_NAME_HEIGHT = 3  # In line heights, above the first party's role.
+_MAX_NAME_HEIGHT = 2.5  # In line heights, of a party's name.
 _MIN_ENTRIES, _MIN_ENTRIES_OF_BOTH = 2, 9
 _MIN_IN_ORDER = 0.8  # Old indexes are sorted loosely, and some letters are misread.
 _SORTED_LETTERS = 2
@@ -49,7 +49,9 @@ def _entries(lines: list[Line], height: float) -> list[Line]:
 
 
 def _sort_key(text: str) -> str:
-    word = re.match(r"\W*([^\W\d]+)", "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c)))
+    word = re.match(
+        r"\W*([^\W\d]+)", "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c))
+    )
     return word[1].casefold() if word else ""
 
 
@@ -57,15 +59,19 @@ def extent_of_parties(left: list[Line], height: float) -> tuple[float, float] | 
     """If these lines name a case's parties, as the left side of its caption does, where those begin and end."""
     roles = [line for line in left if _PARTY.fullmatch(line.text)]
     # A form has the same words as labels, but without the punctuation.
-    signs = sum(bool(_VERSUS.fullmatch(line.text)) or "debtor" in line.text.lower() for line in left if len(line.text) < 16)
-    if not roles or (not signs and sum(bool(re.search("[,.;]", line.text)) for line in roles) < 2):
+    punctuated = [line.text.lower() for line in roles if re.search("[,.;]", line.text)]
+    versus = [line for line in left if _VERSUS.fullmatch(line.text)]
+    if not roles or not (versus or len(punctuated) > 1 or "debtor" in "".join(punctuated)):
         return None
-    return min(line.top for line in roles) - _MAX_NAME_HEIGHT * height, max(line.bottom for line in roles)
+    ends = [*(line.bottom for line in roles), *(line.bottom + _MAX_NAME_HEIGHT * height for line in versus[:1])]
+    return min(line.top for line in roles) - _MAX_NAME_HEIGHT * height, max(ends)
 
 
 def second_row_of_panels(rows: list[Row]) -> int | None:
     """Where the next row of panels begins, if they are numbered across the page: 1 and 2, with 3 and 4 below."""
-    numbered = [(index, [int(n[1]) for line in row if (n := _NUMBERED.match(line.text))]) for index, row in enumerate(rows)]
+    numbered = [
+        (index, [int(n[1]) for line in row if (n := _NUMBERED.match(line.text))]) for index, row in enumerate(rows)
+    ]
     for (_, upper), (index, lower) in pairwise(row for row in numbered if row[1]):
         if len(upper) > 1 and upper + lower == list(range(upper[0], upper[0] + len(upper + lower))):
             return index

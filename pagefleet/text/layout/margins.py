@@ -76,7 +76,11 @@ def _margin_rows(rows: list[Row], page_height: float, at_top: bool) -> int:
         is_running_title = _is_running_title(row, gap / height, height, depth, at_top)
         outer_row_belongs = found > 0 or _is_running_title(rows[0], gap / height, height, depths[0], at_top)
         is_boilerplate = is_download_stamp(row[0]) or (not at_top and gap > 0 and _fills_three_slots(row, lines))
-        if (is_numbered and is_set_apart) or (is_running_title and outer_row_belongs) or (is_boilerplate and found == count - 1):
+        if (
+            (is_numbered and is_set_apart)
+            or (is_running_title and outer_row_belongs)
+            or (is_boilerplate and found == count - 1)
+        ):
             found = count
     return found
 
