@@ -61,6 +61,20 @@ def test_the_last_row_of_two_columns_is_cut_only_at_a_wide_space(space, is_cut):
     assert text_of(lines) == " ".join(left + right if is_cut else across)
 
 
+def test_boxes_that_overlap_in_the_gutter_do_not_join_the_columns():
+    left, right = full_lines(9, 1), full_lines(9, 2)
+    lines = [line(text, 18 * (row == 4), 20 + row) for row, text in enumerate(left)]
+    lines += [line(text, 370 - 12 * (row == 4), 20 + row) for row, text in enumerate(right)]
+    assert text_of(lines) == " ".join(left + right)
+
+
+def test_prose_runs_on_beside_a_box_of_facts():
+    text = full_lines(10, 1)
+    facts = [line(f"{name}{row}", left, 22 + row) for row in range(6) for name, left in (("Key", 400), ("Value", 500))]
+    blocks = blocks_of([*typed("\n".join(text)), *facts])
+    assert [(block.label, len(block.lines)) for block in blocks] == [("Text", 10), ("Table", 12)]
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_spaces_that_line_up_by_chance_are_no_gutter(seed):
     rows = textwrap.wrap(prose(4000, seed), 80)

@@ -13,10 +13,10 @@ from pagefleet.text.layout.words import cut_before, word_spans
 # In line heights.
 _MIN_PROSE_WIDTH, _MAX_CELL_WIDTH = 8, 16  # A column's lines are rarely shorter, and a table's cells rarely longer.
 _MIN_NARROW_PROSE_WIDTH = 4  # For a line of three words or more.
-_BOX_MARGIN = 0.25  # A detector's boxes are wider than their text, and may touch across a narrow gutter.
-_SAME_BASELINE, _WIDE_GAP = 0.15, 1.5
+_BOX_MARGIN, _LONG_BOX_MARGIN = 0.25, 0.8  # A detector's boxes are wider than their text, and may overlap in a gutter.
+_SAME_BASELINE, _WIDE_GAP, _SAME_GUTTER = 0.15, 1.5, 2
 
-_MIN_PROSE_LINES = 3
+_MIN_PROSE_LINES, _MIN_ROWS_PER_PARAGRAPH = 3, 4
 _MIN_PROSE_FRACTION = 0.75  # Of a column's total line width, the part that is in long lines.
 _MIN_RECORDS, _MIN_WHOLE_RECORDS = 0.25, 0.8  # As fractions of the rows, and of those with a figure.
 _MIN_FULL_LINE = 0.8  # As a fraction of the other column's median line width.
@@ -34,14 +34,23 @@ def split_columns(lines: list[Line]) -> list[list[Line]]:
     runs = [
         (*run, gutter) for gutter in _possible_gutters(lines, height) for run in _runs_clear_of(gutter, rows, height)
     ]
+    refused: list[tuple[int, int, float]] = []
     for start, end, gutter in sorted(runs, key=lambda run: run[0] - run[1]):
         left, right, _ = _sides(rows[start:end], gutter, height)
+        if not left or not right:
+            continue
         if (parties := extent_of_parties(left, height)) and any(
             parties[0] < line.middle < parties[1] and abs(line.left - gutter) < height for line in right
         ):
             return _split_caption(rows, start, end, gutter, parties[1])
-        if _are_separate_columns(left, right, height):
+        # A few rows of a table, such as a header of many lines, can look like narrow columns of prose.
+        is_in_table = _median_width(left + right) < _MIN_PROSE_WIDTH * height and any(
+            first <= start and end <= last and abs(gutter - other) < _SAME_GUTTER * height
+            for first, last, other in refused
+        )
+        if not is_in_table and _are_separate_columns(left, right, height):
             return _split_at(rows, start, end, gutter, height)
+        refused.append((start, end, gutter))
     return [lines]
 
 
@@ -107,7 +116,8 @@ def _runs_clear_of(gutter: float, rows: list[Row], height: float) -> list[tuple[
 
 
 def _crosses(line: Line, gutter: float, height: float) -> bool:
-    return line.left + _BOX_MARGIN * height < gutter < line.right - _BOX_MARGIN * height
+    margin = (_LONG_BOX_MARGIN if line.width >= _MIN_PROSE_WIDTH * height else _BOX_MARGIN) * height
+    return line.left + margin < gutter < line.right - margin
 
 
 def _is_inset(line: Line, neighbours: list[Line], height: float) -> bool:
@@ -145,7 +155,18 @@ def _are_separate_columns(left: list[Line], right: list[Line], height: float) ->
     flows_across = left_is_prose and _wraps(left) and _wraps(right)
     if flows_across and right[0].width > _MIN_FULL_LINE * _median_width(left):
         return True  # The right column holds the last few lines of an article.
-    return len(note) >= _MIN_PROSE_LINES and _is_side_note(note, text, height)
+    return len(note) >= _MIN_PROSE_LINES and (_is_side_note(note, text, height) or _flows_past(text, note))
+
+
+def _flows_past(text: list[Line], note: list[Line]) -> bool:
+    """Prose runs on beside a box or a table. Were it that table's column, a paragraph would end in each of its rows."""
+    top, bottom = min(line.top for line in note), max(line.bottom for line in note)
+    beside = [line for line in text if top < line.middle < bottom]
+    if len(beside) < _MIN_PROSE_LINES or not _wraps(beside):
+        return False
+    full = _MIN_FULL_LINE * max(line.width for line in beside)
+    paragraphs = 1 + sum(line.width < full for line in beside)
+    return len(group_rows(note)) > _MIN_ROWS_PER_PARAGRAPH * paragraphs
 
 
 def _are_records(left: list[Line], right: list[Line]) -> bool:

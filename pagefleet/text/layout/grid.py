@@ -1,5 +1,6 @@
 """Turning a table's rows into a grid of cells."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -76,13 +77,13 @@ def _are_one_column(one: Column, other: Column, rows: list[Row]) -> bool:
 
 def cut_into_cells(row: Row, columns: list[Column]) -> Row:
     """Cuts each line that runs over several columns, if its words fall into them as cells would."""
-    cells = [cell for line in row for cell in _cells(line, columns, _NARROW_SPACE)]
+    cells = [cell for line in row for cell in _cells(line, columns, _may_be_apart)]
     # A sentence's spaces may fall between two columns by chance, but they will hardly fill a row of several.
     is_full = len(cells) >= max(_MIN_FULL_ROW, sum(column.is_regular for column in columns))
-    return cells if is_full else [cell for line in row for cell in _cells(line, columns, _WIDE_SPACE)]
+    return cells if is_full else [cell for line in row for cell in _cells(line, columns, _are_far_apart)]
 
 
-def _cells(line: Line, columns: list[Column], least_space: float) -> list[Line]:
+def _cells(line: Line, columns: list[Column], are_apart: Callable[[Line, Line], bool]) -> list[Line]:
     if sum(column.holds(line) for column in columns) < 2 or len(spans := word_spans(line)) < 2:
         return [line]
     homes = [max(columns, key=lambda column: min(column.right, b) - max(column.left, a)) for a, b in spans]
@@ -90,15 +91,17 @@ def _cells(line: Line, columns: list[Column], least_space: float) -> list[Line]:
     holders = [[column for column in columns if column.holds(cell)] for cell in cells]
     if not all(len(own) == 1 and own[0].is_aligned_with(cell) for cell, own in zip(cells, holders, strict=True)):
         return [line]
-    are_apart = all(
-        b.left - a.right > least_space * line.height or (least_space < _WIDE_SPACE and _meet_at_a_figure(a, b))
-        for a, b in pairwise(cells)
-    )
-    return cells if are_apart else [line]
+    return cells if all(are_apart(*pair) for pair in pairwise(cells)) else [line]
 
 
-def _meet_at_a_figure(one: Line, other: Line) -> bool:
-    return is_figure(one.text.split()[-1]) or is_figure(other.text.split()[0])
+def _are_far_apart(one: Line, other: Line) -> bool:
+    return other.left - one.right > _WIDE_SPACE * one.height
+
+
+def _may_be_apart(one: Line, other: Line) -> bool:
+    meet_at_a_figure = is_figure(one.text.split()[-1]) or is_figure(other.text.split()[0])
+    begins_phrase = other.left - one.right > _NARROW_SPACE * one.height and not other.text[0].islower()
+    return meet_at_a_figure or begins_phrase or _are_far_apart(one, other)
 
 
 def is_figure(text: str) -> bool:

@@ -18,7 +18,7 @@ from pagefleet.text.letters import letter_width
 
 # In line heights.
 _STEP, _TOLERANCE = 0.125, 0.25  # The recogniser gives a word's position to within about a quarter of the height.
-_WIDER_THAN_A_SPACE, _BAND_GAP, _MIN_COLUMN_WIDTH = 0.2, 0.6, 4
+_WIDER_THAN_A_SPACE, _BAND_GAP, _BOX_OVERLAP, _MIN_COLUMN_WIDTH = 0.2, 0.6, 0.8, 4
 # A row counts 1 if a word begins at the edge, and 2 if a line does, or a word after a wide space. About one row in
 # five has a word there by chance. Less evidence is enough for a band of rows once the page is known to have the gutter.
 _MIN_EVIDENCE, _MIN_EVIDENCE_OF_KNOWN_GUTTER = 11, 3
@@ -123,6 +123,14 @@ def _crossing(row: list[_Word], edge: float, height: float) -> _Crossing:
     if position == len(row):
         return _Crossing()
     word = row[position]
+    # The boxes of two separate lines may overlap in the gutter.
+    if word.line.right < edge + _BOX_OVERLAP * height and word.line.width > _MIN_COLUMN_WIDTH * height:
+        position += 1
+        if position == len(row):
+            return _Crossing()
+        word = row[position]
+    if word.index == 0:
+        tolerance = _BOX_OVERLAP * height if word.left < edge else tolerance
     before = word.line if word.index or word.left < edge - tolerance else row[position - 1].line
     is_between_columns = position > 0 and min(edge - before.left, before.width) > _MIN_COLUMN_WIDTH * height
     if word.left < edge - tolerance:
@@ -130,7 +138,9 @@ def _crossing(row: list[_Word], edge: float, height: float) -> _Crossing:
         return _Crossing(word=word if is_between_columns else None, is_blocked=True)
     is_set_apart = word.index == 0 or word.extra_space > _WIDER_THAN_A_SPACE * height
     is_aligned = is_between_columns and word.left < edge + tolerance
-    return _Crossing(is_aligned * (1 + is_set_apart), word if word.index else None, is_set_apart=is_set_apart)
+    return _Crossing(
+        is_aligned * (1 + is_set_apart), word if word.index and is_between_columns else None, is_set_apart=is_set_apart
+    )
 
 
 def _clear_runs(band: list[_Crossing]) -> Iterator[list[_Crossing]]:

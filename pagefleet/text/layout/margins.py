@@ -6,9 +6,18 @@ Markdown leaves them out, so a row in doubt stays in the body.
 import re
 from statistics import median
 
-from pagefleet.text.layout.labels import FOOTNOTE_MARKER
+from pagefleet.text.layout.labels import FOOTNOTE_MARKER, LARGE_TYPE
 from pagefleet.text.layout.line_numbers import line_numbers
-from pagefleet.text.layout.lines import Line, Row, flatten, group_rows, is_list_marker, typical_height, typical_leading
+from pagefleet.text.layout.lines import (
+    Line,
+    Row,
+    flatten,
+    group_rows,
+    is_list_marker,
+    type_size,
+    typical_height,
+    typical_leading,
+)
 
 __all__ = ["has_page_number", "is_download_stamp", "line_numbers", "split_margins"]
 
@@ -67,7 +76,8 @@ def _margin_rows(rows: list[Row], page_height: float, at_top: bool) -> int:
         in_margin = depth <= (_PAGE_NUMBER_MARGIN if is_numbered else _MARGIN)
         has_third_table_row = len(rows) > count + 1 and _continues_table(inner, rows[count + 1], width)
         in_table = _continues_table(row, inner, width) and (has_third_table_row or gap < 2 * _WIDE_GAP * height)
-        is_display_type = not is_numbered and min(line.height for line in row) > _DISPLAY_TYPE * page_height
+        is_title = at_top and type_size(row) > LARGE_TYPE * type_size(lines) and typical_height(row) > height
+        is_display_type = not is_numbered and (is_title or typical_height(row) > _DISPLAY_TYPE * page_height)
         if not in_margin or in_table or is_display_type or _holds_data(row, height, at_top):
             break
         # A sentence can end with a lone number too, but that number is aligned with the line before it.
