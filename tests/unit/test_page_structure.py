@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.support.printed_lines import blocks_of, line, typed
@@ -140,3 +142,9 @@ def test_a_headings_level_follows_its_size():
 
 def test_a_page_without_a_title_has_no_first_level():
     assert heading_tags(("Finance", 1.4), ("Staff", 1.4)) == ["h2", "h2"]
+
+
+def test_a_title_without_descenders_is_no_page_header():
+    title = line("Notes on Bolts", 200, 1, size=1.5)
+    blocks = blocks_of([replace(title, bottom=title.top + 23), *body(5, 8)], 1000)
+    assert blocks[0].html == "<h1>Notes on Bolts</h1>"

@@ -45,7 +45,7 @@ def split_columns(lines: list[Line]) -> list[list[Line]]:
             return _split_caption(rows, start, end, gutter, parties[1])
         # A few rows of a table, such as a header of many lines, can look like narrow columns of prose.
         is_in_table = _median_width(left + right) < _MIN_PROSE_WIDTH * height and any(
-            first <= start and end <= last and abs(gutter - other) < _SAME_GUTTER * height
+            2 * (min(end, last) - max(start, first)) > end - start and abs(gutter - other) < _SAME_GUTTER * height
             for first, last, other in refused
         )
         if not is_in_table and _are_separate_columns(left, right, height):

@@ -7,7 +7,7 @@ from pagefleet.text.layout.lines import Row, flatten, type_size, typical_height
 from pagefleet.text.layout.tables import CAPTION, has_cells
 
 # In line heights of the body text.
-LARGE_TYPE, _TALLER_TYPE, _SMALL_TYPE = 1.3, 1.15, 0.87
+LARGE_TYPE, _TALLER_TYPE, _SMALL_TYPE = 1.3, 1.05, 0.87
 _CENTRING_TOLERANCE, _MIN_SPACE_AFTER_HEADING = 1.5, 3
 _MAX_HEADING_ROWS, _MAX_HEADING_WORDS, _MAX_PLAIN_HEADING_WORDS = 3, 20, 8
 _MIN_HEADING_LETTERS, _MIN_PLAIN_HEADING_LETTERS = 3, 4

@@ -117,9 +117,12 @@ def typical_height(lines: Sequence[Line]) -> float:
 
 
 def type_size(lines: Sequence[Line]) -> float:
-    """For comparing sizes. A box's height depends on its descenders and its width on the typeface, so both count."""
-    sizes = [(math.sqrt(abs(line.area) / sum(map(letter_width, line.text))), len(line.text)) for line in lines]
-    return median(size for size, length in sizes for _ in range(1 + length // _CHARACTERS_PER_VOTE))
+    """For comparing sizes. The letters' width counts for most, since a box's height depends on its descenders."""
+    sizes = []
+    for line in lines:
+        pitch = line.width / sum(map(letter_width, line.text))
+        sizes += [math.cbrt(pitch * pitch * line.height)] * (1 + len(line.text) // _CHARACTERS_PER_VOTE)
+    return median(sizes)
 
 
 def typical_leading(rows: Sequence[Row]) -> float:

@@ -6,7 +6,7 @@ Markdown leaves them out, so a row in doubt stays in the body.
 import re
 from statistics import median
 
-from pagefleet.text.layout.labels import FOOTNOTE_MARKER, LARGE_TYPE
+from pagefleet.text.layout.labels import FOOTNOTE_MARKER
 from pagefleet.text.layout.line_numbers import line_numbers
 from pagefleet.text.layout.lines import (
     Line,
@@ -76,7 +76,7 @@ def _margin_rows(rows: list[Row], page_height: float, at_top: bool) -> int:
         in_margin = depth <= (_PAGE_NUMBER_MARGIN if is_numbered else _MARGIN)
         has_third_table_row = len(rows) > count + 1 and _continues_table(inner, rows[count + 1], width)
         in_table = _continues_table(row, inner, width) and (has_third_table_row or gap < 2 * _WIDE_GAP * height)
-        is_title = at_top and type_size(row) > LARGE_TYPE * type_size(lines) and typical_height(row) > height
+        is_title = at_top and type_size(row) > _TITLE_TYPE * type_size(lines) and typical_height(row) > height
         is_display_type = not is_numbered and (is_title or typical_height(row) > _DISPLAY_TYPE * page_height)
         if not in_margin or in_table or is_display_type or _holds_data(row, height, at_top):
             break
