@@ -11,7 +11,7 @@ from statistics import fmean, pvariance
 
 from pagefleet.text.layout.lines import Line, typical_height
 
-_MIN_LINES = 6
+_MIN_LINES, _MIN_FIGURES = 6, 3
 _MAX_SLOPE = 0.4  # A steeper line was printed at an angle.
 _MIN_SLOPE_RANGE = 0.035  # Two degrees. The slopes of short words vary by less on a flat page.
 _MIN_EXPLAINED_VARIANCE = 0.6
@@ -30,8 +30,11 @@ def straighten(lines: list[Line]) -> list[Line]:
 
 
 def rows_are_ambiguous(lines: list[Line]) -> bool:
-    """Whether the page is curled, and its lines pair up about as well when one side slips by a row."""
-    if not (candidates := _candidates(lines)):
+    """Whether the page is curled and has figures, which pair up about as well when they slip by a row."""
+    has_figures = (
+        sum(sum(map(str.isdigit, line.text)) > sum(map(str.isalpha, line.text)) for line in lines) >= _MIN_FIGURES
+    )
+    if not has_figures or not (candidates := _candidates(lines)):
         return False
     (best_score, best), height = candidates[0], typical_height(lines)
     slips = (
