@@ -19,6 +19,7 @@ from pagefleet.text.letters import letter_width
 # In line heights.
 _STEP, _TOLERANCE = 0.125, 0.25  # The recogniser gives a word's position to within about a quarter of the height.
 _WIDER_THAN_A_SPACE, _BAND_GAP, _BOX_OVERLAP, _MIN_COLUMN_WIDTH = 0.2, 0.6, 0.8, 4
+_MIN_MEAN_EXTRA_SPACE = 0.05
 # A row counts 1 if a word begins at the edge, and 2 if a line does, or a word after a wide space. About one row in
 # five has a word there by chance. Less evidence is enough for a band of rows once the page is known to have the gutter.
 _MIN_EVIDENCE, _MIN_EVIDENCE_OF_KNOWN_GUTTER = 11, 3
@@ -137,7 +138,9 @@ def _crossing(row: list[_Word], edge: float, height: float) -> _Crossing:
         is_between_columns &= word.line.right - edge > _MIN_COLUMN_WIDTH * height
         return _Crossing(word=word if is_between_columns else None, is_blocked=True)
     is_set_apart = word.index == 0 or word.extra_space > _WIDER_THAN_A_SPACE * height
-    is_aligned = is_between_columns and word.left < edge + tolerance
+    # The last words of justified lines often begin at one place, so they are no evidence.
+    is_last_word = word.index > 0 and word.line.right - edge < _MIN_COLUMN_WIDTH * height
+    is_aligned = is_between_columns and word.left < edge + tolerance and not is_last_word
     return _Crossing(
         is_aligned * (1 + is_set_apart), word if word.index and is_between_columns else None, is_set_apart=is_set_apart
     )
@@ -172,8 +175,9 @@ def _is_gutter(run: list[_Crossing], least_evidence: int) -> bool:
     if _evidence(run) < least_evidence:
         return False
     joined = [row.word for row in run if row.word and row.evidence]
+    is_wide = sum(word.extra_space - _MIN_MEAN_EXTRA_SPACE * word.line.height for word in joined) > 0
     is_varied = 2 * len({word.text for word in joined}) > min(len(joined), _MIN_EVIDENCE)
-    return not _is_mostly_joined(run) or (is_varied and sum(word.extra_space for word in joined) > 0)
+    return not _is_mostly_joined(run) or (is_varied and is_wide)
 
 
 def _without_doubtful_ends(run: list[_Crossing]) -> list[_Crossing]:
