@@ -7,6 +7,9 @@ from pagefleet.ocr.engines.base import Reading
 from pagefleet.ocr.image.rendered_page import RenderedPage, reasons_at
 from pagefleet.ocr.image.smudges import find_smudges
 from pagefleet.ocr.image.text_lines import FoundLine
+from pagefleet.ocr.regions import find_regions
+from pagefleet.ocr.regions.blocks import with_regions
+from pagefleet.ocr.regions.region import lines_outside
 from pagefleet.schemas.reasons import Reason
 from pagefleet.text.layout import lines_to_blocks
 from pagefleet.text.layout.lines import Line, Quad, box_around, deskew
@@ -29,13 +32,18 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
         [line.score for line in found],
         [[on_page(word) for word in line.words] for line in found],
     )
+    regions = find_regions(image, lines, rendered.ink.letter_height)
+    # Nobody can read a signature, so it says nothing about how well the page was read.
+    signed = {id(line) for region in regions if region.label == "Signature" for line in region.lines}
+    found = [one for one, line in zip(found, lines, strict=True) if id(line) not in signed]
+    lines = [line for line in lines if id(line) not in signed]
     kept = [line for line in lines if line.score >= _MIN_LINE_SCORE and line.text]
     printed = [line for line in found if line.score >= _MIN_LINE_SCORE or rendered.ink.has_print(box_around(line.quad))]
     scores = [score for line in printed for letter, score in zip(line.text, line.scores, strict=True) if letter != " "]
     confidence = round(sum(scores) / len(scores), 4) if kept else None
     return Reading(
         rendered,
-        blocks=lines_to_blocks(kept, rendered.height),
+        blocks=with_regions(lines_to_blocks(lines_outside(regions, kept), rendered.height), regions, _MIN_LINE_SCORE),
         warnings=_warnings(image, rendered, lines, confidence) if confidence else [],
         diagnostics={
             "lines": len(kept),

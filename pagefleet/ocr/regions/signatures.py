@@ -1,0 +1,105 @@
+"""Finding signatures. A signature does not flag its page, so other handwriting must never be taken for one."""
+
+import re
+
+from pagefleet.ocr.regions.graphics import Graphics
+from pagefleet.ocr.regions.region import (
+    Region,
+    area,
+    clusters,
+    gaps,
+    height,
+    is_legible,
+    is_mostly_in,
+    is_near,
+    is_prose,
+    width,
+)
+from pagefleet.schemas.base import Box
+from pagefleet.text.layout.lines import Line, enclose
+
+# In line heights.
+_MIN_WIDTH, _MAX_WIDTH = 2.5, 18
+_MIN_HEIGHT, _MAX_HEIGHT = 0.9, 6
+_MIN_STROKE = 0.9  # No printed letter is this tall and this wide.
+_STROKE_GAP = 1.5
+_MAX_LABEL_GAP, _MAX_CLOSING_GAP, _MAX_CAPTION_GAP = 5, 2.5, 1.5
+
+_MAX_INKED = 0.4  # As a fraction of the box.
+_MAX_LETTERS, _MAX_WORDS, _MAX_DIGITS = 30, 4, 2
+
+_SIGNING = re.compile(
+    r"\b(sign(ed|ature|atory|é)|firma(do|to)?|unterschrift|gez|assinatura|handtekening|witness|^by|^per)\b|签[名字]|署名",
+    re.IGNORECASE,
+)
+_CLOSING = re.compile(
+    r"\b(sincerely|faithfully|truly|regards|respectfully|yours|for the court|by the court|so ordered"
+    r"|grü(ß|ss)en|cordialement|salutations|saluti|atentamente)\b",
+    re.IGNORECASE,
+)
+_OFFICE = re.compile(
+    r"\b(judge|justice|magistrate|clerk|attorneys?|counsel|notary|president|director|secretary|chair\w*|manager|officer"
+    r"|treasurer)\b",
+    re.IGNORECASE,
+)
+_FIELD = re.compile(r"\b(name|dated?|address|city|phone|number|amount|title|place|reason|notes?|comments?)\b", re.I)
+
+
+def find_signatures(graphics: Graphics, lines: list[Line]) -> list[Region]:
+    unit, text = graphics.line_height, [line for line in lines if is_legible(line)]
+    strokes = [shape.box for shape in graphics.stroke_shapes if not graphics.touches_edge(shape.box)]
+    pen_strokes = [box for box in strokes if min(width(box), height(box)) >= _MIN_STROKE * unit]
+    if not pen_strokes:
+        return []
+    regions = []
+    for box in clusters(strokes, _STROKE_GAP * unit, 0):
+        has_size = _MIN_WIDTH <= width(box) / unit <= _MAX_WIDTH and _MIN_HEIGHT <= height(box) / unit <= _MAX_HEIGHT
+        if not has_size or not any(is_mostly_in(stroke, box) for stroke in pen_strokes):
+            continue
+        guesses = [line for line in lines if not is_legible(line) and _is_part_of(line, box)]
+        is_drawn_with_pen = graphics.ink[graphics.window(box)].mean() < _MAX_INKED and width(box) > height(box)
+        if is_drawn_with_pen and _could_be_a_name(guesses) and _is_where_one_signs(box, text, unit):
+            regions.append(Region("Signature", enclose([box, *(line.bbox for line in guesses)]), guesses))
+    return regions
+
+
+def _is_part_of(line: Line, box: Box) -> bool:
+    """The detector's box around large handwriting has a wide margin."""
+    return is_mostly_in(line.bbox, box) or (is_mostly_in(box, line.bbox) and area(line.bbox) < 3 * area(box))
+
+
+def _could_be_a_name(guesses: list[Line]) -> bool:
+    """A note has more words or more rows than a name, and a date or an amount has digits."""
+    text, written = " ".join(line.text for line in guesses), [line for line in guesses if len(line.text) > 3]
+    has_rows = any(one.overlap(other) > 0 and one.bottom < other.middle for one in written for other in written)
+    is_short = len(text) <= _MAX_LETTERS and sum(len(word) > 2 for word in text.split()) <= _MAX_WORDS
+    digits = sum(map(str.isdigit, text))
+    return is_short and not has_rows and (digits <= _MAX_DIGITS or 3 * digits < len(text))
+
+
+def _is_where_one_signs(box: Box, text: list[Line], unit: float) -> bool:
+    """The nearest print decides: a field's label on the left, a caption below, or a letter's closing above."""
+    middle = (box[1] + box[3]) / 2
+    beside = [
+        line
+        for line in text
+        if line.bbox[0] < box[0] and is_near(line.bbox, box, _MAX_LABEL_GAP * unit, -line.height / 2)
+        if line.bbox[2] < box[0] + unit and not line.text.isdecimal()
+    ]
+    in_column = sorted((line for line in text if gaps(line.bbox, box)[0] < 0), key=lambda line: line.bbox[1])
+    below = [line for line in in_column if line.bbox[1] > middle and gaps(line.bbox, box)[1] < _MAX_CAPTION_GAP * unit]
+    above = [line for line in in_column if line.bbox[3] < middle and gaps(line.bbox, box)[1] < _MAX_CLOSING_GAP * unit]
+    label = max(beside, key=lambda line: line.bbox[2]).text if beside else ""
+    if _SIGNING.search(label):
+        return True
+    if label.endswith(":") or (below and _FIELD.search(below[0].text) and not _SIGNING.search(below[0].text)):
+        return False
+    is_captioned = any(_SIGNING.search(line.text) or _OFFICE.search(line.text) for line in below if not is_prose(line))
+    is_after_closing = any(_CLOSING.search(line.text) or _SIGNING.search(line.text) for line in above[-2:])
+    return is_captioned or is_after_closing or (bool(below) and _is_name(below[0].text))
+
+
+def _is_name(text: str) -> bool:
+    words = text.split(",")[0].strip("() ").split()
+    is_capitalised = all(word[0].isupper() or len(word) <= 3 for word in words)
+    return 2 <= len(words) <= 6 and is_capitalised and words[-1][0].isupper() and not re.search(r"[\d:?]", text)
