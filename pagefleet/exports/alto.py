@@ -7,9 +7,10 @@ from pagefleet.exports.inputs import ExportInput, blocks_of, lines_of, missing_b
 from pagefleet.exports.xml_writing import write_xml, xml_text
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.reasons import Reason
-from pagefleet.schemas.results import Block, PageResult, TextLine
+from pagefleet.schemas.results import PICTURE_LABELS, Block, PageResult, TextLine
 
-_LABELS = ("SectionHeader", "PageHeader", "PageFooter", "Table", "ListGroup", "Caption", "Footnote", "Equation")
+_TEXT_LABELS = ("SectionHeader", "PageHeader", "PageFooter", "Table", "ListGroup", "Caption", "Footnote", "Equation")
+_LABELS = (*_TEXT_LABELS, *PICTURE_LABELS, "Stamp", "Signature")
 _QUALITIES = {"ok": "OK", "blank": "OK", "failed": "Missing", "not_read": "Missing"}
 _HEAD = """<?xml version="1.0" encoding="UTF-8"?>
 <alto xmlns="http://www.loc.gov/standards/alto/ns-v4#" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"

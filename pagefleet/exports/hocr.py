@@ -14,7 +14,7 @@ _CLASSES = {
     "PageFooter": "ocr_footer",
     "Table": "ocr_table",
     "Caption": "ocr_caption",
-    **dict.fromkeys(PICTURE_LABELS, "ocr_image"),
+    **dict.fromkeys((*PICTURE_LABELS, "Signature"), "ocr_image"),
 }
 _CAPABILITIES = " ".join(["ocr_page ocr_carea ocr_par ocr_line ocrx_word", *sorted(set(_CLASSES.values()))])
 _HEAD = """<?xml version="1.0" encoding="UTF-8"?>

@@ -1,5 +1,7 @@
 """Shared by the engines that detect and recognise single lines: it builds their blocks and their warnings."""
 
+from dataclasses import replace
+
 import numpy as np
 from PIL import Image
 
@@ -9,7 +11,8 @@ from pagefleet.ocr.image.smudges import find_smudges
 from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.regions import find_regions
 from pagefleet.ocr.regions.blocks import with_regions
-from pagefleet.ocr.regions.region import lines_outside
+from pagefleet.ocr.regions.region import Region, is_mostly_in, lines_outside
+from pagefleet.ocr.regions.signatures import without_signatures
 from pagefleet.schemas.reasons import Reason
 from pagefleet.text.layout import lines_to_blocks
 from pagefleet.text.layout.lines import Line, Quad, box_around, deskew
@@ -33,18 +36,22 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
         [[on_page(word) for word in line.words] for line in found],
     )
     regions = find_regions(image, lines, rendered.ink.letter_height)
-    # Nobody can read a signature, so it says nothing about how well the page was read.
-    signed = {id(line) for region in regions if region.label == "Signature" for line in region.lines}
+    # A signature is not print, so how badly it is read says nothing about the page.
+    signatures = [region for region in regions if region.label == "Signature"]
+    signed = {id(line) for signature in signatures for line in signature.lines}
     found = [one for one, line in zip(found, lines, strict=True) if id(line) not in signed]
-    lines = [line for line in lines if id(line) not in signed]
+    lines = lines_outside(signatures, lines)
+    rendered = replace(rendered, ink=without_signatures(rendered.ink, signatures))
     kept = [line for line in lines if line.score >= _MIN_LINE_SCORE and line.text]
     printed = [line for line in found if line.score >= _MIN_LINE_SCORE or rendered.ink.has_print(box_around(line.quad))]
     scores = [score for line in printed for letter, score in zip(line.text, line.scores, strict=True) if letter != " "]
     confidence = round(sum(scores) / len(scores), 4) if kept else None
+    blocks = lines_to_blocks(lines_outside(regions, kept), rendered.height)
+    warnings = _warnings(image, rendered, lines, confidence) if confidence else []
     return Reading(
         rendered,
-        blocks=with_regions(lines_to_blocks(lines_outside(regions, kept), rendered.height), regions, _MIN_LINE_SCORE),
-        warnings=_warnings(image, rendered, lines, confidence) if confidence else [],
+        blocks=with_regions(blocks, [_with_kept_lines(region) for region in regions], image),
+        warnings=warnings or _unread_in_regions(rendered, regions, kept),
         diagnostics={
             "lines": len(kept),
             "lines_unread": len(lines) - len(kept),
@@ -52,6 +59,28 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
             "device": device,
         },
     )
+
+
+def _with_kept_lines(region: Region) -> Region:
+    """Nothing warns of a misread signature, so a poor reading of one is left out."""
+    min_score = _POOR_LINE_SCORE if region.label == "Signature" else _MIN_LINE_SCORE
+    return replace(region, lines=[line for line in region.lines if line.score >= min_score and line.text])
+
+
+def _unread_in_regions(rendered: RenderedPage, regions: list[Region], kept: list[Line]) -> list[Reason]:
+    """The verdict takes a block's whole box as read, and a symbol is too small a part of the page to flag it."""
+    if not regions or not kept:
+        return []
+    unread = rendered.ink.lines_outside([line.bbox for line in kept])
+    hidden = [box for box in unread if any(is_mostly_in(box, region.box) for region in regions)]
+    message = "A picture or a stamp has print that was not read, {where}. Check the scan there."
+    misread = [
+        region.box
+        for region in regions
+        if region.label == "Equation" and any(line.score < _POOR_LINE_SCORE for line in region.lines)
+    ]
+    advice = "Part of an equation was read badly or not at all, {where}. Redo the page with a vision-language model."
+    return reasons_at("ink_not_read", message, hidden, rendered) + reasons_at("lines_unread", advice, misread, rendered)
 
 
 def _warnings(image: Image.Image, rendered: RenderedPage, lines: list[Line], confidence: float) -> list[Reason]:

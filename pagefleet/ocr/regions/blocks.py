@@ -2,16 +2,19 @@
 
 from html import escape
 
+from PIL import Image
+
+from pagefleet.ocr.regions.formulas import write_formula
 from pagefleet.ocr.regions.region import Region, gaps
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.results import Block, TextLine
-from pagefleet.text.layout.lines import Line, Row, flatten, group_rows, mean_score
+from pagefleet.text.layout.lines import flatten, group_rows, mean_score
 
 
-def with_regions(blocks: list[Block], regions: list[Region], min_score: float) -> list[Block]:
+def with_regions(blocks: list[Block], regions: list[Region], image: Image.Image) -> list[Block]:
     blocks = list(blocks)
     for region in sorted(regions, key=lambda region: region.box[1]):
-        blocks.insert(_position(region.box, blocks), _block(region, min_score))
+        blocks.insert(_position(region.box, blocks), _block(region, image))
     return blocks
 
 
@@ -36,11 +39,12 @@ def _position(box: Box, blocks: list[Block]) -> int:
     return below[0][0] if is_top_of_column or not above else above[-1][0] + 1
 
 
-def _block(region: Region, min_score: float) -> Block:
-    # What the recogniser makes of a signature is a guess, and not the page's text.
-    lines = [line for line in region.lines if line.text and line.score >= min_score and region.label != "Signature"]
-    rows = _equation_rows(lines) if region.label == "Equation" and lines else group_rows(lines)
+def _block(region: Region, image: Image.Image) -> Block:
+    lines = list(region.lines)
+    rows = group_rows(lines)
     texts = [" ".join(line.text for line in row) for row in rows]
+    if region.label == "Equation" and lines:
+        texts = write_formula(image, lines).splitlines()
     return Block(
         label=region.label,
         bbox=region.box,
@@ -52,7 +56,3 @@ def _block(region: Region, min_score: float) -> Block:
             for line in flatten(rows)
         ],
     )
-
-
-def _equation_rows(lines: list[Line]) -> list[Row]:
-    return group_rows(lines)

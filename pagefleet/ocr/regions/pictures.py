@@ -17,7 +17,6 @@ from pagefleet.ocr.regions.region import (
     is_mostly_in,
     is_near,
     is_prose,
-    lines_outside,
     width,
 )
 from pagefleet.schemas.base import Box
@@ -27,17 +26,20 @@ from pagefleet.text.layout.lines import Line, enclose
 _MIN_SIDE = 3
 _MIN_CURVE, _MIN_CURVE_RISE = 2.5, 1
 _PART_GAP, _LABEL_GAP = 1.5, 1.2
-_ALIGNED = 0.5
-_MAX_TICK_DISTANCE = 1.5
+_ALIGNED, _CELL_ALIGNMENT = 0.5, 0.3
+_MAX_TICK_DISTANCE, _MAX_CAPTION_GAP = 1.5, 2.5
 
 _MIN_BARS, _MIN_TICKS = 3, 3
 _MIN_BAR_RATIO = 1.2  # The longest bar over the shortest.
 _MIN_RECTANGLE_FILL = 0.85
 _MAX_TEXT_ON_FILL, _MAX_TEXT_IN_PICTURE = 0.08, 0.25  # As fractions of the area.
 _MAX_PROSE_LINES = 4
+_MIN_CELLS, _MIN_CELL_FRACTION = 6, 0.7
+_MAX_TINT_RANGE, _TINT_SAMPLES = 25, 5000  # The range is in grey levels.
 _LABEL_ROUNDS = 3  # The ticks, the axis title and the legend.
 
 _TICK = re.compile(r"[$€£]?([-−]?\d{1,9}(?:\.\d+)?) ?[%kKmM]?[ -]*")
+_FIGURE_CAPTION = re.compile(r"(Fig(\.|ure|ura)|FIG(\.|URE)|Abb(\.|ildung)) ?\w?\d[\d.-]*([.:]|$| [–—A-Z])")
 _CAPTION = re.compile(r"(fig|abb|tab|chart|graph|plate|source|note)\w*\.? ?(\w?\d|:)", re.IGNORECASE)
 
 
@@ -45,18 +47,37 @@ def find_pictures(graphics: Graphics, lines: list[Line]) -> list[Region]:
     unit, text = graphics.line_height, [line for line in lines if is_legible(line)]
     fills = [fill for fill in graphics.shapes(graphics.fills, 0.5) if not graphics.touches_edge(fill.box)]
     charts = [*_bar_groups(fills, text, unit), *_plot_areas(graphics, text)]
-    seeds = [*charts, *_artwork(graphics, fills, text)]
-    if not seeds:
+    seeds = [seed for seed in (*charts, *_artwork(graphics, fills, text)) if not _is_over_prose(seed, text, unit)]
+    captions = [line.bbox for line in text if _FIGURE_CAPTION.match(line.text)]
+    if not seeds and not captions:
         return []
     drawn = graphics.shapes(graphics.fills | graphics.rules | cv2.dilate(graphics.strokes, np.ones((3, 3))), 1)
     parts = [shape.box for shape in drawn if not graphics.touches_edge(shape.box)]
-    boxes = [_grown(seed, parts, text, unit) for seed in clusters(seeds, 0, 0) if _has_room(seed, text)]
-    regions: list[Region] = []
-    for box in clusters(boxes, 0, 0):
-        if min(width(box), height(box)) >= _MIN_SIDE * unit and _has_room(box, text):
-            is_chart = any(is_mostly_in(chart, box) for chart in charts)
-            regions.append(_with_labels("Figure" if is_chart else "Picture", box, lines_outside(regions, lines), unit))
-    return regions
+    seeds += [part for part in parts if any(_is_above(part, caption, unit) for caption in captions)]
+    boxes = [_grown(seed, parts, text, unit) for seed in clusters(seeds, 0, 0) if _has_room(seed, text, unit)]
+    large = [box for box in clusters(boxes, 0, 0) if min(width(box), height(box)) >= _MIN_SIDE * unit]
+    labelled = [_with_labels(box, lines, unit) for box in large if _has_room(box, text, unit)]
+    return [
+        Region(
+            "Figure" if any(is_mostly_in(chart, box) for chart in charts) else "Picture",
+            box,
+            [line for line in lines if is_mostly_in(line.bbox, box)],
+        )
+        for box in clusters(labelled, 0, 0)
+    ]
+
+
+def _is_over_prose(box: Box, text: list[Line], unit: float) -> bool:
+    """A pen's loop, a stamp or a watermark, which lines of the page's text run through."""
+    return any(
+        is_prose(line) and is_near(line.bbox, box, -unit, -line.height / 2) and not is_mostly_in(line.bbox, box)
+        for line in text
+    )
+
+
+def _is_above(part: Box, caption: Box, unit: float) -> bool:
+    """A diagram of boxes and straight lines is told from a form only by its caption."""
+    return part[3] < caption[3] and height(part) > unit and is_near(part, caption, 0, _MAX_CAPTION_GAP * unit)
 
 
 def _artwork(graphics: Graphics, fills: list[Shape], text: list[Line]) -> Iterator[Box]:
@@ -68,8 +89,18 @@ def _artwork(graphics: Graphics, fills: list[Shape], text: list[Line]) -> Iterat
             yield stroke.box
     for fill in fills:
         is_large = min(width(fill.box), height(fill.box)) >= _MIN_SIDE * unit
-        if is_large and _text_area(fill.box, text) < _MAX_TEXT_ON_FILL * fill.area:
+        if is_large and _text_area(fill.box, text) < _MAX_TEXT_ON_FILL * fill.area and not _is_tint(graphics, fill):
             yield fill.box
+
+
+def _is_tint(graphics: Graphics, fill: Shape) -> bool:
+    """A rectangle of one colour is a shaded cell, a form's field or a redaction."""
+    if fill.area < _MIN_RECTANGLE_FILL * area(fill.box):
+        return False
+    rows, columns = fill.mask.shape
+    pixels = graphics.pixels[graphics.window(fill.box)][:rows, :columns][fill.mask > 0]
+    darker, lighter = np.percentile(pixels[:: 1 + len(pixels) // _TINT_SAMPLES], (15, 85), axis=0)
+    return bool(np.max(lighter - darker) < _MAX_TINT_RANGE)
 
 
 def _bar_groups(fills: list[Shape], text: list[Line], unit: float) -> Iterator[Box]:
@@ -80,8 +111,13 @@ def _bar_groups(fills: list[Shape], text: list[Line], unit: float) -> Iterator[B
             usual = np.median([thickness(bar) for bar in group])
             group = [bar for bar in group if abs(thickness(bar) - usual) < _ALIGNED * unit]
             lengths = {round(length(bar) / (_ALIGNED * unit)) for bar in group}
-            if len(lengths) >= _MIN_BARS and max(lengths) > _MIN_BAR_RATIO * min(lengths):
-                yield enclose(group)
+            if len(lengths) < _MIN_BARS or max(lengths) < _MIN_BAR_RATIO * min(lengths):
+                continue
+            # Redacted lines are like horizontal bars, but have no figures beside them.
+            box = enclose(group)
+            near = [line for line in text if is_near(line.bbox, box, _MIN_SIDE * unit, _MIN_SIDE * unit)]
+            if length is height or sum(_value(line) is not None for line in near) >= _MIN_TICKS:
+                yield box
 
 
 def _aligned(boxes: list[Box], edge: int, tolerance: float) -> list[list[Box]]:
@@ -97,16 +133,7 @@ def _aligned(boxes: list[Box], edge: int, tolerance: float) -> list[list[Box]]:
 def _plot_areas(graphics: Graphics, text: list[Line]) -> Iterator[Box]:
     """The rules that start at a vertical scale: numbers that fall by equal steps, at equal distances."""
     unit = graphics.line_height
-    values = {
-        line.bbox: float(tick[1].replace("−", "-"))
-        for line in text
-        if (tick := _TICK.fullmatch(line.text.replace(",", "")))
-    }
-    scales = [
-        enclose(ticks)
-        for column in _aligned(list(values), 2, _ALIGNED * unit)
-        for ticks in _even_runs(sorted(column, key=lambda box: box[1]), values, unit)
-    ]
+    scales = _scales(text, unit)
     rules = graphics.shapes(cv2.dilate(graphics.rules | graphics.fills, np.ones((5, 5))), _MIN_SIDE) if scales else []
     for scale in clusters(scales, 0, 0):
         beside = [
@@ -116,6 +143,20 @@ def _plot_areas(graphics: Graphics, text: list[Line]) -> Iterator[Box]:
         ]
         if beside and _text_area(enclose(beside), text) < _MAX_TEXT_IN_PICTURE / 2 * area(enclose(beside)):
             yield enclose([scale, *beside])
+
+
+def _scales(text: list[Line], unit: float) -> list[Box]:
+    values = {line.bbox: value for line in text if (value := _value(line)) is not None}
+    return [
+        enclose(ticks)
+        for column in _aligned(list(values), 2, _ALIGNED * unit)
+        for ticks in _even_runs(sorted(column, key=lambda box: box[1]), values, unit)
+    ]
+
+
+def _value(line: Line) -> float | None:
+    tick = _TICK.fullmatch(line.text.replace(",", ""))
+    return float(tick[1].replace("−", "-")) if tick else None
 
 
 def _even_runs(column: list[Box], values: dict[Box, float], unit: float) -> Iterator[list[Box]]:
@@ -134,29 +175,44 @@ def _grown(box: Box, parts: list[Box], text: list[Line], unit: float) -> Box:
             larger = enclose([box, part])
             is_separator = min(width(part), height(part)) < unit and area(larger) > 1.5 * area(box)
             takes_caption = any(_CAPTION.match(line.text) and is_mostly_in(line.bbox, larger) for line in text)
-            if larger != box and not (is_separator or takes_caption) and _has_room(larger, text):
+            if larger != box and not (is_separator or takes_caption) and _has_room(larger, text, unit):
                 box = larger
     return box
 
 
-def _has_room(box: Box, text: list[Line]) -> bool:
+def _has_room(box: Box, text: list[Line], unit: float) -> bool:
     """Whether a box has as little text in it as a picture has."""
     prose = sum(is_near(line.bbox, box, -1, -1) and is_prose(line) for line in text)
-    return prose <= _MAX_PROSE_LINES and _text_area(box, text) <= _MAX_TEXT_IN_PICTURE * area(box)
+    is_sparse = prose <= _MAX_PROSE_LINES and _text_area(box, text) <= _MAX_TEXT_IN_PICTURE * area(box)
+    return is_sparse and not _is_table([line for line in text if is_mostly_in(line.bbox, box)], unit)
+
+
+def _is_table(lines: list[Line], unit: float) -> bool:
+    """Whether most of the lines are cells, which have a neighbour in their row and are aligned with two others."""
+    scales = _scales(lines, unit)
+    lines = [line for line in lines if not any(is_mostly_in(line.bbox, scale) for scale in scales)]
+    if len(lines) < _MIN_CELLS:
+        return False
+    edges = np.array([(line.left, line.right, line.left / 2 + line.right / 2, line.middle) for line in lines])
+    in_line = np.abs(edges[:, None] - edges) < _CELL_ALIGNMENT * unit
+    in_column = in_line[..., :3].sum(axis=1).max(axis=1) >= 3
+    cells = int(np.count_nonzero(in_column & ((in_line[..., 3] & in_column).sum(axis=1) >= 2)))
+    return cells >= max(_MIN_CELLS, _MIN_CELL_FRACTION * len(lines))
 
 
 def _text_area(box: Box, text: list[Line]) -> float:
     return sum(line.area for line in text if is_mostly_in(line.bbox, box))
 
 
-def _with_labels(label: str, box: Box, lines: list[Line], unit: float) -> Region:
+def _with_labels(box: Box, lines: list[Line], unit: float) -> Box:
     prose = [line for line in lines if (is_prose(line) or _CAPTION.match(line.text)) and not line.vertical]
     # The short last line of a paragraph is not a label.
     labels = [line for line in lines if not any(is_near(line.bbox, other.bbox, 0, unit / 4) for other in prose)]
     for _ in range(_LABEL_ROUNDS):
         near = [line.bbox for line in labels if is_near(line.bbox, box, _LABEL_GAP * unit, _LABEL_GAP * unit)]
         larger = enclose([box, *near])
-        if any(is_mostly_in(line.bbox, larger) and not is_mostly_in(line.bbox, box) for line in prose):
+        added = [line for line in lines if is_mostly_in(line.bbox, larger) and not is_mostly_in(line.bbox, box)]
+        if any(line in prose for line in added):
             break
         box = larger
-    return Region(label, box, [line for line in lines if is_mostly_in(line.bbox, box)])
+    return box

@@ -1,7 +1,12 @@
 """Finding signatures. A signature does not flag its page, so other handwriting must never be taken for one."""
 
 import re
+from dataclasses import replace
 
+import numpy as np
+from rapidfuzz.fuzz import partial_ratio
+
+from pagefleet.ocr.image.ink import Ink
 from pagefleet.ocr.regions.graphics import Graphics
 from pagefleet.ocr.regions.region import (
     Region,
@@ -24,7 +29,9 @@ _MIN_HEIGHT, _MAX_HEIGHT = 0.9, 6
 _MIN_STROKE = 0.9  # No printed letter is this tall and this wide.
 _STROKE_GAP = 1.5
 _MAX_LABEL_GAP, _MAX_CLOSING_GAP, _MAX_CAPTION_GAP = 5, 2.5, 1.5
+_MAX_TYPED_HEIGHT = 1.2
 
+_MIN_TYPED_LETTERS, _MIN_SURE_SCORE = 10, 0.99
 _MAX_INKED = 0.4  # As a fraction of the box.
 _MAX_LETTERS, _MAX_WORDS, _MAX_DIGITS = 30, 4, 2
 
@@ -49,18 +56,42 @@ def find_signatures(graphics: Graphics, lines: list[Line]) -> list[Region]:
     unit, text = graphics.line_height, [line for line in lines if is_legible(line)]
     strokes = [shape.box for shape in graphics.stroke_shapes if not graphics.touches_edge(shape.box)]
     pen_strokes = [box for box in strokes if min(width(box), height(box)) >= _MIN_STROKE * unit]
-    if not pen_strokes:
-        return []
     regions = []
-    for box in clusters(strokes, _STROKE_GAP * unit, 0):
+    for box in clusters(strokes, _STROKE_GAP * unit, 0) if pen_strokes else ():
         has_size = _MIN_WIDTH <= width(box) / unit <= _MAX_WIDTH and _MIN_HEIGHT <= height(box) / unit <= _MAX_HEIGHT
         if not has_size or not any(is_mostly_in(stroke, box) for stroke in pen_strokes):
             continue
-        guesses = [line for line in lines if not is_legible(line) and _is_part_of(line, box)]
+        guesses = [line for line in lines if not _is_print(line, unit) and _is_part_of(line, box)]
         is_drawn_with_pen = graphics.ink[graphics.window(box)].mean() < _MAX_INKED and width(box) > height(box)
         if is_drawn_with_pen and _could_be_a_name(guesses) and _is_where_one_signs(box, text, unit):
             regions.append(Region("Signature", enclose([box, *(line.bbox for line in guesses)]), guesses))
-    return regions
+    return regions + [
+        Region("Signature", line.bbox, [line]) for line in text if _is_legible_signature(line, text, unit)
+    ]
+
+
+def without_signatures(ink: Ink, signatures: list[Region]) -> Ink:
+    """The same ink, of which the signatures are no longer print that must be read."""
+    if not signatures:
+        return ink
+    centres = (ink.components[:, :2] + ink.components[:, 2:]) / 2 / ink.scale
+    is_signed = [((centres >= one.box[:2]) & (centres <= one.box[2:])).all(axis=1) for one in signatures]
+    return replace(ink, is_print=ink.is_print & ~np.any(is_signed, axis=0))
+
+
+def _is_legible_signature(line: Line, text: list[Line], unit: float) -> bool:
+    """A clear hand is read like print. It is then a name directly above the same name in smaller type."""
+    if line.score >= _MIN_SURE_SCORE or not _is_name(line.text):
+        return False
+    near = [other for other in text if other is not line and is_near(other.bbox, line.bbox, 0, _MAX_CAPTION_GAP * unit)]
+    surname = line.text.split()[-1].lower()
+    repeats = [other for other in near if other.top > line.middle and partial_ratio(surname, other.text.lower()) > 70]
+    return any(_is_name(other.text) and other.height < line.height for other in repeats)
+
+
+def _is_print(line: Line, unit: float) -> bool:
+    """A typed name that the pen has crossed is read badly, but it is long and of the usual height."""
+    return is_legible(line) or (len(line.text) >= _MIN_TYPED_LETTERS and line.height < _MAX_TYPED_HEIGHT * unit)
 
 
 def _is_part_of(line: Line, box: Box) -> bool:
