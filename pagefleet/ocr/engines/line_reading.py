@@ -11,8 +11,9 @@ from pagefleet.ocr.image.smudges import find_smudges
 from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.regions import find_regions
 from pagefleet.ocr.regions.blocks import with_regions
+from pagefleet.ocr.regions.formulas import has_unread_symbol
 from pagefleet.ocr.regions.region import Region, is_mostly_in, lines_outside
-from pagefleet.ocr.regions.signatures import without_signatures
+from pagefleet.ocr.regions.signatures import printed_label, without_signatures
 from pagefleet.schemas.reasons import Reason
 from pagefleet.text.layout import lines_to_blocks
 from pagefleet.text.layout.lines import Line, Quad, box_around, deskew
@@ -51,7 +52,7 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
     return Reading(
         rendered,
         blocks=with_regions(blocks, [_with_kept_lines(region) for region in regions], image),
-        warnings=warnings or _unread_in_regions(rendered, regions, kept),
+        warnings=warnings or _unread_in_regions(image, rendered, regions, kept),
         diagnostics={
             "lines": len(kept),
             "lines_unread": len(lines) - len(kept),
@@ -63,22 +64,20 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
 
 def _with_kept_lines(region: Region) -> Region:
     """Nothing warns of a misread signature, so a poor reading of one is left out."""
-    min_score = _POOR_LINE_SCORE if region.label == "Signature" else _MIN_LINE_SCORE
-    return replace(region, lines=[line for line in region.lines if line.score >= min_score and line.text])
+    lines = [line for line in region.lines if line.score >= _MIN_LINE_SCORE]
+    if region.label == "Signature":
+        lines = [line if line.score >= _POOR_LINE_SCORE else printed_label(line) for line in region.lines]
+    return replace(region, lines=[line for line in lines if line.text])
 
 
-def _unread_in_regions(rendered: RenderedPage, regions: list[Region], kept: list[Line]) -> list[Reason]:
+def _unread_in_regions(image: Image.Image, rendered: RenderedPage, regions: list[Region], kept: list[Line]) -> list[Reason]:
     """The verdict takes a block's whole box as read, and a symbol is too small a part of the page to flag it."""
     if not regions or not kept:
         return []
     unread = rendered.ink.lines_outside([line.bbox for line in kept])
     hidden = [box for box in unread if any(is_mostly_in(box, region.box) for region in regions)]
     message = "A picture or a stamp has print that was not read, {where}. Check the scan there."
-    misread = [
-        region.box
-        for region in regions
-        if region.label == "Equation" and any(line.score < _POOR_LINE_SCORE for line in region.lines)
-    ]
+    misread = [one.box for one in regions if one.label == "Equation" and has_unread_symbol(image, one, kept)]
     advice = "Part of an equation was read badly or not at all, {where}. Redo the page with a vision-language model."
     return reasons_at("ink_not_read", message, hidden, rendered) + reasons_at("lines_unread", advice, misread, rendered)
 

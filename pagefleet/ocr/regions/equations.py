@@ -8,7 +8,7 @@ from pagefleet.schemas.base import Box
 from pagefleet.text.layout.lines import Line, enclose
 
 # In line heights.
-_PIECE_GAP, _STACK_GAP = 2, 0.15
+_PIECE_GAP, _STACK_GAP, _MAX_REACH = 2, 0.15, 2.5
 _MIN_SPACE_ABOVE, _MAX_COLUMN_DISTANCE = 0.25, 6
 
 _MAX_IN_WORDS = 0.4  # The fraction of a piece's characters that may be in words.
@@ -21,12 +21,14 @@ _FUNCTION = re.compile(r"(arc)?(sin|cos|tan)h?|log|exp|lim|m(ax|in)|det|const")
 
 def find_equations(graphics: Graphics, lines: list[Line]) -> list[Region]:
     unit = graphics.line_height
-    if not any(_OPERATOR.search(line.text) or _NUMBER.fullmatch(line.text) for line in lines):
-        return []
     signs = [line for line in lines if _OPERATOR.search(line.text) and not _is_wordy(line)]
+    anchors = [line.middle for line in lines if _NUMBER.fullmatch(line.text)] + [sign.middle for sign in signs]
+    if not anchors:
+        return []
     words = [line for line in lines if _is_wordy(line) and not any(_is_in_fraction(line, sign, unit) for sign in signs)]
     is_word = {id(line) for line in words}
     pieces = [line for line in lines if id(line) not in is_word]
+    pieces = [line for line in pieces if any(abs(line.middle - anchor) < _MAX_REACH * unit for anchor in anchors)]
     regions: list[Region] = []
     for box in clusters([piece.bbox for piece in pieces], _PIECE_GAP * unit, -_STACK_GAP * unit):
         if any(is_mostly_in(box, region.box) for region in regions):

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from pagefleet.ocr.regions.graphics import Mask
-from pagefleet.ocr.regions.region import clusters, is_mostly_in
+from pagefleet.ocr.regions.region import Region, clusters, is_mostly_in
 from pagefleet.schemas.base import Box
 from pagefleet.text.layout.lines import Line, enclose, typical_height
 
@@ -15,7 +15,10 @@ from pagefleet.text.layout.lines import Line, enclose, typical_height
 _MIN_SIGN, _MAX_SIGN = 0.25, 1
 _BOX_MARGIN = 0.3  # A detector's box is wider than its text.
 _ROW_OVERLAP = 0.15
+_MIN_SYMBOL, _MAX_SYMBOL_DISTANCE = 0.3, 1
 
+_MIN_SYMBOL_SCORE = 0.8
+_SIGNS = frozenset("+-−=")  # Alone, they are read right but with little confidence.
 _MIN_BAR_ASPECT, _MIN_ARM_FILL, _MAX_CROSS_FILL = 3, 0.85, 0.45
 
 
@@ -27,6 +30,23 @@ def write_formula(image: Image.Image, pieces: list[Line]) -> str:
         _row(image, [piece for piece in pieces if row_of[id(piece)] == row], unit)
         for row in sorted(set(row_of.values()), key=lambda row: row[1])
     )
+
+
+def has_unread_symbol(image: Image.Image, equation: Region, page_lines: list[Line]) -> bool:
+    """Whether a piece was read badly, or there is ink in no line that is neither a bar nor a plus."""
+    if any(piece.score < _MIN_SYMBOL_SCORE and piece.text not in _SIGNS for piece in equation.lines):
+        return True
+    unit, (x0, y0, x1, y1) = typical_height(equation.lines), equation.box
+    margin = round(_MAX_SYMBOL_DISTANCE * unit)
+    left, top = max(0, x0 - margin), max(0, y0 - margin)
+    ink = _ink(image, (left, top, min(image.width, x1 + margin), min(image.height, y1 + margin)))
+    for x, y, across, down, _ in cv2.connectedComponentsWithStats(ink)[2][1:].tolist():
+        is_whole = x > 0 and y > 0 and x + across < ink.shape[1] and y + down < ink.shape[0]
+        is_symbol = is_whole and down >= _MIN_SYMBOL * unit and not _is_cross(ink[y : y + down, x : x + across])
+        box = left + x, top + y, left + x + across, top + y + down
+        if is_symbol and not any(is_mostly_in(box, line.bbox) for line in page_lines):
+            return True
+    return False
 
 
 def _shared_height(one: Box, other: Box) -> int:
@@ -53,7 +73,7 @@ def _term(image: Image.Image, stack: list[Line], unit: float) -> str:
     stack = sorted(stack, key=lambda piece: piece.middle)
     if len(stack) == 2 and _is_fraction(image, stack[0], stack[1], unit):
         return "/".join(
-            piece.text if piece.text.isalnum() and len(piece.text) < 3 else f"({piece.text})" for piece in stack
+            piece.text if piece.text.isdecimal() or len(piece.text) == 1 else f"({piece.text})" for piece in stack
         )
     return " ".join(piece.text for piece in stack)
 

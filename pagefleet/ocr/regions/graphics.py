@@ -19,6 +19,7 @@ Mask = NDArray[np.uint8]
 _WORKING_LINE_HEIGHT, _MAX_WORKING_PIXELS = 16, 3_000_000
 _LINE_HEIGHT_IN_LETTERS = 2
 _PAPER_STEP = 8  # In pixels at the working size.
+_MIN_RECTANGLE_FILL = 0.85
 _MIN_CONTRAST = 0.13  # As a fraction of the paper's brightness.
 # In line heights.
 _PAPER_WINDOW = 14  # A tint that is larger than this both ways is taken for the paper.
@@ -33,6 +34,13 @@ class Shape:
     area: float
     mask: Mask
     """Its own pixels inside its box, at the working size."""
+
+    @cached_property
+    def is_rectangle(self) -> bool:
+        """At any angle, since the page may be skewed."""
+        outline = max(cv2.findContours(self.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=len)
+        _, (length, thickness), _ = cv2.minAreaRect(outline)
+        return cv2.contourArea(outline) >= _MIN_RECTANGLE_FILL * length * thickness
 
 
 @dataclass(frozen=True)

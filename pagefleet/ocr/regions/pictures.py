@@ -25,17 +25,17 @@ from pagefleet.text.layout.lines import Line, enclose
 # In line heights.
 _MIN_SIDE = 3
 _MIN_CURVE, _MIN_CURVE_RISE = 2.5, 1
-_PART_GAP, _LABEL_GAP = 1.5, 1.2
+_PART_GAP, _LABEL_GAP, _MAX_LABEL_REACH = 1.5, 1.2, 4
 _ALIGNED, _CELL_ALIGNMENT = 0.5, 0.3
 _MAX_TICK_DISTANCE, _MAX_CAPTION_GAP = 1.5, 2.5
 
 _MIN_BARS, _MIN_TICKS = 3, 3
 _MIN_BAR_RATIO = 1.2  # The longest bar over the shortest.
-_MIN_RECTANGLE_FILL = 0.85
 _MAX_TEXT_ON_FILL, _MAX_TEXT_IN_PICTURE = 0.08, 0.25  # As fractions of the area.
-_MAX_PROSE_LINES = 4
+_MAX_PROSE_LINES, _LONG_LINE = 4, 10
 _MIN_CELLS, _MIN_CELL_FRACTION = 6, 0.7
-_MAX_TINT_RANGE, _TINT_SAMPLES = 25, 5000  # The range is in grey levels.
+_MAX_TINT_RANGE = 25  # In grey levels, without the darkest and the lightest pixels.
+_NOISE_PERCENTILE, _TEXT_PERCENTILE = 2, 15
 _LABEL_ROUNDS = 3  # The ticks, the axis title and the legend.
 
 _TICK = re.compile(r"[$€£]?([-−]?\d{1,9}(?:\.\d+)?) ?[%kKmM]?[ -]*")
@@ -44,7 +44,8 @@ _CAPTION = re.compile(r"(fig|abb|tab|chart|graph|plate|source|note)\w*\.? ?(\w?\
 
 
 def find_pictures(graphics: Graphics, lines: list[Line]) -> list[Region]:
-    unit, text = graphics.line_height, [line for line in lines if is_legible(line)]
+    # Handwriting has curves as a drawing has, so a long line counts as text even if it was read badly.
+    unit, text = graphics.line_height, [line for line in lines if is_legible(line) or len(line.text) >= _LONG_LINE]
     fills = [fill for fill in graphics.shapes(graphics.fills, 0.5) if not graphics.touches_edge(fill.box)]
     charts = [*_bar_groups(fills, text, unit), *_plot_areas(graphics, text)]
     seeds = [seed for seed in (*charts, *_artwork(graphics, fills, text)) if not _is_over_prose(seed, text, unit)]
@@ -89,23 +90,24 @@ def _artwork(graphics: Graphics, fills: list[Shape], text: list[Line]) -> Iterat
             yield stroke.box
     for fill in fills:
         is_large = min(width(fill.box), height(fill.box)) >= _MIN_SIDE * unit
-        if is_large and _text_area(fill.box, text) < _MAX_TEXT_ON_FILL * fill.area and not _is_tint(graphics, fill):
+        if is_large and _text_area(fill.box, text) < _MAX_TEXT_ON_FILL * fill.area and not _is_tint(graphics, fill, text):
             yield fill.box
 
 
-def _is_tint(graphics: Graphics, fill: Shape) -> bool:
+def _is_tint(graphics: Graphics, fill: Shape, text: list[Line]) -> bool:
     """A rectangle of one colour is a shaded cell, a form's field or a redaction."""
-    if fill.area < _MIN_RECTANGLE_FILL * area(fill.box):
+    if not fill.is_rectangle:
         return False
-    rows, columns = fill.mask.shape
-    pixels = graphics.pixels[graphics.window(fill.box)][:rows, :columns][fill.mask > 0]
-    darker, lighter = np.percentile(pixels[:: 1 + len(pixels) // _TINT_SAMPLES], (15, 85), axis=0)
+    border = round(graphics.line_height / 2)
+    inside = (fill.box[0] + border, fill.box[1] + border, fill.box[2] - border, fill.box[3] - border)
+    outliers = _TEXT_PERCENTILE if _text_area(fill.box, text) else _NOISE_PERCENTILE
+    darker, lighter = np.percentile(graphics.pixels[graphics.window(inside)][::3, ::3], (outliers, 100 - outliers), (0, 1))
     return bool(np.max(lighter - darker) < _MAX_TINT_RANGE)
 
 
 def _bar_groups(fills: list[Shape], text: list[Line], unit: float) -> Iterator[Box]:
     """Rectangles of one thickness and several lengths, which start from one base."""
-    bars = [fill.box for fill in fills if fill.area >= _MIN_RECTANGLE_FILL * area(fill.box)]
+    bars = [fill.box for fill in fills if fill.is_rectangle]
     for base, thickness, length in ((3, width, height), (0, height, width)):
         for group in _aligned(bars, base, _ALIGNED * unit):
             usual = np.median([thickness(bar) for bar in group])
@@ -169,12 +171,13 @@ def _even_runs(column: list[Box], values: dict[Box, float], unit: float) -> Iter
 
 def _grown(box: Box, parts: list[Box], text: list[Line], unit: float) -> Box:
     """Add the axes, frames and panels near a box, unless they would bring a table or prose with them."""
+    captions = [line.bbox for line in text if _CAPTION.match(line.text)]
     while near := [part for part in parts if is_near(part, box, _PART_GAP * unit, _PART_GAP * unit)]:
         parts = [part for part in parts if part not in near]
         for part in near:
             larger = enclose([box, part])
             is_separator = min(width(part), height(part)) < unit and area(larger) > 1.5 * area(box)
-            takes_caption = any(_CAPTION.match(line.text) and is_mostly_in(line.bbox, larger) for line in text)
+            takes_caption = any(is_mostly_in(caption, larger) for caption in captions)
             if larger != box and not (is_separator or takes_caption) and _has_room(larger, text, unit):
                 box = larger
     return box
@@ -182,9 +185,12 @@ def _grown(box: Box, parts: list[Box], text: list[Line], unit: float) -> Box:
 
 def _has_room(box: Box, text: list[Line], unit: float) -> bool:
     """Whether a box has as little text in it as a picture has."""
-    prose = sum(is_near(line.bbox, box, -1, -1) and is_prose(line) for line in text)
-    is_sparse = prose <= _MAX_PROSE_LINES and _text_area(box, text) <= _MAX_TEXT_IN_PICTURE * area(box)
-    return is_sparse and not _is_table([line for line in text if is_mostly_in(line.bbox, box)], unit)
+    near = [line for line in text if is_near(line.bbox, box, 0, _MAX_CAPTION_GAP * unit)]
+    prose = sum(is_near(line.bbox, box, -1, -1) and is_prose(line) for line in near)
+    if prose > _MAX_PROSE_LINES or _text_area(box, near) > _MAX_TEXT_IN_PICTURE * area(box):
+        return False
+    is_captioned = any(_FIGURE_CAPTION.match(line.text) and _is_above(box, line.bbox, unit) for line in near)
+    return is_captioned or not _is_table([line for line in near if is_mostly_in(line.bbox, box)], unit)
 
 
 def _is_table(lines: list[Line], unit: float) -> bool:
@@ -204,15 +210,21 @@ def _text_area(box: Box, text: list[Line]) -> float:
     return sum(line.area for line in text if is_mostly_in(line.bbox, box))
 
 
+def _is_body_text(line: Line) -> bool:
+    return (is_prose(line) or bool(_CAPTION.match(line.text))) and not line.vertical
+
+
 def _with_labels(box: Box, lines: list[Line], unit: float) -> Box:
-    prose = [line for line in lines if (is_prose(line) or _CAPTION.match(line.text)) and not line.vertical]
+    reach = _LABEL_ROUNDS * _MAX_LABEL_REACH * unit
+    lines = [line for line in lines if is_near(line.bbox, box, reach, reach)]
+    prose = [line for line in lines if _is_body_text(line)]
     # The short last line of a paragraph is not a label.
     labels = [line for line in lines if not any(is_near(line.bbox, other.bbox, 0, unit / 4) for other in prose)]
     for _ in range(_LABEL_ROUNDS):
         near = [line.bbox for line in labels if is_near(line.bbox, box, _LABEL_GAP * unit, _LABEL_GAP * unit)]
         larger = enclose([box, *near])
         added = [line for line in lines if is_mostly_in(line.bbox, larger) and not is_mostly_in(line.bbox, box)]
-        if any(line in prose for line in added):
+        if any(map(_is_body_text, added)):
             break
         box = larger
     return box

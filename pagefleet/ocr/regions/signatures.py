@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 import numpy as np
-from rapidfuzz.fuzz import partial_ratio
 
 from pagefleet.ocr.image.ink import Ink
 from pagefleet.ocr.regions.graphics import Graphics
@@ -31,7 +30,7 @@ _STROKE_GAP = 1.5
 _MAX_LABEL_GAP, _MAX_CLOSING_GAP, _MAX_CAPTION_GAP = 5, 2.5, 1.5
 _MAX_TYPED_HEIGHT = 1.2
 
-_MIN_TYPED_LETTERS, _MIN_SURE_SCORE = 10, 0.99
+_MIN_TYPED_LETTERS = 10
 _MAX_INKED = 0.4  # As a fraction of the box.
 _MAX_LETTERS, _MAX_WORDS, _MAX_DIGITS = 30, 4, 2
 
@@ -39,6 +38,7 @@ _SIGNING = re.compile(
     r"\b(sign(ed|ature|atory|é)|firma(do|to)?|unterschrift|gez|assinatura|handtekening|witness|^by|^per)\b|签[名字]|署名",
     re.IGNORECASE,
 )
+_LEADING_LABEL = re.compile(r"[^\W\d_][\w ]+:|By\b|Signed\b|Signature\b")
 _CLOSING = re.compile(
     r"\b(sincerely|faithfully|truly|regards|respectfully|yours|for the court|by the court|so ordered"
     r"|grü(ß|ss)en|cordialement|salutations|saluti|atentamente)\b",
@@ -63,11 +63,9 @@ def find_signatures(graphics: Graphics, lines: list[Line]) -> list[Region]:
             continue
         guesses = [line for line in lines if not _is_print(line, unit) and _is_part_of(line, box)]
         is_drawn_with_pen = graphics.ink[graphics.window(box)].mean() < _MAX_INKED and width(box) > height(box)
-        if is_drawn_with_pen and _could_be_a_name(guesses) and _is_where_one_signs(box, text, unit):
+        if is_drawn_with_pen and _could_be_a_name(guesses) and _is_where_one_signs(box, guesses, text, unit):
             regions.append(Region("Signature", enclose([box, *(line.bbox for line in guesses)]), guesses))
-    return regions + [
-        Region("Signature", line.bbox, [line]) for line in text if _is_legible_signature(line, text, unit)
-    ]
+    return regions
 
 
 def without_signatures(ink: Ink, signatures: list[Region]) -> Ink:
@@ -79,14 +77,10 @@ def without_signatures(ink: Ink, signatures: list[Region]) -> Ink:
     return replace(ink, is_print=ink.is_print & ~np.any(is_signed, axis=0))
 
 
-def _is_legible_signature(line: Line, text: list[Line], unit: float) -> bool:
-    """A clear hand is read like print. It is then a name directly above the same name in smaller type."""
-    if line.score >= _MIN_SURE_SCORE or not _is_name(line.text):
-        return False
-    near = [other for other in text if other is not line and is_near(other.bbox, line.bbox, 0, _MAX_CAPTION_GAP * unit)]
-    surname = line.text.split()[-1].lower()
-    repeats = [other for other in near if other.top > line.middle and partial_ratio(surname, other.text.lower()) > 70]
-    return any(_is_name(other.text) and other.height < line.height for other in repeats)
+def printed_label(line: Line) -> Line:
+    """Only the label that a signature's line begins with, such as "Signed:". Its text is empty if there is none."""
+    label = found[0] if (found := _LEADING_LABEL.match(line.text)) else ""
+    return replace(line, text=label, words=line.words[: len(label.split())])
 
 
 def _is_print(line: Line, unit: float) -> bool:
@@ -108,7 +102,7 @@ def _could_be_a_name(guesses: list[Line]) -> bool:
     return is_short and not has_rows and (digits <= _MAX_DIGITS or 3 * digits < len(text))
 
 
-def _is_where_one_signs(box: Box, text: list[Line], unit: float) -> bool:
+def _is_where_one_signs(box: Box, guesses: list[Line], text: list[Line], unit: float) -> bool:
     """The nearest print decides: a field's label on the left, a caption below, or a letter's closing above."""
     middle = (box[1] + box[3]) / 2
     beside = [
@@ -121,6 +115,8 @@ def _is_where_one_signs(box: Box, text: list[Line], unit: float) -> bool:
     below = [line for line in in_column if line.bbox[1] > middle and gaps(line.bbox, box)[1] < _MAX_CAPTION_GAP * unit]
     above = [line for line in in_column if line.bbox[3] < middle and gaps(line.bbox, box)[1] < _MAX_CLOSING_GAP * unit]
     label = max(beside, key=lambda line: line.bbox[2]).text if beside else ""
+    # The detector may put a label in one line with what is written after it.
+    label = next((found[0] for line in guesses if (found := _LEADING_LABEL.match(line.text))), label)
     if _SIGNING.search(label):
         return True
     if label.endswith(":") or (below and _FIELD.search(below[0].text) and not _SIGNING.search(below[0].text)):

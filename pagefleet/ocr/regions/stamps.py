@@ -93,11 +93,11 @@ def _stamp_around(headline: Line, lines: list[Line], outlines: list[Shape], unit
         and is_near(line.bbox, headline.bbox, _CLEARANCE * unit, -line.height / 2)
         for line in lines
     )
-    is_dated = sum(bool(_DATE.search(line.text)) for line in stack) == 1 and len(headline.text.split()) == 1
-    is_first = all(line.middle >= headline.middle for line in stack)
-    if is_tilted or (not has_neighbour and (frames or (is_dated and is_first))):
+    if is_tilted or (frames and not has_neighbour):
         return Region("Stamp", enclose([box, *frames]), stack)
-    return None
+    stack = [line for line in stack if line.middle >= headline.middle]
+    is_dated = sum(bool(_DATE.search(line.text)) for line in stack) == 1 and len(headline.text.split()) == 1
+    return Region("Stamp", enclose([line.bbox for line in stack]), stack) if is_dated and not has_neighbour else None
 
 
 def _slope(line: Line) -> float:
