@@ -12,9 +12,11 @@ from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.regions import find_regions
 from pagefleet.ocr.regions.blocks import with_regions
 from pagefleet.ocr.regions.formulas import has_unread_symbol
+from pagefleet.ocr.regions.pictures import is_piece_of_drawing
 from pagefleet.ocr.regions.region import Region, is_mostly_in, lines_outside
 from pagefleet.ocr.regions.signatures import printed_label, without_signatures
 from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import PICTURE_LABELS
 from pagefleet.text.layout import lines_to_blocks
 from pagefleet.text.layout.lines import Line, Quad, box_around, deskew
 
@@ -37,12 +39,10 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
         [[on_page(word) for word in line.words] for line in found],
     )
     regions = find_regions(image, lines, rendered.ink.letter_height)
-    # A signature is not print, so how badly it is read says nothing about the page.
-    signatures = [region for region in regions if region.label == "Signature"]
-    signed = {id(line) for signature in signatures for line in signature.lines}
-    found = [one for one, line in zip(found, lines, strict=True) if id(line) not in signed]
-    lines = lines_outside(signatures, lines)
-    rendered = replace(rendered, ink=without_signatures(rendered.ink, signatures))
+    not_print = _not_print(regions, lines)
+    found = [one for one, line in zip(found, lines, strict=True) if id(line) not in not_print]
+    lines = [line for line in lines if id(line) not in not_print]
+    rendered = replace(rendered, ink=without_signatures(rendered.ink, regions))
     kept = [line for line in lines if line.score >= _MIN_LINE_SCORE and line.text]
     printed = [line for line in found if line.score >= _MIN_LINE_SCORE or rendered.ink.has_print(box_around(line.quad))]
     scores = [score for line in printed for letter, score in zip(line.text, line.scores, strict=True) if letter != " "]
@@ -52,7 +52,7 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
     return Reading(
         rendered,
         blocks=with_regions(blocks, [_with_kept_lines(region) for region in regions], image),
-        warnings=warnings or _unread_in_regions(image, rendered, regions, kept),
+        warnings=warnings + _unread_in_regions(image, rendered, regions, kept),
         diagnostics={
             "lines": len(kept),
             "lines_unread": len(lines) - len(kept),
@@ -60,6 +60,18 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
             "device": device,
         },
     )
+
+
+def _not_print(regions: list[Region], lines: list[Line]) -> set[int]:
+    """The ids of the lines that are signatures or pieces of drawings. They do not show how well the page was read."""
+    ids = {
+        id(line)
+        for region in regions
+        for line in region.lines
+        if region.label == "Signature" or (region.label in PICTURE_LABELS and is_piece_of_drawing(line))
+    }
+    has_other_text = any(id(line) not in ids and line.score >= _MIN_LINE_SCORE for line in lines)
+    return ids if has_other_text else set()
 
 
 def _with_kept_lines(region: Region) -> Region:
@@ -70,7 +82,9 @@ def _with_kept_lines(region: Region) -> Region:
     return replace(region, lines=[line for line in lines if line.text])
 
 
-def _unread_in_regions(image: Image.Image, rendered: RenderedPage, regions: list[Region], kept: list[Line]) -> list[Reason]:
+def _unread_in_regions(
+    image: Image.Image, rendered: RenderedPage, regions: list[Region], kept: list[Line]
+) -> list[Reason]:
     """The verdict takes a block's whole box as read, and a symbol is too small a part of the page to flag it."""
     if not regions or not kept:
         return []

@@ -30,7 +30,8 @@ def find_equations(graphics: Graphics, lines: list[Line]) -> list[Region]:
     pieces = [line for line in lines if id(line) not in is_word]
     pieces = [line for line in pieces if any(abs(line.middle - anchor) < _MAX_REACH * unit for anchor in anchors)]
     regions: list[Region] = []
-    for box in clusters([piece.bbox for piece in pieces], _PIECE_GAP * unit, -_STACK_GAP * unit):
+    groups = clusters([piece.bbox for piece in pieces], _PIECE_GAP * unit, -_STACK_GAP * unit)
+    for box in sorted(groups, key=height, reverse=True):  # The tallest group decides what is in its row.
         if any(is_mostly_in(box, region.box) for region in regions):
             continue
         left, right = _column(box, lines, unit)

@@ -21,6 +21,7 @@ _LINE_HEIGHT_IN_LETTERS = 2
 _PAPER_STEP = 8  # In pixels at the working size.
 _MIN_RECTANGLE_FILL = 0.85
 _MIN_CONTRAST = 0.13  # As a fraction of the paper's brightness.
+_MIN_PAPER, _PAPER_PERCENTILE = 0.6, 75  # Anything darker than this fraction of most of the page is not paper.
 # In line heights.
 _PAPER_WINDOW = 14  # A tint that is larger than this both ways is taken for the paper.
 _MIN_FILL_SIDE, _MIN_RULE_LENGTH = 0.45, 1.5
@@ -114,7 +115,8 @@ def _ink(pixels: Pixels, unit: float) -> Mask:
     darkest = pixels if pixels.ndim == 2 else np.minimum(np.minimum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
     coarse = cv2.medianBlur(np.ascontiguousarray(darkest[::_PAPER_STEP, ::_PAPER_STEP]), 3)
     side = round(_PAPER_WINDOW * unit / _PAPER_STEP) | 1
-    paper = cv2.dilate(coarse, np.ones((side, side)))
+    darkest_paper = round(_MIN_PAPER * np.percentile(coarse, _PAPER_PERCENTILE))
+    paper = np.maximum(cv2.dilate(coarse, np.ones((side, side))), darkest_paper)
     threshold = cv2.resize(cv2.convertScaleAbs(paper, alpha=1 - _MIN_CONTRAST), darkest.shape[::-1])
     return np.asarray(darkest < threshold).view(np.uint8)
 

@@ -30,6 +30,7 @@ _ALIGNED, _CELL_ALIGNMENT = 0.5, 0.3
 _MAX_TICK_DISTANCE, _MAX_CAPTION_GAP = 1.5, 2.5
 
 _MIN_BARS, _MIN_TICKS = 3, 3
+_MAX_CHARACTER_ASPECT = 2
 _MIN_BAR_RATIO = 1.2  # The longest bar over the shortest.
 _MAX_TEXT_ON_FILL, _MAX_TEXT_IN_PICTURE = 0.08, 0.25  # As fractions of the area.
 _MAX_PROSE_LINES, _LONG_LINE = 4, 10
@@ -68,6 +69,11 @@ def find_pictures(graphics: Graphics, lines: list[Line]) -> list[Region]:
     ]
 
 
+def is_piece_of_drawing(line: Line) -> bool:
+    """The detector takes a wedge or a legend's swatch for a character, which then cannot be read."""
+    return not is_legible(line) and len(line.text) <= 1 and line.width < _MAX_CHARACTER_ASPECT * line.height
+
+
 def _is_over_prose(box: Box, text: list[Line], unit: float) -> bool:
     """A pen's loop, a stamp or a watermark, which lines of the page's text run through."""
     return any(
@@ -90,7 +96,11 @@ def _artwork(graphics: Graphics, fills: list[Shape], text: list[Line]) -> Iterat
             yield stroke.box
     for fill in fills:
         is_large = min(width(fill.box), height(fill.box)) >= _MIN_SIDE * unit
-        if is_large and _text_area(fill.box, text) < _MAX_TEXT_ON_FILL * fill.area and not _is_tint(graphics, fill, text):
+        if (
+            is_large
+            and _text_area(fill.box, text) < _MAX_TEXT_ON_FILL * fill.area
+            and not _is_tint(graphics, fill, text)
+        ):
             yield fill.box
 
 
@@ -101,7 +111,9 @@ def _is_tint(graphics: Graphics, fill: Shape, text: list[Line]) -> bool:
     border = round(graphics.line_height / 2)
     inside = (fill.box[0] + border, fill.box[1] + border, fill.box[2] - border, fill.box[3] - border)
     outliers = _TEXT_PERCENTILE if _text_area(fill.box, text) else _NOISE_PERCENTILE
-    darker, lighter = np.percentile(graphics.pixels[graphics.window(inside)][::3, ::3], (outliers, 100 - outliers), (0, 1))
+    darker, lighter = np.percentile(
+        graphics.pixels[graphics.window(inside)][::3, ::3], (outliers, 100 - outliers), (0, 1)
+    )
     return bool(np.max(lighter - darker) < _MAX_TINT_RANGE)
 
 

@@ -68,8 +68,9 @@ def find_signatures(graphics: Graphics, lines: list[Line]) -> list[Region]:
     return regions
 
 
-def without_signatures(ink: Ink, signatures: list[Region]) -> Ink:
+def without_signatures(ink: Ink, regions: list[Region]) -> Ink:
     """The same ink, of which the signatures are no longer print that must be read."""
+    signatures = [region for region in regions if region.label == "Signature"]
     if not signatures:
         return ink
     centres = (ink.components[:, :2] + ink.components[:, 2:]) / 2 / ink.scale
