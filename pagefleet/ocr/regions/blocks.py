@@ -4,7 +4,7 @@ from html import escape
 
 from PIL import Image
 
-from pagefleet.ocr.regions.formulas import write_formula
+from pagefleet.ocr.regions.formulas import with_signs, write_formula
 from pagefleet.ocr.regions.region import Region, gaps
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.results import Block, TextLine
@@ -40,7 +40,7 @@ def _position(box: Box, blocks: list[Block]) -> int:
 
 
 def _block(region: Region, image: Image.Image) -> Block:
-    lines = list(region.lines)
+    lines = with_signs(image, region.lines) if region.label == "Equation" else list(region.lines)
     rows = group_rows(lines)
     texts = [" ".join(line.text for line in row) for row in rows]
     if region.label == "Equation" and lines:

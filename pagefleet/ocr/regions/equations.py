@@ -68,7 +68,7 @@ def _is_in_fraction(line: Line, sign: Line, unit: float) -> bool:
 
 def _column(box: Box, lines: list[Line], unit: float) -> tuple[int, int]:
     """The left and right edges of the prose around a box. With no prose near it, it has the page's whole width."""
-    around = [line.bbox for line in lines if is_prose(line) and is_near(line.bbox, box, 0, _MAX_COLUMN_DISTANCE * unit)]
+    around = [line.bbox for line in lines if is_near(line.bbox, box, 0, _MAX_COLUMN_DISTANCE * unit) and is_prose(line)]
     left, _, right, _ = enclose([box, *(around or (line.bbox for line in lines))])
     return left, right
 

@@ -1,5 +1,7 @@
 """Writing the pieces of an equation from left to right, with the fraction bars and lone signs that no line holds."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import cv2
@@ -18,8 +20,14 @@ _ROW_OVERLAP = 0.15
 _MIN_SYMBOL, _MAX_SYMBOL_DISTANCE = 0.3, 1
 
 _MIN_SYMBOL_SCORE = 0.8
-_SIGNS = frozenset("+-−=")  # Alone, they are read right but with little confidence.
+_SIGNS = frozenset("+-−=十一二三")
 _MIN_BAR_ASPECT, _MIN_ARM_FILL, _MAX_CROSS_FILL = 3, 0.85, 0.45
+
+
+def with_signs(image: Image.Image, pieces: Sequence[Line]) -> list[Line]:
+    """The recogniser reads a lone sign as a Chinese numeral, or with little confidence. Its shape settles it."""
+    signs = [_sign(image, piece.bbox, typical_height(pieces)) if piece.text in _SIGNS else "" for piece in pieces]
+    return [replace(piece, text=sign, score=1) if sign else piece for piece, sign in zip(pieces, signs, strict=True)]
 
 
 def write_formula(image: Image.Image, pieces: list[Line]) -> str:
@@ -34,7 +42,7 @@ def write_formula(image: Image.Image, pieces: list[Line]) -> str:
 
 def has_unread_symbol(image: Image.Image, equation: Region, page_lines: list[Line]) -> bool:
     """Whether a piece was read badly, or there is ink in no line that is neither a bar nor a plus."""
-    if any(piece.score < _MIN_SYMBOL_SCORE and piece.text not in _SIGNS for piece in equation.lines):
+    if any(piece.score < _MIN_SYMBOL_SCORE for piece in with_signs(image, equation.lines)):
         return True
     unit, (x0, y0, x1, y1) = typical_height(equation.lines), equation.box
     margin = round(_MAX_SYMBOL_DISTANCE * unit)

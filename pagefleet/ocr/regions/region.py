@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pagefleet.schemas.base import Box
 from pagefleet.text.layout.lines import Line, enclose
 from pagefleet.text.letters import letter_width
@@ -63,10 +66,29 @@ def is_mostly_in(inner: Box, outer: Box) -> bool:
 
 def clusters(boxes: Sequence[Box], across: float, down: float) -> list[Box]:
     """Merge boxes until no two are that near to each other."""
-    merged: list[Box] = []
+    merged = np.empty((0, 4), np.int64)
     for box in boxes:
-        while near := [other for other in merged if is_near(box, other, across, down)]:
-            merged = [other for other in merged if other not in near]
-            box = enclose([box, *near])
-        merged.append(box)
-    return merged
+        while (near := are_near(merged, box, across, down)).any():
+            box, merged = enclose([box, *merged[near].tolist()]), merged[~near]
+        merged = np.vstack([merged, box])
+    return [(x0, y0, x1, y1) for x0, y0, x1, y1 in merged.tolist()]
+
+
+def are_near(boxes: NDArray[np.int64], box: Box, across: float, down: float) -> NDArray[np.bool_]:
+    """`is_near` for each row of an array."""
+    distances = np.maximum(boxes[:, :2], box[:2]) - np.minimum(boxes[:, 2:], box[2:])
+    return (distances[:, 0] <= across) & (distances[:, 1] <= down)
+
+
+class LineIndex:
+    """Finds the lines near a box quickly, since a newspaper or a map has thousands of both."""
+
+    def __init__(self, lines: Sequence[Line]) -> None:
+        self.lines = list(lines)
+        self._boxes = np.array([line.bbox for line in lines], np.int64).reshape(-1, 4)
+
+    def near(self, box: Box, across: float = 0, down: float = 0) -> list[Line]:
+        return [self.lines[index] for index in np.flatnonzero(are_near(self._boxes, box, across, down))]
+
+    def inside(self, box: Box) -> list[Line]:
+        return [line for line in self.near(box) if is_mostly_in(line.bbox, box)]

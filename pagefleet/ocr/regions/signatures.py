@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pagefleet.ocr.image.ink import Ink
-from pagefleet.ocr.regions.graphics import Graphics
+from pagefleet.ocr.regions.graphics import Graphics, Shape
 from pagefleet.ocr.regions.region import (
     Region,
     area,
@@ -31,7 +31,8 @@ _MAX_LABEL_GAP, _MAX_CLOSING_GAP, _MAX_CAPTION_GAP = 5, 2.5, 1.5
 _MAX_TYPED_HEIGHT = 1.2
 
 _MIN_TYPED_LETTERS = 10
-_MAX_INKED = 0.4  # As a fraction of the box.
+_MAX_INKED, _MIN_WRITTEN = 0.4, 0.15  # Of the box's area that is ink, and of its width that is pen strokes.
+_MAX_PEN_BRIGHTNESS, _INK_AND_PAPER_PERCENTILES = 0.7, (1, 80)
 _MAX_LETTERS, _MAX_WORDS, _MAX_DIGITS = 30, 4, 2
 
 _SIGNING = re.compile(
@@ -54,12 +55,13 @@ _FIELD = re.compile(r"\b(name|dated?|address|city|phone|number|amount|title|plac
 
 def find_signatures(graphics: Graphics, lines: list[Line]) -> list[Region]:
     unit, text = graphics.line_height, [line for line in lines if is_legible(line)]
-    strokes = [shape.box for shape in graphics.stroke_shapes if not graphics.touches_edge(shape.box)]
-    pen_strokes = [box for box in strokes if min(width(box), height(box)) >= _MIN_STROKE * unit]
+    shapes = [shape for shape in graphics.stroke_shapes if not graphics.touches_edge(shape.box)]
+    strokes, pen_strokes = [shape.box for shape in shapes], [one.box for one in shapes if _is_pen_stroke(one, graphics)]
     regions = []
     for box in clusters(strokes, _STROKE_GAP * unit, 0) if pen_strokes else ():
         has_size = _MIN_WIDTH <= width(box) / unit <= _MAX_WIDTH and _MIN_HEIGHT <= height(box) / unit <= _MAX_HEIGHT
-        if not has_size or not any(is_mostly_in(stroke, box) for stroke in pen_strokes):
+        written = sum(width(stroke) for stroke in pen_strokes if is_mostly_in(stroke, box)) if has_size else 0
+        if written < _MIN_WRITTEN * width(box):
             continue
         guesses = [line for line in lines if not _is_print(line, unit) and _is_part_of(line, box)]
         is_drawn_with_pen = graphics.ink[graphics.window(box)].mean() < _MAX_INKED and width(box) > height(box)
@@ -82,6 +84,15 @@ def printed_label(line: Line) -> Line:
     """Only the label that a signature's line begins with, such as "Signed:". Its text is empty if there is none."""
     label = found[0] if (found := _LEADING_LABEL.match(line.text)) else ""
     return replace(line, text=label, words=line.words[: len(label.split())])
+
+
+def _is_pen_stroke(shape: Shape, graphics: Graphics) -> bool:
+    """A stain or the paper's grain can be as large, but is fainter."""
+    if min(width(shape.box), height(shape.box)) < _MIN_STROKE * graphics.line_height:
+        return False
+    pixels = graphics.pixels[graphics.window(shape.box)]
+    ink, paper = np.percentile(pixels, _INK_AND_PAPER_PERCENTILES)
+    return bool(ink < _MAX_PEN_BRIGHTNESS * paper)
 
 
 def _is_print(line: Line, unit: float) -> bool:

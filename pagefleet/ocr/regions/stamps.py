@@ -8,6 +8,7 @@ import numpy as np
 
 from pagefleet.ocr.regions.graphics import Graphics, Shape
 from pagefleet.ocr.regions.region import (
+    LineIndex,
     Region,
     area,
     height,
@@ -50,11 +51,11 @@ def find_stamps(graphics: Graphics, lines: list[Line]) -> list[Region]:
         if max(width(shape.box), height(shape.box)) <= _MAX_SIDE * unit
     ]
     regions: list[Region] = []
-    for outline in sorted(outlines, key=lambda shape: -area(shape.box)):
-        inside = [line for line in lines_outside(regions, lines) if is_mostly_in(line.bbox, outline.box)]
-        is_over_prose = any(is_prose(line) and is_near(line.bbox, outline.box, -unit, 0) for line in lines)
-        if any(line.text[:1].isalpha() for line in inside) and not is_over_prose and _is_ring(outline, unit):
-            regions.append(Region("Stamp", outline.box, inside))
+    index = LineIndex(lines)
+    for ring in sorted((shape.box for shape in outlines if _is_ring(shape, unit)), key=area, reverse=True):
+        inside = lines_outside(regions, index.inside(ring))
+        if any(line.text[:1].isalpha() for line in inside) and not any(map(is_prose, index.near(ring, -unit))):
+            regions.append(Region("Stamp", ring, inside))
     for headline in headlines:
         free = lines_outside(regions, lines)
         if headline in free and (stamp := _stamp_around(headline, free, outlines, unit)):
