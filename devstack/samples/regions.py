@@ -64,12 +64,19 @@ class Sheet:
         self.y = base + 4 * self.size
         return self
 
-    def horizontal_bars(self) -> "Sheet":
+    def horizontal_bars(self, *, outlined: bool = False) -> "Sheet":
+        """Outlined bars have a scale, and solid ones have none."""
+        top = self.y
         for year, value in zip(YEARS, VALUES, strict=True):
             self.text(300, self.y + 20, year, "rm")
-            self.draw.rectangle((320, self.y, 320 + 7 * value, self.y + 40), "grey")
+            self.draw.rectangle((320, self.y, 320 + 7 * value, self.y + 40), None if outlined else "grey", "grey", 2)
             self.text(340 + 7 * value, self.y + 20, str(value))
             self.y += 64
+        if outlined:
+            self.draw.line([(320, top), (320, self.y), (1020, self.y)], "black", 2)
+            self.y += self.size
+            for tick in range(0, 101, 25):
+                self.text(320 + 7 * tick, self.y, str(tick), "mm")
         self.y += 2 * self.size
         return self
 

@@ -41,9 +41,9 @@ def codes_of(page):
     return [reason.code for reason in page.reasons]
 
 
-@pytest.mark.parametrize("kind", ["bars", "outlines", "values", "line", "horizontal"])
+@pytest.mark.parametrize("kind", ["bars", "outlines", "values", "line", "horizontal", "horizontal outlines"])
 def test_a_chart_is_one_figure_that_keeps_its_labels(kind):
-    drawn = sheet().horizontal_bars() if kind == "horizontal" else sheet().chart(kind)
+    drawn = sheet().horizontal_bars(outlined="outlines" in kind) if "horizontal" in kind else sheet().chart(kind)
     page = read(drawn.lines("Figure 1. Boats at the quay", ""), scanned)
     (figure,) = regions_of(page)
     assert (page.status, figure.label) == ("ok", "Figure")
@@ -130,6 +130,12 @@ def test_a_stamp_is_one_block(words, style):
     assert [(block.label, block.text.splitlines()) for block in regions_of(page)] == [("Stamp", words)]
 
 
+def two_rows():
+    drawn = sheet().lines("It is so ordered.", x=700).scrawl()
+    drawn.y -= 20
+    return drawn.scrawl().lines("Ann Marsh, Judge", x=700)
+
+
 def beside(label):
     drawn = sheet().scrawl(300)
     drawn.y -= 60
@@ -158,9 +164,10 @@ def test_a_signature_is_labelled_and_does_not_flag_its_page(draw, printed):
         lambda: beside("Amount:"),
         lambda: sheet().scrawl(),
         lambda: sheet().scrawl(200, 850).lines("Ann Marsh, Judge", x=200),
+        two_rows,
         lambda: sheet().scrawl(150, 400).lines("It is so ordered.").scrawl().lines("District Judge", x=700),
     ],
-    ids=["in a field", "between paragraphs", "longer than a name", "as well as a signature"],
+    ids=["in a field", "between paragraphs", "longer than a name", "in two rows", "as well as a signature"],
 )
 def test_other_handwriting_that_cannot_be_read_flags_its_page(draw):
     assert read(draw()).status == "suspect"

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from pagefleet.ocr.regions.graphics import Graphics, Shape
-from pagefleet.ocr.regions.region import LineIndex, area, clusters, height, is_near, width
+from pagefleet.ocr.regions.region import LineIndex, area, clusters, gaps, height, is_near, width
 from pagefleet.schemas.base import Box
 from pagefleet.text.layout.lines import Line, enclose
 
@@ -30,7 +30,20 @@ def find_charts(graphics: Graphics, fills: list[Shape], text: LineIndex) -> list
 
 def find_scales(lines: list[Line], unit: float) -> list[Box]:
     """Columns of numbers that fall by equal steps, at equal distances."""
-    values = {line.bbox: value for line in lines if (value := _value(line)) is not None}
+    return _scales({line.bbox: value for line in lines if (value := _value(line)) is not None}, unit)
+
+
+def _horizontal_scales(lines: list[Line], unit: float) -> list[Box]:
+    """Transposed and negated, a row that rises to the right is a column that falls."""
+    values = {_transposed(line.bbox): -value for line in lines if (value := _value(line)) is not None}
+    return [_transposed(scale) for scale in _scales(values, unit)]
+
+
+def _transposed(box: Box) -> Box:
+    return box[1], box[0], box[3], box[2]
+
+
+def _scales(values: dict[Box, float], unit: float) -> list[Box]:
     runs = [
         enclose(ticks)
         for column in _aligned(list(values), 2, _ALIGNED * unit)
@@ -56,15 +69,24 @@ def _bar_groups(fills: list[Shape], text: LineIndex, unit: float) -> Iterator[Bo
 
 
 def _plot_areas(graphics: Graphics, text: LineIndex) -> Iterator[Box]:
+    """The rules to the right of a vertical scale or above a horizontal one, if they enclose little text."""
     unit = graphics.line_height
-    scales = find_scales(text.lines, unit)
-    rules = graphics.shapes(cv2.dilate(graphics.rules | graphics.fills, np.ones((5, 5))), _MIN_AXIS) if scales else []
-    for scale in scales:
-        near = [rule.box for rule in rules if is_near(rule.box, scale, _MAX_TICK_DISTANCE * unit, 0)]
-        if beside := [box for box in near if box[0] > scale[0]]:
-            plot = enclose(beside)
-            if sum(line.area for line in text.inside(plot)) < _MAX_TEXT_IN_PLOT * area(plot):
-                yield enclose([scale, plot])
+    vertical, horizontal = find_scales(text.lines, unit), _horizontal_scales(text.lines, unit)
+    if not vertical and not horizontal:
+        return
+    drawn = graphics.shapes(cv2.dilate(graphics.rules | graphics.fills, np.ones((5, 5))), _MIN_AXIS)
+    for scale in vertical + horizontal:
+        near = [
+            one.box for one in drawn if is_near(one.box, scale, _MAX_TICK_DISTANCE * unit, _MAX_TICK_DISTANCE * unit)
+        ]
+        if scale in vertical:
+            beside = [box for box in near if box[0] > scale[0] and gaps(box, scale)[1] <= 0]
+        else:
+            beside = [box for box in near if box[3] < scale[3] and height(box) >= _MIN_AXIS * unit]
+        if beside and sum(line.area for line in text.inside(enclose(beside))) < _MAX_TEXT_IN_PLOT * area(
+            enclose(beside)
+        ):
+            yield enclose([scale, *beside])
 
 
 def _aligned(boxes: list[Box], edge: int, tolerance: float) -> list[list[Box]]:

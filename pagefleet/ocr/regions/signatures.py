@@ -26,7 +26,7 @@ from pagefleet.text.layout.lines import Line, enclose
 _MIN_WIDTH, _MAX_WIDTH = 2.5, 18
 _MIN_HEIGHT, _MAX_HEIGHT = 0.9, 6
 _MIN_STROKE = 0.9  # No printed letter is this tall and this wide.
-_STROKE_GAP = 1.5
+_STROKE_GAP, _MIN_WORD = 1.5, 2
 _MAX_LABEL_GAP, _MAX_CLOSING_GAP, _MAX_CAPTION_GAP = 5, 2.5, 1.5
 _MAX_TYPED_HEIGHT = 1.2
 
@@ -41,13 +41,14 @@ _SIGNING = re.compile(
 )
 _LEADING_LABEL = re.compile(r"[^\W\d_][\w ]+:|By\b|Signed\b|Signature\b")
 _CLOSING = re.compile(
-    r"\b(sincerely|faithfully|truly|regards|respectfully|yours|for the court|by the court|so ordered"
+    r"\b(sincerely|thank you|thanks|best wishes|cordially|faithfully|truly|regards|respectfully|yours|for the court|by the court|so ordered"
     r"|grü(ß|ss)en|cordialement|salutations|saluti|atentamente)\b",
     re.IGNORECASE,
 )
 _OFFICE = re.compile(
     r"\b(judge|justice|magistrate|clerk|attorneys?|counsel|notary|president|director|secretary|chair\w*|manager|officer"
-    r"|treasurer)\b",
+    r"|treasurer|landlord|tenant|less(or|ee)|buyer|purchaser|seller|employe[er]|borrower|lender|applicant|guardian"
+    r"|plaintiff|defendant|petitioner|respondent|contractor|customer|client|patient|owner|trustee)\b",
     re.IGNORECASE,
 )
 _FIELD = re.compile(r"\b(name|dated?|address|city|phone|number|amount|title|place|reason|notes?|comments?)\b", re.I)
@@ -65,7 +66,13 @@ def find_signatures(graphics: Graphics, lines: list[Line]) -> list[Region]:
             continue
         guesses = [line for line in lines if not _is_print(line, unit) and _is_part_of(line, box)]
         is_drawn_with_pen = graphics.ink[graphics.window(box)].mean() < _MAX_INKED and width(box) > height(box)
-        if is_drawn_with_pen and _could_be_a_name(guesses) and _is_where_one_signs(box, guesses, text, unit):
+        is_one_row = not _has_rows([stroke for stroke in pen_strokes if is_near(stroke, box, 0, unit)], unit)
+        if (
+            is_drawn_with_pen
+            and is_one_row
+            and _could_be_a_name(guesses)
+            and _is_where_one_signs(box, guesses, text, unit)
+        ):
             regions.append(Region("Signature", enclose([box, *(line.bbox for line in guesses)]), guesses))
     return regions
 
@@ -87,8 +94,9 @@ def printed_label(line: Line) -> Line:
 
 
 def _is_pen_stroke(shape: Shape, graphics: Graphics) -> bool:
-    """A stain or the paper's grain can be as large, but is fainter."""
-    if min(width(shape.box), height(shape.box)) < _MIN_STROKE * graphics.line_height:
+    """A stain or the paper's grain can be as large, but is fainter. Letters that have run together are denser."""
+    is_large = min(width(shape.box), height(shape.box)) >= _MIN_STROKE * graphics.line_height
+    if not is_large or shape.mask.mean() > _MAX_INKED:
         return False
     pixels = graphics.pixels[graphics.window(shape.box)]
     ink, paper = np.percentile(pixels, _INK_AND_PAPER_PERCENTILES)
@@ -103,6 +111,14 @@ def _is_print(line: Line, unit: float) -> bool:
 def _is_part_of(line: Line, box: Box) -> bool:
     """The detector's box around large handwriting has a wide margin."""
     return is_mostly_in(line.bbox, box) or (is_mostly_in(box, line.bbox) and area(line.bbox) < 3 * area(box))
+
+
+def _has_rows(pen_strokes: list[Box], unit: float) -> bool:
+    """Whether a word is written above another, as in a note."""
+    words = [stroke for stroke in pen_strokes if width(stroke) >= _MIN_WORD * unit]
+    return any(
+        gaps(one, other)[0] < -unit and one[3] < other[1] + height(other) / 4 for one in words for other in words
+    )
 
 
 def _could_be_a_name(guesses: list[Line]) -> bool:
