@@ -123,7 +123,10 @@ def _has_rows(pen_strokes: list[Box], unit: float) -> bool:
 
 def _could_be_a_name(guesses: list[Line]) -> bool:
     """A note has more words or more rows than a name, and a date or an amount has digits."""
-    text, written = " ".join(line.text for line in guesses), [line for line in guesses if len(line.text) > 3]
+    text, written = (
+        " ".join(line.text for line in guesses),
+        [line for line in guesses if line.width > _MIN_WORD * line.height],
+    )
     has_rows = any(one.overlap(other) > 0 and one.bottom < other.middle for one in written for other in written)
     is_short = len(text) <= _MAX_LETTERS and sum(len(word) > 2 for word in text.split()) <= _MAX_WORDS
     digits = sum(map(str.isdigit, text))
