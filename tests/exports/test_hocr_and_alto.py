@@ -57,5 +57,19 @@ def test_hocr_is_valid_and_holds_each_word_with_its_bounding_box(result, tmp_pat
     assert "No box" in "".join(tree.itertext())
 
 
+def test_a_chart_a_stamp_and_a_signature_keep_their_labels():
+    page = page_of(block("35", "Figure"), block("PAID", "Stamp"), block("", "Signature"))
+    files = exported(result_of(page, formats=["hocr", "alto"]))
+    alto = etree.fromstring(files["document.alto.xml"])
+    alto_schema().assertValid(alto)
+    assert [one.get("TAGREFS") or one.get("TYPE") for one in alto.find(".//{*}PrintSpace")] == [
+        "Figure",
+        "Stamp",
+        "Signature",
+    ]
+    areas = etree.fromstring(files["document.hocr"]).find(".//*[@class='ocr_page']")
+    assert [area.get("class") for area in areas] == ["ocr_image", "ocr_carea", "ocr_image"]
+
+
 def test_text_without_a_box_is_named(result):
     assert [("pages 3," in note.message) for note in result[0].export_notes.values()] == [True, True]

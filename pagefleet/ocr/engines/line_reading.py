@@ -48,7 +48,7 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
     scores = [score for line in printed for letter, score in zip(line.text, line.scores, strict=True) if letter != " "]
     confidence = round(sum(scores) / len(scores), 4) if kept else None
     blocks = lines_to_blocks(lines_outside(regions, kept), rendered.height)
-    warnings = _warnings(image, rendered, lines, confidence) if confidence else []
+    warnings = _warnings(image, rendered, lines, regions, confidence) if confidence else []
     return Reading(
         rendered,
         blocks=with_regions(blocks, [_with_kept_lines(region) for region in regions], image),
@@ -96,7 +96,9 @@ def _unread_in_regions(
     return reasons_at("ink_not_read", message, hidden, rendered) + reasons_at("lines_unread", advice, misread, rendered)
 
 
-def _warnings(image: Image.Image, rendered: RenderedPage, lines: list[Line], confidence: float) -> list[Reason]:
+def _warnings(
+    image: Image.Image, rendered: RenderedPage, lines: list[Line], regions: list[Region], confidence: float
+) -> list[Reason]:
     good = [line for line in lines if line.score >= _POOR_LINE_SCORE]
     # A detection inside a picture, or on show-through, is not an unread line.
     poor = [line for line in lines if line.score < _POOR_LINE_SCORE and rendered.ink.has_print(line.bbox)]
@@ -111,5 +113,8 @@ def _warnings(image: Image.Image, rendered: RenderedPage, lines: list[Line], con
         message = "Most lines are vertical, so their order may be wrong. Check it against the scan."
         warnings.append(Reason(code="sideways", message=message))
     smudges = find_smudges(np.asarray(image.convert("L")), [line.bbox for line in good])
+    # A chart's bar is as featureless as a blot.
+    charts = [region.box for region in regions if region.label == "Figure"]
+    smudges = [smudge for smudge in smudges if not any(is_mostly_in(smudge, chart) for chart in charts)]
     message = "A blot or a smear may hide some of the text, {where}. Check the scan there."
     return warnings + reasons_at("smudged", message, smudges, rendered)
