@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median
 
-import cv2
-import numpy as np
-
-from pagefleet.ocr.regions.graphics import Graphics, Shape
+from pagefleet.ocr.regions.graphics import Graphics, Shape, dilated
 from pagefleet.ocr.regions.region import LineIndex, area, clusters, gaps, height, is_near, width
 from pagefleet.schemas.base import Box
 from pagefleet.text.layout.lines import Line, enclose
@@ -74,7 +71,7 @@ def _plot_areas(graphics: Graphics, text: LineIndex) -> Iterator[Box]:
     vertical, horizontal = find_scales(text.lines, unit), _horizontal_scales(text.lines, unit)
     if not vertical and not horizontal:
         return
-    drawn = graphics.shapes(cv2.dilate(graphics.rules | graphics.fills, np.ones((5, 5))), _MIN_AXIS)
+    drawn = graphics.shapes(dilated(graphics.rules | graphics.fills, 5), _MIN_AXIS)
     for scale in vertical + horizontal:
         near = [
             one.box for one in drawn if is_near(one.box, scale, _MAX_TICK_DISTANCE * unit, _MAX_TICK_DISTANCE * unit)

@@ -61,7 +61,7 @@ class Graphics:
     @cached_property
     def stroke_shapes(self) -> list[Shape]:
         """A stroke that crosses a rule is one shape."""
-        return self.shapes(cv2.dilate(self.strokes, np.ones((3, 3))) & self.ink, min_side=0.5)
+        return self.shapes(dilated(self.strokes, 3) & self.ink, min_side=0.5)
 
     def shapes(self, mask: Mask, min_side: float) -> list[Shape]:
         """The components whose longer side has at least that many line heights."""
@@ -104,9 +104,9 @@ def find_graphics(image: Image.Image, lines: Sequence[Line], letter_height: floa
     outside_text = _outside([line.bbox for line in legible], ink.shape, step)
     side, length = (max(3, round(size * unit)) | 1 for size in (_MIN_FILL_SIDE, _MIN_RULE_LENGTH))
     fills = _opened(ink, side, side)
-    thin = ink & ~cv2.dilate(fills, np.ones((3, 3))) & outside_text
+    thin = ink & ~dilated(fills, 3) & outside_text
     rules = _opened(thin, 1, length) | _opened(thin, length, 1)
-    strokes = thin & ~cv2.dilate(rules, np.ones((3, 3)))
+    strokes = thin & ~dilated(rules, 3)
     return Graphics(pixels, ink, fills, rules, strokes, step, line_height)
 
 
@@ -119,6 +119,10 @@ def _ink(pixels: Pixels, unit: float) -> Mask:
     paper = np.maximum(cv2.dilate(coarse, np.ones((side, side))), darkest_paper)
     threshold = cv2.resize(cv2.convertScaleAbs(paper, alpha=1 - _MIN_CONTRAST), darkest.shape[::-1])
     return np.asarray(darkest < threshold).view(np.uint8)
+
+
+def dilated(mask: Mask, side: int) -> Mask:
+    return np.asarray(cv2.dilate(mask, np.ones((side, side), np.uint8)), np.uint8)
 
 
 def _opened(mask: Mask, rows: int, columns: int) -> Mask:

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 
 from pagefleet.ocr.regions.charts import find_charts, find_scales
-from pagefleet.ocr.regions.graphics import Graphics, Shape
+from pagefleet.ocr.regions.graphics import Graphics, Shape, dilated
 from pagefleet.ocr.regions.region import (
     LineIndex,
     Region,
@@ -56,7 +55,7 @@ def find_pictures(graphics: Graphics, lines: list[Line]) -> list[Region]:
     captions = [line.bbox for line in text.lines if _FIGURE_CAPTION.match(line.text)]
     if not seeds and not captions:
         return []
-    drawn = graphics.shapes(graphics.fills | graphics.rules | cv2.dilate(graphics.strokes, np.ones((3, 3))), 1)
+    drawn = graphics.shapes(graphics.fills | graphics.rules | dilated(graphics.strokes, 3), 1)
     parts = [shape.box for shape in drawn if not graphics.touches_edge(shape.box)]
     # A diagram of boxes and straight lines is told from a form only by its caption.
     seeds += [part for part in parts if any(_is_above(part, caption, unit) for caption in captions)]

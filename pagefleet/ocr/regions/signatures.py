@@ -47,7 +47,8 @@ _CLOSING = re.compile(
 )
 _OFFICE = re.compile(
     r"\b(judge|justice|magistrate|clerk|attorneys?|counsel|notary|president|director|secretary|chair\w*|manager|officer"
-    r"|treasurer|landlord|tenant|less(or|ee)|buyer|purchaser|seller|employe[er]|borrower|lender|applicant|guardian"
+    r"|treasurer|landlord|tenant|less(or|ee)"
+    r"|buyer|purchaser|seller|employe[er]|borrower|lender|applicant|guardian"
     r"|plaintiff|defendant|petitioner|respondent|contractor|customer|client|patient|owner|trustee)\b",
     re.IGNORECASE,
 )
