@@ -41,7 +41,8 @@ _SIGNING = re.compile(
 )
 _LEADING_LABEL = re.compile(r"[^\W\d_][\w ]+:|By\b|Signed\b|Signature\b")
 _CLOSING = re.compile(
-    r"\b(sincerely|thank you|thanks|best wishes|cordially|faithfully|truly|regards|respectfully|yours|for the court|by the court|so ordered"
+    r"\b(sincerely|thank you|thanks|best wishes|cordially|faithfully|truly|regards|respectfully|yours"
+    r"|for the court|by the court|so ordered"
     r"|grü(ß|ss)en|cordialement|salutations|saluti|atentamente)\b",
     re.IGNORECASE,
 )
