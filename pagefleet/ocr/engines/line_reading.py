@@ -1,5 +1,7 @@
 """Shared by the engines that detect and recognise single lines: it builds their blocks and their warnings."""
 
+from dataclasses import replace
+
 import numpy as np
 from PIL import Image
 
@@ -7,7 +9,14 @@ from pagefleet.ocr.engines.base import Reading
 from pagefleet.ocr.image.rendered_page import RenderedPage, reasons_at
 from pagefleet.ocr.image.smudges import find_smudges
 from pagefleet.ocr.image.text_lines import FoundLine
+from pagefleet.ocr.regions import find_regions
+from pagefleet.ocr.regions.blocks import with_regions
+from pagefleet.ocr.regions.formulas import has_unread_symbol
+from pagefleet.ocr.regions.pictures import is_piece_of_drawing
+from pagefleet.ocr.regions.region import Region, is_mostly_in, lines_outside
+from pagefleet.ocr.regions.signatures import printed_label, without_signatures
 from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import PICTURE_LABELS
 from pagefleet.text.layout import lines_to_blocks
 from pagefleet.text.layout.lines import Line, Quad, box_around, deskew
 
@@ -29,14 +38,21 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
         [line.score for line in found],
         [[on_page(word) for word in line.words] for line in found],
     )
+    regions = find_regions(image, lines, rendered.ink.letter_height)
+    not_print = _not_print(regions, lines)
+    found = [one for one, line in zip(found, lines, strict=True) if id(line) not in not_print]
+    lines = [line for line in lines if id(line) not in not_print]
+    rendered = replace(rendered, ink=without_signatures(rendered.ink, regions))
     kept = [line for line in lines if line.score >= _MIN_LINE_SCORE and line.text]
     printed = [line for line in found if line.score >= _MIN_LINE_SCORE or rendered.ink.has_print(box_around(line.quad))]
     scores = [score for line in printed for letter, score in zip(line.text, line.scores, strict=True) if letter != " "]
     confidence = round(sum(scores) / len(scores), 4) if kept else None
+    blocks = lines_to_blocks(lines_outside(regions, kept), rendered.height)
+    warnings = _warnings(image, rendered, lines, regions, confidence) if confidence else []
     return Reading(
         rendered,
-        blocks=lines_to_blocks(kept, rendered.height),
-        warnings=_warnings(image, rendered, lines, confidence) if confidence else [],
+        blocks=with_regions(blocks, [_with_kept_lines(region) for region in regions], image),
+        warnings=warnings + _unread_in_regions(image, rendered, regions, kept),
         diagnostics={
             "lines": len(kept),
             "lines_unread": len(lines) - len(kept),
@@ -46,7 +62,43 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
     )
 
 
-def _warnings(image: Image.Image, rendered: RenderedPage, lines: list[Line], confidence: float) -> list[Reason]:
+def _not_print(regions: list[Region], lines: list[Line]) -> set[int]:
+    """The ids of the lines that are signatures or pieces of drawings. They do not show how well the page was read."""
+    ids = {
+        id(line)
+        for region in regions
+        for line in region.lines
+        if region.label == "Signature" or (region.label in PICTURE_LABELS and is_piece_of_drawing(line))
+    }
+    has_other_text = any(id(line) not in ids and line.score >= _MIN_LINE_SCORE for line in lines)
+    return ids if has_other_text else set()
+
+
+def _with_kept_lines(region: Region) -> Region:
+    """Nothing warns of a misread signature, so a poor reading of one is left out."""
+    lines = [line for line in region.lines if line.score >= _MIN_LINE_SCORE]
+    if region.label == "Signature":
+        lines = [line if line.score >= _POOR_LINE_SCORE else printed_label(line) for line in region.lines]
+    return replace(region, lines=[line for line in lines if line.text])
+
+
+def _unread_in_regions(
+    image: Image.Image, rendered: RenderedPage, regions: list[Region], kept: list[Line]
+) -> list[Reason]:
+    """The verdict takes a block's whole box as read, and a symbol is too small a part of the page to flag it."""
+    if not regions or not kept:
+        return []
+    unread = rendered.ink.lines_outside([line.bbox for line in kept])
+    hidden = [box for box in unread if any(is_mostly_in(box, region.box) for region in regions)]
+    message = "A picture or a stamp has print that was not read, {where}. Check the scan there."
+    misread = [one.box for one in regions if one.label == "Equation" and has_unread_symbol(image, one, kept)]
+    advice = "Part of an equation was read badly or not at all, {where}. Redo the page with a vision-language model."
+    return reasons_at("ink_not_read", message, hidden, rendered) + reasons_at("lines_unread", advice, misread, rendered)
+
+
+def _warnings(
+    image: Image.Image, rendered: RenderedPage, lines: list[Line], regions: list[Region], confidence: float
+) -> list[Reason]:
     good = [line for line in lines if line.score >= _POOR_LINE_SCORE]
     # A detection inside a picture, or on show-through, is not an unread line.
     poor = [line for line in lines if line.score < _POOR_LINE_SCORE and rendered.ink.has_print(line.bbox)]
@@ -61,5 +113,8 @@ def _warnings(image: Image.Image, rendered: RenderedPage, lines: list[Line], con
         message = "Most lines are vertical, so their order may be wrong. Check it against the scan."
         warnings.append(Reason(code="sideways", message=message))
     smudges = find_smudges(np.asarray(image.convert("L")), [line.bbox for line in good])
+    # A chart's bar is as featureless as a blot.
+    charts = [region.box for region in regions if region.label == "Figure"]
+    smudges = [smudge for smudge in smudges if not any(is_mostly_in(smudge, chart) for chart in charts)]
     message = "A blot or a smear may hide some of the text, {where}. Check the scan there."
     return warnings + reasons_at("smudged", message, smudges, rendered)
