@@ -18,6 +18,7 @@ from pagefleet.ocr.regions.signatures import printed_label, without_signatures
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import PICTURE_LABELS
 from pagefleet.text.layout import lines_to_blocks
+from pagefleet.text.layout.curl import rows_are_ambiguous
 from pagefleet.text.layout.lines import Line, Quad, box_around, deskew
 
 _MIN_LINE_SCORE = 0.5  # RapidOCR's default `text_score`. A line below it is dropped.
@@ -112,6 +113,9 @@ def _warnings(
     if 2 * sum(line.area for line in good if line.vertical) > sum(line.area for line in good):
         message = "Most lines are vertical, so their order may be wrong. Check it against the scan."
         warnings.append(Reason(code="sideways", message=message))
+    if rows_are_ambiguous(good):
+        message = "The page is curled, so a figure may be in the wrong row. Check the rows against the scan."
+        warnings.append(Reason(code="curled", message=message))
     smudges = find_smudges(np.asarray(image.convert("L")), [line.bbox for line in good])
     # A chart's bar is as featureless as a blot.
     charts = [region.box for region in regions if region.label == "Figure"]
