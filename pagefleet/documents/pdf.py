@@ -1,16 +1,15 @@
 """Copying single pages out of a PDF, without rendering them."""
 
-import io
 import mmap
 from pathlib import Path
 
 import pikepdf
 
 from pagefleet.documents.images import check_pixels
+from pagefleet.documents.page_copy import PageCopier, saved
 from pagefleet.errors import DocumentError, PageError, damage_as
 
 _ADVICE = "Get a fresh copy, or open it in a PDF viewer and save it again."
-_MULTILINE = 4096
 
 
 class PdfDocument:
@@ -20,7 +19,8 @@ class PdfDocument:
         self._pdf = open_pdf(path, password)
         try:
             with damage_as(DocumentError, f"The PDF's list of pages is damaged. {_ADVICE}"):
-                self.page_count = len(self._pdf.pages)
+                self._pages, self._copier = list(self._pdf.pages), PageCopier(self._pdf)
+                self.page_count = len(self._pages)
                 self._check_complete(path)
                 _check_pages_hold_the_content(self._pdf)
         except DocumentError:
@@ -41,17 +41,14 @@ class PdfDocument:
             raise DocumentError("corrupt_file", f"The PDF has no pages. {_ADVICE}")
 
     def page_file(self, number: int) -> bytes:
-        with damage_as(PageError, f"This page of the PDF is damaged. {_ADVICE}"), pikepdf.new() as single:
-            single.add_pages_from(self._pdf, [number - 1], outlines="ignore")
+        with (
+            damage_as(PageError, f"This page of the PDF is damaged. {_ADVICE}"),
+            self._copier.copy(self._pages[number - 1]) as single,
+        ):
             if _has_lost_content(single.pages[0], self._repaired):
                 raise PageError("corrupt_file", f"Part of this page is missing from the PDF. {_ADVICE}")
-            _free_text_to_fields(single)
-            # Pages often share one dictionary that lists every image of the document.
-            single.remove_unreferenced_resources()
             _check_images(single.pages[0].obj, self._max_pixels)
-            output = io.BytesIO()
-            single.save(output, deterministic_id=True)
-            return output.getvalue()
+            return saved(single)
 
     def close(self) -> None:
         self._pdf.close()
@@ -85,17 +82,6 @@ def _check_pages_hold_the_content(pdf: pikepdf.Pdf) -> None:
     if pdf.Root.get("/NeedsRendering", False):
         message = "The PDF is a dynamic XFA form, which only Adobe's viewer can show. Print it to PDF there."
         raise DocumentError("unsupported_format", message)
-
-
-def _free_text_to_fields(single: pikepdf.Pdf) -> None:
-    """pdfium clips a FreeText annotation without an appearance stream to one line, but wraps a form field's text."""
-    annotations = single.pages[0].obj.get("/Annots")
-    for index, note in enumerate(annotations.as_list() if isinstance(annotations, pikepdf.Array) else ()):
-        if isinstance(note, pikepdf.Dictionary) and note.get("/Subtype") == "/FreeText" and "/AP" not in note:
-            note.Subtype, note.FT, note.Ff = pikepdf.Name.Widget, pikepdf.Name.Tx, _MULTILINE
-            note.T, note.V, note.DA = f"note {index}", note.get("/Contents", ""), "/Helv 0 Tf 0 g"
-            if "/AcroForm" not in single.Root:
-                single.Root.AcroForm = pikepdf.Dictionary(Fields=[])
 
 
 def _ends_inside_an_object(path: Path) -> bool:
