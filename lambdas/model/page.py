@@ -33,6 +33,8 @@ class Page(Retries):
     reading_key: str | None = None
     failure: Json[Reason] | None = None
     """In place of a reading, if we gave up on the page."""
+    text_layer_passed_over: str | None = None
+    """Why split did not use the page's text layer. Assemble adds it to the page's diagnostics."""
 
     @property
     def name(self) -> str:

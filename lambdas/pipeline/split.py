@@ -21,6 +21,7 @@ from pagefleet.documents import check_size, file_sha256, pages_to_read
 from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
 from pagefleet.errors import DocumentError, PageError
 from pagefleet.results.assembly import DocumentFacts
+from pagefleet.schemas.results import PageResult
 from pagefleet.schemas.worker import StoredPage
 
 CHECKPOINT_PAGES = 100
@@ -104,11 +105,11 @@ def _store_pages(
 ) -> tuple[list[int], int]:
     """Returns the pages to queue, and how many were handled before the time was up, which is at least one."""
 
-    def store(number: int, page_file: IO[bytes]) -> int:
+    def store(number: int, page_file: IO[bytes], passed_over: str | None) -> int:
         with page_file:
             page_file.seek(0)
             services.files.put_work(page_key(job.id, number), page_file)
-        services.pages.create(job, number)
+        services.pages.create(job, number, passed_over)
         return number
 
     storing: list[Future[int]] = []
@@ -117,18 +118,19 @@ def _store_pages(
         if count and time.time() > stop_at:  # On a fraction of a core, ten slow pages could outlast the function.
             break
         count += 1
-        if job.settings.text_layer == "auto" and (result := document.text_layer(number)):
+        layer = document.text_layer(number) if job.settings.text_layer == "auto" else None
+        if isinstance(layer, PageResult):
             key = text_layer_key(job.id, number)
-            services.files.put_work(key, StoredPage(job_id=job.id, result=result).model_dump_json().encode())
-            end_attempt(services, services.pages.create(job, number), Read(key, result))
+            services.files.put_work(key, StoredPage(job_id=job.id, result=layer).model_dump_json().encode())
+            end_attempt(services, services.pages.create(job, number), Read(key, layer))
             continue
         try:
             page_file = _copy_out(document, number)
         except PageError as error:
-            end_attempt(services, services.pages.create(job, number), Unreadable(error.reason))
+            end_attempt(services, services.pages.create(job, number, layer), Unreadable(error.reason))
             continue
         is_large = page_file.tell() > _MOST_BYTES_WAITING
-        storing.append(uploads.submit(store, number, page_file))
+        storing.append(uploads.submit(store, number, page_file, layer))
         if is_large:
             storing[-1].result()
     return [stored.result() for stored in storing], count

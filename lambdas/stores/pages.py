@@ -13,6 +13,7 @@ from pagefleet.schemas.results import PageStatus
 
 # RunPod is asked about a page this long after it was last known to be alive there.
 CHECK_AFTER_SECONDS = 60
+_FIELDS_AT_FIRST = {"job_id", "number", "model", "batch_id", "state", "text_layer_passed_over"}
 _LEAVE_FLIGHT = "REMOVE #flying_for, #due_at"
 _SAME_SUBMISSION = "#state = :submitted AND #submission = :submission"
 
@@ -25,9 +26,10 @@ class Pages:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def create(self, job: Job, number: int) -> Page:
+    def create(self, job: Job, number: int, text_layer_passed_over: str | None = None) -> Page:
         page = Page(job_id=job.id, number=number, model=job.settings.model, batch_id=job.batch_id)
-        fields = page.model_dump(include={"job_id", "number", "model", "batch_id", "state"}, exclude_none=True)
+        page.text_layer_passed_over = text_layer_passed_over
+        fields = page.model_dump(include=_FIELDS_AT_FIRST, exclude_none=True)
         self._table.create(_key(job.id, number) | fields)
         return page
 

@@ -7,12 +7,29 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from pagefleet.config import Limits
 from pagefleet.documents.unwrap import unwrapped
 from pagefleet.errors import DocumentError
 from pagefleet.schemas.page_ranges import select_pages
+
+PassedOver = Literal[
+    "no_text",
+    "too_little_text",
+    "large_page",
+    "picture",
+    "annotation",
+    "invisible_text",
+    "partly_hidden_text",
+    "overprinted_text",
+    "rotated_text",
+    "garbled_text",
+    "unchecked_script",
+    "ink_outside_text",
+    "unreadable",
+]
+"""Why a page's text layer was not used. docs/batches.md explains each."""
 
 
 class Document(Protocol):

@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 
 from pagefleet.config import Limits
-from pagefleet.documents import open_document
+from pagefleet.documents import PassedOver, open_document
 from pagefleet.errors import PagefleetError
 from pagefleet.sandbox.limits import megabytes_used, resource_limits
 from pagefleet.schemas.results import PageResult
@@ -90,7 +90,7 @@ def page_file(file: OpenFile, number: int) -> bytes:
     return content
 
 
-def text_layer(file: OpenFile, number: int) -> PageResult | None:
+def text_layer(file: OpenFile, number: int) -> PageResult | PassedOver:
     from pypdfium2 import PdfiumError
 
     from pagefleet.documents.text_layer import page_from_text_layer
@@ -98,7 +98,7 @@ def text_layer(file: OpenFile, number: int) -> PageResult | None:
     content = page_file(file, number)
     with suppress(PdfiumError, ValueError):  # The OCR engine will report whatever is wrong with the page.
         return page_from_text_layer(content, number)
-    return None
+    return "unreadable"
 
 
 def thumbnail(file: OpenFile, number: int, rotation: int, side: int, quality: int) -> bytes:

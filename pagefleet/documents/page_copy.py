@@ -15,14 +15,15 @@ from pikepdf import Array, Dictionary, Name, Stream
 
 _PAGE_KEYS = ("/MediaBox", "/CropBox", "/Rotate", "/UserUnit", "/Group", "/Contents")
 _RESOURCE_KINDS = ("/XObject", "/Font", "/ExtGState", "/ColorSpace", "/Pattern", "/Shading", "/Properties")
-_DEFAULT_COLOUR_SPACES = {b"/DefaultGray", b"/DefaultRGB", b"/DefaultCMYK"}  # They apply without being named.
+_DEFAULT_COLOUR_SPACES = {"/DefaultGray", "/DefaultRGB", "/DefaultCMYK"}  # They apply without being named.
 _INHERITED_BY_FIELDS = ("/FT", "/Ff", "/V", "/DV", "/DA", "/Q", "/Opt", "/MaxLen", "/TI", "/I")
 # These entries draw nothing, and may lead to the rest of the document.
 _NOT_DRAWN = {"/Parent", "/Reference", "/PieceInfo"}
 _NOT_DRAWN_IN_ANNOTATIONS = {"/P", "/Kids", "/A", "/AA", "/PA", "/Dest", "/Popup", "/IRT", "/DR"}
 _DEEPEST_FIELD = 32
-_NAME = re.compile(rb"/(?:[^\s\0/\[\]<>(){}%#]|#(?!00)[0-9A-Fa-f]{2}){1,255}")
-_EVERY_NAME = b"*"
+_NAME = re.compile(rb"/[^\s\0/\[\]<>(){}%]{1,255}")
+_ESCAPE = re.compile(rb"#([0-9A-Fa-f]{2})?")
+_EVERY_NAME = "*"
 _MULTILINE = 4096
 
 
@@ -110,7 +111,7 @@ class _Copy:
         self.layers: dict[tuple[int, int], pikepdf.Object] = {}
         self._copies: dict[tuple[int, int], pikepdf.Object] = {}
         # A form XObject may use a resource that only its page or an enclosing form defines.
-        self._undefined: set[bytes] = set()
+        self._undefined: set[str] = set()
 
     def of(self, source: Any) -> Any:
         if not isinstance(source, pikepdf.Object):
@@ -139,7 +140,7 @@ class _Copy:
         skipped = {"/Length", "/Resources", *_NOT_DRAWN, *(_NOT_DRAWN_IN_ANNOTATIONS if "/Rect" in source else ())}
         for key, value in source.items():
             if key not in skipped and (copied := self.of(value)) is not None:
-                copy[name_of(key)] = copied
+                copy[key] = copied
         if "/Resources" in source or "/BBox" in source or "/CharProcs" in source:
             names = _names_in(source if is_stream else Array(list(_dictionary(source.get("/CharProcs")).values())))
             if isinstance(resources := source.get("/Resources"), Dictionary):
@@ -148,39 +149,35 @@ class _Copy:
                 self._undefined |= names
         return copy
 
-    def resources(self, source: object, names: set[bytes], *, with_undefined: bool = True) -> Dictionary:
+    def resources(self, source: object, names: set[str], *, with_undefined: bool = True) -> Dictionary:
         """The part of a resource dictionary that has these names."""
-        kinds = {kind: named for kind in _RESOURCE_KINDS if isinstance(named := _dictionary(source).get(kind), Dictionary)}
-        copies: dict[str, dict[bytes, Any]] = {kind: {} for kind in kinds}
-        done: set[bytes] = set()
+        kinds = {
+            kind: named for kind in _RESOURCE_KINDS if isinstance(named := _dictionary(source).get(kind), Dictionary)
+        }
+        copies: dict[str, dict[str, Any]] = {kind: {} for kind in kinds}
+        done: set[str] = set()
         if _EVERY_NAME in names:
-            names = {name_of(key).unparse() for named in kinds.values() for key in named}
+            names = {name for named in kinds.values() for name, _ in named.items()}
         pending, outer = names | _DEFAULT_COLOUR_SPACES, self._undefined
         self._undefined = set(outer) if with_undefined else set()
         while pending := (pending | self._undefined) - done:
             done |= pending
-            for name in sorted(pending - {_EVERY_NAME}):
-                key = pikepdf.Object.parse(name)
+            for name in sorted(pending):
                 for kind, named in kinds.items():
-                    if (value := named.get(key)) is not None:
-                        copies[kind][name] = self.of(value)
+                    if name in named:  # Unlike `get`, this takes a name that is not valid UTF-8.
+                        copies[kind][name] = self.of(named[name])
         self._undefined = outer | done.difference(*copies.values())
         pruned = Dictionary({kind: Dictionary() for kind in kinds})
         for kind, found in copies.items():
             for name, value in found.items():
                 if value is not None:
-                    pruned[kind][pikepdf.Object.parse(name)] = value
+                    pruned[kind][name] = value
         return pruned
 
     def _remember(self, source: pikepdf.Object, copy: pikepdf.Object) -> pikepdf.Object:
         if source.is_indirect:
             copy = self._copies[source.objgen] = self.pdf.make_indirect(copy)
         return copy
-
-
-def name_of(key: str) -> pikepdf.Object:
-    """pikepdf gives a dictionary's keys as text, but does not take back one that is not valid UTF-8."""
-    return pikepdf.Object.parse(b"/" + b"".join(b"#%02X" % byte for byte in key[1:].encode(errors="surrogateescape")))
 
 
 def saved(pdf: pikepdf.Pdf) -> bytes:
@@ -195,7 +192,7 @@ def _is_self_contained(source: Dictionary | Stream) -> bool:
     return source.get("/Type") in ("/Font", "/OCG") and "/CharProcs" not in source
 
 
-def _names_in(content: object) -> set[bytes]:
+def _names_in(content: object) -> set[str]:
     """Every name in one content stream or an array of them. A few too many do no harm, so it is not parsed."""
     streams = content.as_list() if isinstance(content, Array) else [content]
     try:
@@ -208,8 +205,11 @@ def _decoded(stream: Stream) -> bytes:
     return stream.read_bytes(pikepdf.StreamDecodeLevel.specialized)
 
 
-def _names(content: bytes) -> set[bytes]:
-    return {name[0] for name in _NAME.finditer(content)}
+def _names(content: bytes) -> set[str]:
+    """As pikepdf spells them. It has a null character for a # that escapes nothing."""
+    written = {name[0] for name in _NAME.finditer(content)}
+    unescaped = (_ESCAPE.sub(lambda code: bytes([int(code[1] or b"0", 16)]), name) for name in written)
+    return {name.decode(errors="surrogateescape") for name in unescaped}
 
 
 def _ancestors(field: pikepdf.Object) -> Iterator[pikepdf.Object]:

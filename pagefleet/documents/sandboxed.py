@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar, TypeVarTuple, cast
 
 from pagefleet.config import Limits
-from pagefleet.documents import opener
+from pagefleet.documents import PassedOver, opener
 from pagefleet.documents.decoding import EXPANDS_HUGELY
 from pagefleet.documents.lambda_resources import LambdaResources
 from pagefleet.errors import DocumentError, PageError, PagefleetError
@@ -100,12 +100,12 @@ class SandboxedDocument:
         with self._counting_crashes():
             self._call(opener.page_file, number, output=file)
 
-    def text_layer(self, number: int) -> PageResult | None:
-        """The page's result from its own text layer, if that can be trusted."""
+    def text_layer(self, number: int) -> PageResult | PassedOver:
+        """The page's result from its own text layer, or why that cannot be trusted."""
         with suppress(ChildDiedError, PageError):
             # Half of the time is kept for copying the page out, in case its text layer cannot be used.
             return self._call(opener.text_layer, number, share_of_time=0.5)
-        return None
+        return "unreadable"
 
     def thumbnail(self, number: int, rotation: int, side: int, quality: int) -> bytes:
         """The page as WebP, rotated clockwise by `rotation` degrees, with a longer side of about `side` pixels."""

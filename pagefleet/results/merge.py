@@ -9,7 +9,15 @@ from pagefleet.results.disputes import invented_letters, why_unsettled
 from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.page_ranges import format_ranges, select_pages
-from pagefleet.schemas.results import MARGIN_LABELS, DocumentResult, PageResult, Settings, risk_of, status_rank
+from pagefleet.schemas.results import (
+    MARGIN_LABELS,
+    PASSED_OVER_KEY,
+    DocumentResult,
+    PageResult,
+    Settings,
+    risk_of,
+    status_rank,
+)
 
 _MIN_COVERAGE = 0.95  # From this, verification would have found missing text without boxes.
 _NO_MODEL_CAN_FIX = {"corrupt_file", "too_large"}
@@ -74,6 +82,8 @@ def better_reading(earlier: PageResult | None, new: PageResult, used: Settings) 
     if earlier is None:
         return new
     (kept, lost), why = _compare(earlier, new, used)
+    if PASSED_OVER_KEY in earlier.diagnostics:
+        kept.diagnostics.setdefault(PASSED_OVER_KEY, earlier.diagnostics[PASSED_OVER_KEY])
     others = earlier.diagnostics.pop("other_readings", [])
     earlier.diagnostics.pop("kept", None)
     set_aside = lost.model_dump(exclude={"page", "blocks"}) | {"set_aside": why}

@@ -24,7 +24,7 @@ from pagefleet.results.spool import PageSpool
 from pagefleet.run.observer import Observer
 from pagefleet.run.resuming import is_final
 from pagefleet.schemas.options import Options
-from pagefleet.schemas.results import DocumentResult, PageResult, Settings, failed_page
+from pagefleet.schemas.results import PASSED_OVER_KEY, DocumentResult, PageResult, Settings, failed_page
 
 _SERVER_WAIT_SECONDS = 30
 
@@ -74,14 +74,16 @@ class LocalBackend:
         return assemble(facts, pages.summaries)
 
     async def _read_page(self, document: SandboxedDocument, number: int, copying: asyncio.Lock) -> PageResult:
+        passed_over = {}
         async with self._page_slots:
             try:
                 async with copying:
-                    if self.settings.text_layer == "auto" and (
-                        from_text_layer := await asyncio.to_thread(document.text_layer, number)
-                    ):
-                        self.observer.pages_read(1)
-                        return from_text_layer
+                    if self.settings.text_layer == "auto":
+                        from_text_layer = await asyncio.to_thread(document.text_layer, number)
+                        if isinstance(from_text_layer, PageResult):
+                            self.observer.pages_read(1)
+                            return from_text_layer
+                        passed_over = {PASSED_OVER_KEY: from_text_layer}
                     page_file = await asyncio.to_thread(document.page_file, number)
             except PageError as error:
                 page = failed_page(number, self.settings.model, error.reason)
@@ -90,6 +92,7 @@ class LocalBackend:
                 for reader, settings in self.readers[1:]:
                     if pages_for_fallback([page]):
                         page = better_reading(page, await _read(reader, settings, page_file, number), settings)
+        page.diagnostics |= passed_over
         self.observer.pages_read(1)
         return page
 

@@ -9,6 +9,8 @@ from pagefleet.schemas.fingerprint import version_1_fingerprint
 from pagefleet.schemas.reasons import Reason
 
 SCHEMA_VERSION = 1
+PASSED_OVER_KEY = "text_layer_passed_over"
+"""In a page's diagnostics: why its text layer was not used."""
 
 PageStatus = Literal["ok", "blank", "suspect", "truncated", "failed", "not_read"]
 WORST_FIRST: tuple[PageStatus, ...] = ("not_read", "failed", "truncated", "suspect", "ok", "blank")

@@ -19,7 +19,7 @@ from pagefleet.results.assembly import CANCELLED, assemble
 from pagefleet.results.spool import temporary_spool
 from pagefleet.schemas.page_ranges import select_pages
 from pagefleet.schemas.reasons import Reason
-from pagefleet.schemas.results import PageResult, failed_page
+from pagefleet.schemas.results import PASSED_OVER_KEY, PageResult, failed_page
 
 # A dense page takes several megabytes as objects, and this process may never return memory to the system.
 _MOST_PAGES_HELD, _MB_FOR_A_PAGE = 32, 64
@@ -77,6 +77,13 @@ def _results(services: Services, job: Job) -> Iterator[PageResult]:
 
 
 def _result_of(services: Services, job: Job, page: Page) -> PageResult:
+    result = _reading_or_failure(services, job, page)
+    if page.text_layer_passed_over:
+        result.diagnostics[PASSED_OVER_KEY] = page.text_layer_passed_over
+    return result
+
+
+def _reading_or_failure(services: Services, job: Job, page: Page) -> PageResult:
     if page.failure:
         return failed_page(page.number, page.model, page.failure)
     # A stopped job also keeps what was read but not yet counted.

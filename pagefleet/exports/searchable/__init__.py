@@ -15,7 +15,7 @@ from pagefleet.exports.inputs import (
     missing_boxes_note,
     words_of,
 )
-from pagefleet.schemas.page_ranges import format_ranges
+from pagefleet.exports.searchable.shortfalls import Shortfalls
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import PageResult, TextLine
 
@@ -27,15 +27,14 @@ def write_searchable(export: ExportInput, path: Path) -> Reason | None:
     source, without_boxes = export.source(), []
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent) as words:
         for page in export.pages:
-            if page.text or page.status == "blank":  # A page that was not read keeps its existing text.
+            if page.text or page.status == "blank":  # A page that was not read keeps its old OCR layer.
                 words.write(json.dumps(_layer(page)) + "\n")
             without_boxes += [page.page] * has_text_without_box(page)
         words.flush()
-        lost = source.export("The searchable PDF", overlay_words, Path(words.name).absolute(), path.absolute())
-    damaged = f"Pages {format_ranges(lost)} are damaged, so the PDF has no new text for them."
+        shortfalls = source.export("The searchable PDF", overlay_words, Path(words.name).absolute(), path.absolute())
     unlocked = "The PDF opens without a password, even if the source file needs one."
     possible = (
-        Reason(code="pages_damaged", message=damaged) if lost else None,
+        *shortfalls.notes(),
         missing_boxes_note(without_boxes, "a search finds the page but highlights the wrong position"),
         Reason(code="not_encrypted", message=unlocked) if source.has_password else None,
     )
@@ -43,7 +42,7 @@ def write_searchable(export: ExportInput, path: Path) -> Reason | None:
     return Reason(code=notes[0].code, message=" ".join(note.message for note in notes)) if notes else None
 
 
-def overlay_words(file: OpenFile, words: Path, out: Path) -> list[int]:
+def overlay_words(file: OpenFile, words: Path, out: Path) -> Shortfalls:
     """Runs in the sandbox, which alone loads the PDF libraries."""
     from pagefleet.exports.searchable.overlay import make_searchable
 
@@ -61,6 +60,7 @@ def _layer(page: PageResult) -> dict[str, object]:
         "size": size,
         "rotation": page.rotation,
         "lines": words,
+        "flagged": page.flagged,
         "complete": page.status not in ("truncated", "failed"),
     }
 

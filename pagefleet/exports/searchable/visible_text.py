@@ -1,6 +1,7 @@
 """Comparing a page's existing visible text with the OCR result."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -29,4 +30,4 @@ def _share_among(line: list[Word], existing: set[str]) -> float:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+    return re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold())
