@@ -1,24 +1,24 @@
 """Documents of 100 to 10,000 pages through the real handlers, on the in-memory AWS. See docs/performance.md."""
 
 import argparse
-import io
 import json
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
-import pikepdf
 import psutil
-from PIL import Image
 
 from devstack.samples.files import CHECKOUT
+from devstack.samples.long_pdfs import SHAPES, long_pdf
 from devstack.samples.prose import prose
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
-from pagefleet.config import parse_config
+from pagefleet.config import Limits, parse_config
+from pagefleet.documents import open_document
 
 CONFIG = {"models": {"ocr": {"engine": "surya", "fleet": {"max_workers": 10}}}}
 FUNCTIONS = ("split", "dispatch", "collect", "assemble", "sweep")
@@ -26,17 +26,20 @@ FUNCTIONS = ("split", "dispatch", "collect", "assemble", "sweep")
 
 def write_scan(path: Path, pages: int) -> None:
     """Each page has an image of its own, of about 100 KB."""
-    jpeg = io.BytesIO()
-    Image.effect_noise((440, 440), 60).save(jpeg, "JPEG")
-    shape = {"Width": 440, "Height": 440, "BitsPerComponent": 8, "ColorSpace": pikepdf.Name.DeviceGray}
-    with pikepdf.new() as pdf:
-        for number in range(pages):
-            data = jpeg.getvalue() + str(number).encode()
-            image = pdf.make_stream(data, Subtype=pikepdf.Name.Image, Filter=pikepdf.Name.DCTDecode, **shape)
-            page = pdf.add_blank_page()
-            page.Resources = pikepdf.Dictionary(XObject=pikepdf.Dictionary(Scan=image))
-            page.Contents = pdf.make_stream(b"612 0 0 792 0 0 cm /Scan Do")
+    with long_pdf(pages, side=440) as pdf:
         pdf.save(path)
+
+
+def copying_milliseconds(pages: int, shape: str) -> float:
+    """The CPU time to open a file and copy out all its pages, for each page. The images are tiny."""
+    with tempfile.TemporaryDirectory() as folder:
+        with long_pdf(pages, shape) as pdf:
+            pdf.save(path := Path(folder, "long.pdf"))
+        start = time.process_time()
+        with open_document(path, Limits()) as document:
+            for number in range(1, pages + 1):
+                document.page_file(number)
+        return 1000 * (time.process_time() - start) / pages
 
 
 def peak_megabytes(process: psutil.Process) -> float:
@@ -89,9 +92,13 @@ def main() -> None:
             command = [sys.executable, "-m", "benchmarks.long_documents", str(pages), "--scan", str(scan)]
             figures = json.loads(subprocess.check_output(command, cwd=CHECKOUT, timeout=3600))
             columns.append({"The file, MB": scan.stat().st_size / 2**20, **figures})
-    print(f"| Pages | {' | '.join(f'{pages:,}' for pages in arguments.pages)} |\n|{'---|' * (len(columns) + 1)}")
+    sizes, rule = " | ".join(f"{pages:,}" for pages in arguments.pages), f"|{'---|' * (len(columns) + 1)}"
+    print(f"| Pages | {sizes} |\n{rule}")
     for name in columns[0]:
         print(f"| {name} | {' | '.join(f'{one[name]:,.{int(one[name] < 100)}f}' for one in columns)} |")
+    print(f"\n| CPU ms to copy out a page, by pages in the file | {sizes} |\n{rule}")
+    for shape in SHAPES:
+        print(f"| {shape} | {' | '.join(f'{copying_milliseconds(pages, shape):.1f}' for pages in arguments.pages)} |")
 
 
 if __name__ == "__main__":

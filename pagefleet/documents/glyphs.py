@@ -72,6 +72,14 @@ def page_objects(page: pdfium.PdfPage, kind: int) -> list[Any]:
     return list(page.get_objects(filter=[kind], max_depth=_DEEPEST_FORM))
 
 
+def mark_names(handle: Any) -> Iterator[str]:
+    """The tags of the marked content that an object is in, from the outermost."""
+    for index in range(raw.FPDFPageObj_CountMarks(handle)):
+        name = (raw.FPDF_WCHAR * 64)()
+        raw.FPDFPageObjMark_GetName(raw.FPDFPageObj_GetMark(handle, index), name, ctypes.sizeof(name), ctypes.c_ulong())
+        yield bytes(name).decode("utf-16-le", errors="replace").rstrip("\0")
+
+
 def runs_of(page: pdfium.PdfPage) -> list[Run]:
     return [
         Run(text.raw, raw.FPDFTextObj_GetTextRenderMode(text) > raw.FPDF_TEXTRENDERMODE_INVISIBLE)

@@ -28,7 +28,7 @@ Arguments = TypeVarTuple("Arguments")
 
 # CPU time for one call. A large file gets more, because repairing it reads all of it.
 _CPU_SECONDS, _BYTES_PER_SECOND = 15, 20 * 2**20
-_EXPORT_SECONDS_PER_PAGE = 2
+_EXPORT_SECONDS_PER_PAGE = 5
 _WALL_SECONDS_PER_CPU_SECOND = 5
 # With more crashes than this the whole file is refused, or ten thousand bad pages would each use up their time.
 _MAX_CRASHED_PAGES = 2

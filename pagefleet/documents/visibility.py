@@ -105,7 +105,9 @@ class Visibility:
                 raw.FPDFTextObj_SetTextRenderMode(run.handle, raw.FPDF_TEXTRENDERMODE_FILL)
 
     def _measure(self, glyph: Glyph, states: Image.Image) -> None:
-        inside = states.crop(self.pixels(glyph.ink))
+        left, top, right, bottom = glyph.ink
+        # For a font that it substitutes, pdfium may report a narrower glyph than it draws.
+        inside = states.crop(self.pixels((left, top, right if glyph.run.angle else max(right, glyph.cell[2]), bottom)))
         values = inside.tobytes()
         seen, ink = values.count(_SEEN), len(values) - values.count(0)
         self.ink_pixels[glyph], self.share_seen[glyph] = ink, seen / ink if ink and not self.is_tiny(glyph) else 0

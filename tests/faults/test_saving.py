@@ -105,6 +105,11 @@ def test_a_configured_image_reaches_the_fingerprint_and_the_one_that_a_deploy_bu
             assert job["settings"]["model_source"] == model.with_hashed_image().source_id
 
 
+def test_a_page_whose_text_layer_was_passed_over_says_why(world):
+    (page,) = world.document(read(world, typed("Page three"), text_layer="auto"))["pages"]
+    assert (page["status"], page["diagnostics"]["text_layer_passed_over"]) == ("ok", "too_little_text")
+
+
 def test_a_usable_text_layer_starts_no_gpu(world):
     text = prose(600).replace("à", "a").replace("é", "e")
     (page,) = world.document(read(world, typed(text), text_layer="auto"))["pages"]

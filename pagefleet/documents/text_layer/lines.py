@@ -15,25 +15,30 @@ SCALE = 200 / 72
 """The pixels of a result's boxes to a point."""
 
 # In ems. A space has about a quarter, and twice that in a typewriter face.
-_WIDEST_SPACE, _NARROWEST_GUTTER, _MAX_MISALIGNMENT = 1.15, 0.45, 0.1
-_ROWS_REACH, _MIN_ROWS = 3, 3
-_MIN_GUTTER_IN_SPACES = 1.4
+_WIDEST_SPACE, _NARROWEST_GUTTER, _MAX_MISALIGNMENT = 1.15, 0.4, 0.1
+_REACH, _MIN_ROWS = 4, 3  # So many cells must line up within so many ems above and below.
+_MIN_GUTTER_IN_SPACES, _GAPS_OF_PROSE = 1.4, 4
 
 
 @dataclass(frozen=True)
 class _Gap:
+    before: Word
+    after: Word
     left: float
     right: float
     baseline: float
     size: float
-    word_after: Word
+
+    @property
+    def ems(self) -> float:
+        return (self.right - self.left) / self.size if self.size else 0
 
 
 def lines_of(words: list[Word], visibility: Visibility) -> list[Line]:
     """A hidden word gives no text, but its line goes on after it."""
     rows = _with_patches_inserted(list(_rows(words)))
     gaps = [[_gap(*pair) for pair in pairwise(row)] for row in rows]
-    starts = {gap.word_after for row in gaps for gap in row if _is_ruled(gap, visibility)} | _after_gutters(gaps)
+    starts = {gap.after for row in gaps for gap in row if _is_ruled(gap, visibility)} | _after_gutters(rows, gaps)
     cells: list[list[Word]] = []
     for row in rows:
         for word in row:
@@ -48,7 +53,7 @@ def _rows(words: list[Word]) -> Iterator[list[Word]]:
     row = words[:1]
     for before, word in pairwise(words):
         gap = _gap(before, word)
-        if not (_is_level(before, word) and -gap.size < gap.right - gap.left < _WIDEST_SPACE * gap.size):
+        if not (_is_level(before, word) and -1 < gap.ems < _WIDEST_SPACE):
             yield row
             row = []
         row.append(word)
@@ -74,34 +79,53 @@ def _is_level(one: Word, other: Word) -> bool:
 
 
 def _gap(before: Word, after: Word) -> _Gap:
-    return _Gap(
-        before.area[2], after.area[0], after.main.baseline, max(before.main.run.size, after.main.run.size), after
-    )
+    size = max(before.main.run.size, after.main.run.size)
+    return _Gap(before, after, before.area[2], after.area[0], after.main.baseline, size)
 
 
 def _is_ruled(gap: _Gap, visibility: Visibility) -> bool:
     area = gap.left, gap.baseline - gap.size, gap.right, gap.baseline
-    return gap.right - gap.left > gap.size / 4 and is_divided(area, gap.size, visibility)
+    return gap.ems > 0.25 and is_divided(area, gap.size, visibility)
 
 
-def _after_gutters(rows: list[list[_Gap]]) -> set[Word]:
-    """A gutter is wider than the page's usual space, and one of its edges lines up in several neighbouring rows."""
-    widths = sorted((gap.right - gap.left) / gap.size for row in rows for gap in row if gap.size)
-    space = widths[len(widths) // 10] if widths else 0
+def _after_gutters(rows: list[list[Word]], gaps: list[list[_Gap]]) -> set[Word]:
+    """A gutter is wider than a space, and has cells that line up beside it in several neighbouring rows."""
+    widths = sorted(gap.ems for row in gaps for gap in row)
+    narrowest = max(_NARROWEST_GUTTER, _MIN_GUTTER_IN_SPACES * widths[len(widths) // 10]) if widths else 0
     wide = [
         gap
-        for row in rows
+        for row in gaps
         for gap in row
-        if gap.right - gap.left > max(_NARROWEST_GUTTER, _MIN_GUTTER_IN_SPACES * space) * gap.size
+        if gap.ems > narrowest and not (_is_justification(gap, row) or (gap is row[0] and _is_marker(gap.before)))
     ]
-    return {gap.word_after for gap in wide if _rows_in_line(gap, wide) >= _MIN_ROWS}
+    starts = [(word.area[0], word.main.baseline) for word in (*(row[0] for row in rows), *(gap.after for gap in wide))]
+    ends = [(word.area[2], word.main.baseline) for word in (*(row[-1] for row in rows), *(gap.before for gap in wide))]
+    return {
+        gap.after
+        for gap in wide
+        if max(_rows_in_line(gap, gap.right, starts), _rows_in_line(gap, gap.left, ends)) >= _MIN_ROWS
+    }
 
 
-def _rows_in_line(gap: _Gap, gaps: list[_Gap]) -> int:
-    near = [other for other in gaps if abs(other.baseline - gap.baseline) < 1.5 * _ROWS_REACH * gap.size]
-    by_left = sum(abs(other.left - gap.left) < _MAX_MISALIGNMENT * gap.size for other in near)
-    by_right = sum(abs(other.right - gap.right) < _MAX_MISALIGNMENT * gap.size for other in near)
-    return max(by_left, by_right)
+def _is_marker(word: Word) -> bool:
+    """A bullet or a clause number, after which the lines of a list are aligned too."""
+    return len(word.glyphs) == 1 or (bool(word.glyphs) and word.glyphs[-1].text in ".)]")
+
+
+def _is_justification(gap: _Gap, row: list[_Gap]) -> bool:
+    """A justified line has all its spaces stretched alike. So has a row of figures, but that is no prose."""
+    has_figure = any(not any(glyph.text.isalpha() for glyph in word.glyphs) for word in (gap.before, gap.after))
+    is_prose = len(row) >= _GAPS_OF_PROSE and 2 * sum(one.after.main.text.isalpha() for one in row) > len(row)
+    return (
+        (is_prose or not has_figure) and len(row) > 1 and gap.ems < _MIN_GUTTER_IN_SPACES * min(one.ems for one in row)
+    )
+
+
+def _rows_in_line(gap: _Gap, edge: float, edges: list[tuple[float, float]]) -> int:
+    return sum(
+        abs(x - edge) < _MAX_MISALIGNMENT * gap.size and abs(baseline - gap.baseline) < _REACH * gap.size
+        for x, baseline in edges
+    )
 
 
 def _line(words: list[Word]) -> Line:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby, pairwise
 
 from pagefleet.documents.glyphs import Area, Break, Glyph
@@ -20,11 +21,11 @@ _RAISED = dict(
 )
 _LOWERED = dict(zip("0123456789+-−=()", "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎", strict=True))
 # These are raised by custom, and people search for them in plain letters: 2nd, 1er, Mme.
-_ABBREVIATION_END = re.compile(r"st|nd|rd|th|[eè]re?s?|re|[eè]mes?|es?|mes?|lles?|os?")
+_ABBREVIATION_END = re.compile(r"st|nd|rd|th|[eè]re?s?|re|[eè]mes?|es?|mes?|lles?|os?|TM", re.IGNORECASE)
 # In ems.
 _MIN_SPACE, _MAX_LETTER_GAP = 0.12, 0.6
 _MIN_RISE, _MIN_DROP, _MAX_SHIFT = 0.2, 0.08, 0.75
-_MAX_SUBSCRIPT_SIZE = 0.9
+_MAX_SCRIPT_SIZE = 0.9
 
 
 @dataclass(eq=False)
@@ -34,19 +35,19 @@ class Word:
     hidden: list[Glyph] = field(default_factory=list)
     struck: set[Glyph] = field(default_factory=set)
 
-    @property
+    @cached_property
     def area(self) -> Area:
         lefts, tops, rights, bottoms = zip(*(glyph.cell for glyph in self.glyphs or self.hidden), strict=True)
         return min(lefts), min(tops), max(rights), max(bottoms)
 
-    @property
+    @cached_property
     def main(self) -> Glyph:
         """The first of its largest glyphs, which stands on the baseline."""
         return max(self.glyphs or self.hidden, key=lambda glyph: round(glyph.run.size, 1))
 
     def text(self, line: Glyph) -> str:
         """`line` is an ordinary glyph of the word's line, against which a note mark on its own is raised."""
-        is_mark = self.main.run.size < _MAX_SUBSCRIPT_SIZE * line.run.size and _shift(self.main, line) > 0
+        is_mark = self.main.run.size < _MAX_SCRIPT_SIZE * line.run.size and _shift(self.main, line) > 0
         base, parts = line if is_mark else self.main, []
         for is_struck, part in groupby(self.glyphs, lambda glyph: glyph in self.struck):
             pieces = groupby(part, lambda glyph: _shift(glyph, base))
@@ -89,8 +90,9 @@ def _starts_word(before: Glyph, glyph: Glyph) -> bool:
     size = max(before.run.size, glyph.run.size)
     gap = (glyph.cell[0] - before.cell[2]) / size if size else 0
     is_elsewhere = glyph.cell[2] < before.cell[0] or abs(glyph.baseline - before.baseline) > _MAX_SHIFT * size
-    is_level = abs(glyph.baseline - before.baseline) < _MIN_DROP * size
-    is_certain = glyph.break_before >= (Break.INFERRED if is_level else Break.SPACE)
+    is_shifted = abs(glyph.baseline - before.baseline) > _MIN_DROP * size
+    is_script = is_shifted and min(before.run.size, glyph.run.size) < _MAX_SCRIPT_SIZE * size
+    is_certain = glyph.break_before >= (Break.SPACE if is_script else Break.INFERRED)
     return is_certain or is_elsewhere or gap > (_MIN_SPACE if glyph.break_before else _MAX_LETTER_GAP)
 
 
@@ -108,7 +110,7 @@ def _shift(glyph: Glyph, base: Glyph) -> int:
     rise, size = base.baseline - glyph.baseline, base.run.size
     if rise > _MIN_RISE * size:
         return 1
-    return -1 if -rise > _MIN_DROP * size and glyph.run.size < _MAX_SUBSCRIPT_SIZE * size else 0
+    return -1 if -rise > _MIN_DROP * size and glyph.run.size < _MAX_SCRIPT_SIZE * size else 0
 
 
 def _shifted(text: str, shift: int) -> str:
@@ -118,4 +120,4 @@ def _shifted(text: str, shift: int) -> str:
         return text
     if all(character in forms or not character.isalnum() for character in text):
         return "".join(forms.get(character, character) for character in text)
-    return f"{'^' if shift > 0 else '_'}({text})" if any(map(str.isdigit, text)) else text
+    return f"^({text})" if shift > 0 else f"_({text})" if any(map(str.isdigit, text)) else text

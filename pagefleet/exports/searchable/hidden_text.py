@@ -3,7 +3,6 @@
 Each is replaced by a gap of its own width, so the rest of the page stays exactly where it was.
 """
 
-import ctypes
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,12 +11,12 @@ from typing import Any
 
 import pikepdf
 from PIL import Image
-from pypdfium2 import raw
 
-from pagefleet.documents.glyphs import Glyph, Run, glyphs_of, only_page, runs_of
+from pagefleet.documents.glyphs import Glyph, Run, glyphs_of, mark_names, only_page, runs_of
 from pagefleet.documents.page_copy import PageCopier, saved
 from pagefleet.documents.visibility import Visibility, difference, noticeable, rendered
 from pagefleet.exports.searchable.advances import advances_of, codes_of
+from pagefleet.exports.searchable.plain_pages import is_plain
 from pagefleet.exports.searchable.text_operators import (
     Rewrite,
     ShownText,
@@ -33,6 +32,7 @@ Spare = Callable[[list[Glyph], Visibility], set[Glyph]]
 
 _TAG = "PagefleetText"
 _MOST_ROUNDS = 4  # pdfium reports only one of the glyphs that are printed on top of each other.
+_MOST_GLYPHS = 20_000  # Over all rounds. More, as in a map, could use up the export's time.
 _MARGIN = 2  # In pixels.
 # Viewers round positions, so a gap in place of a glyph can move the edges of the next ones by part of a pixel.
 _MOVED = 128
@@ -56,7 +56,10 @@ class HiddenTextRemover:
 
     def remove(self, page: pikepdf.Page, spare: Spare | None = None) -> bool:
         """False if some could not be removed without changing how the page looks."""
-        for _ in range(_MOST_ROUNDS):
+        with only_page(self.copier.page_file(page)) as shown:
+            if is_plain(shown):
+                return True
+        for rounds in range(1, _MOST_ROUNDS + 1):
             with self.copier.copy(page) as marked:
                 survey = _survey(marked, spare)
                 if not survey or not survey.hidden:
@@ -73,6 +76,8 @@ class HiddenTextRemover:
                     return False
                 self._replaced_forms += rewrite_text(self.pdf, page, _removal(survey, advances))
                 self._changed_pages.add(page.obj.objgen)
+            if rounds * len(survey.glyphs) > _MOST_GLYPHS:
+                break
         return False
 
     def finish(self) -> None:
@@ -112,11 +117,8 @@ def _survey(single: pikepdf.Pdf, spare: Spare | None) -> _Survey | None:
 
 
 def _number_of(run: Run) -> int:
-    """Raises ValueError for text that was not tagged."""
-    mark = raw.FPDFPageObj_GetMark(run.handle, raw.FPDFPageObj_CountMarks(run.handle) - 1)
-    name, length = (raw.FPDF_WCHAR * 64)(), ctypes.c_ulong()
-    raw.FPDFPageObjMark_GetName(mark, name, ctypes.sizeof(name), length)
-    return int(bytes(name).decode("utf-16-le").rstrip("\0").removeprefix(_TAG))
+    *_, tag = mark_names(run.handle)
+    return int(tag.removeprefix(_TAG))
 
 
 def _removal(survey: _Survey, advances: dict[int, list[float]]) -> Rewrite:
@@ -148,7 +150,7 @@ def _codes_to_remove(
 ) -> set[int]:
     """The codes of the hidden glyphs, and the spaces between them."""
     drawn = [index for index, code in enumerate(codes) if isinstance(code, bytes)]
-    if hidden.issuperset(glyphs):
+    if hidden.issuperset(glyphs) and len(glyphs) >= sum(codes[index] != b" " for index in drawn):
         return set(drawn)
     starts, is_hidden = [0, *accumulate(widths)], dict[int, bool]()
     for glyph in glyphs:

@@ -1,6 +1,7 @@
 """Rewriting the operators that show text, in a page and in the form XObjects that it draws."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -53,7 +54,8 @@ def empty_unused_forms(pdf: pikepdf.Pdf, forms: list[Stream]) -> None:
     """A resource dictionary may still list a form that was replaced, which would keep its text in the file."""
     rewriter = _Rewriter(pdf, lambda _: None)
     for page in pdf.pages if forms else ():
-        rewriter.content(page.obj, page.obj.get("/Resources"), TextState(), ())
+        with suppress(pikepdf.PdfError, TypeError, ValueError):  # A damaged page has been reported already.
+            rewriter.content(page.obj, page.obj.get("/Resources"), TextState(), ())
     for form in forms:
         if form.objgen not in rewriter.drawn:
             form.write(b"")
