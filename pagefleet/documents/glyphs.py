@@ -89,9 +89,9 @@ def runs_of(page: pdfium.PdfPage) -> list[Run]:
 
 def glyphs_of(page: pdfium.PdfPage, runs: list[Run]) -> list[Glyph]:
     """Without white space. pdfium leaves out a glyph that repeats another at the same position."""
-    for run in runs:  # /ActualText replaces the glyphs' own text, and nobody sees it.
-        for index in range(raw.FPDFPageObj_CountMarks(run.handle)):
-            raw.FPDFPageObjMark_RemoveParam(run.handle, raw.FPDFPageObj_GetMark(run.handle, index), b"ActualText")
+    for handle in (run.handle for run in runs):  # /ActualText replaces the glyphs' own text, and nobody sees it.
+        for index in range(raw.FPDFPageObj_CountMarks(handle)):
+            raw.FPDFPageObjMark_RemoveParam(handle, raw.FPDFPageObj_GetMark(handle, index), b"ActualText")
     by_address, shown = {_address(run.handle): run for run in runs}, _to_shown(page)
     glyphs, gap, x, y = [], Break.INFERRED, ctypes.c_double(), ctypes.c_double()
     with closing(page.get_textpage()) as text:

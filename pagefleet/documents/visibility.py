@@ -40,11 +40,11 @@ class Visibility:
         self.overprinted = set[Glyph]()
         """The glyphs that are drawn over an earlier one, be that hidden or not."""
         passes = self._passes(glyphs)
-        changes = [self._change_by(runs, is_only=len(passes) == 1) for runs, _ in passes]
+        changes = [self._change_by(group, is_only=len(passes) == 1) for group, _ in passes]
         self._draw_only_black_text()
         self.share_seen, self.ink_pixels = dict[Glyph, float](), dict[Glyph, int]()
-        for (runs, members), change in zip(passes, changes, strict=True):
-            states = _pixel_states(ImageChops.invert(self._with_text(runs, annotations=False).convert("L")), change)
+        for (group, members), change in zip(passes, changes, strict=True):
+            states = _pixel_states(ImageChops.invert(self._with_text(group, annotations=False).convert("L")), change)
             for glyph in members:
                 self._measure(glyph, states)
 

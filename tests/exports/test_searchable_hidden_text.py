@@ -1,4 +1,4 @@
-"""The searchable PDF starts from the source file, and must neither bring back its hidden text nor lose its good text."""
+"""The searchable PDF starts from the source file. It must not bring back hidden text, nor lose good text."""
 
 import io
 
@@ -43,7 +43,20 @@ def test_hidden_text_is_taken_out_of_the_file_and_the_rest_stays_as_it_was(place
     content, notes = searchable(source, page)
     assert (SECRET.encode() in everything_in(content), notes) == (False, [])
     assert by_pdfium(content, SECRET)[0].split() == f"{PROSE} {AROUND_THE_SECRET}".split()
-    assert changed_pixels(source, content) <= (30 if place in ("tiny", "under a box that is too low") else 0)
+    assert changed_pixels(source, content) <= (
+        30 if place in ("tiny", "squeezed", "under a box that is too low") else 0
+    )
+
+
+@pytest.mark.parametrize("rotation", [90, 180, 270])
+def test_hidden_text_is_found_on_a_rotated_and_cropped_page(rotation):
+    def change(pdf):
+        pdf.pages[0].Rotate, pdf.pages[0].CropBox = rotation, [40, 300, 560, 750]
+
+    source = edit_pdf(HIDING_PLACES["under a black box"], change)
+    content, _ = searchable(source, page_of(status="blank"))
+    assert sorted(by_pdftotext(content, SECRET)[0].split()) == sorted(f"{PROSE} {AROUND_THE_SECRET}".split())
+    assert changed_pixels(source, content) == 0
 
 
 def test_a_figure_over_a_patch_stays_and_the_one_beneath_goes():

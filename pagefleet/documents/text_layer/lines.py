@@ -53,7 +53,8 @@ def _rows(words: list[Word]) -> Iterator[list[Word]]:
     row = words[:1]
     for before, word in pairwise(words):
         gap = _gap(before, word)
-        if not (_is_level(before, word) and -1 < gap.ems < _WIDEST_SPACE):
+        is_near = gap.ems < _WIDEST_SPACE or gap.right - gap.left < before.area[3] - before.area[1]
+        if not (_is_level(before, word) and gap.ems > -1 and is_near):
             yield row
             row = []
         row.append(word)
