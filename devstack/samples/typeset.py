@@ -73,6 +73,8 @@ def hiding_places() -> dict[str, bytes]:
         "off the page": f"{_REST} BT /T 10 Tf 700 500 Td ({SECRET}) Tj ET",
         "tiny": f"{_REST} BT /H 0.8 Tf 150 500 Td ({SECRET}) Tj ET",
         "squeezed": f"{_REST} BT /H 10 Tf 1 Tz 150 500 Td ({SECRET}) Tj ET",
+        "of no size": f"{_REST} BT /H 0 Tf 150 500 Td ({SECRET}) Tj ET",
+        "of no width": f"{_REST} BT /H 10 Tf 0 Tz 150 500 Td ({SECRET}) Tj ET",
         "in a hidden layer": f"{_REST} /OC /Off BDC {_WORD} EMC",
         "printed twice": f"{_LINE} {_WORD} {_BOX}",
         "with replacement text": f"{_REST} /Span <</ActualText ({SECRET})>> BDC {_WORD} EMC {_BOX}",

@@ -23,6 +23,7 @@ PassedOver = Literal[
     "invisible_text",
     "partly_hidden_text",
     "overprinted_text",
+    "tiny_text",
     "rotated_text",
     "garbled_text",
     "unchecked_script",

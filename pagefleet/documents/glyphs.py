@@ -72,6 +72,14 @@ def page_objects(page: pdfium.PdfPage, kind: int) -> list[Any]:
     return list(page.get_objects(filter=[kind], max_depth=_DEEPEST_FORM))
 
 
+def least_size(handle: Any) -> float:
+    """The width or the height of a text object's em, whichever is less, in the units of its page or form."""
+    matrix, size = raw.FS_MATRIX(), ctypes.c_float()
+    raw.FPDFPageObj_GetMatrix(handle, matrix)
+    raw.FPDFTextObj_GetFontSize(handle, size)
+    return abs(size.value) * min(math.hypot(matrix.a, matrix.b), math.hypot(matrix.c, matrix.d))
+
+
 def mark_names(handle: Any) -> Iterator[str]:
     """The tags of the marked content that an object is in, from the outermost."""
     for index in range(raw.FPDFPageObj_CountMarks(handle)):

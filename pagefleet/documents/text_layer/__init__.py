@@ -20,6 +20,7 @@ from pagefleet.text.layout.lines import Line
 
 MODEL = "text_layer"
 _LARGEST_PAGE = 1700  # In points.
+_SMALLEST_LEGIBLE = 3  # In points.
 _MAX_SLANT = 0.08  # In radians.
 _MAX_OTHER_INK = 0.15
 _MAX_OVERPRINTED = 0.5  # The share of a word's letters.
@@ -101,6 +102,8 @@ def _why_not_legible(words: list[Word], visibility: Visibility) -> PassedOver | 
     beneath = [glyph for word in words for glyph in word.glyphs]
     for word in words:
         letters = [glyph for glyph in word.glyphs if glyph.text.isalnum()]
+        if letters and word.main.run.size < _SMALLEST_LEGIBLE:
+            return "tiny_text"
         if letters and any(glyph.text.isalnum() for glyph in word.hidden):
             return "partly_hidden_text"
         is_crossed = (

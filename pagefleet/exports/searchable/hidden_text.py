@@ -12,7 +12,7 @@ from typing import Any
 import pikepdf
 from PIL import Image
 
-from pagefleet.documents.glyphs import Glyph, Run, glyphs_of, mark_names, only_page, runs_of
+from pagefleet.documents.glyphs import Glyph, Run, glyphs_of, least_size, mark_names, only_page, runs_of
 from pagefleet.documents.page_copy import PageCopier, saved
 from pagefleet.documents.visibility import Visibility, difference, noticeable, rendered
 from pagefleet.exports.searchable.advances import advances_of, codes_of
@@ -33,6 +33,7 @@ Spare = Callable[[list[Glyph], Visibility], set[Glyph]]
 _TAG = "PagefleetText"
 _MOST_ROUNDS = 4  # pdfium reports only one of the glyphs that are printed on top of each other.
 _MOST_GLYPHS = 20_000  # Over all rounds. More, as in a map, could use up the export's time.
+_COLLAPSED = 0.02  # In points. A Type 3 font from dvips has a nominal size of 0.12.
 _MARGIN = 2  # In pixels.
 # Viewers round positions, so a gap in place of a glyph can move the edges of the next ones by part of a pixel.
 _MOVED = 128
@@ -45,6 +46,8 @@ class _Survey:
     numbers: dict[Run, int]
     texts: dict[int, ShownText]
     hidden: set[Glyph]
+    collapsed: set[int]
+    """The operators whose text has no size. pdfium reports no glyphs for them, but other readers do."""
 
 
 @dataclass
@@ -62,20 +65,19 @@ class HiddenTextRemover:
         for rounds in range(1, _MOST_ROUNDS + 1):
             with self.copier.copy(page) as marked:
                 survey = _survey(marked, spare)
-                if not survey or not survey.hidden:
-                    return True
                 numbers = {survey.numbers[glyph.run] for glyph in survey.hidden}
-                advances = advances_of(marked, (survey.texts[number] for number in sorted(numbers)))
+                advances = advances_of(marked, [survey.texts[number] for number in sorted(numbers)]) if numbers else {}
+            if survey.hidden:
                 change = self._change_by_removing(page, survey, advances)
                 if needed := {glyph for glyph in survey.hidden if _was_seen(glyph, change, survey.visibility)}:
                     survey.hidden -= needed
                     change = self._change_by_removing(page, survey, advances)
-                if not survey.hidden:
-                    return True
                 if _moves_anything_else(change, survey):
                     return False
-                self._replaced_forms += rewrite_text(self.pdf, page, _removal(survey, advances))
-                self._changed_pages.add(page.obj.objgen)
+            if not (survey.hidden or survey.collapsed):
+                return True
+            self._replaced_forms += rewrite_text(self.pdf, page, _removal(survey, advances))
+            self._changed_pages.add(page.obj.objgen)
             if rounds * len(survey.glyphs) > _MOST_GLYPHS:
                 break
         return False
@@ -98,7 +100,7 @@ class HiddenTextRemover:
                 return difference(rendered(shown), survey.visibility.shown)
 
 
-def _survey(single: pikepdf.Pdf, spare: Spare | None) -> _Survey | None:
+def _survey(single: pikepdf.Pdf, spare: Spare | None) -> _Survey:
     """Each operator is tagged with its number, by which pdfium's glyphs are traced back to it."""
     texts = {}
 
@@ -109,11 +111,12 @@ def _survey(single: pikepdf.Pdf, spare: Spare | None) -> _Survey | None:
     rewrite_text(single, single.pages[0], tagged)
     with only_page(saved(single)) as page:
         runs = runs_of(page)
-        if not (glyphs := glyphs_of(page, runs)):
-            return None
-        numbers, visibility = {run: _number_of(run) for run in runs}, Visibility(page, runs, glyphs)
-    hidden = [glyph for glyph in glyphs if visibility.is_hidden(glyph)]
-    return _Survey(glyphs, visibility, numbers, texts, set(hidden) - (spare(glyphs, visibility) if spare else set()))
+        glyphs, numbers = glyphs_of(page, runs), {run: _number_of(run) for run in runs}
+        unreported = set(runs) - {glyph.run for glyph in glyphs}
+        collapsed = {numbers[run] for run in unreported if least_size(run.handle) < _COLLAPSED}
+        visibility = Visibility(page, runs, glyphs)
+    hidden = set(filter(visibility.is_hidden, glyphs)) - (spare(glyphs, visibility) if spare else set())
+    return _Survey(glyphs, visibility, numbers, texts, hidden, collapsed)
 
 
 def _number_of(run: Run) -> int:
@@ -127,6 +130,8 @@ def _removal(survey: _Survey, advances: dict[int, list[float]]) -> Rewrite:
         by_number[survey.numbers[glyph.run]].append(glyph)
 
     def without_hidden(text: ShownText) -> list[Any] | None:
+        if text.number in survey.collapsed:
+            return []
         glyphs = by_number[text.number]
         if survey.hidden.isdisjoint(glyphs):
             return None

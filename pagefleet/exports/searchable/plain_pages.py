@@ -1,12 +1,11 @@
 """A quick test that spares most born-digital pages the renderings that look for hidden text."""
 
 import ctypes
-import math
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from pagefleet.documents.glyphs import mark_names
+from pagefleet.documents.glyphs import least_size, mark_names
 
 _DARK, _LIGHT = 160, 230  # Of 255.
 _MIN_SIZE = 3  # In points.
@@ -35,12 +34,10 @@ def is_plain(page: pdfium.PdfPage) -> bool:
 
 
 def _is_plain_text(text: pdfium.PdfObject) -> bool:
-    matrix, size = text.get_matrix(), ctypes.c_float()
-    raw.FPDFTextObj_GetFontSize(text, size)
     return (
         raw.FPDFTextObj_GetTextRenderMode(text) == raw.FPDF_TEXTRENDERMODE_FILL
         and min(_fill_colour(text), default=255) < _DARK
-        and size.value * min(math.hypot(matrix.a, matrix.b), math.hypot(matrix.c, matrix.d)) >= _MIN_SIZE
+        and least_size(text) >= _MIN_SIZE
         and not raw.FPDFPageObj_HasTransparency(text)
         # pdfium drops a rectangular clip that holds the whole object.
         and raw.FPDFClipPath_CountPaths(raw.FPDFPageObj_GetClipPath(text)) < 0
