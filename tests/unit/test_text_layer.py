@@ -62,6 +62,7 @@ LEFT_TO_OCR = {
     "under an image": "picture",
     "under an annotation": "annotation",
     "invisible": "invisible_text",
+    "squeezed": "partly_hidden_text",
     "only a clip": "invisible_text",
     "under a box that is too low": "partly_hidden_text",
 }

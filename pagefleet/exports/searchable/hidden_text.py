@@ -136,7 +136,8 @@ def _removal(survey: _Survey, advances: dict[int, list[float]]) -> Rewrite:
         if survey.hidden.isdisjoint(glyphs):
             return None
         codes, widths = codes_of(text), advances[text.number]
-        doomed = _codes_to_remove(codes, widths, glyphs, survey.hidden)
+        is_smudge = survey.visibility.is_tiny(glyphs[0]) and survey.hidden.issuperset(glyphs)
+        doomed = set(range(len(codes))) if is_smudge else _codes_to_remove(codes, widths, glyphs, survey.hidden)
         items: list[bytes | float] = []
         for index, code in enumerate(codes):
             item = -1000 * widths[index] / (text.state.size or 1) if index in doomed else code
