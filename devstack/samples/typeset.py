@@ -72,7 +72,7 @@ def hiding_places() -> dict[str, bytes]:
         "clipped": f"{_REST} q 0 0 9 9 re W n {_WORD} Q",
         "off the page": f"{_REST} BT /T 10 Tf 700 500 Td ({SECRET}) Tj ET",
         "tiny": f"{_REST} BT /H 0.8 Tf 150 500 Td ({SECRET}) Tj ET",
-        "squeezed": f"{_REST} BT /H 10 Tf 1 Tz 150 500 Td ({SECRET}) Tj ET",
+        "squeezed": f"{_REST} BT /H 10 Tf 4 Tz 150 500 Td ({SECRET}) Tj ET",
         "of no size": f"{_REST} BT /H 0 Tf 150 500 Td ({SECRET}) Tj ET",
         "of no width": f"{_REST} BT /H 10 Tf 0 Tz 150 500 Td ({SECRET}) Tj ET",
         "in a hidden layer": f"{_REST} /OC /Off BDC {_WORD} EMC",

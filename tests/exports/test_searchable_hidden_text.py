@@ -59,6 +59,11 @@ def test_hidden_text_is_found_on_a_rotated_and_cropped_page(rotation):
     assert changed_pixels(source, content) == 0
 
 
+def test_text_that_is_squeezed_to_a_hairline_goes():
+    content, notes = searchable(typeset(f"BT /H 10 Tf 1 Tz 150 500 Td ({SECRET}) Tj ET"), READ)
+    assert (SECRET.encode() in everything_in(content), notes) == (False, [])
+
+
 def test_a_figure_over_a_patch_stays_and_the_one_beneath_goes():
     source = typeset("BT /T 12 Tf 70 500 Td (48,000) Tj ET 1 g 69 495 40 16 re f 0 g BT 70 500 Td (48,500) Tj ET")
     content, _ = searchable(source, READ)

@@ -65,6 +65,8 @@ class HiddenTextRemover:
         for rounds in range(1, _MOST_ROUNDS + 1):
             with self.copier.copy(page) as marked:
                 survey = _survey(marked, spare)
+                if survey.hidden and rounds * len(survey.glyphs) > _MOST_GLYPHS:
+                    return False
                 numbers = {survey.numbers[glyph.run] for glyph in survey.hidden}
                 advances = advances_of(marked, [survey.texts[number] for number in sorted(numbers)]) if numbers else {}
             if survey.hidden:
@@ -78,8 +80,6 @@ class HiddenTextRemover:
                 return True
             self._replaced_forms += rewrite_text(self.pdf, page, _removal(survey, advances))
             self._changed_pages.add(page.obj.objgen)
-            if rounds * len(survey.glyphs) > _MOST_GLYPHS:
-                break
         return False
 
     def finish(self) -> None:
@@ -178,6 +178,8 @@ def _was_seen(glyph: Glyph, change: Image.Image, visibility: Visibility) -> bool
 
 
 def _moves_anything_else(change: Image.Image, survey: _Survey) -> bool:
+    if all(map(survey.visibility.is_tiny, survey.hidden)):
+        return False  # pdfium may draw a squeezed glyph far outside the box that it reports.
     moved = change.point(lambda shade: 255 * (shade > _MOVED))
     for left, top, right, bottom in (survey.visibility.pixels(glyph.ink) for glyph in survey.hidden):
         moved.paste(0, (left - _MARGIN, top - _MARGIN, right + _MARGIN, bottom + _MARGIN))
