@@ -61,6 +61,8 @@ class _Writer:
     def block(self, block: Block) -> str:
         if not block.text and block.description:
             return f"> A picture, as the model describes it: {_escaped(' '.join(block.description.split()))}"
+        if not block.text and block.label == "Signature":
+            return "<!-- signature -->"
         if not block.text:
             return "<!-- picture -->" if block.label in PICTURE_LABELS else ""
         tree = parse(block.html)
