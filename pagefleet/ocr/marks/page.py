@@ -1,0 +1,118 @@
+"""A page's ink at full resolution, and the helpers that every kind of mark needs."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pagefleet.ocr.image.text_lines import FoundLine
+from pagefleet.ocr.ppocr import Pixels
+from pagefleet.ocr.ppocr.rotated_box import RotatedBox
+from pagefleet.schemas.base import Box
+from pagefleet.text.layout.lines import Quad
+
+EAST_ASIAN = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]")
+INK = 90
+"""The least darkness of ink. It is under half that of the print, so that hairlines count."""
+
+_PAPER_STEP = 8  # The paper is sampled at every eighth pixel.
+_PAPER_SPAN = 4  # In letter heights. A dark area that is wider than this is background.
+_PRINT_PERCENTILE = 90  # Of the darkness of the pixels that are darker than the noise.
+_MIN_CONTRAST = 20  # In grey levels.
+_MAX_TILT = 10  # In degrees.
+
+
+@dataclass
+class Page:
+    darkness: Pixels
+    """0 for the paper, whatever its shade, and 255 for the print. Marks are erased from it as they are read."""
+    letter_height: float
+    outlines: Sequence[NDArray[np.int32]]
+    """The outer contour of each connected component, before anything was erased."""
+    boxes: NDArray[np.int32]
+    """Their bounding boxes: one row of x0, y0, x1, y1 for each."""
+    hole_areas: NDArray[np.float64]
+    """The area that each one encloses."""
+    unclear: list[Box] = field(default_factory=list)
+    """The marks that were seen, but could not be read with confidence."""
+
+    def within(self, box: Box) -> Pixels:
+        """A view of the darkness, so writing to it changes the page."""
+        x0, y0, x1, y1 = (max(0, edge) for edge in box)
+        return self.darkness[y0:y1, x0:x1]
+
+
+def binarise(pixels: Pixels, letter_height: float) -> Page:
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
+    coarse = cv2.blur(np.ascontiguousarray(grey[::_PAPER_STEP, ::_PAPER_STEP]), (2, 2))
+    span = 2 * round(_PAPER_SPAN * letter_height / _PAPER_STEP / 2) + 1
+    paper = cv2.morphologyEx(coarse, cv2.MORPH_CLOSE, np.ones((span, span), np.uint8))
+    contrast = cv2.subtract(cv2.resize(paper, grey.shape[::-1]), grey)
+    sample = contrast[::3, ::3]
+    inked = sample[sample > max(_MIN_CONTRAST, int(sample.max()) // 4)]
+    darkness = cv2.convertScaleAbs(contrast, alpha=255 / np.percentile(inked, _PRINT_PERCENTILE) if len(inked) else 1)
+    contours, hierarchy = cv2.findContours(ink_of(darkness), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    parents = hierarchy[0, :, 3] if contours else np.zeros(0, np.int32)
+    holes, outer = np.flatnonzero(parents >= 0), np.flatnonzero(parents < 0)
+    hole_areas = np.bincount(parents[holes], [cv2.contourArea(contours[hole]) for hole in holes], len(contours))
+    outlines = [np.asarray(contours[index], np.int32) for index in outer]
+    boxes = np.array([cv2.boundingRect(outline) for outline in outlines], np.int32).reshape(-1, 4)
+    boxes[:, 2:] += boxes[:, :2]
+    return Page(darkness, letter_height, outlines, boxes, hole_areas[outer].astype(np.float64))
+
+
+def ink_of(darkness: Pixels) -> Pixels:
+    return (darkness >= INK).view(np.uint8)
+
+
+def opened(mask: Pixels, width: float, height: float) -> Pixels:
+    """The parts of a mask that a rectangle of that size fits into. Its sides are made odd, so that nothing shifts."""
+    kernel = np.ones((round(height) | 1, round(width) | 1), np.uint8)
+    return cv2.morphologyEx(mask, cv2.MORPH_OPEN, kernel, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+
+
+def spans_of(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """The start and the end of each run of true values."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def rotated_box(quad: Quad) -> RotatedBox:
+    first, second, third, _ = quad
+    angle = math.degrees(math.atan2(second[1] - first[1], second[0] - first[0]))
+    x, y = (first[0] + third[0]) / 2, (first[1] + third[1]) / 2
+    return RotatedBox(x, y, math.dist(first, second), math.dist(second, third), angle)
+
+
+def upright_box(box: Box) -> RotatedBox:
+    x0, y0, x1, y1 = box
+    return RotatedBox((x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0)
+
+
+def offset(box: RotatedBox, x: float, y: float) -> tuple[float, float]:
+    """How far a point is from the box's centre: along its text, and down across it."""
+    cos, sin = math.cos(math.radians(box.angle)), math.sin(math.radians(box.angle))
+    return (x - box.x) * cos + (y - box.y) * sin, (y - box.y) * cos - (x - box.x) * sin
+
+
+def padded(box: Box, margin: float) -> Box:
+    x0, y0, x1, y1 = box
+    return x0 - round(margin), y0 - round(margin), x1 + round(margin), y1 + round(margin)
+
+
+def overlap(one: Box, other: Box) -> bool:
+    return one[0] < other[2] and other[0] < one[2] and one[1] < other[3] and other[1] < one[3]
+
+
+def is_level(box: RotatedBox) -> bool:
+    return abs(box.angle) <= _MAX_TILT
+
+
+def is_east_asian(lines: Sequence[FoundLine]) -> bool:
+    """A lone ideograph is no evidence, since a sign or a box is often read as one."""
+    words = (word for line in lines for word in line.text.split())
+    return any(len(set(EAST_ASIAN.findall(word)) - set("十一二口区日回")) > 1 for word in words)

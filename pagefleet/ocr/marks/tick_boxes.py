@@ -1,0 +1,118 @@
+"""Tick boxes and round buttons. The recogniser drops most of them, and cannot tell which are marked."""
+
+import re
+
+import cv2
+import numpy as np
+
+from pagefleet.ocr.image.text_lines import FoundLine
+from pagefleet.ocr.marks.frames import Frame, find_twins, inside_of
+from pagefleet.ocr.marks.page import (
+    EAST_ASIAN,
+    Page,
+    ink_of,
+    is_east_asian,
+    offset,
+    opened,
+    overlap,
+    padded,
+    rotated_box,
+    upright_box,
+)
+from pagefleet.ocr.marks.splicing import Mark, shares_row, spliced
+from pagefleet.ocr.ppocr.recognition import recognise
+from pagefleet.text.layout.lines import box_around
+
+EMPTY, MARKED = "☐", "☒"
+
+_MAX_EMPTY_INK, _MIN_MARKED_INK = 0.025, 0.07  # As fractions of the inside. Between them, it may be a speck or a mark.
+_MAX_ASPECT = 1.35
+_MIN_CLEARANCE = 0.15  # Of a round button's width, on both sides. The letters of a word are closer.
+_LARGER_THAN_LETTERS = 0.8  # Of the height of a line's box, which a capital O does not reach.
+_MAX_TICK = 3  # The longest side of a box and its tick together, in sides of the box.
+_SURE = 0.9
+_LIKE_A_MARK = "xXvV"
+
+
+def read_tick_boxes(page: Page, lines: list[FoundLine], frames: list[Frame]) -> list[FoundLine]:
+    east_asian = is_east_asian(lines)
+
+    def is_option(frame: Frame) -> bool:
+        is_square = max(frame.width, frame.height) <= _MAX_ASPECT * min(frame.width, frame.height)
+        if not is_square or (frame.is_round and not _stands_clear(page, frame)):
+            return False
+        is_letter = _is_part_of_a_word(frame, lines, east_asian)
+        return not is_letter and bool(_label_height(frame, lines)) and not _holds_a_character(page, frame)
+
+    frames = [frame for frame in frames if is_option(frame)]
+    frames += filter(is_option, find_twins(page, frames))
+    inks = {frame: _inked_share(page, frame) for frame in frames}
+    marks = []
+    for frame in (frame for frame in frames if not frame.is_round or _is_one_of_several(frame, inks, lines)):
+        if _MAX_EMPTY_INK < inks[frame] < _MIN_MARKED_INK:
+            page.unclear.append(frame.box)
+        marks.append(Mark(MARKED if inks[frame] >= _MIN_MARKED_INK else EMPTY, upright_box(frame.box)))
+        _erase(page, frame)
+    return spliced(page, lines, marks)
+
+
+def _label_height(frame: Frame, lines: list[FoundLine]) -> float:
+    """The height of the nearest text in the frame's row. Without any, it is part of a picture, and this is 0."""
+    box = upright_box(frame.box)
+    labels = (rotated_box(line.quad) for line in lines if re.search(r"\w\w", line.text))
+    row = [(abs(label.x - box.x) - label.length / 2, label.height) for label in labels if shares_row(label, box)]
+    return min(row)[1] if row else 0
+
+
+def _is_part_of_a_word(frame: Frame, lines: list[FoundLine], east_asian: bool) -> bool:
+    """Many ideographs are square, and so are the letters of some display types."""
+    box = upright_box(frame.box)
+    for line in (line for line in lines if overlap(box_around(line.quad), frame.box)):
+        for word, quad in zip(line.text.split(), line.words, strict=True):
+            place = rotated_box(quad)
+            position = len(word) * (0.5 + offset(place, box.x, box.y)[0] / max(1, place.length))
+            if shares_row(place, box) and 0 <= position < len(word):
+                letter = word[int(position)]
+                return east_asian if EAST_ASIAN.match(letter) else letter.isalnum() and 1 <= position < len(word) - 1
+    return False
+
+
+def _stands_clear(page: Page, frame: Frame) -> bool:
+    x0, y0, x1, y1 = frame.box
+    gap = 1 + round(_MIN_CLEARANCE * frame.width)
+    return not any(ink_of(page.within(side)).any() for side in ((x0 - gap, y0, x0 - 2, y1), (x1 + 2, y0, x1 + gap, y1)))
+
+
+def _is_one_of_several(frame: Frame, inks: dict[Frame, float], lines: list[FoundLine]) -> bool:
+    """A ring is a button if another lines up with it, and they cannot all be the letter O or all be bullets."""
+    group = [ink >= _MIN_MARKED_INK for other, ink in inks.items() if frame.is_like(other)]
+    has_partner = any(other != frame and frame.is_like(other) and frame.lines_up_with(other) for other in inks)
+    is_large = frame.height >= _LARGER_THAN_LETTERS * _label_height(frame, lines)
+    return has_partner and not all(group) and (any(group) or is_large)
+
+
+def _inked_share(page: Page, frame: Frame) -> float:
+    darkness, inside = inside_of(page, frame)
+    return float(ink_of(darkness).sum() / max(1, inside.sum()))
+
+
+def _holds_a_character(page: Page, frame: Frame) -> bool:
+    """As a numbered box does, or ©. A cross, a tick and a dot are not characters."""
+    darkness, inside = inside_of(page, frame)
+    ink = ink_of(darkness)
+    is_dot = opened(ink, frame.width / 4, frame.height / 4).sum() > ink.sum() / 2
+    if ink.sum() < _MIN_MARKED_INK * inside.sum() or is_dot:
+        return False
+    read = recognise(255 - np.pad(darkness, ((0, 0), (frame.width // 4,) * 2)))
+    return read.score >= _SURE and read.text.isascii() and read.text.isalnum() and read.text not in _LIKE_A_MARK
+
+
+def _erase(page: Page, frame: Frame) -> None:
+    """The ends of a tick that runs out of its box go too, or they would be read as letters."""
+    x0, y0, x1, y1 = frame.box
+    lefts, tops, rights, bottoms = page.boxes.T
+    around = (lefts <= x0 + 2) & (tops <= y0 + 2) & (rights >= x1 - 2) & (bottoms >= y1 - 2)
+    for index in np.flatnonzero(around & (np.maximum(rights - lefts, bottoms - tops) <= _MAX_TICK * frame.height)):
+        for thickness in (cv2.FILLED, 3):
+            cv2.drawContours(page.darkness, [page.outlines[index]], 0, (0,), thickness)
+    page.within(padded(frame.box, 2))[:] = 0
