@@ -18,7 +18,7 @@ from pagefleet.schemas.base import Box
 
 def read_marks(pixels: Pixels, letter_height: float, lines: list[FoundLine]) -> tuple[list[FoundLine], list[Box]]:
     """The lines with the page's marks written into them, and the marks that could not be read with confidence."""
-    page = binarise(pixels, letter_height)
+    page = binarise(pixels, letter_height, lines)
     lines, frames = read_combs(page, lines, find_frames(page))
     lines = read_tick_boxes(page, lines, frames)
     lines = read_drop_capitals(page, lines)

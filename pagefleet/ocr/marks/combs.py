@@ -137,9 +137,11 @@ def _read(page: Page, comb: _Comb) -> Mark | None:
     reads = [_read_word(word) for word in words]
     text, filled = " ".join(read.text for read in reads), sum(map(len, words))
     count = sum(len(read.text) for read in reads)
-    if count > filled + 1 or (set(text) <= set("xXvV✓✔√× ") and filled == len(words)):
-        return None
     scores = [score for read in reads for score in read.scores] or [0.0]
+    # A piece of an ornament can look like two or three cells.
+    is_legible = len(comb.cells) >= _MIN_OPEN_CELLS or (count == filled and min(scores) >= _SURE)
+    if not is_legible or count > filled + 1 or (set(text) <= set("xXvV✓✔√× ") and filled == len(words)):
+        return None
     if count != filled or min(scores) < _SURE:
         page.unclear.append(box_around(comb.box.corners()))
     return Mark(text.strip(), comb.box, float(np.mean(scores)))

@@ -43,12 +43,11 @@ def _with_capital(page: Page, lines: list[FoundLine], index: int) -> list[FoundL
     # The first line may reach over the foot of an A or an L, so only the capital's own outline is erased.
     before, shape = page.within(padded(box, 2)).copy(), np.zeros((y1 - y0, x1 - x0), np.uint8)
     capital = page.within(box) * cv2.fillPoly(shape, [page.outlines[index]], (1,), offset=(-x0, -y0))
-    for thickness in (cv2.FILLED, 3):
-        cv2.drawContours(page.darkness, [page.outlines[index]], 0, (0,), thickness)
+    page.erase_component(index)
     rest = without_erased(page, lines, [padded(box, -page.letter_height / 2)])
     first = _first_line_beside(page, rest, box)
     # The rest of the word is in lower case or in small capitals. Beside a logo or a number, a new word begins.
-    if first and re.match(r"['’]?[^\W\d_]", first.text) and not re.match(r"\w\w", first.text[:2].istitle() * first.text):
+    if first and re.match(r"['’]?[^\W\d_]", first.text) and not (first.text[0].isupper() and first.text[1:2].islower()):
         if letter := _letter(page, capital, first):
             return [_joined(letter, box, line, rest) if line is first else line for line in rest]
         if first.text[0].islower() and _is_wrapped(page, rest, box):

@@ -7,18 +7,20 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pagefleet.ocr.marks.page import Page, ink_of, opened, overlap, padded
+from pagefleet.ocr.marks.page import INK, Page, ink_of, opened, overlap, padded
 from pagefleet.ocr.ppocr import Pixels
 from pagefleet.schemas.base import Box
 
 # In letter heights.
-_MIN_SIDE, _MAX_SIDE = 1.0, 4.5
+_MIN_SIDE, _MAX_SIDE = 1.12, 4.5
 _MAX_COMPONENT = 9  # A tick may run well out of its box.
 _MIN_HOLE_SIDE = 0.55
 _MAX_STROKE = 0.45
 # Ratios.
 _MAX_ASPECT, _MAX_ROUND_ASPECT = 1.7, 1.1
 _MIN_SIDE_COVER = 0.85  # Of each side of a rectangle. The letters D and B fall short.
+_MIN_FILL = 0.94
+_MAX_FRAME_STROKE = 0.12  # Of its side.
 _MIN_CIRCLE_MATCH = 0.9  # Intersection over union.
 _MIN_TWIN_COVER, _MAX_TWIN_SURROUND = 0.85, 0.3
 _ROW_TOLERANCE = 0.5  # Of a frame's side. It allows for skew.
@@ -50,7 +52,24 @@ def find_frames(page: Page) -> list[Frame]:
     sides = (page.boxes[:, 2:] - page.boxes[:, :2]) / page.letter_height
     hollow = page.hole_areas >= (_MIN_HOLE_SIDE * page.letter_height) ** 2
     fits = (sides.min(axis=1) >= _MIN_SIDE) & (sides[:, 1] <= _MAX_COMPONENT)
-    return [frame for index in np.flatnonzero(hollow & fits) for frame in _frames_in(page, page.outlines[index])]
+    shapes = (frame for index in np.flatnonzero(hollow & fits) for frame in _frames_in(page, page.outlines[index]))
+    return [frame for frame in shapes if _is_thinly_drawn(page, frame)]
+
+
+def _is_thinly_drawn(page: Page, frame: Frame) -> bool:
+    """A letter's stems are thicker than its bars, or thick all round. The other two sides may have a shadow."""
+    darkness = page.within(frame.box)
+    ink = darkness >= max(INK, darkness.max() // 2)
+    # A ring is measured near its axes, where it is level or upright.
+    inset = min(frame.width, frame.height) * 2 // 5 if frame.is_round else 2
+    top, left = _thickness(ink[:, inset:-inset]), _thickness(ink.T[:, inset:-inset])
+    return bool(abs(top - left) <= 1 and max(top, left) <= 1 + _MAX_FRAME_STROKE * min(frame.width, frame.height))
+
+
+def _thickness(ink: NDArray[np.bool_]) -> float:
+    """Of the first stroke from the top, where nothing joins it."""
+    past_it = np.logical_or.accumulate(np.logical_or.accumulate(ink) & ~ink)
+    return float(np.percentile((ink & ~past_it).sum(axis=0), 30))
 
 
 def _frames_in(page: Page, outline: NDArray[np.int32]) -> Iterator[Frame]:
@@ -78,7 +97,8 @@ def _rectangle_in(solid: Pixels) -> Box | None:
     inner = solid[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     sides = inner[:2].any(axis=0), inner[-2:].any(axis=0), inner[:, :2].any(axis=1), inner[:, -2:].any(axis=1)
     corners = inner[:3, :3], inner[:3, -3:], inner[-3:, :3], inner[-3:, -3:]
-    is_square = all(corner.any() for corner in corners) and min(side.mean() for side in sides) >= _MIN_SIDE_COVER
+    has_straight_sides = min(side.mean() for side in sides) >= _MIN_SIDE_COVER and inner.mean() >= _MIN_FILL
+    is_square = has_straight_sides and all(corner.any() for corner in corners)
     return (int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1) if is_square else None
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -31,6 +31,8 @@ class Page:
     darkness: Pixels
     """0 for the paper, whatever its shade, and 255 for the print. Marks are erased from it as they are read."""
     letter_height: float
+    skew: float
+    """The direction of its lines, in degrees clockwise."""
     outlines: Sequence[NDArray[np.int32]]
     """The outer contour of each connected component, before anything was erased."""
     boxes: NDArray[np.int32]
@@ -45,8 +47,16 @@ class Page:
         x0, y0, x1, y1 = (max(0, edge) for edge in box)
         return self.darkness[y0:y1, x0:x1]
 
+    def shares_row(self, line: RotatedBox, other: RotatedBox) -> bool:
+        """A short line's own direction is too uncertain to follow across the page."""
+        return is_level(line) and abs(offset(replace(line, angle=self.skew), other.x, other.y)[1]) < line.height / 2
 
-def binarise(pixels: Pixels, letter_height: float) -> Page:
+    def erase_component(self, index: int) -> None:
+        for thickness in (cv2.FILLED, 3):
+            cv2.drawContours(self.darkness, [self.outlines[index]], 0, (0,), thickness)
+
+
+def binarise(pixels: Pixels, letter_height: float, lines: Sequence[FoundLine]) -> Page:
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
     coarse = cv2.blur(np.ascontiguousarray(grey[::_PAPER_STEP, ::_PAPER_STEP]), (2, 2))
     span = 2 * round(_PAPER_SPAN * letter_height / _PAPER_STEP / 2) + 1
@@ -62,7 +72,12 @@ def binarise(pixels: Pixels, letter_height: float) -> Page:
     outlines = [np.asarray(contours[index], np.int32) for index in outer]
     boxes = np.array([cv2.boundingRect(outline) for outline in outlines], np.int32).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
-    return Page(darkness, letter_height, outlines, boxes, hole_areas[outer].astype(np.float64))
+    return Page(darkness, letter_height, _skew(lines), outlines, boxes, hole_areas[outer].astype(np.float64))
+
+
+def _skew(lines: Sequence[FoundLine]) -> float:
+    boxes = [box for line in lines if is_level(box := rotated_box(line.quad))]
+    return float(np.average([box.angle for box in boxes], weights=[box.length**2 + 1 for box in boxes])) if boxes else 0
 
 
 def ink_of(darkness: Pixels) -> Pixels:

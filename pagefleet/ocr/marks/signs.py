@@ -7,7 +7,7 @@ import numpy as np
 
 from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.marks.page import Page, ink_of, is_east_asian, overlap, padded, rotated_box, upright_box
-from pagefleet.ocr.marks.splicing import Mark, line_of, shares_row
+from pagefleet.ocr.marks.splicing import Mark, line_of
 from pagefleet.schemas.base import Box
 from pagefleet.text.layout.lines import box_around
 
@@ -16,10 +16,11 @@ _MIN_WIDTH, _MAX_MINUS, _MAX_WIDTH = 0.35, 1.6, 2.6
 _MAX_THICKNESS = 0.36
 _MIN_LETTER, _MAX_LETTER = 0.3, 4  # Of the ink that must keep clear of a sign. Specks and rules may come closer.
 _CLEARANCE = 0.7
-_MAX_ROW_GAP = 12
+_MAX_ROW_GAP, _MIN_CELL_GAP = 12, 3.5
 # Ratios.
 _MIN_BAR_ASPECT, _MAX_CROSS_ASPECT = 1.5, 1.35
 _MIN_BAR_FILL, _MIN_ARM_FILL = 0.65, 0.85
+_ROW_MIDDLE = 0.7  # Of a line's height. A rule under a word is outside it.
 _MIN_DARKNESS = 150
 _MAX_CELL_WORDS = 4
 _LOOKALIKES = str.maketrans("十一", "+—")
@@ -36,7 +37,10 @@ def read_signs(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
     rows = [rotated_box(line.quad) for line, _ in texts]
     added = {}
     for box in _in_columns(list(signs), cells, _MAX_ROW_GAP * page.letter_height):
-        if row := [line for line in rows if shares_row(replace(line, height=0.7 * line.height), upright_box(box))]:
+        sign = upright_box(box)
+        row = [line for line in rows if page.shares_row(replace(line, height=_ROW_MIDDLE * line.height), sign)]
+        # The dashes on each side of a page number are not cells.
+        if len(row) > 1 or any(abs(line.x - sign.x) - line.length / 2 > _MIN_CELL_GAP * page.letter_height for line in row):
             wide = upright_box(padded(box, page.letter_height / 3))
             added[box] = line_of(Mark(signs[box], wide), min(line.height for line in row))
     kept = (line for line in lines if is_text(line.text) or not any(overlap(box_around(line.quad), b) for b in added))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pagefleet.ocr.image.text_lines import FoundLine
-from pagefleet.ocr.marks.page import Page, ink_of, is_level, offset, opened, overlap, rotated_box, spans_of
+from pagefleet.ocr.marks.page import Page, ink_of, offset, opened, overlap, rotated_box, spans_of
 from pagefleet.ocr.ppocr.recognition import Recognised, recognise
 from pagefleet.ocr.ppocr.rotated_box import RotatedBox
 from pagefleet.schemas.base import Box
@@ -37,7 +37,7 @@ def spliced(page: Page, lines: list[FoundLine], marks: Sequence[Mark]) -> list[F
     guests: dict[int, list[Mark]] = defaultdict(list)
     alone = []
     for mark in (mark for mark in marks if mark.text):
-        gaps = [(_gap(box, mark.box), index) for index, box in enumerate(boxes) if shares_row(box, mark.box)]
+        gaps = [(_gap(box, mark.box), index) for index, box in enumerate(boxes) if page.shares_row(box, mark.box)]
         if gaps and min(gaps)[0] <= _MAX_LABEL_GAP * page.letter_height:
             guests[min(gaps)[1]].append(mark)
         else:
@@ -56,10 +56,6 @@ def without_erased(page: Page, lines: list[FoundLine], erased: Sequence[Box]) ->
         elif again := _read_again(page, rotated_box(line.quad)):
             kept.append(again)
     return kept
-
-
-def shares_row(line: RotatedBox, other: RotatedBox) -> bool:
-    return is_level(line) and abs(offset(line, other.x, other.y)[1]) < line.height / 2
 
 
 def line_of(mark: Mark, height: float) -> FoundLine:

@@ -21,7 +21,8 @@ _MAX_STAMPS = 6
 # In letter heights.
 _MIN_SIDE, _MAX_GAP, _MAX_STROKE = 2.5, 2, 1.5
 # Ratios.
-_MAX_SOLID = 0.3  # Of the coloured area. With more, it is a tint or a photo.
+_DARK = 0.7  # Of the paper's level.
+_MAX_INKED, _MAX_SOLID = 0.45, 0.2  # Of the area, and of its ink. With more, it is a tint or a photo.
 _MAX_OTHER_HUES = 0.2
 _MIN_CONTACT = 0.015  # Of the coloured ink, that print touches.
 _MIN_PRINT_UNDER = 0.015  # Of the area of one of the stamp's lines.
@@ -64,15 +65,17 @@ def lift_stamps(pixels: Pixels, letter_height: float) -> tuple[Pixels, list[Stam
 
 def _coloured_areas(coarse: Pixels, paper: NDArray[np.float32], letter_height: float) -> Iterator[Box]:
     red, green, blue = cv2.split(cv2.transform(coarse, np.diag(paper.min() / paper)))
-    chroma = cv2.subtract(cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue))
+    lightest = cv2.max(cv2.max(red, green), blue)
+    chroma = cv2.subtract(lightest, cv2.min(cv2.min(red, green), blue))
     coloured, gap = (chroma >= _MIN_CHROMA).view(np.uint8), round(_MAX_GAP * letter_height / _STEP) | 1
+    inked = coloured | (lightest < _DARK * paper.min())
     joined = cv2.dilate(coloured, np.ones((gap, gap), np.uint8))
     outlines = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     for outline in sorted(outlines, key=cv2.contourArea, reverse=True)[:_MAX_STAMPS]:
         x, y, width, height = cv2.boundingRect(outline)
-        part, stroke = coloured[y : y + height, x : x + width], _MAX_STROKE * letter_height / _STEP
+        part, stroke = inked[y : y + height, x : x + width], _MAX_STROKE * letter_height / _STEP
         is_large = (min(width, height) - gap) * _STEP >= _MIN_SIDE * letter_height
-        if is_large and opened(part, stroke, stroke).sum() <= _MAX_SOLID * part.sum():
+        if is_large and part.mean() <= _MAX_INKED and opened(part, stroke, stroke).sum() <= _MAX_SOLID * part.sum():
             yield x * _STEP, y * _STEP, (x + width) * _STEP, (y + height) * _STEP
 
 

@@ -2,7 +2,6 @@
 
 import re
 
-import cv2
 import numpy as np
 
 from pagefleet.ocr.image.text_lines import FoundLine
@@ -19,7 +18,7 @@ from pagefleet.ocr.marks.page import (
     rotated_box,
     upright_box,
 )
-from pagefleet.ocr.marks.splicing import Mark, shares_row, spliced
+from pagefleet.ocr.marks.splicing import Mark, spliced
 from pagefleet.ocr.ppocr.recognition import recognise
 from pagefleet.text.layout.lines import box_around
 
@@ -27,7 +26,8 @@ EMPTY, MARKED = "☐", "☒"
 
 _MAX_EMPTY_INK, _MIN_MARKED_INK = 0.025, 0.07  # As fractions of the inside. Between them, it may be a speck or a mark.
 _MAX_ASPECT = 1.35
-_MIN_CLEARANCE = 0.15  # Of a round button's width, on both sides. The letters of a word are closer.
+_MIN_CLEARANCE = 0.2  # Of a frame's width, on both sides. The letters of a word are closer.
+_MAX_TICK_END = 0.35  # Of a frame's height.
 _LARGER_THAN_LETTERS = 0.8  # Of the height of a line's box, which a capital O does not reach.
 _MAX_TICK = 3  # The longest side of a box and its tick together, in sides of the box.
 _SURE = 0.9
@@ -37,18 +37,21 @@ _LIKE_A_MARK = "xXvV"
 def read_tick_boxes(page: Page, lines: list[FoundLine], frames: list[Frame]) -> list[FoundLine]:
     east_asian = is_east_asian(lines)
 
-    def is_option(frame: Frame) -> bool:
-        is_square = max(frame.width, frame.height) <= _MAX_ASPECT * min(frame.width, frame.height)
-        if not is_square or (frame.is_round and not _stands_clear(page, frame)):
+    def is_option(frame: Frame, *, is_plainly_a_box: bool) -> bool:
+        letter = _letter_at(page, frame, lines)
+        if max(frame.width, frame.height) > _MAX_ASPECT * min(frame.width, frame.height):
             return False
-        is_letter = _is_part_of_a_word(frame, lines, east_asian)
-        return not is_letter and bool(_label_height(frame, lines)) and not _holds_a_character(page, frame)
+        # Many ideographs are square. Any other letter may be the recogniser's guess at a box.
+        is_letter = east_asian if EAST_ASIAN.match(letter) else letter.isalnum() and not is_plainly_a_box
+        if is_letter or not (is_plainly_a_box or _stands_clear(page, frame)):
+            return False
+        return _label_height(page, frame, lines) > 0 and not _holds_a_character(page, frame)
 
-    frames = [frame for frame in frames if is_option(frame)]
-    frames += filter(is_option, find_twins(page, frames))
+    frames = [frame for frame in frames if is_option(frame, is_plainly_a_box=not frame.is_round)]
+    frames += [twin for twin in find_twins(page, frames) if is_option(twin, is_plainly_a_box=False)]
     inks = {frame: _inked_share(page, frame) for frame in frames}
     marks = []
-    for frame in (frame for frame in frames if not frame.is_round or _is_one_of_several(frame, inks, lines)):
+    for frame in (frame for frame in frames if not frame.is_round or _is_one_of_several(page, frame, inks, lines)):
         if _MAX_EMPTY_INK < inks[frame] < _MIN_MARKED_INK:
             page.unclear.append(frame.box)
         marks.append(Mark(MARKED if inks[frame] >= _MIN_MARKED_INK else EMPTY, upright_box(frame.box)))
@@ -56,38 +59,39 @@ def read_tick_boxes(page: Page, lines: list[FoundLine], frames: list[Frame]) -> 
     return spliced(page, lines, marks)
 
 
-def _label_height(frame: Frame, lines: list[FoundLine]) -> float:
+def _label_height(page: Page, frame: Frame, lines: list[FoundLine]) -> float:
     """The height of the nearest text in the frame's row. Without any, it is part of a picture, and this is 0."""
     box = upright_box(frame.box)
     labels = (rotated_box(line.quad) for line in lines if re.search(r"\w\w", line.text))
-    row = [(abs(label.x - box.x) - label.length / 2, label.height) for label in labels if shares_row(label, box)]
+    row = [(abs(label.x - box.x) - label.length / 2, label.height) for label in labels if page.shares_row(label, box)]
     return min(row)[1] if row else 0
 
 
-def _is_part_of_a_word(frame: Frame, lines: list[FoundLine], east_asian: bool) -> bool:
-    """Many ideographs are square, and so are the letters of some display types."""
+def _letter_at(page: Page, frame: Frame, lines: list[FoundLine]) -> str:
+    """What the recogniser read there, if that is part of a longer word."""
     box = upright_box(frame.box)
     for line in (line for line in lines if overlap(box_around(line.quad), frame.box)):
         for word, quad in zip(line.text.split(), line.words, strict=True):
             place = rotated_box(quad)
             position = len(word) * (0.5 + offset(place, box.x, box.y)[0] / max(1, place.length))
-            if shares_row(place, box) and 0 <= position < len(word):
-                letter = word[int(position)]
-                return east_asian if EAST_ASIAN.match(letter) else letter.isalnum() and 1 <= position < len(word) - 1
-    return False
+            if len(word) > 1 and page.shares_row(place, box) and 0 <= position < len(word):
+                return word[int(position)]
+    return ""
 
 
 def _stands_clear(page: Page, frame: Frame) -> bool:
+    """The end of a tick may stand beside it, but not a letter's stem."""
     x0, y0, x1, y1 = frame.box
-    gap = 1 + round(_MIN_CLEARANCE * frame.width)
-    return not any(ink_of(page.within(side)).any() for side in ((x0 - gap, y0, x0 - 2, y1), (x1 + 2, y0, x1 + gap, y1)))
+    gap = 2 + round(_MIN_CLEARANCE * frame.width)
+    sides = (x0 - gap, y0, x0 - 2, y1), (x1 + 2, y0, x1 + gap, y1)
+    return all(ink_of(page.within(side)).any(axis=1).sum() <= _MAX_TICK_END * frame.height for side in sides)
 
 
-def _is_one_of_several(frame: Frame, inks: dict[Frame, float], lines: list[FoundLine]) -> bool:
+def _is_one_of_several(page: Page, frame: Frame, inks: dict[Frame, float], lines: list[FoundLine]) -> bool:
     """A ring is a button if another lines up with it, and they cannot all be the letter O or all be bullets."""
     group = [ink >= _MIN_MARKED_INK for other, ink in inks.items() if frame.is_like(other)]
     has_partner = any(other != frame and frame.is_like(other) and frame.lines_up_with(other) for other in inks)
-    is_large = frame.height >= _LARGER_THAN_LETTERS * _label_height(frame, lines)
+    is_large = frame.height >= _LARGER_THAN_LETTERS * _label_height(page, frame, lines)
     return has_partner and not all(group) and (any(group) or is_large)
 
 
@@ -113,6 +117,5 @@ def _erase(page: Page, frame: Frame) -> None:
     lefts, tops, rights, bottoms = page.boxes.T
     around = (lefts <= x0 + 2) & (tops <= y0 + 2) & (rights >= x1 - 2) & (bottoms >= y1 - 2)
     for index in np.flatnonzero(around & (np.maximum(rights - lefts, bottoms - tops) <= _MAX_TICK * frame.height)):
-        for thickness in (cv2.FILLED, 3):
-            cv2.drawContours(page.darkness, [page.outlines[index]], 0, (0,), thickness)
+        page.erase_component(index)
     page.within(padded(frame.box, 2))[:] = 0
