@@ -24,7 +24,7 @@ _OPEN_CELL_HEIGHT = 2.4  # Where the teeth are too short to say how high the cha
 _PITCH_TOLERANCE = 0.1
 _MAX_CELL_ASPECT = 1.8
 _MAX_BOX_GAP = 0.5  # Between separate boxes, in their widths.
-_MIN_LID_COVER = 0.9
+_MIN_LID_COVER, _MIN_BARE_FLOOR, _MIN_EVEN_TEETH = 0.9, 0.8, 0.6
 _MIN_CLOSED_CELLS, _MIN_OPEN_CELLS = 2, 4
 _SURE = 0.8
 
@@ -96,7 +96,12 @@ def _combs_on(page: Page, rule: RotatedBox) -> Iterator[_Comb]:
     teeth = [span for span in spans_of(heights >= floor + _MIN_TOOTH * unit) if span[1] - span[0] <= unit / 2 + 2]
     for run in _evenly_spaced(teeth, unit):
         (left, _), (_, right) = run[0], run[-1]
-        top = int(np.median([heights[start:end].max() for start, end in run]))
+        tops = np.array([heights[start:end].max() for start, end in run])
+        top = int(np.median(tops))
+        # Underlined and struck-out letters stand on a rule too, but they are uneven and leave little of it bare.
+        floors = np.concatenate([heights[start:end] for (_, start), (end, _) in pairwise(run)])
+        if np.mean(floors <= floor + 2) < _MIN_BARE_FLOOR or np.mean(abs(tops - top) <= 2 + top / 10) < _MIN_EVEN_TEETH:
+            continue
         lid = spans_of(ink_of(above[floor + 2 : top + 1, left:right]).mean(axis=1) >= _MIN_LID_COVER)
         # The walls of a table go on, past the cell's lid or through its floor.
         goes_down = np.mean([below[:, start:end].any(axis=1).all() for start, end in run[1:-1]]) > 0.5

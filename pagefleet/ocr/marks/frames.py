@@ -22,7 +22,7 @@ _MIN_SIDE_COVER = 0.85  # Of each side of a rectangle. The letters D and B fall 
 _MIN_FILL = 0.94
 _MAX_FRAME_STROKE = 0.12  # Of its side.
 _MIN_CIRCLE_MATCH = 0.9  # Intersection over union.
-_MIN_TWIN_COVER, _MAX_TWIN_SURROUND = 0.85, 0.3
+_MIN_TWIN_COVER, _MAX_TWIN_SURROUND = 0.7, 0.15
 _ROW_TOLERANCE = 0.5  # Of a frame's side. It allows for skew.
 _SAME_SIZE = 0.12
 
@@ -143,11 +143,12 @@ def _matches(page: Page, model: Frame, peers: list[Frame]) -> Iterator[Frame]:
         if ink.shape[0] < depth.shape[0] or ink.shape[1] < depth.shape[1]:
             continue
         thick = cv2.dilate(ink, np.ones((3, 3), np.uint8))
-        fit = _cover(thick, edge) - _cover(ink, surround)
-        ys, xs = np.nonzero(fit >= _MIN_TWIN_COVER - _MAX_TWIN_SURROUND / 2)
+        fit = (_cover(thick, edge) + _cover(ink, edge) / 4) - _cover(ink, surround)
+        ys, xs = np.nonzero((fit >= _MIN_TWIN_COVER) & (fit >= cv2.dilate(fit, np.ones((5, 5), np.uint8))))
         for y, x in sorted(zip(ys.tolist(), xs.tolist(), strict=True), key=lambda point: -fit[point]):
             window = np.s_[y : y + depth.shape[0], x : x + depth.shape[1]]
-            if all(thick[window][side].mean() >= _MIN_TWIN_COVER for side in sides):
+            is_clear = ink[window][surround].mean() <= _MAX_TWIN_SURROUND
+            if is_clear and all(thick[window][side].mean() >= _MIN_TWIN_COVER for side in sides):
                 left, top = max(0, strip[0]) + x + margin, max(0, strip[1]) + y + margin
                 yield Frame((left, top, left + model.width, top + model.height), model.is_round)
 

@@ -18,7 +18,10 @@ from pagefleet.text.layout.lines import Quad
 EAST_ASIAN = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]")
 INK = 90
 """The least darkness of ink. It is under half that of the print, so that hairlines count."""
+LINE_HEIGHT = 2.2
+"""The usual height of a line's box, in letter heights."""
 
+_MAX_DISAGREEMENT = 1.35  # The ratio of two estimates of the letter height.
 _PAPER_STEP = 8  # The paper is sampled at every eighth pixel.
 _PAPER_SPAN = 4  # In letter heights. A dark area that is wider than this is background.
 _PRINT_PERCENTILE = 90  # Of the darkness of the pixels that are darker than the noise.
@@ -57,6 +60,7 @@ class Page:
 
 
 def binarise(pixels: Pixels, letter_height: float, lines: Sequence[FoundLine]) -> Page:
+    letter_height = _checked(letter_height, lines)
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
     coarse = cv2.blur(np.ascontiguousarray(grey[::_PAPER_STEP, ::_PAPER_STEP]), (2, 2))
     span = 2 * round(_PAPER_SPAN * letter_height / _PAPER_STEP / 2) + 1
@@ -73,6 +77,13 @@ def binarise(pixels: Pixels, letter_height: float, lines: Sequence[FoundLine]) -
     boxes = np.array([cv2.boundingRect(outline) for outline in outlines], np.int32).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     return Page(darkness, letter_height, _skew(lines), outlines, boxes, hole_areas[outer].astype(np.float64))
+
+
+def _checked(letter_height: float, lines: Sequence[FoundLine]) -> float:
+    """On a form, ink analysis may take the boxes for the typical letter."""
+    heights = [rotated_box(line.quad).height for line in lines for _ in re.findall(r"\w{3,}", line.text)]
+    by_lines = float(np.median(heights)) / LINE_HEIGHT if heights else letter_height
+    return by_lines if letter_height > _MAX_DISAGREEMENT * by_lines else letter_height
 
 
 def _skew(lines: Sequence[FoundLine]) -> float:

@@ -12,13 +12,13 @@ from pagefleet.schemas.base import Box
 from pagefleet.text.layout.lines import box_around
 
 # In letter heights.
-_MIN_WIDTH, _MAX_MINUS, _MAX_WIDTH = 0.35, 1.6, 2.6
+_MIN_WIDTH, _MAX_MINUS, _MAX_WIDTH = 0.25, 1.6, 2.6
 _MAX_THICKNESS = 0.36
-_MIN_LETTER, _MAX_LETTER = 0.3, 4  # Of the ink that must keep clear of a sign. Specks and rules may come closer.
+_MIN_LETTER, _MAX_LETTER = _MIN_WIDTH, 4  # Of the ink that must keep clear of a sign. Specks and rules may come closer.
 _CLEARANCE = 0.7
 _MAX_ROW_GAP, _MIN_CELL_GAP = 12, 3.5
 # Ratios.
-_MIN_BAR_ASPECT, _MAX_CROSS_ASPECT = 1.5, 1.35
+_MIN_BAR_ASPECT, _MAX_CROSS_ASPECT = 1.35, 1.35
 _MIN_BAR_FILL, _MIN_ARM_FILL = 0.65, 0.85
 _ROW_MIDDLE = 0.7  # Of a line's height. A rule under a word is outside it.
 _MIN_DARKNESS = 150

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pagefleet.ocr.image.text_lines import FoundLine
-from pagefleet.ocr.marks.page import Page, ink_of, offset, opened, overlap, rotated_box, spans_of
+from pagefleet.ocr.marks.page import LINE_HEIGHT, Page, ink_of, offset, opened, overlap, rotated_box, spans_of
 from pagefleet.ocr.ppocr.recognition import Recognised, recognise
 from pagefleet.ocr.ppocr.rotated_box import RotatedBox
 from pagefleet.schemas.base import Box
@@ -17,7 +17,6 @@ from pagefleet.text.layout.lines import box_around
 _MAX_LABEL_GAP = 2.5
 _MIN_LETTER = 0.5  # Lower ink is a speck or a rule.
 _MARGIN = 0.4  # Of paper, before and after the text that is read again.
-_LINE_HEIGHT = 2.2  # Of the detector's boxes. Layout analysis would take a taller line for a heading.
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ def spliced(page: Page, lines: list[FoundLine], marks: Sequence[Mark]) -> list[F
         if gaps and min(gaps)[0] <= _MAX_LABEL_GAP * page.letter_height:
             guests[min(gaps)[1]].append(mark)
         else:
-            alone.append(line_of(mark, _LINE_HEIGHT * page.letter_height))
+            alone.append(line_of(mark, LINE_HEIGHT * page.letter_height))
     hosts = (_with_marks(page, line, guests[index]) if index in guests else line for index, line in enumerate(lines))
     return [*hosts, *alone]
 

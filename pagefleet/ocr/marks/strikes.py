@@ -15,16 +15,20 @@ from pagefleet.ocr.ppocr import Pixels
 from pagefleet.ocr.ppocr.recognition import Recognised, recognise
 from pagefleet.text.layout.lines import box_around
 
-# In heights of the line's box, which is about 2.2 letter heights.
+# In heights of the line's box.
+_MIDDLE = 1 / 3  # The stroke is looked for in this band, which leaves out the serifs on the baseline.
 _MIN_RUN = 0.55  # The stroke is made of level runs of ink at least this long.
 _MIN_LENGTH = 0.8
-_MAX_THICKNESS = 0.2
-_REACH = 0.09  # How far beyond the stroke a letter must go on, above it and below it.
+_MAX_THICKNESS = 0.17
+_MAX_WOBBLE, _MAX_WOBBLE_PIXELS = 0.008, 0.45  # Letters that have run together do not make a straight line.
+_REACH = 0.12  # How far above and below the stroke the letters are looked for.
 _MAX_OVERSHOOT = 1.5  # A stroke that goes further beyond the line may be a rule.
 # As fractions of the stroke's length.
-_MIN_BARE = 0.3  # Where no letter touches it. The bars of letters that have run together are seldom bare.
-_MIN_CROSSED = 0.1  # Where letters go on from it, on each side.
-_MIN_BALANCE = 0.35  # Of the ink above and below. An underline and a row of serifs have nearly all of it on one side.
+_MIN_BARE = 0.2  # Where no letter touches it.
+_MIN_CROSSED = 0.15  # Where there are letters above it, and the same below it.
+_MAX_ENCLOSED = 0.75  # Where there are both. The bars of "ee" have more.
+_MIN_BALANCE = 0.4  # The ratio of the ink above and below. An underline has nearly all of it on one side.
+_MIN_CROSSINGS = 3
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,15 @@ class _Stroke:
 
 
 def read_strikes(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
-    return [_with_strikes(page, line) for line in lines]
+    # A stroke joins its letters into one wide component, and most lines have none.
+    wide = page.boxes[page.boxes[:, 2] - page.boxes[:, 0] >= _MIN_LENGTH * page.letter_height]
+
+    def may_be_struck(line: FoundLine) -> bool:
+        x0, y0, x1, y1 = box_around(line.quad)
+        near = wide[((wide[:, :2] < (x1, y1)) & (wide[:, 2:] > (x0, y0))).all(axis=1)]
+        return bool((near[:, 2] - near[:, 0] >= _MIN_LENGTH * rotated_box(line.quad).height).any())
+
+    return [_with_strikes(page, line) if may_be_struck(line) else line for line in lines]
 
 
 def _with_strikes(page: Page, line: FoundLine) -> FoundLine:
@@ -52,63 +64,87 @@ def _with_strikes(page: Page, line: FoundLine) -> FoundLine:
     if any(stroke.start == 0 or stroke.end == darkness.shape[1] for stroke in strokes):
         page.unclear.append(box_around(line.quad))
         return line
-    cleaned = np.where(np.any([stroke.bare for stroke in strokes], axis=0), 0, darkness).astype(np.uint8)
-    # Erasing the stroke brings back the spaces, but it can also take the bar out of an e.
-    reads = [recognise(255 - view[:, margin:-margin]) for view in (cleaned, darkness)]
-    read = _with_spaces_of(*reads) if reads[1].score > reads[0].score else reads[0]
+    read = _best_reading(darkness[:, margin:-margin], np.any([one.bare for one in strokes], axis=0)[:, margin:-margin])
     spans = [((stroke.start - margin) / box.length, (stroke.end - margin) / box.length) for stroke in strokes]
     struck = _struck_characters(read, spans)
-    if not any(is_struck and letter.isalnum() for letter, is_struck in zip(read.text, struck, strict=True)):
+    words = [struck[word.start() : word.end()] for word in re.finditer(r"\w+", read.text)]
+    if not any(map(any, words)):
         return line
+    # The stroke may have faded there, or a new word may follow the old one without a space.
+    if any(any(word) and not all(word) for word in words) and not EAST_ASIAN.search(read.text):
+        page.unclear.append(box_around(line.quad))
     return _marked(found_line(read, box), struck)
 
 
-def _with_spaces_of(cleaned: Recognised, read: Recognised) -> Recognised:
-    same_letters = cleaned.text.replace(" ", "") == read.text.replace(" ", "")
-    return cleaned if same_letters and len(cleaned.text) > len(read.text) else read
+def _best_reading(darkness: Pixels, bare: NDArray[np.bool_]) -> Recognised:
+    """The stroke hides the spaces, so it is erased between letters. Inside one, it may be the bar of an e."""
+    between_letters = bare & ~(ink_of(darkness) & ~bare)[len(bare) // 5 : -len(bare) // 5].any(axis=0)
+    reads = [recognise(255 - np.where(erased, 0, darkness).astype(np.uint8)) for erased in (between_letters, bare)]
+    return max(reads, key=lambda read: read.score)
 
 
 def _strokes(ink: Pixels, min_length: float) -> Iterator[_Stroke]:
-    height = len(ink)
-    runs = opened(ink, _MIN_RUN * height, 1)
-    runs[: height // 4] = runs[height - height // 4 :] = 0
-    if not runs.any():
-        return
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(runs)
-    for label, (x, _, width, _, area) in enumerate(stats.tolist()):
-        if label and width >= min_length * height and area <= _MAX_THICKNESS * height * width:
-            stroke, letters = labels[:, x : x + width] == label, ink[:, x : x + width] > 0
-            if (bare := _bare_part(stroke, letters)) is not None:
-                yield _Stroke(x, x + width, np.pad(bare, ((0, 0), (x, ink.shape[1] - x - width))))
+    height, edge = len(ink), round(len(ink) * (1 - _MIDDLE) / 2)
+    # A slanting hairline is a staircase, whose steps are too short unless it is thickened.
+    thick = cv2.dilate(ink, np.ones((2, 1), np.uint8))
+    spans = spans_of(opened(thick[edge : height - edge], _MIN_RUN * height, 1).any(axis=0))
+    while spans:
+        left, right = spans.pop()
+        if right - left < min_length * height:
+            continue
+        start, course = _longest_straight_run(thick[:, left:right])
+        start, end = left + start, left + start + len(course)
+        if end - start >= min_length * height:
+            spans += [(left, start), (end, right)]  # A stroke by hand bends.
+            if (bare := _bare_part(ink[:, start:end] > 0, course)) is not None:
+                yield _Stroke(start, end, np.pad(bare, ((0, 0), (start, ink.shape[1] - end))))
 
 
-def _bare_part(stroke: NDArray[np.bool_], ink: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
-    """None unless the stroke goes through the middle of letters."""
+def _longest_straight_run(ink: Pixels) -> tuple[int, NDArray[np.int64]]:
+    """Its first column, and its row in each column from there. Of equals, it is the middle one."""
+    height, width = ink.shape
+    rises, columns = np.arange(-(height // 4), height // 4 + 1), np.arange(width)
+    slants = np.rint(rises[:, None] * (columns / width - 0.5)).astype(np.int64)
+    courses = (np.arange(height // 4, height - height // 4)[:, None, None] + slants).reshape(-1, width)
+    lengths = columns - np.maximum.accumulate(np.where(ink[courses, columns], -1, columns), axis=1)
+    longest = np.flatnonzero(lengths.max(axis=1) >= lengths.max() - 1)
+    best = longest[len(longest) // 2]
+    end = int(lengths[best].argmax()) + 1
+    start = end - int(lengths[best].max())
+    return start, courses[best, start:end]
+
+
+def _bare_part(ink: NDArray[np.bool_], course: NDArray[np.int64]) -> NDArray[np.bool_] | None:
+    """None unless the run is a stroke of even thickness through the middle of letters."""
     height, rows = len(ink), np.arange(len(ink))[:, None]
-    top, bottom = stroke.argmax(axis=0), height - stroke[::-1].argmax(axis=0)
-    # How far the ink goes on from the stroke, in each column.
-    up = top - 1 - np.where(~ink & (rows < top), rows, -1).max(axis=0)
-    down = np.where(~ink & (rows >= bottom), rows, height).min(axis=0) - bottom
-    reach = max(2, round(_REACH * height))
-    bare = (up <= 1) & (down <= 1)
-    letters = ~bare | (ink & (rows < top - 1) & (rows >= top - 3 * reach)).any(axis=0)
-    extent = int(np.ptp(np.flatnonzero(letters))) + 1 if letters.any() else len(top)
-    crossed = min(np.count_nonzero(up >= reach), np.count_nonzero(down >= reach)) / extent
-    above = np.count_nonzero(ink & (rows < top - 1) & (rows >= top - 3 * reach))
-    below = np.count_nonzero(ink & (rows > bottom) & (rows < bottom + 3 * reach))
-    is_central = min(above, below) >= _MIN_BALANCE * max(above, below)
-    if bare.mean() < _MIN_BARE or crossed < _MIN_CROSSED or not is_central or len(spans_of(~bare)) < 3:
+    course = course - ~ink[course, np.arange(len(course))]
+    top = np.where(~ink & (rows < course), rows, -1).max(axis=0) + 1
+    bottom = np.where(~ink & (rows > course), rows, height).min(axis=0)
+    thickness = np.percentile(bottom - top, 10)
+    bare = bottom - top <= thickness + 1
+    if thickness > _MAX_THICKNESS * height or bare.mean() < _MIN_BARE or len(spans_of(~bare)) < _MIN_CROSSINGS:
         return None
-    return np.asarray(bare & (rows >= top - 2) & (rows < bottom + 2))
+    columns, middles = np.arange(len(course)), (top + bottom - 1) / 2
+    axis = np.polyval(np.polyfit(columns[bare], middles[bare], 1), columns)
+    near, reach = thickness / 2 + 1, max(2, _REACH * height)
+    above, below = (ink & (off >= near) & (off < near + reach) for off in (axis - rows, rows - axis))
+    less, more = sorted(side.sum() / reach / len(course) for side in (above, below))
+    is_straight = np.abs(middles - axis)[bare].mean() <= max(_MAX_WOBBLE_PIXELS, _MAX_WOBBLE * height)
+    is_central = less >= max(_MIN_CROSSED, _MIN_BALANCE * more)
+    is_inside_letters = np.mean(above.any(axis=0) & below.any(axis=0)) > _MAX_ENCLOSED
+    if not is_straight or not is_central or is_inside_letters:
+        return None
+    return np.asarray(bare & (abs(rows - axis) < near + 1))
 
 
 def _struck_characters(read: Recognised, spans: list[tuple[float, float]]) -> list[bool]:
     struck = [any(start <= centre <= end for start, end in spans) for centre in read.centres]
-    # A stroke by hand may miss a word's last letter, or touch the first of the next.
     for word in re.finditer(r"\w{3,}", read.text):
-        count = sum(struck[word.start() : word.end()])
-        if count in (1, len(word[0]) - 1):
-            struck[word.start() : word.end()] = [count > 1] * len(word[0])
+        covered = "".join(letter for at, letter in enumerate(word[0], word.start()) if struck[at])
+        # A stroke by hand may miss a word's last letter or touch the next word. The bars of "ee" or "tt" may meet.
+        is_whole, is_stray = len(covered) >= max(3, len(word[0]) - 1), len(covered) < 3 or set(covered) <= set("eft")
+        if is_whole or is_stray:
+            struck[word.start() : word.end()] = [is_whole] * len(word[0])
     return struck
 
 

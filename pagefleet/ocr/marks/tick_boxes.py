@@ -38,12 +38,9 @@ def read_tick_boxes(page: Page, lines: list[FoundLine], frames: list[Frame]) -> 
     east_asian = is_east_asian(lines)
 
     def is_option(frame: Frame, *, is_plainly_a_box: bool) -> bool:
-        letter = _letter_at(page, frame, lines)
         if max(frame.width, frame.height) > _MAX_ASPECT * min(frame.width, frame.height):
             return False
-        # Many ideographs are square. Any other letter may be the recogniser's guess at a box.
-        is_letter = east_asian if EAST_ASIAN.match(letter) else letter.isalnum() and not is_plainly_a_box
-        if is_letter or not (is_plainly_a_box or _stands_clear(page, frame)):
+        if _is_a_letter(page, frame, lines, east_asian) or not (is_plainly_a_box or _stands_clear(page, frame)):
             return False
         return _label_height(page, frame, lines) > 0 and not _holds_a_character(page, frame)
 
@@ -67,16 +64,17 @@ def _label_height(page: Page, frame: Frame, lines: list[FoundLine]) -> float:
     return min(row)[1] if row else 0
 
 
-def _letter_at(page: Page, frame: Frame, lines: list[FoundLine]) -> str:
-    """What the recogniser read there, if that is part of a longer word."""
+def _is_a_letter(page: Page, frame: Frame, lines: list[FoundLine], east_asian: bool) -> bool:
+    """Many ideographs are square, and the O of a widely spaced heading stands as clear as a button."""
     box = upright_box(frame.box)
     for line in (line for line in lines if overlap(box_around(line.quad), frame.box)):
         for word, quad in zip(line.text.split(), line.words, strict=True):
             place = rotated_box(quad)
             position = len(word) * (0.5 + offset(place, box.x, box.y)[0] / max(1, place.length))
             if len(word) > 1 and page.shares_row(place, box) and 0 <= position < len(word):
-                return word[int(position)]
-    return ""
+                is_heading = word.isupper() and word[int(position)] in "OÓÖQDGC0" and position >= 1
+                return east_asian if EAST_ASIAN.match(word[int(position)]) else is_heading
+    return False
 
 
 def _stands_clear(page: Page, frame: Frame) -> bool:
