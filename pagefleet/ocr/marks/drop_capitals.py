@@ -38,7 +38,7 @@ def read_drop_capitals(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
 def _with_capital(page: Page, lines: list[FoundLine], index: int) -> list[FoundLine]:
     x0, y0, x1, y1 = page.boxes[index].tolist()
     box = x0, y0, x1, y1
-    if not _first_line_beside(page, lines, box) or not ink_of(page.within(box)).any():
+    if _ends_a_headline(page, box) or not _first_line_beside(page, lines, box) or not ink_of(page.within(box)).any():
         return lines
     # The first line may reach over the foot of an A or an L, so only the capital's own outline is erased.
     before, shape = page.within(padded(box, 2)).copy(), np.zeros((y1 - y0, x1 - x0), np.uint8)
@@ -54,6 +54,14 @@ def _with_capital(page: Page, lines: list[FoundLine], index: int) -> list[FoundL
             page.unclear.append(box)
     page.within(padded(box, 2))[:] = before
     return lines
+
+
+def _ends_a_headline(page: Page, capital: Box) -> bool:
+    """Whether another large letter stands just before it."""
+    (x0, y0, _, y1), (lefts, tops, rights, bottoms) = capital, page.boxes.T
+    height = y1 - y0
+    is_level_with_it = (np.minimum(bottoms, y1) - np.maximum(tops, y0) > height / 2) & (bottoms - tops < 2 * height)
+    return bool((is_level_with_it & (lefts < x0) & (abs(rights - x0) < height / 3)).any())
 
 
 def _first_line_beside(page: Page, lines: list[FoundLine], capital: Box) -> FoundLine | None:

@@ -22,7 +22,7 @@ _MIN_SIDE_COVER = 0.85  # Of each side of a rectangle. The letters D and B fall 
 _MIN_FILL = 0.94
 _MAX_FRAME_STROKE = 0.12  # Of its side.
 _MIN_CIRCLE_MATCH = 0.9  # Intersection over union.
-_MIN_TWIN_COVER, _MAX_TWIN_SURROUND = 0.7, 0.15
+_MIN_TWIN_COVER, _MAX_TWIN_SURROUND = 0.85, 0.15
 _ROW_TOLERANCE = 0.5  # Of a frame's side. It allows for skew.
 _SAME_SIZE = 0.12
 

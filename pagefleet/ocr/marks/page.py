@@ -80,10 +80,10 @@ def binarise(pixels: Pixels, letter_height: float, lines: Sequence[FoundLine]) -
 
 
 def _checked(letter_height: float, lines: Sequence[FoundLine]) -> float:
-    """On a form, ink analysis may take the boxes for the typical letter."""
+    """Ink analysis may take a form's boxes for the typical letter, or the grain of the paper."""
     heights = [rotated_box(line.quad).height for line in lines for _ in re.findall(r"\w{3,}", line.text)]
     by_lines = float(np.median(heights)) / LINE_HEIGHT if heights else letter_height
-    return by_lines if letter_height > _MAX_DISAGREEMENT * by_lines else letter_height
+    return by_lines if max(letter_height / by_lines, by_lines / letter_height) > _MAX_DISAGREEMENT else letter_height
 
 
 def _skew(lines: Sequence[FoundLine]) -> float:

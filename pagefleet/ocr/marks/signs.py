@@ -14,16 +14,17 @@ from pagefleet.text.layout.lines import box_around
 # In letter heights.
 _MIN_WIDTH, _MAX_MINUS, _MAX_WIDTH = 0.25, 1.6, 2.6
 _MAX_THICKNESS = 0.36
-_MIN_LETTER, _MAX_LETTER = _MIN_WIDTH, 4  # Of the ink that must keep clear of a sign. Specks and rules may come closer.
-_CLEARANCE = 0.7
+_MIN_PLUS, _MAX_LETTER = 0.55, 4
+_MARGIN = 0.25  # It has no ink at all.
+_CLEARANCE = 1.8, 0.7  # From any letter, across and down.
 _MAX_ROW_GAP, _MIN_CELL_GAP = 12, 3.5
 # Ratios.
 _MIN_BAR_ASPECT, _MAX_CROSS_ASPECT = 1.35, 1.35
-_MIN_BAR_FILL, _MIN_ARM_FILL = 0.65, 0.85
+_MIN_BAR_FILL, _MIN_ARM_FILL, _MAX_CROSS_FILL = 0.7, 0.85, 0.6
 _ROW_MIDDLE = 0.7  # Of a line's height. A rule under a word is outside it.
 _MIN_DARKNESS = 150
 _MAX_CELL_WORDS = 4
-_LOOKALIKES = str.maketrans("十一", "+—")
+_LOOKALIKES = str.maketrans("十一二", "+—=")
 
 
 def read_signs(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
@@ -32,7 +33,8 @@ def read_signs(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
         lines = [replace(line, text=line.text.translate(_LOOKALIKES)) for line in lines]
     is_text = re.compile(r"[^\W_]" if east_asian else r"[^\W_].*[^\W_]|[02-9A-HJ-SU-Za-hj-km-su-z]").search
     texts = [(line, box_around(line.quad)) for line in lines if is_text(line.text)]
-    signs = {box: sign for box in _lone_components(page, [box for _, box in texts]) if (sign := _sign(page, box))}
+    shapes = {box: sign for box in _small_components(page, [box for _, box in texts]) if (sign := _sign(page, box))}
+    signs = {box: sign for box, sign in shapes.items() if _stands_alone(page, box)}
     cells = [box for line, box in texts if len(line.text.split()) <= _MAX_CELL_WORDS]
     rows = [rotated_box(line.quad) for line, _ in texts]
     added = {}
@@ -47,21 +49,25 @@ def read_signs(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
     return [*kept, *added.values()]
 
 
-def _lone_components(page: Page, texts: list[Box]) -> list[Box]:
-    """Those of a sign's size that lie in no line of text, and have no letter near them."""
-    sides = (page.boxes[:, 2:] - page.boxes[:, :2]) / page.letter_height
-    letters = page.boxes[(sides.max(axis=1) >= _MIN_LETTER) & (sides.max(axis=1) <= _MAX_LETTER)]
-    fits = (sides[:, 0] >= _MIN_WIDTH) & (sides[:, 0] <= _MAX_WIDTH) & (sides[:, 1] <= _MAX_CROSS_ASPECT * sides[:, 0])
-    boxes = page.boxes[fits]
-    for text in texts:
-        centres = (boxes[:, :2] + boxes[:, 2:]) // 2
-        boxes = boxes[((centres < text[:2]) | (centres > text[2:])).any(axis=1)]
-    gap = _CLEARANCE * page.letter_height
-    return [
-        (x0, y0, x1, y1)
-        for x0, y0, x1, y1 in boxes.tolist()
-        if ((letters[:, :2] < (x1 + gap, y1 + gap)) & (letters[:, 2:] > (x0 - gap, y0 - gap))).all(axis=1).sum() == 1
-    ]
+def _small_components(page: Page, texts: list[Box]) -> list[Box]:
+    """Those of a sign's size that lie in no line of text."""
+    in_text = np.zeros(page.darkness.shape, np.bool_)
+    for x0, y0, x1, y1 in texts:
+        in_text[max(0, y0) : y1, max(0, x0) : x1] = True
+    widths, heights = (page.boxes[:, 2:] - page.boxes[:, :2]).T / page.letter_height
+    xs, ys = (page.boxes[:, :2] + page.boxes[:, 2:]).T // 2
+    fits = (widths >= _MIN_WIDTH) & (widths <= _MAX_WIDTH) & (heights <= _MAX_CROSS_ASPECT * widths)
+    return [(x0, y0, x1, y1) for x0, y0, x1, y1 in page.boxes[fits & ~in_text[ys, xs]].tolist()]
+
+
+def _stands_alone(page: Page, box: Box) -> bool:
+    """Unlike a piece of a picture, of a dashed rule or of a broken letter. A table's rules may come fairly close."""
+    if ink_of(page.within(padded(box, _MARGIN * page.letter_height))).sum() > ink_of(page.within(box)).sum() + 2:
+        return False
+    reach = np.array(_CLEARANCE) * page.letter_height
+    near = page.boxes[((page.boxes[:, :2] < box[2:] + reach) & (page.boxes[:, 2:] > box[:2] - reach)).all(axis=1)]
+    sizes = (near[:, 2:] - near[:, :2]).max(axis=1) / page.letter_height
+    return bool(np.count_nonzero((sizes >= _MIN_WIDTH) & (sizes <= _MAX_LETTER)) == 1)
 
 
 def _sign(page: Page, box: Box) -> str | None:
@@ -70,9 +76,10 @@ def _sign(page: Page, box: Box) -> str | None:
     if darkness.max() < _MIN_DARKNESS:
         return None
     if height <= _MAX_THICKNESS * page.letter_height and width >= _MIN_BAR_ASPECT * height:
-        is_bar = ink.mean(axis=1).max() >= _MIN_ARM_FILL and ink.mean() >= _MIN_BAR_FILL
-        return None if not is_bar else "-" if width <= _MAX_MINUS * page.letter_height else "—"
-    if height < 5 or width > _MAX_CROSS_ASPECT * height:
+        if ink.sum() < _MIN_BAR_FILL * width * np.percentile(ink.sum(axis=0), 75):
+            return None
+        return "-" if width <= _MAX_MINUS * page.letter_height else "—"
+    if height < max(5, _MIN_PLUS * page.letter_height) or ink.mean() > _MAX_CROSS_FILL or width > _MAX_CROSS_ASPECT * height:
         return None
     rows, columns = height // 3, width // 3
     arms = ink[rows:-rows].any(axis=0).mean(), ink[:, columns:-columns].any(axis=1).mean()

@@ -28,7 +28,10 @@ _MIN_BARE = 0.2  # Where no letter touches it.
 _MIN_CROSSED = 0.15  # Where there are letters above it, and the same below it.
 _MAX_ENCLOSED = 0.75  # Where there are both. The bars of "ee" have more.
 _MIN_BALANCE = 0.4  # The ratio of the ink above and below. An underline has nearly all of it on one side.
+_MIN_EVENNESS = 0.72  # Of its usual darkness. Where two letters merely touch, the ink is thinner.
 _MIN_CROSSINGS = 3
+_MIN_PART = 5  # Letters of a word that is only partly struck.
+_SEARCH_ROWS = 48  # A taller line is searched in coarser steps.
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def _with_strikes(page: Page, line: FoundLine) -> FoundLine:
     margin = round(_MAX_OVERSHOOT * box.height)
     darkness = replace(box, length=box.length + 2 * margin).crop(page.darkness)
     # An ideograph's own strokes are as long as a short word.
-    strokes = list(_strokes(ink_of(darkness), _MIN_LENGTH * (2 if EAST_ASIAN.search(line.text) else 1)))
+    strokes = list(_strokes(darkness, _MIN_LENGTH * (2 if EAST_ASIAN.search(line.text) else 1)))
     if not strokes:
         return line
     if any(stroke.start == 0 or stroke.end == darkness.shape[1] for stroke in strokes):
@@ -83,8 +86,8 @@ def _best_reading(darkness: Pixels, bare: NDArray[np.bool_]) -> Recognised:
     return max(reads, key=lambda read: read.score)
 
 
-def _strokes(ink: Pixels, min_length: float) -> Iterator[_Stroke]:
-    height, edge = len(ink), round(len(ink) * (1 - _MIDDLE) / 2)
+def _strokes(darkness: Pixels, min_length: float) -> Iterator[_Stroke]:
+    ink, height, edge = ink_of(darkness), len(darkness), round(len(darkness) * (1 - _MIDDLE) / 2)
     # A slanting hairline is a staircase, whose steps are too short unless it is thickened.
     thick = cv2.dilate(ink, np.ones((2, 1), np.uint8))
     spans = spans_of(opened(thick[edge : height - edge], _MIN_RUN * height, 1).any(axis=0))
@@ -96,16 +99,17 @@ def _strokes(ink: Pixels, min_length: float) -> Iterator[_Stroke]:
         start, end = left + start, left + start + len(course)
         if end - start >= min_length * height:
             spans += [(left, start), (end, right)]  # A stroke by hand bends.
-            if (bare := _bare_part(ink[:, start:end] > 0, course)) is not None:
+            if (bare := _bare_part(darkness[:, start:end], course)) is not None:
                 yield _Stroke(start, end, np.pad(bare, ((0, 0), (start, ink.shape[1] - end))))
 
 
 def _longest_straight_run(ink: Pixels) -> tuple[int, NDArray[np.int64]]:
     """Its first column, and its row in each column from there. Of equals, it is the middle one."""
     height, width = ink.shape
-    rises, columns = np.arange(-(height // 4), height // 4 + 1), np.arange(width)
+    step = max(1, round(height / _SEARCH_ROWS))
+    rises, columns = step * np.arange(-(height // 4 // step), height // 4 // step + 1), np.arange(width)
     slants = np.rint(rises[:, None] * (columns / width - 0.5)).astype(np.int64)
-    courses = (np.arange(height // 4, height - height // 4)[:, None, None] + slants).reshape(-1, width)
+    courses = (np.arange(height // 4, height - height // 4, step)[:, None, None] + slants).reshape(-1, width)
     lengths = columns - np.maximum.accumulate(np.where(ink[courses, columns], -1, columns), axis=1)
     longest = np.flatnonzero(lengths.max(axis=1) >= lengths.max() - 1)
     best = longest[len(longest) // 2]
@@ -114,9 +118,9 @@ def _longest_straight_run(ink: Pixels) -> tuple[int, NDArray[np.int64]]:
     return start, courses[best, start:end]
 
 
-def _bare_part(ink: NDArray[np.bool_], course: NDArray[np.int64]) -> NDArray[np.bool_] | None:
+def _bare_part(darkness: Pixels, course: NDArray[np.int64]) -> NDArray[np.bool_] | None:
     """None unless the run is a stroke of even thickness through the middle of letters."""
-    height, rows = len(ink), np.arange(len(ink))[:, None]
+    ink, height, rows = ink_of(darkness) > 0, len(darkness), np.arange(len(darkness))[:, None]
     course = course - ~ink[course, np.arange(len(course))]
     top = np.where(~ink & (rows < course), rows, -1).max(axis=0) + 1
     bottom = np.where(~ink & (rows > course), rows, height).min(axis=0)
@@ -132,18 +136,20 @@ def _bare_part(ink: NDArray[np.bool_], course: NDArray[np.int64]) -> NDArray[np.
     is_straight = np.abs(middles - axis)[bare].mean() <= max(_MAX_WOBBLE_PIXELS, _MAX_WOBBLE * height)
     is_central = less >= max(_MIN_CROSSED, _MIN_BALANCE * more)
     is_inside_letters = np.mean(above.any(axis=0) & below.any(axis=0)) > _MAX_ENCLOSED
-    if not is_straight or not is_central or is_inside_letters:
+    weights = (darkness * (abs(rows - axis) <= near)).sum(axis=0)
+    is_even = np.percentile(weights[2:-2], 3) >= _MIN_EVENNESS * np.median(weights[bare])
+    if not (is_straight and is_central and is_even) or is_inside_letters:
         return None
     return np.asarray(bare & (abs(rows - axis) < near + 1))
 
 
 def _struck_characters(read: Recognised, spans: list[tuple[float, float]]) -> list[bool]:
     struck = [any(start <= centre <= end for start, end in spans) for centre in read.centres]
-    for word in re.finditer(r"\w{3,}", read.text):
-        covered = "".join(letter for at, letter in enumerate(word[0], word.start()) if struck[at])
+    for word in re.finditer(r"\w[\w.,]+\w", read.text):
+        covered = sum(struck[word.start() : word.end()])
         # A stroke by hand may miss a word's last letter or touch the next word. The bars of "ee" or "tt" may meet.
-        is_whole, is_stray = len(covered) >= max(3, len(word[0]) - 1), len(covered) < 3 or set(covered) <= set("eft")
-        if is_whole or is_stray:
+        is_whole = covered >= max(3, len(word[0]) - 1)
+        if is_whole or (covered < _MIN_PART and not EAST_ASIAN.search(word[0])):
             struck[word.start() : word.end()] = [is_whole] * len(word[0])
     return struck
 

@@ -28,7 +28,8 @@ _MAX_EMPTY_INK, _MIN_MARKED_INK = 0.025, 0.07  # As fractions of the inside. Bet
 _MAX_ASPECT = 1.35
 _MIN_CLEARANCE = 0.2  # Of a frame's width, on both sides. The letters of a word are closer.
 _MAX_TICK_END = 0.35  # Of a frame's height.
-_LARGER_THAN_LETTERS = 0.8  # Of the height of a line's box, which a capital O does not reach.
+# Of the height of a line's box. A small letter does not reach the first, nor a capital O the second.
+_MIN_HEIGHT, _LARGER_THAN_LETTERS = 0.45, 0.8
 _MAX_TICK = 3  # The longest side of a box and its tick together, in sides of the box.
 _SURE = 0.9
 _LIKE_A_MARK = "xXvV"
@@ -40,9 +41,9 @@ def read_tick_boxes(page: Page, lines: list[FoundLine], frames: list[Frame]) -> 
     def is_option(frame: Frame, *, is_plainly_a_box: bool) -> bool:
         if max(frame.width, frame.height) > _MAX_ASPECT * min(frame.width, frame.height):
             return False
-        if _is_a_letter(page, frame, lines, east_asian) or not (is_plainly_a_box or _stands_clear(page, frame)):
+        if _is_a_letter(page, frame, lines, east_asian) or _clear_sides(page, frame) < (1 if is_plainly_a_box else 2):
             return False
-        return _label_height(page, frame, lines) > 0 and not _holds_a_character(page, frame)
+        return 0 < _label_height(page, frame, lines) <= frame.height / _MIN_HEIGHT and not _holds_a_character(page, frame)
 
     frames = [frame for frame in frames if is_option(frame, is_plainly_a_box=not frame.is_round)]
     frames += [twin for twin in find_twins(page, frames) if is_option(twin, is_plainly_a_box=False)]
@@ -77,12 +78,12 @@ def _is_a_letter(page: Page, frame: Frame, lines: list[FoundLine], east_asian: b
     return False
 
 
-def _stands_clear(page: Page, frame: Frame) -> bool:
+def _clear_sides(page: Page, frame: Frame) -> int:
     """The end of a tick may stand beside it, but not a letter's stem."""
     x0, y0, x1, y1 = frame.box
     gap = 2 + round(_MIN_CLEARANCE * frame.width)
     sides = (x0 - gap, y0, x0 - 2, y1), (x1 + 2, y0, x1 + gap, y1)
-    return all(ink_of(page.within(side)).any(axis=1).sum() <= _MAX_TICK_END * frame.height for side in sides)
+    return sum(ink_of(page.within(side)).any(axis=1).sum() <= _MAX_TICK_END * frame.height for side in sides)
 
 
 def _is_one_of_several(page: Page, frame: Frame, inks: dict[Frame, float], lines: list[FoundLine]) -> bool:
