@@ -41,7 +41,9 @@ def read_page(page_file: bytes) -> Reading:
     for stamp in stamps:
         _add_stamp(reading, stamp)
     unclear += [stamp.box for stamp in stamps if stamp.is_unclear(lines)]
-    message = "A box, a stroke, a large capital or a stamp could not be read for certain, {where}. Check the scan there."
+    message = (
+        "A box, a stroke, a large capital or a stamp could not be read for certain, {where}. Check the scan there."
+    )
     reading.warnings += reasons_at("mark_unclear", message, [_on_page(box, rendered) for box in unclear], rendered)
     return reading
 

@@ -154,6 +154,8 @@ def _read(page: Page, comb: _Comb) -> Mark | None:
 
 def _character(cell: Pixels, unit: float) -> Pixels:
     """The cell without the paper to the left and right of its character. An empty cell has no width."""
+    if not cell.size:
+        return cell[:, :0]
     _, _, stats, _ = cv2.connectedComponentsWithStats(ink_of(cell))
     strokes = [(x, x + w) for x, _, w, h, area in stats[1:].tolist() if min(w, h) > 1 and area >= (unit / 5) ** 2]
     return cell[:, max(0, min(strokes)[0] - 1) : max(end for _, end in strokes) + 1] if strokes else cell[:, :0]

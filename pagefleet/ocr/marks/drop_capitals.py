@@ -121,4 +121,6 @@ def _is_a_word(letter: str, first: FoundLine, lines: list[FoundLine]) -> bool:
     """There is no dictionary, so the page's own words decide between "A long" and "Along"."""
     words = re.findall(r"\w+", " ".join(line.text for line in lines).lower())
     rest = re.split(r"\W", first.text.lower())[0]
-    return letter in _ONE_LETTER_WORDS and len(rest) > 1 and words.count(rest) > 1 and letter.lower() + rest not in words
+    return (
+        letter in _ONE_LETTER_WORDS and len(rest) > 1 and words.count(rest) > 1 and letter.lower() + rest not in words
+    )

@@ -42,7 +42,9 @@ def read_signs(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
         sign = upright_box(box)
         row = [line for line in rows if page.shares_row(replace(line, height=_ROW_MIDDLE * line.height), sign)]
         # The dashes on each side of a page number are not cells.
-        if len(row) > 1 or any(abs(line.x - sign.x) - line.length / 2 > _MIN_CELL_GAP * page.letter_height for line in row):
+        if len(row) > 1 or any(
+            abs(line.x - sign.x) - line.length / 2 > _MIN_CELL_GAP * page.letter_height for line in row
+        ):
             wide = upright_box(padded(box, page.letter_height / 3))
             added[box] = line_of(Mark(signs[box], wide), min(line.height for line in row))
     kept = (line for line in lines if is_text(line.text) or not any(overlap(box_around(line.quad), b) for b in added))
@@ -79,7 +81,11 @@ def _sign(page: Page, box: Box) -> str | None:
         if ink.sum() < _MIN_BAR_FILL * width * np.percentile(ink.sum(axis=0), 75):
             return None
         return "-" if width <= _MAX_MINUS * page.letter_height else "—"
-    if height < max(5, _MIN_PLUS * page.letter_height) or ink.mean() > _MAX_CROSS_FILL or width > _MAX_CROSS_ASPECT * height:
+    if (
+        height < max(5, _MIN_PLUS * page.letter_height)
+        or ink.mean() > _MAX_CROSS_FILL
+        or width > _MAX_CROSS_ASPECT * height
+    ):
         return None
     rows, columns = height // 3, width // 3
     arms = ink[rows:-rows].any(axis=0).mean(), ink[:, columns:-columns].any(axis=1).mean()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pagefleet.ocr.image.text_lines import FoundLine
-from pagefleet.ocr.marks.page import LINE_HEIGHT, Page, ink_of, offset, opened, overlap, rotated_box, spans_of
+from pagefleet.ocr.marks.page import LINE_HEIGHT, Page, ink_of, offset, opened, overlap, rotated_box
 from pagefleet.ocr.ppocr.recognition import Recognised, recognise
 from pagefleet.ocr.ppocr.rotated_box import RotatedBox
 from pagefleet.schemas.base import Box
@@ -15,7 +15,7 @@ from pagefleet.text.layout.lines import box_around
 
 # In letter heights.
 _MAX_LABEL_GAP = 2.5
-_MIN_LETTER = 0.5  # Lower ink is a speck or a rule.
+_MIN_LETTER = 0.25  # Lower ink is a speck or a rule.
 _MARGIN = 0.4  # Of paper, before and after the text that is read again.
 
 
@@ -71,11 +71,11 @@ def _gap(line: RotatedBox, mark: RotatedBox) -> float:
 
 
 def _read_again(page: Page, box: RotatedBox) -> FoundLine | None:
-    letters = spans_of(opened(ink_of(box.crop(page.darkness)), 1, _MIN_LETTER * page.letter_height / 2).any(axis=0))
-    if not letters:
+    ink = ink_of(box.crop(page.darkness))
+    if not opened(ink, 1, _MIN_LETTER * page.letter_height).any():
         return None
-    margin = _MARGIN * page.letter_height
-    box = box.part((letters[0][0] - margin) / box.length, (letters[-1][1] + margin) / box.length)
+    inked, margin = np.flatnonzero(ink.any(axis=0)), _MARGIN * page.letter_height
+    box = box.part((inked[0] - margin) / box.length, (inked[-1] + margin) / box.length)
     read = recognise(255 - box.crop(page.darkness))
     return found_line(read, box) if read.text else None
 

@@ -31,6 +31,8 @@ _MIN_BALANCE = 0.4  # The ratio of the ink above and below. An underline has nea
 _MIN_EVENNESS = 0.72  # Of its usual darkness. Where two letters merely touch, the ink is thinner.
 _MIN_CROSSINGS = 3
 _MIN_PART = 5  # Letters of a word that is only partly struck.
+_MIN_LETTER, _JOINED_LETTERS = 0.7, 2  # The height of a letter, and the width of several, in letter heights.
+_MIN_JOINED, _MAX_JOINED_SHARE = 50, 0.08  # Components of joined letters that make a page clogged.
 _SEARCH_ROWS = 48  # A taller line is searched in coarser steps.
 
 
@@ -43,25 +45,30 @@ class _Stroke:
 
 
 def read_strikes(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
-    # A stroke joins its letters into one wide component, and most lines have none.
-    wide = page.boxes[page.boxes[:, 2] - page.boxes[:, 0] >= _MIN_LENGTH * page.letter_height]
+    widths, heights = (page.boxes[:, 2:] - page.boxes[:, :2]).T / page.letter_height
+    letters = widths[heights >= _MIN_LETTER]
+    is_clogged = np.count_nonzero(letters >= _JOINED_LETTERS) > max(_MIN_JOINED, _MAX_JOINED_SHARE * len(letters))
+    wide = page.boxes[widths >= _MIN_LENGTH]
 
-    def may_be_struck(line: FoundLine) -> bool:
+    def read(line: FoundLine) -> FoundLine:
+        # Letters that run together, and the strokes of an ideograph, can look like a short strike.
+        min_length = _MIN_LENGTH * (2 if is_clogged or EAST_ASIAN.search(line.text) else 1)
+        # A strike joins its letters into one wide component, and most lines have none.
         x0, y0, x1, y1 = box_around(line.quad)
         near = wide[((wide[:, :2] < (x1, y1)) & (wide[:, 2:] > (x0, y0))).all(axis=1)]
-        return bool((near[:, 2] - near[:, 0] >= _MIN_LENGTH * rotated_box(line.quad).height).any())
+        may_be_struck = (near[:, 2] - near[:, 0] >= min_length * rotated_box(line.quad).height).any()
+        return _with_strikes(page, line, min_length) if may_be_struck else line
 
-    return [_with_strikes(page, line) if may_be_struck(line) else line for line in lines]
+    return [read(line) for line in lines]
 
 
-def _with_strikes(page: Page, line: FoundLine) -> FoundLine:
+def _with_strikes(page: Page, line: FoundLine, min_length: float) -> FoundLine:
     box = rotated_box(line.quad)
     if not is_level(box) or not re.search(r"\w", line.text):
         return line
     margin = round(_MAX_OVERSHOOT * box.height)
     darkness = replace(box, length=box.length + 2 * margin).crop(page.darkness)
-    # An ideograph's own strokes are as long as a short word.
-    strokes = list(_strokes(darkness, _MIN_LENGTH * (2 if EAST_ASIAN.search(line.text) else 1)))
+    strokes = list(_strokes(darkness, min_length))
     if not strokes:
         return line
     if any(stroke.start == 0 or stroke.end == darkness.shape[1] for stroke in strokes):
@@ -146,7 +153,7 @@ def _bare_part(darkness: Pixels, course: NDArray[np.int64]) -> NDArray[np.bool_]
 def _struck_characters(read: Recognised, spans: list[tuple[float, float]]) -> list[bool]:
     struck = [any(start <= centre <= end for start, end in spans) for centre in read.centres]
     for word in re.finditer(r"\w[\w.,]+\w", read.text):
-        covered = sum(struck[word.start() : word.end()])
+        covered = max((end - start for start, end in spans_of(np.array(struck[slice(*word.span())]))), default=0)
         # A stroke by hand may miss a word's last letter or touch the next word. The bars of "ee" or "tt" may meet.
         is_whole = covered >= max(3, len(word[0]) - 1)
         if is_whole or (covered < _MIN_PART and not EAST_ASIAN.search(word[0])):

@@ -43,7 +43,9 @@ def read_tick_boxes(page: Page, lines: list[FoundLine], frames: list[Frame]) -> 
             return False
         if _is_a_letter(page, frame, lines, east_asian) or _clear_sides(page, frame) < (1 if is_plainly_a_box else 2):
             return False
-        return 0 < _label_height(page, frame, lines) <= frame.height / _MIN_HEIGHT and not _holds_a_character(page, frame)
+        return 0 < _label_height(page, frame, lines) <= frame.height / _MIN_HEIGHT and not _holds_a_character(
+            page, frame
+        )
 
     frames = [frame for frame in frames if is_option(frame, is_plainly_a_box=not frame.is_round)]
     frames += [twin for twin in find_twins(page, frames) if is_option(twin, is_plainly_a_box=False)]
@@ -79,11 +81,11 @@ def _is_a_letter(page: Page, frame: Frame, lines: list[FoundLine], east_asian: b
 
 
 def _clear_sides(page: Page, frame: Frame) -> int:
-    """The end of a tick may stand beside it, but not a letter's stem."""
+    """The end of a tick may stand beside it, but not a letter's stem, nor the rest of a longer box."""
     x0, y0, x1, y1 = frame.box
     gap = 2 + round(_MIN_CLEARANCE * frame.width)
-    sides = (x0 - gap, y0, x0 - 2, y1), (x1 + 2, y0, x1 + gap, y1)
-    return sum(ink_of(page.within(side)).any(axis=1).sum() <= _MAX_TICK_END * frame.height for side in sides)
+    sides = [ink_of(page.within(side)).any(axis=1) for side in ((x0 - gap, y0, x0 - 2, y1), (x1 + 2, y0, x1 + gap, y1))]
+    return sum(rows.mean() <= _MAX_TICK_END and not (rows[:3].any() and rows[-3:].any()) for rows in sides)
 
 
 def _is_one_of_several(page: Page, frame: Frame, inks: dict[Frame, float], lines: list[FoundLine]) -> bool:
