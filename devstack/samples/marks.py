@@ -11,8 +11,10 @@ _MARGIN = 2  # Like every length here, it is in font sizes.
 class Sheet:
     """Each method draws under what is already there."""
 
-    def __init__(self, size: int = 28, font: str | None = None, stroke: float = 0.07) -> None:
-        self._size, self._font_file = _SCALE * size, font
+    def __init__(
+        self, size: int = 28, font: str | None = None, stroke: float = 0.07, rule_colour: str = "black"
+    ) -> None:
+        self._size, self._font_file, self._rule_colour = _SCALE * size, font, rule_colour
         self._stroke = max(1, round(stroke * self._size))
         self._image = Image.new("RGB", (38 * self._size, 30 * self._size), "white")
         self._draw = ImageDraw.Draw(self._image)
@@ -128,4 +130,4 @@ class Sheet:
         return x + self._font().getlength(text) / self._size
 
     def _line(self, *points: tuple[float, float]) -> None:
-        self._draw.line([(x * self._size, y * self._size) for x, y in points], "black", self._stroke)
+        self._draw.line([(x * self._size, y * self._size) for x, y in points], self._rule_colour, self._stroke)

@@ -76,6 +76,15 @@ def test_boxed_characters_are_joined_into_words(style):
     assert text_of(scanned(form.image())) == "Name WILLIAM HILL Account 1107413"
 
 
+def test_pale_boxes_are_found_too():
+    form = Sheet(rule_colour="#bbbbbb").prose(PROSE[0], "").comb("Surname", "MORGAN   ")
+    assert text_of(form.image()) == "Surname MORGAN"
+
+
+def test_combs_that_share_their_walls_are_joined_into_words():
+    assert text_of(sheet().table("MORGAN   ", "4410.93  ", pitch=1.7, has_rules=True).image()) == "MORGAN 4410.93"
+
+
 def test_a_grid_of_single_digits_is_not_a_comb():
     assert "3857" not in read(sheet().table("3857", "2946", "7352", pitch=1.7, has_rules=True).image()).text
 
@@ -143,6 +152,10 @@ def test_a_stamp_and_the_print_under_it_are_both_read(colour, degrees):
 
 def test_a_stamp_that_cannot_be_read_flags_the_page():
     assert unclear_places(Sheet().prose(*PROSE).stamp("Xq#k;lIl|j", "w~rn,m'!i", size=0.55).image())
+
+
+def test_a_black_stamp_over_prose_flags_the_page():
+    assert unclear_places(Sheet().prose(*PROSE).stamp("RECEIVED", "3 MAY 2030", colour="#303030").image())
 
 
 def test_a_coloured_signature_and_a_highlighter_are_not_stamps():

@@ -8,6 +8,7 @@ from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.marks.combs import read_combs
 from pagefleet.ocr.marks.drop_capitals import read_drop_capitals
 from pagefleet.ocr.marks.frames import find_frames
+from pagefleet.ocr.marks.overprints import find_overprints
 from pagefleet.ocr.marks.page import binarise
 from pagefleet.ocr.marks.signs import read_signs
 from pagefleet.ocr.marks.strikes import read_strikes
@@ -22,6 +23,7 @@ def read_marks(pixels: Pixels, letter_height: float, lines: list[FoundLine]) -> 
     lines, frames = read_combs(page, lines, find_frames(page))
     lines = read_tick_boxes(page, lines, frames)
     lines = read_drop_capitals(page, lines)
+    page.unclear += find_overprints(page, lines)
     # Strikes come after the steps that read a line again, which would lose their notation.
     lines = read_strikes(page, lines)
     return read_signs(page, lines), page.unclear

@@ -20,6 +20,7 @@ from pagefleet.text.layout.lines import box_around, enclose
 _MIN_PITCH, _MAX_PITCH = 1.2, 4.5
 _MIN_TOOTH, _MAX_TOOTH, _MAX_TOOTH_WIDTH = 0.4, 5, 0.45
 _OPEN_CELL_HEIGHT = 2.4  # Where the teeth are too short to say how high the characters reach.
+_MIN_STROKE, _MIN_POINT = 0.2, 0.14  # The side of a square of the same area.
 # Ratios.
 _PITCH_TOLERANCE = 0.1
 _MAX_CELL_ASPECT = 1.8
@@ -34,6 +35,8 @@ class _Comb:
     box: RotatedBox
     cells: list[Pixels]
     """The darkness inside each cell. They are all of one height."""
+    is_stacked: bool = False
+    """Whether it shares its walls with the row above or below, as a table's row does."""
 
 
 def read_combs(page: Page, lines: list[FoundLine], frames: list[Frame]) -> tuple[list[FoundLine], list[Frame]]:
@@ -103,17 +106,17 @@ def _combs_on(page: Page, rule: RotatedBox) -> Iterator[_Comb]:
         if np.mean(floors <= floor + 2) < _MIN_BARE_FLOOR or np.mean(abs(tops - top) <= 2 + top / 10) < _MIN_EVEN_TEETH:
             continue
         lid = spans_of(ink_of(above[floor + 2 : top + 1, left:right]).mean(axis=1) >= _MIN_LID_COVER)
-        # The walls of a table go on, past the cell's lid or through its floor.
         goes_down = np.mean([below[:, start:end].any(axis=1).all() for start, end in run[1:-1]]) > 0.5
         goes_up = top >= len(above) or (bool(lid) and top - (floor + 2 + lid[0][1]) > unit / 2)
-        if goes_down or goes_up or len(run) - 1 < (_MIN_CLOSED_CELLS if lid else _MIN_OPEN_CELLS):
+        is_stacked = bool(goes_down or goes_up)
+        if (is_stacked and not lid) or len(run) - 1 < (_MIN_CLOSED_CELLS if lid else _MIN_OPEN_CELLS):
             continue
         ceiling = floor + lid[0][0] if lid else max(top, round(_OPEN_CELL_HEIGHT * unit))
         pitch = (right - left) / (len(run) - 1)
         if ceiling - floor > unit and max(ceiling / pitch, pitch / ceiling) <= _MAX_CELL_ASPECT:
             cells = [above[floor + 1 : ceiling, start + 1 : end - 1][::-1] for (_, start), (end, _) in pairwise(run)]
             box = rule.part((left - 2) / rule.length, (right + 2) / rule.length)
-            yield _Comb(_raised(box, -floor - 2, max(top, ceiling) + 2), cells)
+            yield _Comb(_raised(box, -floor - 2, (floor + 2 + lid[0][1] if lid else ceiling) + 2), cells, is_stacked)
 
 
 def _evenly_spaced(teeth: list[tuple[int, int]], unit: float) -> Iterator[list[tuple[int, int]]]:
@@ -137,7 +140,9 @@ def _read(page: Page, comb: _Comb) -> Mark | None:
     characters = [_character(cell, page.letter_height) for cell in comb.cells]
     runs = groupby(characters, key=lambda character: character.size > 0)
     words = [list(run) for is_filled, run in runs if is_filled]
-    if not words:
+    # A table's row is filled to its end or here and there. A field is filled from the left, and has room to spare.
+    is_field = bool(words) and characters[0].size > 0 and len(words[0]) > 2 and not any(c.size for c in characters[-2:])
+    if not words or (comb.is_stacked and not is_field):
         return None
     reads = [_read_word(word) for word in words]
     text, filled = " ".join(read.text for read in reads), sum(map(len, words))
@@ -157,7 +162,12 @@ def _character(cell: Pixels, unit: float) -> Pixels:
     if not cell.size:
         return cell[:, :0]
     _, _, stats, _ = cv2.connectedComponentsWithStats(ink_of(cell))
-    strokes = [(x, x + w) for x, _, w, h, area in stats[1:].tolist() if min(w, h) > 1 and area >= (unit / 5) ** 2]
+    strokes = [
+        (x, x + width)
+        for x, y, width, height, area in stats[1:].tolist()
+        # A decimal point is as small as a speck, but it is always low in its cell.
+        if min(width, height) > 1 and area >= (unit * (_MIN_POINT if 2 * y > len(cell) else _MIN_STROKE)) ** 2
+    ]
     return cell[:, max(0, min(strokes)[0] - 1) : max(end for _, end in strokes) + 1] if strokes else cell[:, :0]
 
 

@@ -12,7 +12,7 @@ from pagefleet.ocr.ppocr import Pixels
 from pagefleet.schemas.base import Box
 
 # In letter heights.
-_MIN_SIDE, _MAX_SIDE = 1.12, 4.5
+_MIN_SIDE, _MAX_SIDE = 0.95, 4.5
 _MAX_COMPONENT = 9  # A tick may run well out of its box.
 _MIN_HOLE_SIDE = 0.55
 _MAX_STROKE = 0.45

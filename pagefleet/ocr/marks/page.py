@@ -26,6 +26,7 @@ _PAPER_STEP = 8  # The paper is sampled at every eighth pixel.
 _PAPER_SPAN = 4  # In letter heights. A dark area that is wider than this is background.
 _PRINT_PERCENTILE = 90  # Of the darkness of the pixels that are darker than the noise.
 _MIN_CONTRAST = 20  # In grey levels.
+_FAINT_RULE, _NOISE_FACTOR = 30, 4  # A rule is darker than the paper by this much, and by this many times its noise.
 _MAX_TILT = 10  # In degrees.
 
 
@@ -69,6 +70,7 @@ def binarise(pixels: Pixels, letter_height: float, lines: Sequence[FoundLine]) -
     sample = contrast[::3, ::3]
     inked = sample[sample > max(_MIN_CONTRAST, int(sample.max()) // 4)]
     darkness = cv2.convertScaleAbs(contrast, alpha=255 / np.percentile(inked, _PRINT_PERCENTILE) if len(inked) else 1)
+    _darken_faint_rules(darkness, letter_height)
     contours, hierarchy = cv2.findContours(ink_of(darkness), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     parents = hierarchy[0, :, 3] if contours else np.zeros(0, np.int32)
     holes, outer = np.flatnonzero(parents >= 0), np.flatnonzero(parents < 0)
@@ -77,6 +79,21 @@ def binarise(pixels: Pixels, letter_height: float, lines: Sequence[FoundLine]) -
     boxes = np.array([cv2.boundingRect(outline) for outline in outlines], np.int32).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     return Page(darkness, letter_height, _skew(lines), outlines, boxes, hole_areas[outer].astype(np.float64))
+
+
+def _darken_faint_rules(darkness: Pixels, letter_height: float) -> None:
+    """Forms often have their boxes in light grey or a pale colour. A tint is not a rule, nor is a letter's blur."""
+    paper, noisy = np.percentile(darkness[::_PAPER_STEP, ::_PAPER_STEP], (25, 60))
+    threshold = round(paper + max(_FAINT_RULE, _NOISE_FACTOR * (noisy - paper)))
+    # Rules are looked for at half the size, which costs a quarter as much.
+    half, unit = np.ascontiguousarray(cv2.dilate(darkness, np.ones((2, 2), np.uint8))[1::2, 1::2]), letter_height / 2
+    shaded = (half >= threshold).view(np.uint8)
+    blur, tint = cv2.dilate(ink_of(half), np.ones((3, 3), np.uint8)), opened(shaded, *[max(5, unit / 2)] * 2)
+    faint = cv2.subtract(shaded, cv2.max(blur, tint))
+    if (rules := cv2.max(opened(faint, 1.2 * unit, 1), opened(faint, 1, 1.2 * unit))).any():
+        near = cv2.resize(rules, (2 * rules.shape[1], 2 * len(rules)), interpolation=cv2.INTER_NEAREST)
+        even = darkness[: len(near), : near.shape[1]]
+        even[(near > 0) & (even >= threshold)] = INK
 
 
 def _checked(letter_height: float, lines: Sequence[FoundLine]) -> float:
@@ -132,6 +149,12 @@ def padded(box: Box, margin: float) -> Box:
 
 def overlap(one: Box, other: Box) -> bool:
     return one[0] < other[2] and other[0] < one[2] and one[1] < other[3] and other[1] < one[3]
+
+
+def scored_words(line: FoundLine) -> list[tuple[Quad, list[float]]]:
+    """Each word's corners, and the confidence of its characters."""
+    words = re.finditer(r"\S+", line.text)
+    return [(quad, line.scores[word.start() : word.end()]) for word, quad in zip(words, line.words, strict=True)]
 
 
 def is_level(box: RotatedBox) -> bool:

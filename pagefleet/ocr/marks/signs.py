@@ -22,7 +22,7 @@ _MAX_ROW_GAP, _MIN_CELL_GAP = 12, 3.5
 _MIN_BAR_ASPECT, _MAX_CROSS_ASPECT = 1.35, 1.35
 _MIN_BAR_FILL, _MIN_ARM_FILL, _MAX_CROSS_FILL = 0.7, 0.85, 0.6
 _ROW_MIDDLE = 0.7  # Of a line's height. A rule under a word is outside it.
-_MIN_DARKNESS = 150
+_MIN_DARKNESS = 115
 _MAX_CELL_WORDS = 4
 _LOOKALIKES = str.maketrans("十一二", "+—=")
 

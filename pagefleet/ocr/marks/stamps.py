@@ -10,7 +10,7 @@ from PIL import Image
 
 from pagefleet.ocr.image.ink import analyse_ink
 from pagefleet.ocr.image.text_lines import FoundLine, read_lines
-from pagefleet.ocr.marks.page import offset, opened, overlap, rotated_box
+from pagefleet.ocr.marks.page import offset, opened, overlap, rotated_box, scored_words
 from pagefleet.ocr.ppocr import Pixels
 from pagefleet.schemas.base import Box
 from pagefleet.text.layout.lines import Quad, box_around
@@ -27,7 +27,9 @@ _MAX_OTHER_HUES = 0.2
 _MIN_CONTACT = 0.015  # Of the coloured ink, that print touches.
 _MIN_PRINT_UNDER = 0.015  # Of the area of one of the stamp's lines.
 _MIN_BORDER = 0.6  # Of the stamp's outline.
-_LEGIBLE, _SURE_LINE, _SURE_CHARACTER = 0.5, 0.95, 0.6
+# Confidences: of a line, and of each character.
+_LEGIBLE, _SURE_LINE = 0.5, 0.95
+_SURE_STAMP, _SURE_PRINT = 0.85, 0.6
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,9 @@ class Stamp:
 
     def is_unclear(self, printed: list[FoundLine]) -> bool:
         """Whether its own text, or a printed word under it, was read with low confidence."""
-        scores = [score for line in self.lines for score in line.scores]
-        for line in printed:
-            start = 0
-            for word, quad in zip(line.text.split(), line.words, strict=True):
-                start = line.text.index(word, start) + len(word)
-                scores += line.scores[start - len(word) : start] if overlap(box_around(quad), self.box) else []
-        return any(line.score < _SURE_LINE for line in self.lines) or min(scores) < _SURE_CHARACTER
+        words = (word for line in printed for word in scored_words(line))
+        under = [min(scores) for quad, scores in words if overlap(box_around(quad), self.box)]
+        return min(min(line.scores) for line in self.lines) < _SURE_STAMP or min(under, default=1) < _SURE_PRINT
 
 
 def lift_stamps(pixels: Pixels, letter_height: float) -> tuple[Pixels, list[Stamp]]:

@@ -19,6 +19,7 @@ from pagefleet.text.layout.lines import box_around
 _MIDDLE = 1 / 3  # The stroke is looked for in this band, which leaves out the serifs on the baseline.
 _MIN_RUN = 0.55  # The stroke is made of level runs of ink at least this long.
 _MIN_LENGTH = 0.8
+_LONGER_THAN_LETTERS = 2  # Letters do not line up by chance for so long.
 _MAX_THICKNESS = 0.17
 _MAX_WOBBLE, _MAX_WOBBLE_PIXELS = 0.008, 0.45  # Letters that have run together do not make a straight line.
 _REACH = 0.12  # How far above and below the stroke the letters are looked for.
@@ -29,6 +30,7 @@ _MIN_CROSSED = 0.15  # Where there are letters above it, and the same below it.
 _MAX_ENCLOSED = 0.75  # Where there are both. The bars of "ee" have more.
 _MIN_BALANCE = 0.4  # The ratio of the ink above and below. An underline has nearly all of it on one side.
 _MIN_EVENNESS = 0.72  # Of its usual darkness. Where two letters merely touch, the ink is thinner.
+_FULL_WEIGHT = 300  # Darkness times pixels. A thicker stroke may vary more, as it does in a black and white scan.
 _MIN_CROSSINGS = 3
 _MIN_PART = 5  # Letters of a word that is only partly struck.
 _MIN_LETTER, _JOINED_LETTERS = 0.7, 2  # The height of a letter, and the width of several, in letter heights.
@@ -144,8 +146,9 @@ def _bare_part(darkness: Pixels, course: NDArray[np.int64]) -> NDArray[np.bool_]
     is_central = less >= max(_MIN_CROSSED, _MIN_BALANCE * more)
     is_inside_letters = np.mean(above.any(axis=0) & below.any(axis=0)) > _MAX_ENCLOSED
     weights = (darkness * (abs(rows - axis) <= near)).sum(axis=0)
-    is_even = np.percentile(weights[2:-2], 3) >= _MIN_EVENNESS * np.median(weights[bare])
-    if not (is_straight and is_central and is_even) or is_inside_letters:
+    is_even = np.percentile(weights[2:-2], 3) >= _MIN_EVENNESS * min(_FULL_WEIGHT, np.median(weights[bare]))
+    may_be_letters = len(course) < _LONGER_THAN_LETTERS * height and (is_inside_letters or not is_even)
+    if may_be_letters or not (is_straight and is_central):
         return None
     return np.asarray(bare & (abs(rows - axis) < near + 1))
 

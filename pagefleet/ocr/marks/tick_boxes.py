@@ -8,6 +8,7 @@ from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.marks.frames import Frame, find_twins, inside_of
 from pagefleet.ocr.marks.page import (
     EAST_ASIAN,
+    LINE_HEIGHT,
     Page,
     ink_of,
     is_east_asian,
@@ -31,6 +32,7 @@ _MAX_TICK_END = 0.35  # Of a frame's height.
 # Of the height of a line's box. A small letter does not reach the first, nor a capital O the second.
 _MIN_HEIGHT, _LARGER_THAN_LETTERS = 0.45, 0.8
 _MAX_TICK = 3  # The longest side of a box and its tick together, in sides of the box.
+_BOXES_AS_IDEOGRAPHS = {"口", "区", "回"}
 _SURE = 0.9
 _LIKE_A_MARK = "xXvV"
 
@@ -43,9 +45,8 @@ def read_tick_boxes(page: Page, lines: list[FoundLine], frames: list[Frame]) -> 
             return False
         if _is_a_letter(page, frame, lines, east_asian) or _clear_sides(page, frame) < (1 if is_plainly_a_box else 2):
             return False
-        return 0 < _label_height(page, frame, lines) <= frame.height / _MIN_HEIGHT and not _holds_a_character(
-            page, frame
-        )
+        line_height = min(_label_height(page, frame, lines), LINE_HEIGHT * page.letter_height)
+        return 0 < line_height <= frame.height / _MIN_HEIGHT and not _holds_a_character(page, frame)
 
     frames = [frame for frame in frames if is_option(frame, is_plainly_a_box=not frame.is_round)]
     frames += [twin for twin in find_twins(page, frames) if is_option(twin, is_plainly_a_box=False)]
@@ -56,7 +57,13 @@ def read_tick_boxes(page: Page, lines: list[FoundLine], frames: list[Frame]) -> 
             page.unclear.append(frame.box)
         marks.append(Mark(MARKED if inks[frame] >= _MIN_MARKED_INK else EMPTY, upright_box(frame.box)))
         _erase(page, frame)
-    return spliced(page, lines, marks)
+    lines = spliced(page, lines, marks)
+    if not east_asian:
+        # The recogniser has seen a box that was not found here, and cannot be trusted to say whether it is marked.
+        words = (word for line in lines for word in zip(line.text.split(), line.words, strict=True))
+        missed = (Frame(box_around(quad), is_round=False) for word, quad in words if word in _BOXES_AS_IDEOGRAPHS)
+        page.unclear += [frame.box for frame in missed if _label_height(page, frame, lines)]
+    return lines
 
 
 def _label_height(page: Page, frame: Frame, lines: list[FoundLine]) -> float:
@@ -75,8 +82,12 @@ def _is_a_letter(page: Page, frame: Frame, lines: list[FoundLine], east_asian: b
             place = rotated_box(quad)
             position = len(word) * (0.5 + offset(place, box.x, box.y)[0] / max(1, place.length))
             if len(word) > 1 and page.shares_row(place, box) and 0 <= position < len(word):
-                is_heading = word.isupper() and word[int(position)] in "OÓÖQDGC0" and position >= 1
-                return east_asian if EAST_ASIAN.match(word[int(position)]) else is_heading
+                if EAST_ASIAN.match(word[int(position)]):
+                    return east_asian
+                if word.isupper():
+                    return position >= 1 and word[int(position)] in "OÓÖQDGC0"
+                # Where a box was dropped from between two labels, they are read as one word: "YesNo".
+                return len(word) > 2 and word[1:].islower() and frame.height < _LARGER_THAN_LETTERS * place.height
     return False
 
 
