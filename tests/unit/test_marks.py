@@ -94,8 +94,14 @@ def test_struck_words_are_marked_and_underlined_words_are_not():
     page.ruled("Pay within ", "thirty working days", " a month.", heights=(0.2, 0.34))
     page.ruled("Keep ", "these paying words", " as they are.", heights=(-0.05, -0.05))
     assert text_of(scanned(page.image())) == (
-        "Tenants may ~~not~~ keep a dog. Pay within ~~thirty working days~~ a month. Keep these paying words as they are."
+        "Tenants may ~~not~~ keep a dog. Pay within ~~thirty working days~~ a month. "
+        "Keep these paying words as they are."
     )
+
+
+def test_a_strike_is_a_deletion_in_the_html():
+    page = read(sheet().ruled("Tenants may ", "never", " keep a dog.").image())
+    assert "Tenants may <del>never</del> keep" in page.blocks[-1].html
 
 
 def test_a_rule_that_runs_through_a_line_and_far_beyond_it_is_flagged_and_is_no_strike():

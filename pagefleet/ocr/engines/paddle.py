@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from html import escape
 
 import numpy as np
+from PIL import Image
 
 from pagefleet.config import ModelConfig
 from pagefleet.ocr.engines.base import Engine, Reading, ServerTimeouts
@@ -15,6 +16,7 @@ from pagefleet.ocr.image.text_lines import read_lines
 from pagefleet.ocr.marks import read_marks
 from pagefleet.ocr.marks.page import overlap
 from pagefleet.ocr.marks.stamps import Stamp, lift_stamps
+from pagefleet.ocr.marks.strikes import with_deletions
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.ppocr import device
 from pagefleet.ocr.ppocr.recognition import with_full_contrast
@@ -37,7 +39,9 @@ def read_page(page_file: bytes) -> Reading:
     pixels, stamps = lift_stamps(with_full_contrast(np.asarray(image)), rendered.ink.letter_height)
     lines = read_lines(pixels, rendered.ink)
     lines, unclear = read_marks(pixels, rendered.ink.letter_height, lines)
-    reading = reading_from_lines(image, rendered, lines, device=device())
+    reading = reading_from_lines(Image.fromarray(pixels) if stamps else image, rendered, lines, device=device())
+    for block in reading.blocks:
+        block.html = with_deletions(block.html)
     for stamp in stamps:
         _add_stamp(reading, stamp)
     unclear += [stamp.box for stamp in stamps if stamp.is_unclear(lines)]

@@ -1,5 +1,6 @@
 """Comb fields, which have a box for each character. The detector splits them, and reads their walls as I or 1."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -9,7 +10,7 @@ import numpy as np
 
 from pagefleet.ocr.image.text_lines import FoundLine
 from pagefleet.ocr.marks.frames import Frame, inside_of
-from pagefleet.ocr.marks.page import Page, ink_of, opened, overlap, padded, spans_of, upright_box
+from pagefleet.ocr.marks.page import Page, ink_of, offset, opened, overlap, padded, rotated_box, spans_of, upright_box
 from pagefleet.ocr.marks.splicing import Mark, spliced
 from pagefleet.ocr.ppocr import Pixels
 from pagefleet.ocr.ppocr.recognition import Recognised, recognise
@@ -23,6 +24,7 @@ _OPEN_CELL_HEIGHT = 2.4  # Where the teeth are too short to say how high the cha
 _MIN_STROKE, _MIN_POINT = 0.2, 0.14  # The side of a square of the same area.
 # Ratios.
 _PITCH_TOLERANCE = 0.1
+_MAX_PROSE_PITCH = 0.75  # Of a cell's.
 _MAX_CELL_ASPECT = 1.8
 _MAX_BOX_GAP = 0.5  # Between separate boxes, in their widths.
 _MIN_LID_COVER, _MIN_BARE_FLOOR, _MIN_EVEN_TEETH = 0.9, 0.8, 0.6
@@ -41,15 +43,27 @@ class _Comb:
 
 def read_combs(page: Page, lines: list[FoundLine], frames: list[Frame]) -> tuple[list[FoundLine], list[Frame]]:
     """Also returns the frames that are not part of a comb."""
-    marks = []
+    marks: list[Mark] = []
     for comb in [*_joined_combs(page), *_rows_of_boxes(page, frames)]:
         around = box_around(comb.box.corners())
         is_new = not any(overlap(padded(around, -page.letter_height / 2), box_around(m.box.corners())) for m in marks)
-        if is_new and (mark := _read(page, comb)):
+        if is_new and not _covers_prose(comb, lines) and (mark := _read(page, comb)):
             marks.append(mark)
             cv2.fillPoly(page.darkness, [np.array(comb.box.corners()).round().astype(np.int32)], (0,))
             frames = [frame for frame in frames if not overlap(frame.box, around)]
     return spliced(page, lines, marks), frames
+
+
+def _covers_prose(comb: _Comb, lines: list[FoundLine]) -> bool:
+    """Serifs that run together make a rule with teeth too, but such a word has more letters than cells."""
+    around, pitch = box_around(comb.box.corners()), comb.box.length / len(comb.cells)
+    for line in (line for line in lines if overlap(box_around(line.quad), around)):
+        for word, place in zip(line.text.split(), map(rotated_box, line.words), strict=True):
+            along, down = offset(comb.box, place.x, place.y)
+            is_inside = abs(along) < comb.box.length / 2 and abs(down) < comb.box.height / 2
+            if is_inside and re.search("[a-z]{3}", word) and place.length / len(word) < _MAX_PROSE_PITCH * pitch:
+                return True
+    return False
 
 
 def _rows_of_boxes(page: Page, frames: list[Frame]) -> Iterator[_Comb]:

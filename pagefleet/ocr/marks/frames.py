@@ -52,7 +52,9 @@ def find_frames(page: Page) -> list[Frame]:
     sides = (page.boxes[:, 2:] - page.boxes[:, :2]) / page.letter_height
     hollow = page.hole_areas >= (_MIN_HOLE_SIDE * page.letter_height) ** 2
     fits = (sides.min(axis=1) >= _MIN_SIDE) & (sides[:, 1] <= _MAX_COMPONENT)
-    shapes = (frame for index in np.flatnonzero(hollow & fits) for frame in _frames_in(page, page.outlines[index]))
+    shapes = (
+        frame for index in np.flatnonzero(hollow & fits).tolist() for frame in _frames_in(page, page.outlines[index])
+    )
     return [frame for frame in shapes if _is_thinly_drawn(page, frame)]
 
 

@@ -1,4 +1,4 @@
-"""A black stamp or a scrawl across prose. It cannot be lifted, and it spoils too few words to lower the page's score."""
+"""A black stamp or a scrawl across prose. It cannot be lifted, and spoils too few words to lower the page's score."""
 
 import cv2
 import numpy as np
@@ -23,7 +23,8 @@ def find_overprints(page: Page, lines: list[FoundLine]) -> list[Box]:
         if min(scores) < _SURE_CHARACTER and (box := box_around(quad))
     ]
     found = []
-    for index in np.flatnonzero((page.boxes[:, 2:] - page.boxes[:, :2]).min(axis=1) >= _MIN_SIDE * page.letter_height):
+    is_large = (page.boxes[:, 2:] - page.boxes[:, :2]).min(axis=1) >= _MIN_SIDE * page.letter_height
+    for index in np.flatnonzero(is_large).tolist():
         around = tuple(page.boxes[index].tolist())
         spoiled = [(row, box) for row, box in doubtful if overlap(box, around) and _crosses(page, index, box)]
         if len({row for row, _ in spoiled}) >= _MIN_SPOILED_LINES:

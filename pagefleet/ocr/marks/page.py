@@ -73,7 +73,7 @@ def binarise(pixels: Pixels, letter_height: float, lines: Sequence[FoundLine]) -
     _darken_faint_rules(darkness, letter_height)
     contours, hierarchy = cv2.findContours(ink_of(darkness), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     parents = hierarchy[0, :, 3] if contours else np.zeros(0, np.int32)
-    holes, outer = np.flatnonzero(parents >= 0), np.flatnonzero(parents < 0)
+    holes, outer = np.flatnonzero(parents >= 0).tolist(), np.flatnonzero(parents < 0).tolist()
     hole_areas = np.bincount(parents[holes], [cv2.contourArea(contours[hole]) for hole in holes], len(contours))
     outlines = [np.asarray(contours[index], np.int32) for index in outer]
     boxes = np.array([cv2.boundingRect(outline) for outline in outlines], np.int32).reshape(-1, 4)

@@ -39,11 +39,11 @@ def read_signs(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
     rows = [rotated_box(line.quad) for line, _ in texts]
     added = {}
     for box in _in_columns(list(signs), cells, _MAX_ROW_GAP * page.letter_height):
-        sign = upright_box(box)
-        row = [line for line in rows if page.shares_row(replace(line, height=_ROW_MIDDLE * line.height), sign)]
+        place = upright_box(box)
+        row = [line for line in rows if page.shares_row(replace(line, height=_ROW_MIDDLE * line.height), place)]
         # The dashes on each side of a page number are not cells.
         if len(row) > 1 or any(
-            abs(line.x - sign.x) - line.length / 2 > _MIN_CELL_GAP * page.letter_height for line in row
+            abs(line.x - place.x) - line.length / 2 > _MIN_CELL_GAP * page.letter_height for line in row
         ):
             wide = upright_box(padded(box, page.letter_height / 3))
             added[box] = line_of(Mark(signs[box], wide), min(line.height for line in row))

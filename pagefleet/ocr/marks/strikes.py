@@ -31,6 +31,7 @@ _MAX_ENCLOSED = 0.75  # Where there are both. The bars of "ee" have more.
 _MIN_BALANCE = 0.4  # The ratio of the ink above and below. An underline has nearly all of it on one side.
 _MIN_EVENNESS = 0.72  # Of its usual darkness. Where two letters merely touch, the ink is thinner.
 _FULL_WEIGHT = 300  # Darkness times pixels. A thicker stroke may vary more, as it does in a black and white scan.
+_LONGER_THAN_SMALL_LETTERS = 75  # In pixels.
 _MIN_CROSSINGS = 3
 _MIN_PART = 5  # Letters of a word that is only partly struck.
 _MIN_LETTER, _JOINED_LETTERS = 0.7, 2  # The height of a letter, and the width of several, in letter heights.
@@ -62,6 +63,11 @@ def read_strikes(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
         return _with_strikes(page, line, min_length) if may_be_struck else line
 
     return [read(line) for line in lines]
+
+
+def with_deletions(html: str) -> str:
+    """A block's HTML with the notation of its strikes turned into elements, which the exports understand."""
+    return re.sub(r"~~([^~<>]+)~~", r"<del>\1</del>", html)
 
 
 def _with_strikes(page: Page, line: FoundLine, min_length: float) -> FoundLine:
@@ -99,7 +105,7 @@ def _strokes(darkness: Pixels, min_length: float) -> Iterator[_Stroke]:
     ink, height, edge = ink_of(darkness), len(darkness), round(len(darkness) * (1 - _MIDDLE) / 2)
     # A slanting hairline is a staircase, whose steps are too short unless it is thickened.
     thick = cv2.dilate(ink, np.ones((2, 1), np.uint8))
-    spans = spans_of(opened(thick[edge : height - edge], _MIN_RUN * height, 1).any(axis=0))
+    spans = spans_of(opened(thick[edge : height - edge], _MIN_RUN * height, 1).sum(axis=0) > 0)
     while spans:
         left, right = spans.pop()
         if right - left < min_length * height:
@@ -147,7 +153,8 @@ def _bare_part(darkness: Pixels, course: NDArray[np.int64]) -> NDArray[np.bool_]
     is_inside_letters = np.mean(above.any(axis=0) & below.any(axis=0)) > _MAX_ENCLOSED
     weights = (darkness * (abs(rows - axis) <= near)).sum(axis=0)
     is_even = np.percentile(weights[2:-2], 3) >= _MIN_EVENNESS * min(_FULL_WEIGHT, np.median(weights[bare]))
-    may_be_letters = len(course) < _LONGER_THAN_LETTERS * height and (is_inside_letters or not is_even)
+    is_short = len(course) < max(_LONGER_THAN_LETTERS * height, _LONGER_THAN_SMALL_LETTERS)
+    may_be_letters = is_short and (is_inside_letters or not is_even)
     if may_be_letters or not (is_straight and is_central):
         return None
     return np.asarray(bare & (abs(rows - axis) < near + 1))

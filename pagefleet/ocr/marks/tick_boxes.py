@@ -95,7 +95,9 @@ def _clear_sides(page: Page, frame: Frame) -> int:
     """The end of a tick may stand beside it, but not a letter's stem, nor the rest of a longer box."""
     x0, y0, x1, y1 = frame.box
     gap = 2 + round(_MIN_CLEARANCE * frame.width)
-    sides = [ink_of(page.within(side)).any(axis=1) for side in ((x0 - gap, y0, x0 - 2, y1), (x1 + 2, y0, x1 + gap, y1))]
+    sides = [
+        ink_of(page.within(side)).sum(axis=1) > 0 for side in ((x0 - gap, y0, x0 - 2, y1), (x1 + 2, y0, x1 + gap, y1))
+    ]
     return sum(rows.mean() <= _MAX_TICK_END and not (rows[:3].any() and rows[-3:].any()) for rows in sides)
 
 
@@ -128,6 +130,7 @@ def _erase(page: Page, frame: Frame) -> None:
     x0, y0, x1, y1 = frame.box
     lefts, tops, rights, bottoms = page.boxes.T
     around = (lefts <= x0 + 2) & (tops <= y0 + 2) & (rights >= x1 - 2) & (bottoms >= y1 - 2)
-    for index in np.flatnonzero(around & (np.maximum(rights - lefts, bottoms - tops) <= _MAX_TICK * frame.height)):
+    is_small = np.maximum(rights - lefts, bottoms - tops) <= _MAX_TICK * frame.height
+    for index in np.flatnonzero(around & is_small).tolist():
         page.erase_component(index)
     page.within(padded(frame.box, 2))[:] = 0
