@@ -54,13 +54,13 @@ def read_strikes(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
     wide = page.boxes[widths >= _MIN_LENGTH]
 
     def read(line: FoundLine) -> FoundLine:
-        # Letters that run together, and the strokes of an ideograph, can look like a short strike.
-        min_length = _MIN_LENGTH * (2 if is_clogged or EAST_ASIAN.search(line.text) else 1)
+        # An ideograph's own strokes can look like a short strike.
+        min_length = _LONGER_THAN_LETTERS if EAST_ASIAN.search(line.text) else _MIN_LENGTH
         # A strike joins its letters into one wide component, and most lines have none.
         x0, y0, x1, y1 = box_around(line.quad)
         near = wide[((wide[:, :2] < (x1, y1)) & (wide[:, 2:] > (x0, y0))).all(axis=1)]
         may_be_struck = (near[:, 2] - near[:, 0] >= min_length * rotated_box(line.quad).height).any()
-        return _with_strikes(page, line, min_length) if may_be_struck else line
+        return _with_strikes(page, line, min_length, is_clogged) if may_be_struck else line
 
     return [read(line) for line in lines]
 
@@ -70,7 +70,7 @@ def with_deletions(html: str) -> str:
     return re.sub(r"~~([^~<>]+)~~", r"<del>\1</del>", html)
 
 
-def _with_strikes(page: Page, line: FoundLine, min_length: float) -> FoundLine:
+def _with_strikes(page: Page, line: FoundLine, min_length: float, is_clogged: bool) -> FoundLine:
     box = rotated_box(line.quad)
     if not is_level(box) or not re.search(r"\w", line.text):
         return line
@@ -87,6 +87,9 @@ def _with_strikes(page: Page, line: FoundLine, min_length: float) -> FoundLine:
     struck = _struck_characters(read, spans)
     words = [struck[word.start() : word.end()] for word in re.finditer(r"\w+", read.text)]
     if not any(map(any, words)):
+        return line
+    if is_clogged and all(stroke.end - stroke.start < _LONGER_THAN_LETTERS * box.height for stroke in strokes):
+        page.unclear.append(box_around(line.quad))  # It may be only letters that have run together.
         return line
     # The stroke may have faded there, or a new word may follow the old one without a space.
     if any(any(word) and not all(word) for word in words) and not EAST_ASIAN.search(read.text):
