@@ -20,9 +20,11 @@ _MIDDLE = 1 / 3  # The stroke is looked for in this band, which leaves out the s
 _MIN_RUN = 0.55  # The stroke is made of level runs of ink at least this long.
 _MIN_LENGTH = 0.8
 _LONGER_THAN_LETTERS = 2  # Letters do not line up by chance for so long.
+_LONGER_THAN_TWO_LETTERS = 1.5
 _MAX_THICKNESS = 0.17
 _MAX_WOBBLE, _MAX_WOBBLE_PIXELS = 0.008, 0.45  # Letters that have run together do not make a straight line.
 _REACH = 0.12  # How far above and below the stroke the letters are looked for.
+_POSITION_SLACK = 0.12  # The recogniser's position for a character may be at its very edge.
 _MAX_OVERSHOOT = 1.5  # A stroke that goes further beyond the line may be a rule.
 # As fractions of the stroke's length.
 _MIN_BARE = 0.2  # Where no letter touches it.
@@ -31,7 +33,7 @@ _MAX_ENCLOSED = 0.75  # Where there are both. The bars of "ee" have more.
 _MIN_BALANCE = 0.4  # The ratio of the ink above and below. An underline has nearly all of it on one side.
 _MIN_EVENNESS = 0.72  # Of its usual darkness. Where two letters merely touch, the ink is thinner.
 _FULL_WEIGHT = 300  # Darkness times pixels. A thicker stroke may vary more, as it does in a black and white scan.
-_LONGER_THAN_SMALL_LETTERS = 75  # In pixels.
+_MIN_PIXELS, _LONGER_THAN_SMALL_LETTERS = 27, 75  # In pixels, since the bars of small figures can line up exactly.
 _MIN_CROSSINGS = 3
 _MIN_PART = 5  # Letters of a word that is only partly struck.
 _MIN_LETTER, _JOINED_LETTERS = 0.7, 2  # The height of a letter, and the width of several, in letter heights.
@@ -60,7 +62,7 @@ def read_strikes(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
         x0, y0, x1, y1 = box_around(line.quad)
         near = wide[((wide[:, :2] < (x1, y1)) & (wide[:, 2:] > (x0, y0))).all(axis=1)]
         may_be_struck = (near[:, 2] - near[:, 0] >= min_length * rotated_box(line.quad).height).any()
-        return _with_strikes(page, line, min_length, is_clogged) if may_be_struck else line
+        return _with_strikes(page, line, min_length, bool(is_clogged)) if may_be_struck else line
 
     return [read(line) for line in lines]
 
@@ -83,10 +85,13 @@ def _with_strikes(page: Page, line: FoundLine, min_length: float, is_clogged: bo
         page.unclear.append(box_around(line.quad))
         return line
     read = _best_reading(darkness[:, margin:-margin], np.any([one.bare for one in strokes], axis=0)[:, margin:-margin])
-    spans = [((stroke.start - margin) / box.length, (stroke.end - margin) / box.length) for stroke in strokes]
+    slack = _POSITION_SLACK * box.height
+    spans = [((one.start - margin - slack) / box.length, (one.end - margin + slack) / box.length) for one in strokes]
     struck = _struck_characters(read, spans)
     words = [struck[word.start() : word.end()] for word in re.finditer(r"\w+", read.text)]
     if not any(map(any, words)):
+        if any(stroke.end - stroke.start >= _LONGER_THAN_TWO_LETTERS * box.height for stroke in strokes):
+            page.unclear.append(box_around(line.quad))
         return line
     if is_clogged and all(stroke.end - stroke.start < _LONGER_THAN_LETTERS * box.height for stroke in strokes):
         page.unclear.append(box_around(line.quad))  # It may be only letters that have run together.
@@ -115,7 +120,7 @@ def _strokes(darkness: Pixels, min_length: float) -> Iterator[_Stroke]:
             continue
         start, course = _longest_straight_run(thick[:, left:right])
         start, end = left + start, left + start + len(course)
-        if end - start >= min_length * height:
+        if end - start >= max(min_length * height, _MIN_PIXELS):
             spans += [(left, start), (end, right)]  # A stroke by hand bends.
             if (bare := _bare_part(darkness[:, start:end], course)) is not None:
                 yield _Stroke(start, end, np.pad(bare, ((0, 0), (start, ink.shape[1] - end))))
