@@ -21,13 +21,14 @@ from pagefleet.errors import PageError, damage_as
 from pagefleet.sandbox.limits import resource_limits
 
 # Some PDF writers give a page's size in pixels and others make it tiny, so the declared size cannot be trusted.
-_MAX_PIXELS = 12_000_000
+_USUAL_PIXELS, _MAX_PIXELS = 12_000_000, 48_000_000  # The second is for a large sheet of small print.
 _MIN_PDF_SIDE, _FULL_PAGE_SIDE = 1200, 2400
 _A6_LONG_SIDE = 400  # In points, rounded down.
-_LONGEST_SIDE = 16_000
+_USUAL_LONG_SIDE, _MAX_LONG_SIDE = 16_000, 32_000  # OpenCV cannot warp an image with a side of 32,767 pixels.
 _MEGABYTES, _CPU_SECONDS = 3000, 45  # Enough for a colour image at the default limits.max_pixels.
 _PAGE_INCHES = 11
 _LIGHT = 200
+_BAND_ROWS = 512  # A large page is examined in bands, to save memory.
 _THUMBNAIL_BYTES = 32 * 2**20  # What pdfium needs for a page's thumbnail, in addition to its decoded scans.
 _NOT_RENDERED = "This page cannot be rendered. Get a fresh copy of the PDF."
 _JPEG_END = b"\xff\xd9"
@@ -39,13 +40,18 @@ class Rendering:
     """RGB, or grey where the page has no colour: that cuts the work of every later step to a third."""
     damaged: bool
     """The scan is incomplete, and the decoder rendered as much of it as it could."""
+    max_zoom: float = 1.0
+    """Over 1 if the page was scaled down for its size, and could be rendered that many times larger."""
 
 
-def render(page_file: bytes, dpi: int) -> Rendering:
-    """`dpi` applies to PDF pages. An image keeps its own pixels unless there are too many."""
+def render(page_file: bytes, dpi: int, zoom: float = 1.0) -> Rendering:
+    """`dpi` applies to PDF pages. An image keeps its own pixels unless there are too many.
+
+    `zoom` enlarges a page that was scaled down for its size, by up to its `max_zoom`.
+    """
     kind = identify(page_file[:HEAD_BYTES])
     with _within_limits():
-        return _render_pdf(page_file, dpi) if kind == "PDF" else _render_image(page_file, kind)
+        return _render_pdf(page_file, dpi, zoom) if kind == "PDF" else _render_image(page_file, kind, zoom=zoom)
 
 
 def render_thumbnail(page_file: bytes, side: int) -> Image.Image:
@@ -73,17 +79,25 @@ def _within_limits() -> Iterator[None]:
         raise PageError("too_large", f"This page {EXPANDS_HUGELY}") from None
 
 
-def _largest_scale(width: float, height: float) -> float:
-    return min(math.sqrt(_MAX_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
+def _limited_scale(wanted: float, width: float, height: float, zoom: float) -> tuple[float, float]:
+    """The scale to render at, and the largest zoom that would have an effect."""
+    usual, largest = (
+        min(wanted, math.sqrt(pixels / (width * height)), side / max(width, height))
+        for pixels, side in ((_USUAL_PIXELS, _USUAL_LONG_SIDE), (_MAX_PIXELS, _MAX_LONG_SIDE))
+    )
+    return min(usual * zoom, largest), largest / usual
 
 
-def _render_pdf(page_file: bytes, dpi: int) -> Rendering:
+def _render_pdf(page_file: bytes, dpi: int, zoom: float = 1.0) -> Rendering:
     with damage_as(PageError, _NOT_RENDERED), closing(pdfium.PdfDocument(page_file)) as pdf:
         pdf.init_forms()
         page = pdf[0]
         scans = list(page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
-        image = page.render(scale=_pdf_scale(page, scans, dpi), rev_byteorder=True).to_pil().convert("RGB")
-        return Rendering(_grey_if_colourless(image), any(map(_is_truncated_jpeg, scans)))
+        width, height = page.get_size()
+        scale, max_zoom = _limited_scale(_pdf_scale(page, scans, dpi), width, height, zoom)
+        image = page.render(scale=scale, rev_byteorder=True).to_pil()
+        image = _grey_if_colourless(image if image.mode == "RGB" else image.convert("RGB"))
+        return Rendering(image, any(map(_is_truncated_jpeg, scans)), max_zoom)
 
 
 def _pdf_scale(page: pdfium.PdfPage, scans: list[pdfium.PdfImage], dpi: int) -> float:
@@ -93,7 +107,7 @@ def _pdf_scale(page: pdfium.PdfPage, scans: list[pdfium.PdfImage], dpi: int) -> 
     if max(width, height) < _A6_LONG_SIDE:
         finest = max((max(scan.get_px_size()) for scan in scans), default=_FULL_PAGE_SIDE)
         min_side = min(max(finest, min_side), _FULL_PAGE_SIDE)
-    return min(max(dpi / 72, min_side / max(width, height)), _largest_scale(width, height))
+    return max(dpi / 72, min_side / max(width, height))
 
 
 def _is_truncated_jpeg(scan: pdfium.PdfImage) -> bool:
@@ -123,7 +137,7 @@ def _check_scans_fit(page_file: bytes) -> None:
                     bitmap.close()
 
 
-def _render_image(page_file: bytes, kind: str, side: int | None = None) -> Rendering:
+def _render_image(page_file: bytes, kind: str, side: int | None = None, zoom: float = 1.0) -> Rendering:
     with damage_as(PageError, DAMAGED_IMAGE), open_image(io.BytesIO(page_file), kind) as image:
         x_stretch, y_stretch = stretch_to_square_pixels(image)
         with _captured_stderr() as stderr, decoding(image.width * image.height):
@@ -133,9 +147,10 @@ def _render_image(page_file: bytes, kind: str, side: int | None = None) -> Rende
             damaged = bool(re.search(rb"Decode|JPEGLib|Read error", stderr()))
         upright = as_shown(ImageOps.exif_transpose(image))
     width, height = upright.width * x_stretch, upright.height * y_stretch
-    scale = min(1.0, _largest_scale(width, height))
+    scale, max_zoom = _limited_scale(1.0, width, height, zoom)
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    return Rendering(upright if size == upright.size else upright.resize(size, Image.Resampling.LANCZOS), damaged)
+    scaled = upright if size == upright.size else upright.resize(size, Image.Resampling.LANCZOS)
+    return Rendering(scaled, damaged, max_zoom)
 
 
 def as_shown(upright: Image.Image) -> Image.Image:
@@ -160,11 +175,16 @@ def _grey_if_colourless(image: Image.Image) -> Image.Image:
     if image.mode == "L":
         return image
     # A small sample decides it for nearly every page that has colour.
-    for candidate in (image.resize((64, 64), Image.Resampling.NEAREST), image):
-        red, green, blue = candidate.split()
-        if not red.tobytes() == green.tobytes() == blue.tobytes():
-            return image
-    return red
+    if _has_colour(image.resize((64, 64), Image.Resampling.NEAREST)):
+        return image
+    tops = range(0, image.height, _BAND_ROWS)
+    bands = (image.crop((0, top, image.width, min(image.height, top + _BAND_ROWS))) for top in tops)
+    return image if any(map(_has_colour, bands)) else image.getchannel("R")
+
+
+def _has_colour(image: Image.Image) -> bool:
+    red, green, blue = image.split()
+    return not red.tobytes() == green.tobytes() == blue.tobytes()
 
 
 def stretch_to_square_pixels(image: Image.Image) -> tuple[float, float]:

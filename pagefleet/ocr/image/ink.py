@@ -1,7 +1,7 @@
 """Ink analysis: a page's connected components. They are the check on a model, which may invent text or skip it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -20,6 +20,8 @@ Components = NDArray[np.int32]
 
 # In pixels at the working size, where a 10-point letter on A4 is about 9 high.
 _WORKING_LONG_SIDE, _MIN_WORKING_SHORT_SIDE = 1600, 900  # The second keeps a long receipt legible.
+_MAX_WORKING_PIXELS = 24_000_000  # For a large sheet of small print.
+_BAND_ROWS = 512  # Work that needs many bytes for each pixel is done in bands.
 _BACKGROUND_STEP, _BACKGROUND_KERNEL = 4, 9  # The background is a median over 9 by 9 samples, 4 pixels apart.
 _MIN_COMPONENT_SIDE, _MAX_LETTER_HEIGHT = 6, 60
 _MIN_WORD_THICKNESS, _MAX_WORD_THICKNESS = 4, 3 * _MAX_LETTER_HEIGHT
@@ -52,6 +54,8 @@ class Ink:
     """At the working size, which is `scale` times the page's size."""
     sizes: NDArray[np.float32]
     """Each component's thickness and length, whatever its direction."""
+    areas: NDArray[np.int32]
+    """Each component's count of pixels."""
     contrasts: NDArray[np.uint8]
     """Each component's greatest contrast with the background."""
     is_print: NDArray[np.bool_]
@@ -59,6 +63,10 @@ class Ink:
     scale: float
     coverage: float
     """The fraction of the page's pixels that are ink."""
+    max_letter_height: float | None = None
+    """Set if the page has so much small print that it must be read at that size, whatever else it has."""
+    large_print: "Ink | None" = None
+    """Set if the working size was enlarged for small print: the ink that is then too large to count as letters."""
 
     @cached_property
     def letter_height(self) -> float:
@@ -68,7 +76,8 @@ class Ink:
         like_word &= length <= _MAX_WORD_ASPECT * thickness
         if not like_word.any():
             return 2 * _MIN_COMPONENT_SIDE / self.scale
-        return _weighted_median(thickness[like_word], length[like_word]) / self.scale
+        typical = _weighted_median(thickness[like_word], length[like_word]) / self.scale
+        return min(typical, self.max_letter_height or typical)
 
     @property
     def extent(self) -> Box:
@@ -94,7 +103,13 @@ class Ink:
         lines = [run for run in _runs(components, _WORD_GAP) if _is_line_of_print(run, _MIN_LINE_FILL)]
         # A table row is short words far apart. One such row could be specks or margin notes, but several are not.
         rows = [run for run in _runs(components, _CELL_GAP) if _is_line_of_print(run, 0)]
-        return [self._page_box(run) for run in lines or (rows if len(rows) >= _MIN_TABLE_ROWS else [])]
+        found = [self._page_box(run) for run in lines or (rows if len(rows) >= _MIN_TABLE_ROWS else [])]
+        return found + (self.large_print.lines_outside(boxes) if self.large_print else [])
+
+    def with_large_print(self, coarse: "Ink") -> "Ink":
+        """`coarse` is the same page's ink at a smaller working size."""
+        is_large = heights_of(coarse.components) / coarse.scale > _MAX_LETTER_HEIGHT / self.scale / 2
+        return replace(self, large_print=replace(coarse, is_print=coarse.is_print & is_large))
 
     def words_outside(self, boxes: Sequence[Box]) -> list[Box]:
         """Every run of print that lies in none of the boxes and could be text, down to a single digit."""
@@ -145,12 +160,15 @@ def _weighted_median(values: NDArray[np.float32], weights: NDArray[np.float32]) 
     return float(values[order][np.searchsorted(running, running[-1] / 2)])
 
 
-def _sizes(labels: NDArray[np.int32]) -> NDArray[np.float32]:
+def _sizes(labels: NDArray[np.int32], areas: NDArray[np.int32]) -> NDArray[np.float32]:
     """The sides of the rectangle that has the same second moments as each component."""
-    points = np.flatnonzero(labels >= 0)
-    label = labels.ravel()[points]
-    ys, xs = np.divmod(points, labels.shape[1])
-    x, y, xx, yy, xy = (np.bincount(label, term) / np.bincount(label) for term in (xs, ys, xs * xs, ys * ys, xs * ys))
+    sums = np.zeros((5, len(areas)))
+    for top in range(0, len(labels), _BAND_ROWS):
+        band = labels[top : top + _BAND_ROWS].ravel()
+        points = np.flatnonzero(band >= 0)
+        label, (ys, xs) = band[points], np.divmod(points + top * labels.shape[1], labels.shape[1])
+        sums += [np.bincount(label, term, len(areas)) for term in (xs, ys, xs * xs, ys * ys, xs * ys)]
+    x, y, xx, yy, xy = sums / areas
     across, down = xx - x * x, yy - y * y
     middle, spread = (across + down) / 2, np.hypot((across - down) / 2, xy - x * y)
     return np.sqrt(12 * np.column_stack([middle - spread, middle + spread]) + 1, dtype=np.float32)
@@ -171,13 +189,18 @@ def _runs(components: Components, gap: int, min_components: int = _MIN_LINE_COMP
     return [components[runs == run] for run in np.flatnonzero(np.bincount(runs) >= min_components)]
 
 
-def _is_line_of_print(run: Components, min_fill: float) -> bool:
+def lines_among(components: Components, gap: int) -> list[Components]:
+    """The lines of print that those components form, however small."""
+    return [run for run in _runs(components, gap) if _is_line_of_print(run, _MIN_LINE_FILL, min_height=0)]
+
+
+def _is_line_of_print(run: Components, min_fill: float, min_height: int = _MIN_COMPONENT_SIDE) -> bool:
     height, inked = float(np.median(heights_of(run))), int(widths_of(run).sum())
     length = int(run[:, 2].max() - run[:, 0].min())
     long_enough = min(length, _MAX_LENGTH_PER_INK * inked) >= _MIN_LINE_ASPECT * height
     # Letters stand side by side along a straight line, whereas a photo's components overlap.
     side_by_side = min_fill * length < inked < _MAX_LINE_FILL * length
-    if height < _MIN_COMPONENT_SIDE or not (long_enough and side_by_side):
+    if height < min_height or not (long_enough and side_by_side):
         return False
     xs, ys = _centres(run)
     return float(np.std(ys - np.polyval(np.polyfit(xs, ys, 1), xs))) < _MAX_LINE_SCATTER * height
@@ -210,10 +233,14 @@ class InkAnalysis:
         return int(np.count_nonzero(faint & (near_print == 0))) >= _MIN_FAINT_PIXELS
 
 
-def analyse_ink(image: Image.Image, min_threshold: int = _MIN_THRESHOLD) -> InkAnalysis:
-    """Find the connected components that stand out from the local background, whether that is light or dark."""
-    grey = np.asarray(image.convert("L"))
-    scale = min(1.0, max(_WORKING_LONG_SIDE / max(grey.shape), _MIN_WORKING_SHORT_SIDE / min(grey.shape)))
+def analyse_ink(image: Image.Image, min_threshold: int = _MIN_THRESHOLD, min_scale: float = 0.0) -> InkAnalysis:
+    """Find the connected components that stand out from the local background, whether that is light or dark.
+
+    `min_scale` enlarges the working size, which otherwise suits an ordinary page.
+    """
+    grey = np.asarray(image if image.mode == "L" else image.convert("L"))
+    usual = max(_WORKING_LONG_SIDE / max(grey.shape), _MIN_WORKING_SHORT_SIDE / min(grey.shape))
+    scale = min(1.0, max(usual, min_scale), (_MAX_WORKING_PIXELS / grey.size) ** 0.5)
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     smooth = cv2.GaussianBlur(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), (3, 3), 0)
     coarse = cv2.medianBlur(np.ascontiguousarray(smooth[::_BACKGROUND_STEP, ::_BACKGROUND_STEP]), _BACKGROUND_KERNEL)
@@ -226,7 +253,9 @@ def analyse_ink(image: Image.Image, min_threshold: int = _MIN_THRESHOLD) -> InkA
     kept = np.flatnonzero(stats[1:, 2:4].max(axis=1) >= _MIN_COMPONENT_SIDE) + 1
     index_of_label = np.full(len(stats), -1, np.int32)
     index_of_label[kept] = np.arange(len(kept))
-    labels, stats = index_of_label[np.asarray(all_labels, np.int32)], stats[kept]
+    labels, stats = np.asarray(all_labels, np.int32), stats[kept]
+    for top in range(0, len(labels), _BAND_ROWS):
+        labels[top : top + _BAND_ROWS] = index_of_label[labels[top : top + _BAND_ROWS]]
     components = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
     contrasts, labelled = np.zeros(len(components), np.uint8), labels >= 0
     np.maximum.at(contrasts, labels[labelled], contrast[labelled])
@@ -237,5 +266,6 @@ def analyse_ink(image: Image.Image, min_threshold: int = _MIN_THRESHOLD) -> InkA
         is_print &= contrasts >= min(_FAINT_CONTRAST, _FAINT_RATIO * typical)
         # Heavy noise forms components too, but none as dark as the print.
         is_print &= contrasts >= min(_PRINT_NOISE_FACTOR * noise, _NOISE_RATIO * typical)
-    ink = Ink(components, _sizes(labels), contrasts, is_print, scale, coverage=float(labelled.mean()))
+    areas = stats[:, 4]
+    ink = Ink(components, _sizes(labels, areas), areas, contrasts, is_print, scale, coverage=float(labelled.mean()))
     return InkAnalysis(ink, grey, background, contrast, labels, noise)

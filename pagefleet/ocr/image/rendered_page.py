@@ -1,6 +1,6 @@
 """The first step of every engine: render a page, check whether it is blank, and rotate it upright."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from PIL import Image, ImageStat
 
@@ -8,8 +8,9 @@ from pagefleet.documents.images import DAMAGED_IMAGE
 from pagefleet.documents.render import check_images_decode, render, rotated
 from pagefleet.errors import PageError
 from pagefleet.ocr.image.blank import has_faded_lines, has_faint_print, is_blank
-from pagefleet.ocr.image.ink import FAINT_PRINT_THRESHOLD, Ink, analyse_ink
+from pagefleet.ocr.image.ink import FAINT_PRINT_THRESHOLD, Ink, InkAnalysis, analyse_ink
 from pagefleet.ocr.image.orientation import find_rotation
+from pagefleet.ocr.image.small_print import SmallPrint, find_small_print
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.reasons import Reason
 from pagefleet.text.layout.lines import enclose
@@ -26,28 +27,49 @@ class RenderedPage:
     blank: bool = False
     rotation: int = 0
     """The degrees clockwise by which it was rotated. The size and the ink are those of the rotated page."""
+    zoom: float = 1.0
+    """How much larger than usual it was rendered, for its small print."""
 
 
 def render_upright(page_file: bytes, dpi: int, extra_rotation: int = 0) -> tuple[Image.Image, RenderedPage]:
     """`extra_rotation` is what a model has asked for, in addition to the rotation that we detect."""
-    rendering = render(page_file, dpi)
+    rendering, zoom = render(page_file, dpi), 1.0
     image, page = rendering.image, analyse_ink(rendering.image)
+    if small := find_small_print(page, rendering.max_zoom):
+        if (zoom := small.zoom) > 1:
+            rendering = render(page_file, dpi, zoom)
+        image, page = rendering.image, _analyse(rendering.image, small)
     if is_faint := is_blank(page):
         for view in _views(image):
-            if has_faint_print(faint := analyse_ink(view, FAINT_PRINT_THRESHOLD)):
+            if has_faint_print(faint := _analyse(view, small, faint=True)):
                 image, page = view, faint
                 break
         else:
             check_images_decode(page_file)
             if rendering.damaged:
                 raise PageError("corrupt_file", DAMAGED_IMAGE)
-            return image, RenderedPage(*image.size, page.ink, damaged=False, blank=True)
+            return image, RenderedPage(*image.size, page.ink, damaged=False, blank=True, zoom=zoom)
     if rotation := (find_rotation(page) + extra_rotation) % 360:
         image = rotated(image, rotation)
-        page = analyse_ink(image, FAINT_PRINT_THRESHOLD) if is_faint else analyse_ink(image)
-    if not is_faint and page.has_fainter_ink and has_faded_lines(faint := analyse_ink(image, FAINT_PRINT_THRESHOLD)):
+        del page  # A large sheet's analysis takes much memory.
+        page = _analyse(image, small, faint=is_faint)
+    if not is_faint and page.has_fainter_ink and has_faded_lines(faint := _analyse(image, small, faint=True)):
         page = faint
-    return image, RenderedPage(*image.size, page.ink, rendering.damaged, rotation=rotation)
+    ink = page.ink.with_large_print(analyse_ink(image).ink) if small else page.ink
+    return image, RenderedPage(*image.size, ink, rendering.damaged, rotation=rotation, zoom=zoom)
+
+
+def render_again(page_file: bytes, dpi: int, page: RenderedPage) -> Image.Image:
+    """The pixels that the page's boxes refer to."""
+    return rotated(render(page_file, dpi, page.zoom).image, page.rotation)
+
+
+def _analyse(image: Image.Image, small: SmallPrint | None, *, faint: bool = False) -> InkAnalysis:
+    scale = small.working_scale if small else 0.0
+    page = analyse_ink(image, FAINT_PRINT_THRESHOLD, scale) if faint else analyse_ink(image, min_scale=scale)
+    if small and small.is_plentiful:
+        return replace(page, ink=replace(page.ink, max_letter_height=small.max_letter_height))
+    return page
 
 
 def _views(image: Image.Image) -> list[Image.Image]:

@@ -1,0 +1,77 @@
+"""Finding print that is too small for the usual working size, as on a newspaper page or a very long receipt.
+
+A page's size in pixels or in inches does not tell: an A4 scan at 600 dpi has as many pixels as an A1 sheet at 200 dpi.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pagefleet.ocr.image.ink import Components, InkAnalysis, heights_of, lines_among, widths_of
+
+# These thresholds were set by inspection, on the drawn sheets of devstack/samples/sheets.py.
+
+_MAX_SCALE = 0.6  # Of the working size to the page's full size. A larger one hides nothing that is legible.
+# Heights of letters, in pixels.
+_MIN_VISIBLE_HEIGHT, _WORKING_HEIGHT = 5, 8.5  # At the working size: below the first, the ink analysis misses lines.
+_MIN_HEIGHT, _LEGIBLE_HEIGHT = 3, 13  # As rendered.
+_NEIGHBOURHOOD, _MIN_CONTRAST = 15, 25  # Ink is this many grey levels from the mean of a square of that side.
+_MAX_WORD_ASPECT = 12
+_MIN_WIDTH_SPREAD = 0.1  # Of a line's components, over their mean width. The dots of a leader or a tint are all alike.
+_PLENTY_OF_LINES = 12  # Fewer can be read one by one, after the rest of the page.
+_MIN_ZOOM = 1.1
+
+
+@dataclass(frozen=True)
+class SmallPrint:
+    zoom: float
+    """How much larger the page must be rendered."""
+    height: float
+    """Of its letters, in pixels at that zoom."""
+    is_plentiful: bool
+
+    @property
+    def working_scale(self) -> float:
+        return _WORKING_HEIGHT / self.height
+
+    @property
+    def max_letter_height(self) -> float:
+        """The ink analysis measures blurred words, which are higher than single letters."""
+        return 1.5 * self.height
+
+
+def find_small_print(page: InkAnalysis, max_zoom: float) -> SmallPrint | None:
+    if page.ink.scale / max_zoom > _MAX_SCALE:
+        return None
+    limit = _MIN_VISIBLE_HEIGHT / page.ink.scale
+    if max_zoom >= _MIN_ZOOM:
+        limit = max(limit, 2 / 3 * _LEGIBLE_HEIGHT)
+    components = _components(page)
+    # The page is not yet upright.
+    heights = max((_line_heights(one, limit) for one in (components, components[:, [1, 0, 3, 2]])), key=len)
+    if not heights:
+        return None
+    height = float(np.percentile(heights, 25))
+    zoom = min(max_zoom, _LEGIBLE_HEIGHT / height)
+    zoom = zoom if zoom >= _MIN_ZOOM else 1.0
+    return SmallPrint(zoom, zoom * height, len(heights) >= _PLENTY_OF_LINES)
+
+
+def _components(page: InkAnalysis) -> Components:
+    """At the rendered size, with no smoothing."""
+    grey = page.grey if page.background_level >= 128 else 255 - page.grey
+    inked = cv2.adaptiveThreshold(
+        grey, 1, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY_INV, _NEIGHBOURHOOD, _MIN_CONTRAST
+    )
+    stats = np.asarray(cv2.connectedComponentsWithStats(inked)[2][1:], np.int32)
+    return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+
+
+def _line_heights(components: Components, limit: float) -> list[float]:
+    """The typical letter height of each line in which that is under the limit."""
+    heights, widths = heights_of(components), widths_of(components)
+    is_small = (heights >= _MIN_HEIGHT) & (heights < 1.6 * limit) & (widths <= _MAX_WORD_ASPECT * heights)
+    lines = lines_among(components[is_small], round(limit))
+    varied = [line for line in lines if widths_of(line).std() > _MIN_WIDTH_SPREAD * widths_of(line).mean()]
+    return [height for line in varied if (height := float(np.median(heights_of(line)))) < limit]
