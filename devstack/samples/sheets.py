@@ -54,7 +54,7 @@ def newspaper(
     lines, top = [Printed("Harbour Gazette", _MARGIN, _MARGIN + headline, headline)], _MARGIN + 1.5 * headline
     for column in range(columns):
         text = prose(60 * rows, column).encode("ascii", "ignore").decode().rstrip(".")
-        for row, line in enumerate(textwrap.wrap(text, 48)[:rows]):
+        for row, line in enumerate(textwrap.wrap(text, 46)[:rows]):
             lines.append(Printed(line, _MARGIN + 24 * points * column, top + 1.25 * points * row, points))
     return Sheet(size, lines)
 

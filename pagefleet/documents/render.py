@@ -66,8 +66,13 @@ def render_thumbnail(page_file: bytes, side: int) -> Image.Image:
 
 def rotated(image: Image.Image, rotation: int) -> Image.Image:
     """Rotates clockwise. The image grows so that nothing is cut off, and new corners get the background colour."""
-    fill = tuple(ImageStat.Stat(image.resize((64, 64), Image.Resampling.NEAREST)).median)
-    return image.rotate(-rotation, Image.Resampling.BICUBIC, expand=True, fillcolor=fill) if rotation else image
+    if not rotation:
+        return image
+    return image.rotate(-rotation, Image.Resampling.BICUBIC, expand=True, fillcolor=background_colour(image))
+
+
+def background_colour(image: Image.Image) -> tuple[int, ...]:
+    return tuple(ImageStat.Stat(image.resize((64, 64), Image.Resampling.NEAREST)).median)
 
 
 @contextmanager

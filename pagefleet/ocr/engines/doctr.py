@@ -13,6 +13,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from pagefleet.config import ModelConfig
 from pagefleet.documents import file_sha256
@@ -22,7 +23,9 @@ from pagefleet.ocr.engines.embedded import EmbeddedEngine
 from pagefleet.ocr.engines.line_reading import reading_from_lines
 from pagefleet.ocr.image.rendered_page import render_upright
 from pagefleet.ocr.image.text_lines import FoundLine
+from pagefleet.ocr.image.tiles import plan_tiles, split_text_warning
 from pagefleet.ocr.pool import ProcessPool
+from pagefleet.schemas.base import Box
 from pagefleet.text.layout.lines import Quad
 
 _DPI = 200
@@ -78,15 +81,25 @@ def read_page(weights: str | None, page_file: bytes) -> Reading:
     if rendered.blank:
         return Reading(rendered)
     model = predictor(weights)
+    # The predictor scales whatever it is given to 1,024 pixels.
+    tiles = plan_tiles(rendered)
+    pieces = ((tile.crop(image), tile.box) for tile in tiles) if tiles else [(image, (0, 0, *image.size))]
+    lines = [line for piece, box in pieces for line in _read(model, piece, box)]
+    reading = reading_from_lines(image, rendered, lines, device=next(model.parameters()).device.type)
+    reading.warnings += split_text_warning(tiles, rendered)
+    return reading
+
+
+def _read(model: Any, image: Image.Image, box: Box) -> list[FoundLine]:
+    """`box` is where the image lies on the page."""
     (page,) = model([np.asarray(image.convert("RGB"))]).pages
     rows = ([word for word in line.words if word.value.strip()] for block in page.blocks for line in block.lines)
-    lines = [line for words in rows if words for line in _lines(words, *image.size)]
-    return reading_from_lines(image, rendered, lines, device=next(model.parameters()).device.type)
+    return [line for words in rows if words for line in _lines(words, box)]
 
 
-def _lines(words: Sequence[Any], width: int, height: int) -> Iterator[FoundLine]:
+def _lines(words: Sequence[Any], box: Box) -> Iterator[FoundLine]:
     """docTR's own lines may run across a narrow gutter."""
-    located = sorted(((_quad(word.geometry, width, height), word) for word in words), key=lambda pair: pair[0][0][0])
+    located = sorted(((_quad(word.geometry, box), word) for word in words), key=lambda pair: pair[0][0][0])
     max_gap = _MAX_WORD_GAP * median(quad[3][1] - quad[0][1] for quad, _ in located)
     parts = [[located[0]]]
     for quad, word in located[1:]:
@@ -101,6 +114,7 @@ def _lines(words: Sequence[Any], width: int, height: int) -> Iterator[FoundLine]
         yield FoundLine(" ".join(texts), scores, [quads[0][0], quads[-1][1], quads[-1][2], quads[0][3]], quads)
 
 
-def _quad(geometry: Sequence[Sequence[float]], width: int, height: int) -> Quad:
-    (left, top), (right, bottom) = ((float(x) * width, float(y) * height) for x, y in geometry)
+def _quad(geometry: Sequence[Sequence[float]], box: Box) -> Quad:
+    x0, y0, x1, y1 = box
+    (left, top), (right, bottom) = ((x0 + float(x) * (x1 - x0), y0 + float(y) * (y1 - y0)) for x, y in geometry)
     return [(left, top), (right, top), (right, bottom), (left, bottom)]

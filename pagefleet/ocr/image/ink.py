@@ -31,7 +31,7 @@ _NEAR_PRINT_KERNEL, _MIN_FAINT_PIXELS = 15, 300
 
 # Contrast with the background, in grey levels. The threshold rises with the noise, between these limits.
 _MIN_THRESHOLD, _MAX_THRESHOLD = 20, 45
-_FAINT_CONTRAST = 45
+_FAINT_CONTRAST, _MIN_GREYED_PAPER = 45, 140
 FAINT_PRINT_THRESHOLD = 7  # A component this faint counts only if it can be recognised.
 
 _NOISE_FACTOR, _PRINT_NOISE_FACTOR = 9, 13.5  # Ink, and print, have this many times the contrast of the noise.
@@ -247,6 +247,9 @@ def analyse_ink(image: Image.Image, min_threshold: int = _MIN_THRESHOLD, min_sca
     background = cv2.resize(coarse, size, interpolation=cv2.INTER_LINEAR)
     contrast = cv2.absdiff(smooth, background)
     noise = float(np.median(contrast[::_BACKGROUND_STEP, ::_BACKGROUND_STEP]))
+    if min_scale:
+        # Dense small print makes its background grey, and the paper between its lines must not count as light ink.
+        contrast[(smooth > background) & (background >= _MIN_GREYED_PAPER)] = 0
     inked = contrast > min(_MAX_THRESHOLD, max(min_threshold, _NOISE_FACTOR * noise))
     _, all_labels, found, _ = cv2.connectedComponentsWithStats(inked.view(np.uint8))
     stats = np.asarray(found, np.int32)

@@ -37,6 +37,7 @@ def render_upright(page_file: bytes, dpi: int, extra_rotation: int = 0) -> tuple
     image, page = rendering.image, analyse_ink(rendering.image)
     if small := find_small_print(page, rendering.max_zoom):
         if (zoom := small.zoom) > 1:
+            del rendering, image, page  # A large sheet takes much memory.
             rendering = render(page_file, dpi, zoom)
         image, page = rendering.image, _analyse(rendering.image, small)
     if is_faint := is_blank(page):
@@ -51,7 +52,7 @@ def render_upright(page_file: bytes, dpi: int, extra_rotation: int = 0) -> tuple
             return image, RenderedPage(*image.size, page.ink, damaged=False, blank=True, zoom=zoom)
     if rotation := (find_rotation(page) + extra_rotation) % 360:
         image = rotated(image, rotation)
-        del page  # A large sheet's analysis takes much memory.
+        del page
         page = _analyse(image, small, faint=is_faint)
     if not is_faint and page.has_fainter_ink and has_faded_lines(faint := _analyse(image, small, faint=True)):
         page = faint

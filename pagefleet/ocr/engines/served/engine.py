@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -17,9 +17,10 @@ from pagefleet.ocr.engines.served import reasons
 from pagefleet.ocr.engines.served.accents import DAMAGE, PROBE_TEXT, Vocabulary, damage_trace
 from pagefleet.ocr.engines.served.adapter import ModelAdapter
 from pagefleet.ocr.engines.served.generation import Generator
-from pagefleet.ocr.engines.served.images import EncodedImage, PageRenderer
+from pagefleet.ocr.engines.served.images import PageRenderer
 from pagefleet.ocr.engines.served.page import Outcome, PageRun
 from pagefleet.ocr.engines.served.server import ModelServer
+from pagefleet.ocr.engines.served.tiled import TiledRun
 from pagefleet.ocr.engines.served.trace import Budget, Trace
 from pagefleet.ocr.engines.served.verification import verify
 from pagefleet.ocr.pool import ProcessPool, page_timeout
@@ -57,14 +58,19 @@ class ServedEngine:
         renderer = PageRenderer(self.pool, page_file, self.adapter, self.page_seconds)
         with self.verifier.verifying(page_file, settings.verify or "auto") as verification:
             async with self.slots:
-                rendered, image = await renderer.page()
-                if image is None:
-                    return Reading(rendered, diagnostics={**trace.diagnostics(), "truncated": False})
-                verification.start(rendered)
+                page = await renderer.page()
+                if page.rendered.blank:
+                    return Reading(page.rendered, diagnostics={**trace.diagnostics(), "truncated": False})
+                verification.start(page.rendered)
                 generator = Generator(self.server, trace, self.vocabulary, "error" not in self.adapter.retried_faults)
-                run = PageRun(self.adapter, generator, rendered, renderer)
+                if page.image:
+                    run = PageRun(self.adapter, generator, page.rendered, renderer)
+                    read = run.read(page.image)
+                else:
+                    run = TiledRun(self.adapter, generator, page.rendered, renderer, tiles=page.tiles)
+                    read = run.read_tiles()
                 deadline = asyncio.get_running_loop().time() + self.page_seconds
-                reading = self._reading(run, await self._run(run, image, deadline), trace)
+                reading = self._reading(run, await self._run(run, read, deadline), trace)
             if settings.verify != "off" and not (reading.failure or reading.outage):
                 await verify(reading, verification, run, deadline)
                 reading.diagnostics |= trace.diagnostics()
@@ -82,11 +88,11 @@ class ServedEngine:
             reading.outage = interruption
         return reading
 
-    async def _run(self, run: PageRun, image: EncodedImage, deadline: float) -> PagefleetError | None:
+    async def _run(self, run: PageRun, read: Awaitable[None], deadline: float) -> PagefleetError | None:
         """Returns the error that interrupted the run, if any."""
         try:
             async with asyncio.timeout_at(deadline):
-                await run.read(image)
+                await read
         except TimeoutError:
             if "unavailable" in [attempt.reply.finish_reason for attempt in run.generator.trace.attempts[-1:]]:
                 message = f"{self.server.address} was unavailable or full until page_seconds ran out. Try again later."

@@ -77,6 +77,8 @@ class Generator:
     trace: Trace
     vocabulary: Vocabulary | None
     retries_errors: bool = True
+    tile: int | None = None
+    """Set in the copy that reads one of the page's tiles."""
 
     async def complete(self, request: Request, completion: Completion) -> None:
         budget = self.trace.budget
@@ -180,7 +182,7 @@ class Generator:
         pauses = iter(_PAUSES_AFTER_ERRORS if self.retries_errors or continuing else ())
         while True:
             kind = "continuation" if continuing else request.kind
-            attempt = Attempt(kind, max_tokens, request.sampling, request.block)
+            attempt = Attempt(kind, max_tokens, request.sampling, request.block, self.tile)
             attempts.append(attempt)
             self.trace.attempts.append(attempt)
             await self._request(request, prefix, attempt)

@@ -3,7 +3,8 @@
 import base64
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from PIL import Image
 from pagefleet.documents.render import render, rotated
 from pagefleet.ocr.engines.served.adapter import ModelAdapter
 from pagefleet.ocr.image.rendered_page import RenderedPage, render_upright
+from pagefleet.ocr.image.tiles import Tile, plan_tiles
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.schemas.base import Box
 
@@ -36,17 +38,51 @@ class View:
     scale: float = 1.0
 
 
+@dataclass(frozen=True)
+class PageImages:
+    """A large page has tiles instead of an image. A blank page has neither, since it is not sent to the model."""
+
+    rendered: RenderedPage
+    image: EncodedImage | None
+    tiles: list[tuple[Tile, EncodedImage]]
+
+
+def render_page_or_tiles(page_file: bytes, dpi: int, fit: Fit) -> PageImages:
+    image, rendered = render_upright(page_file, dpi)
+    if rendered.blank:
+        return PageImages(rendered, None, [])
+    tiles = [(tile, _encode(fit(_padded(tile.crop(image))))) for tile in plan_tiles(rendered)]
+    return PageImages(rendered, None if tiles else _encode(fit(_padded(image))), tiles)
+
+
 def render_page_image(
     page_file: bytes, dpi: int, fit: Fit, extra_rotation: int = 0
-) -> tuple[RenderedPage, EncodedImage | None]:
-    """A blank page gets no image, since it is not sent to the model."""
+) -> tuple[RenderedPage, EncodedImage]:
+    """The page in one piece, whatever its size."""
     image, rendered = render_upright(page_file, dpi, extra_rotation)
-    return rendered, None if rendered.blank else _encode(fit(_padded(image)))
+    return rendered, _encode(fit(_padded(image)))
 
 
-def render_views(page_file: bytes, dpi: int, fit: Fit, rotation: int, views: list[View]) -> list[EncodedImage]:
-    image = rotated(render(page_file, dpi).image, rotation)
+def render_views(
+    page_file: bytes,
+    dpi: int,
+    fit: Fit,
+    rotation: int,
+    views: list[View],
+    zoom: float = 1.0,
+    tile: tuple[Tile, int] | None = None,
+) -> list[EncodedImage]:
+    """`tile` comes with its own rotation, and the views are then of that tile."""
+    image = rotated(render(page_file, dpi, zoom).image, rotation)
+    if tile:
+        image = rotated(tile[0].crop(image), tile[1])
     return [_encode(_apply(view, image, fit)) for view in views]
+
+
+class Renderer(Protocol):
+    async def rotated(self, extra_rotation: int) -> tuple[RenderedPage, EncodedImage]: ...
+
+    async def views(self, rendered: RenderedPage, views: list[View]) -> list[EncodedImage]: ...
 
 
 @dataclass(frozen=True)
@@ -58,13 +94,43 @@ class PageRenderer:
     adapter: ModelAdapter
     seconds: float
 
-    async def page(self, extra_rotation: int = 0) -> tuple[RenderedPage, EncodedImage | None]:
-        arguments = self.page_file, self.adapter.dpi, self.adapter.fit
-        return await self.pool.run(render_page_image, *arguments, extra_rotation, seconds=self.seconds)
+    async def page(self) -> PageImages:
+        return await self.pool.run(render_page_or_tiles, *self._arguments, seconds=self.seconds)
+
+    async def rotated(self, extra_rotation: int) -> tuple[RenderedPage, EncodedImage]:
+        return await self.pool.run(render_page_image, *self._arguments, extra_rotation, seconds=self.seconds)
+
+    async def views(
+        self, rendered: RenderedPage, views: list[View], tile: tuple[Tile, int] | None = None
+    ) -> list[EncodedImage]:
+        arguments = *self._arguments, rendered.rotation, views, rendered.zoom, tile
+        return await self.pool.run(render_views, *arguments, seconds=self.seconds)
+
+    @property
+    def _arguments(self) -> tuple[bytes, int, Fit]:
+        return self.page_file, self.adapter.dpi, self.adapter.fit
+
+
+@dataclass(frozen=True)
+class TileRenderer:
+    """Renders one tile's images, as if the tile were a page."""
+
+    renderer: PageRenderer
+    sheet: RenderedPage
+    tile: Tile
+
+    def as_page(self, rotation: int = 0) -> RenderedPage:
+        """Only its size and its rotation are the tile's own."""
+        x0, y0, x1, y1 = self.tile.box
+        width, height = (y1 - y0, x1 - x0) if rotation % 180 else (x1 - x0, y1 - y0)
+        return replace(self.sheet, width=width, height=height, rotation=rotation % 360)
+
+    async def rotated(self, extra_rotation: int) -> tuple[RenderedPage, EncodedImage]:
+        (image,) = await self.views(page := self.as_page(extra_rotation), [View()])
+        return page, image
 
     async def views(self, rendered: RenderedPage, views: list[View]) -> list[EncodedImage]:
-        arguments = self.page_file, self.adapter.dpi, self.adapter.fit
-        return await self.pool.run(render_views, *arguments, rendered.rotation, views, seconds=self.seconds)
+        return await self.renderer.views(self.sheet, views, (self.tile, rendered.rotation))
 
 
 def padded_size(width: int, height: int) -> tuple[int, int]:

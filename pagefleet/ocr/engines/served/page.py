@@ -9,6 +9,7 @@
 import asyncio
 import math
 import re
+from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from pagefleet.ocr.engines.served import reasons
 from pagefleet.ocr.engines.served.accents import DAMAGE
 from pagefleet.ocr.engines.served.adapter import RETRIED_FAULTS, BlockMode, ModelAdapter, Prompt, Region, Sampling
 from pagefleet.ocr.engines.served.generation import Completion, Generator, Request
-from pagefleet.ocr.engines.served.images import EncodedImage, PageRenderer, View, padded_size
+from pagefleet.ocr.engines.served.images import EncodedImage, Renderer, View, padded_size
 from pagefleet.ocr.engines.served.loops import find_layout_loop
 from pagefleet.ocr.image.rendered_page import RenderedPage
 from pagefleet.schemas.base import Box
@@ -29,6 +30,7 @@ _PAUSE_AFTER_ERROR = 1
 _ATTEMPTS_AT_CONTEXT_LIMIT = 2
 _MIN_WORDS_TO_COMPARE = 20
 _CUT_OFF_REASONS = ("cap", "window", "restarted")
+WORST_FAULTS_FIRST = ("deadline", "error", *_CUT_OFF_REASONS, "loop", "empty_reply", "no_markup", "wrong_rotation")
 
 
 @dataclass
@@ -76,7 +78,7 @@ class PageRun:
     adapter: ModelAdapter
     generator: Generator
     rendered: RenderedPage
-    renderer: PageRenderer
+    renderer: Renderer
     outcomes: list[Outcome] = field(default_factory=list)
     _extra_rotation: int = 0
 
@@ -144,8 +146,7 @@ class PageRun:
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
             elif outcome.rotation and kind == "page":
                 self._extra_rotation += outcome.rotation
-                self.rendered, rotated = await self.renderer.page(self._extra_rotation)
-                image = rotated or image
+                self.rendered, image = await self.renderer.rotated(self._extra_rotation)
         return outcome.fault
 
     def _parse_page(self, completion: Completion) -> Outcome:
@@ -170,16 +171,12 @@ class PageRun:
         completions = {number: Completion() for number, region in enumerate(regions) if region.has_text}
         crops = await self.renderer.views(self.rendered, [View(regions[number].bbox) for number in completions])
         slots = asyncio.Semaphore(_CONCURRENT_BLOCKS)
-        tasks = [
-            asyncio.create_task(self._read_block(mode, number, regions[number], crop, completions, slots))
-            for number, crop in zip(completions, crops, strict=True)
-        ]
         try:
-            await asyncio.gather(*tasks)
+            await run_together(
+                self._read_block(mode, number, regions[number], crop, completions, slots)
+                for number, crop in zip(completions, crops, strict=True)
+            )
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
             self.outcomes.append(_join_blocks(mode, regions, completions))
 
     async def _read_layout(self, mode: BlockMode, image: EncodedImage) -> list[Region]:
@@ -239,6 +236,17 @@ class PageRun:
         return min(1.0, max(0.35, math.sqrt(self.generator.trace.budget.context_length / 2 / tokens)))
 
 
+async def run_together(calls: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """If one raises, the others are cancelled. None is still running on return."""
+    tasks = [asyncio.create_task(call) for call in calls]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
 def _fault(completion: Completion, in_format: bool) -> str | None:
     if completion.stop_reason != "complete":
         return completion.stop_reason
@@ -265,7 +273,6 @@ def _join_blocks(mode: BlockMode, regions: list[Region], completions: dict[int, 
             faults.setdefault(fault, []).append(region.bbox)
             outcome.error = completion.error or outcome.error
     if faults:
-        worst_first = ["deadline", "error", *_CUT_OFF_REASONS, "loop", "empty_reply", "no_markup"]
-        outcome.fault = min(faults, key=worst_first.index)
+        outcome.fault = min(faults, key=WORST_FAULTS_FIRST.index)
         outcome.faulty_boxes = [box for boxes in faults.values() for box in boxes]
     return outcome

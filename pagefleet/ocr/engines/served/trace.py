@@ -28,6 +28,7 @@ class Attempt:
     max_tokens: int
     sampling: Sampling
     block: int | None
+    tile: int | None = None
     reply: Reply = field(default_factory=Reply)
     started: float = field(default_factory=time.monotonic)
     seconds: float = 0.0
@@ -35,7 +36,7 @@ class Attempt:
     """What was wrong with a reply that the server reported as successful."""
 
     def describe(self) -> dict[str, Any]:
-        optional = {"block": self.block, "fault": self.fault, "error": self.reply.error}
+        optional = {"tile": self.tile, "block": self.block, "fault": self.fault, "error": self.reply.error}
         return {
             "kind": self.kind,
             "max_tokens": self.max_tokens,
