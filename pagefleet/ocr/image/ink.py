@@ -41,7 +41,7 @@ _MAX_WORD_ASPECT = 12  # Length over thickness. Anything longer is a rule.
 _MAX_CHARACTERS_PER_LETTER = 30  # Characters of text for each printed letter that the ink suggests.
 
 # What makes a run of components a line of print. A whole word is often one component.
-_MIN_LINE_COMPONENTS, _MIN_TABLE_ROWS = 3, 3
+_MIN_LINE_COMPONENTS, _MIN_SMALL_LINE_COMPONENTS, _MIN_TABLE_ROWS = 3, 5, 3
 _MIN_LINE_ASPECT = 8  # Length over height.
 _MAX_LENGTH_PER_INK = 1.5  # Wide gaps do not count towards that length.
 _MIN_LINE_FILL, _MAX_LINE_FILL = 0.5, 1.3  # The components' total width over the line's length.
@@ -186,12 +186,18 @@ def _runs(components: Components, gap: int, min_components: int = _MIN_LINE_COMP
     _, labels = cv2.connectedComponents(canvas)
     xs, ys = _centres(components)
     runs = labels[ys, xs]
-    return [components[runs == run] for run in np.flatnonzero(np.bincount(runs) >= min_components)]
+    counts, by_run = np.bincount(runs), components[np.argsort(runs, kind="stable")]
+    ends = np.cumsum(counts)
+    return [by_run[ends[run] - counts[run] : ends[run]] for run in np.flatnonzero(counts >= min_components)]
 
 
 def lines_among(components: Components, gap: int) -> list[Components]:
     """The lines of print that those components form, however small."""
-    return [run for run in _runs(components, gap) if _is_line_of_print(run, _MIN_LINE_FILL, min_height=0)]
+    return [
+        run
+        for run in _runs(components, gap, _MIN_SMALL_LINE_COMPONENTS)
+        if _is_line_of_print(run, _MIN_LINE_FILL, min_height=0)
+    ]
 
 
 def _is_line_of_print(run: Components, min_fill: float, min_height: int = _MIN_COMPONENT_SIDE) -> bool:

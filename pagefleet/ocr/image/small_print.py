@@ -9,16 +9,19 @@ import cv2
 import numpy as np
 
 from pagefleet.ocr.image.ink import Components, InkAnalysis, heights_of, lines_among, widths_of
+from pagefleet.ocr.ppocr import Pixels
 
 # These thresholds were set by inspection, on the drawn sheets of devstack/samples/sheets.py.
 
 _MAX_SCALE = 0.6  # Of the working size to the page's full size. A larger one hides nothing that is legible.
 # Heights of letters, in pixels.
 _MIN_VISIBLE_HEIGHT, _WORKING_HEIGHT = 5, 8.5  # At the working size: below the first, the ink analysis misses lines.
-_MIN_HEIGHT, _LEGIBLE_HEIGHT = 3, 13  # As rendered.
+_MIN_HEIGHT, _MIN_READABLE_HEIGHT, _LEGIBLE_HEIGHT = 3, 4, 13  # As rendered.
 _NEIGHBOURHOOD, _MIN_CONTRAST = 15, 25  # Ink is this many grey levels from the mean of a square of that side.
 _MAX_WORD_ASPECT = 12
-_MIN_WIDTH_SPREAD = 0.1  # Of a line's components, over their mean width. The dots of a leader or a tint are all alike.
+_MIN_PITCH_SPREAD = 0.2  # Of the steps between a line's components. The dots of a leader or a tint are evenly spaced.
+_CLEARANCE, _MIN_STROKES = 1.3, 0.6  # For each letter height: how far to look for clear paper, and strokes in a line.
+_MAX_GAP_VARIATION = 0.3  # Of the grey levels along a line's middle.
 _PLENTY_OF_LINES = 12  # Fewer can be read one by one, after the rest of the page.
 _MIN_ZOOM = 1.1
 
@@ -47,31 +50,43 @@ def find_small_print(page: InkAnalysis, max_zoom: float) -> SmallPrint | None:
     limit = _MIN_VISIBLE_HEIGHT / page.ink.scale
     if max_zoom >= _MIN_ZOOM:
         limit = max(limit, 2 / 3 * _LEGIBLE_HEIGHT)
-    components = _components(page)
-    # The page is not yet upright.
-    heights = max((_line_heights(one, limit) for one in (components, components[:, [1, 0, 3, 2]])), key=len)
-    if not heights:
-        return None
-    height = float(np.percentile(heights, 25))
-    zoom = min(max_zoom, _LEGIBLE_HEIGHT / height)
-    zoom = zoom if zoom >= _MIN_ZOOM else 1.0
-    return SmallPrint(zoom, zoom * height, len(heights) >= _PLENTY_OF_LINES)
-
-
-def _components(page: InkAnalysis) -> Components:
-    """At the rendered size, with no smoothing."""
     grey = page.grey if page.background_level >= 128 else 255 - page.grey
     inked = cv2.adaptiveThreshold(
         grey, 1, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY_INV, _NEIGHBOURHOOD, _MIN_CONTRAST
     )
     stats = np.asarray(cv2.connectedComponentsWithStats(inked)[2][1:], np.int32)
-    return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+    components = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+    # The page is not yet upright.
+    views = (grey, components), (grey.T, components[:, [1, 0, 3, 2]])
+    heights = max((_line_heights(*view, limit) for view in views), key=len)
+    if not heights:
+        return None
+    height = float(np.median(heights))
+    zoom = min(max_zoom, _LEGIBLE_HEIGHT / height)
+    zoom = zoom if zoom >= _MIN_ZOOM else 1.0
+    return SmallPrint(zoom, zoom * height, len(heights) >= _PLENTY_OF_LINES and zoom * height >= _MIN_READABLE_HEIGHT)
 
 
-def _line_heights(components: Components, limit: float) -> list[float]:
+def _line_heights(grey: Pixels, components: Components, limit: float) -> list[float]:
     """The typical letter height of each line in which that is under the limit."""
     heights, widths = heights_of(components), widths_of(components)
     is_small = (heights >= _MIN_HEIGHT) & (heights < 1.6 * limit) & (widths <= _MAX_WORD_ASPECT * heights)
     lines = lines_among(components[is_small], round(limit))
-    varied = [line for line in lines if widths_of(line).std() > _MIN_WIDTH_SPREAD * widths_of(line).mean()]
-    return [height for line in varied if (height := float(np.median(heights_of(line)))) < limit]
+    measured = ((line, float(np.median(heights_of(line)))) for line in lines)
+    return [height for line, height in measured if height < limit and _is_text(grey, line, height)]
+
+
+def _is_text(grey: Pixels, line: Components, height: float) -> bool:
+    """Grain, a halftone and the serifs of larger print also line up, but have no clear paper above and below them."""
+    xs, ys = (line[:, 0] + line[:, 2]) / 2, (line[:, 1] + line[:, 3]) / 2
+    along = np.arange(line[:, 0].min(), line[:, 2].max())
+    reach = round(_CLEARANCE * height)
+    rows = np.polyval(np.polyfit(xs, ys, 1), along).astype(np.intp) + np.arange(-reach, reach + 1)[:, None]
+    strip = grey[rows.clip(0, len(grey) - 1), along].astype(np.float32)
+    variation = strip.std(axis=1)
+    is_clear = max(variation[:reach].min(), variation[-reach:].min()) < _MAX_GAP_VARIATION * variation[reach]
+    # Dashes and a broken rule have fewer strokes than letters.
+    is_dark = strip[reach] < strip[reach].mean()
+    has_strokes = np.count_nonzero(is_dark[1:] > is_dark[:-1]) * height >= _MIN_STROKES * len(along)
+    steps = np.diff(np.sort(xs))
+    return bool(is_clear and has_strokes and steps.std() > _MIN_PITCH_SPREAD * steps.mean())

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pagefleet.ocr.image.ink import Ink
+from pagefleet.ocr.image.lost_words import find_lost_words
 from pagefleet.ocr.ppocr import Pixels
 from pagefleet.schemas.base import Box
 
@@ -23,6 +25,22 @@ _MAX_DETAILED_CELLS = 0.04  # As a fraction of a patch. With more, it is a pictu
 
 
 def find_smudges(grey: Pixels, lines: Sequence[Box]) -> list[Box]:
+    """`lines` are the legible ones."""
+    large = _large_smudges(grey, lines)
+    return large + [box for box in find_lost_words(grey, lines) if not any(overlap(box, other) for other in large)]
+
+
+def find_smudges_by_ink(grey: Pixels, ink: Ink) -> list[Box]:
+    """For an engine that gives no lines. Those of the ink are less complete, so this finds fewer smudges."""
+    lines = ink.lines_outside([])
+    return find_lost_words(grey, [(x0, y0 - (y1 - y0) // 5, x1, y1 + (y1 - y0) // 5) for x0, y0, x1, y1 in lines])
+
+
+def overlap(one: Box, other: Box) -> bool:
+    return one[0] < other[2] and other[0] < one[2] and one[1] < other[3] and other[1] < one[3]
+
+
+def _large_smudges(grey: Pixels, lines: Sequence[Box]) -> list[Box]:
     """Featureless patches that differ from the background, and that lines of text run into."""
     lines = [(x0, y0, x1, y1) for x0, y0, x1, y1 in lines if x1 - x0 > y1 - y0 > 0]
     if len(lines) < _MIN_LINES:

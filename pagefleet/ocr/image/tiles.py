@@ -22,14 +22,17 @@ Mask = NDArray[np.bool_]
 
 # These thresholds were set by inspection, on the drawn sheets of devstack/samples/sheets.py.
 
+_SMALL_PRINT_HEIGHT = 13  # In pixels at a working size that was enlarged for it.
 _CELLS = 5  # The page is drawn on a grid with this many cells to a letter's height.
 # In cells. An A4 page of 10-point print is about 130 letters high, and an A3 page of 8-point print about 230.
 _MAX_SIDE, _MAX_TILE_HEIGHT = 260 * _CELLS, 160 * _CELLS
+_MAX_OVERHANG, _MIN_LARGE_PRINT = 40 * _CELLS, 2 * _CELLS
 _MAX_TEXT_AREA = 4000 * _CELLS**2  # About 6,000 characters, which fit every model's reply.
 _MIN_COLUMN_WIDTH, _MIN_COLUMN_HEIGHT = 16 * _CELLS, 10 * _CELLS  # A narrower column belongs to a table.
-_SECTION_GAP, _MIN_RULE_LENGTH, _MAX_SPECK_SIDE = 5 * _CELLS, 12 * _CELLS, 3 * _CELLS
+_SECTION_GAP, _MIN_RULE_LENGTH, _MAX_SPECK_SIDE = 5 * _CELLS, 12 * _CELLS, 1.3 * _CELLS
 _MIN_GUTTER, _MAX_LETTER_SIDE, _MARGIN, _ASCENDER = _CELLS, 100 * _CELLS, 2 * _CELLS, 0.2 * _CELLS
 
+_MAX_ASPECT = 2
 _MAX_FRAME_FILL, _MIN_RULE_ASPECT = 0.12, 25
 _WORD_SPACE = 0.45  # On each side of a component, as a fraction of its height.
 _MAX_IN_GUTTER = 0.1  # Of the ink in the fullest column of cells.
@@ -57,8 +60,13 @@ class Tile:
 
 def plan_tiles(page: RenderedPage) -> list[Tile]:
     """No tiles if the page can be read in one piece."""
-    cell = page.ink.letter_height / _CELLS
-    if max(page.width, page.height) <= _MAX_SIDE * cell or not page.ink.lines_outside([]):
+    # The smallest print sets the tiles' size, even if most of the page is large print.
+    smallest = _SMALL_PRINT_HEIGHT / page.ink.scale if page.ink.large_print else page.ink.letter_height
+    cell = min(smallest, page.ink.letter_height) / _CELLS
+    short, long = sorted((page.width, page.height))
+    # Noise can make an ordinary page's letters seem small.
+    is_large = long > _MAX_SIDE * cell and (page.ink.large_print is not None or long > _MAX_ASPECT * short)
+    if not is_large or not page.ink.lines_outside([]):
         return []
     grid = _Grid(page, cell)
     return list(grid.cut((0, 0, grid.width, grid.height)))
@@ -77,7 +85,10 @@ class _Grid:
 
     def __init__(self, page: RenderedPage, cell: float) -> None:
         self._size, self._cell = (page.width, page.height), cell
-        boxes, is_rule = page.ink.components / page.ink.scale / cell, _are_rules(page.ink)
+        boxes, is_rule = (
+            page.ink.components / page.ink.scale / cell,
+            _are_rules(page.ink, cell * _CELLS * page.ink.scale),
+        )
         self._turn = _deskewing(boxes)
         corners = np.array([(0, 0), (page.width, 0), (0, page.height), self._size]) / cell @ self._turn
         self._origin = corners.min(axis=0)
@@ -86,7 +97,7 @@ class _Grid:
         _, labels, stats, _ = cv2.connectedComponentsWithStats(
             cv2.dilate(words.view(np.uint8), np.ones((1, _MIN_GUTTER)))
         )
-        self._text = words & (stats[:, 2:4].max(axis=1) > _MAX_SPECK_SIDE)[labels]
+        self._text = words & (stats[:, 2:4] - (_MIN_GUTTER, 0) > _MAX_SPECK_SIDE).any(axis=1)[labels]
         """What a cut must avoid. It may cross a speck, a rule, a frame or a table's grid."""
         # The strokes of a huge letter look like rules.
         is_short = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) < _MAX_LETTER_SIDE
@@ -105,11 +116,17 @@ class _Grid:
         if (marked := _extent(self._marks, box)) is None:
             return
         inked = _extent(self._text, box)
-        if inked is None or self._fits(inked):
+        if inked is None or (self._fits(inked) and np.abs(np.subtract(marked, inked)).max() < _MAX_OVERHANG):
             yield self._tile(box, marked, has_text=inked is not None, splits_text=splits_text)
             return
         x0, y0, x1, y1 = inked
-        is_vertical, at, is_clean = _choose_cut(self._text[y0:y1, x0:x1])
+        if self._fits(inked):
+            # Distant specks would make the tile large, and its print small.
+            side = int(np.abs(np.subtract(marked, inked)).argmax())
+            is_vertical, is_clean = side % 2 == 0, True
+            at = (-_MARGIN, -_MARGIN, x1 - x0 + _MARGIN, y1 - y0 + _MARGIN)[side]
+        else:
+            is_vertical, at, is_clean = _choose_cut(self._text[y0:y1, x0:x1])
         left, top, right, bottom = box
         if is_vertical:
             parts = (left, top, x0 + at, bottom), (x0 + at, top, right, bottom)
@@ -124,8 +141,8 @@ class _Grid:
         if y1 - y0 > _MAX_TILE_HEIGHT:
             return False
         # Large print stays legible in a wider tile.
-        line_height = np.count_nonzero(text) / (np.count_nonzero(text[1:] > text[:-1]) + np.count_nonzero(text[0]))
-        enlargement = max(1.0, line_height / (2 * _CELLS)) if y1 - y0 < 4 * line_height else 1.0
+        line_height = _line_height(text)
+        enlargement = max(1.0, line_height / _MIN_LARGE_PRINT) if y1 - y0 < 4 * line_height else 1.0
         return x1 - x0 <= _MAX_SIDE * enlargement and np.count_nonzero(text) <= _MAX_TEXT_AREA * enlargement**2
 
     def _tile(self, limits: Box, marked: Box, *, has_text: bool, splits_text: bool) -> Tile:
@@ -138,13 +155,15 @@ class _Grid:
         return Tile((left, top, right, bottom), [(x, y) for x, y in outline.tolist()], has_text, splits_text)
 
 
-def _are_rules(ink: Ink) -> Mask:
+def _are_rules(ink: Ink, letter: float) -> Mask:
+    """`letter` is a letter's height at the working size."""
     sides, (thickness, length) = ink.components[:, 2:] - ink.components[:, :2], ink.sizes.T
-    letter = ink.letter_height * ink.scale
     is_hollow = ink.areas < _MAX_FRAME_FILL * sides.prod(axis=1)
     # A whole line of print may be one component, but it is horizontal and as thick as its letters.
     is_thin = (length > _MIN_RULE_ASPECT * thickness) & ((thickness < 0.7 * letter) | (sides[:, 1] > sides[:, 0]))
-    return np.asarray((sides.max(axis=1) / letter * _CELLS >= _MIN_RULE_LENGTH) & (is_hollow | is_thin))
+    is_piece_of_column_rule = (sides[:, 0] < 0.7 * letter) & (sides[:, 1] > 2 * letter)
+    is_long = sides.max(axis=1) / letter * _CELLS >= _MIN_RULE_LENGTH
+    return np.asarray(is_long & (is_hollow | is_thin) | is_piece_of_column_rule)
 
 
 def _as_words(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -191,11 +210,18 @@ def _choose_cut(text: Mask) -> tuple[bool, int, bool]:
         return False, *_lightest(rows, edge - _SECTION_GAP, edge + _SECTION_GAP)
     if width <= _MAX_SIDE or height > _MAX_TILE_HEIGHT:
         return False, *_lightest(rows, height // 3, 2 * height // 3)
+    if _line_height(text) > _MIN_LARGE_PRINT and (gaps := _gaps(rows > 0)):
+        return False, _widest_central(gaps, height), True
     if gaps := _gaps(columns > 0):
         # The two ends of a running header are far apart, and belong to no table.
         are_apart = height < _MIN_COLUMN_HEIGHT and max(end - start for start, end in gaps) >= _SECTION_GAP
         return True, _widest_central(gaps, width), are_apart
     return True, _lightest(columns, width // 3, 2 * width // 3)[0], False
+
+
+def _line_height(text: Mask) -> float:
+    """The mean height of the vertical runs of ink."""
+    return int(text.sum()) / int((text[1:] > text[:-1]).sum() + text[0].sum())
 
 
 def _gaps(inked: Mask) -> list[tuple[int, int]]:

@@ -17,16 +17,18 @@ from pagefleet.ocr.engines.served import reasons
 from pagefleet.ocr.engines.served.accents import DAMAGE, PROBE_TEXT, Vocabulary, damage_trace
 from pagefleet.ocr.engines.served.adapter import ModelAdapter
 from pagefleet.ocr.engines.served.generation import Generator
-from pagefleet.ocr.engines.served.images import PageRenderer
+from pagefleet.ocr.engines.served.images import PageImages, PageRenderer
 from pagefleet.ocr.engines.served.page import Outcome, PageRun
 from pagefleet.ocr.engines.served.server import ModelServer
 from pagefleet.ocr.engines.served.tiled import TiledRun
 from pagefleet.ocr.engines.served.trace import Budget, Trace
 from pagefleet.ocr.engines.served.verification import verify
+from pagefleet.ocr.image.rendered_page import reasons_at
+from pagefleet.ocr.image.smudges import overlap
 from pagefleet.ocr.pool import ProcessPool, page_timeout
 from pagefleet.ocr.verify.verifier import Verifier
 from pagefleet.schemas.reasons import Reason
-from pagefleet.schemas.results import Settings
+from pagefleet.schemas.results import PICTURE_LABELS, Settings
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +73,7 @@ class ServedEngine:
                     read = run.read_tiles()
                 deadline = asyncio.get_running_loop().time() + self.page_seconds
                 reading = self._reading(run, await self._run(run, read, deadline), trace)
+                reading.warnings += _smudge_warnings(page, reading)
             if settings.verify != "off" and not (reading.failure or reading.outage):
                 await verify(reading, verification, run, deadline)
                 reading.diagnostics |= trace.diagnostics()
@@ -101,6 +104,16 @@ class ServedEngine:
         except (PageError, ServerError) as error:
             return error
         return None
+
+
+def _smudge_warnings(page: PageImages, reading: Reading) -> list[Reason]:
+    """A model guesses at words that it cannot see, and the second reader cannot judge them."""
+    if reading.rendered.rotation != page.rendered.rotation:
+        return []
+    pictures = [block.bbox for block in reading.blocks if block.bbox and block.label in PICTURE_LABELS]
+    smudges = [box for box in page.smudges if not any(overlap(box, picture) for picture in pictures)]
+    message = "A blot or a blur hides some of the text, {where}. The model may have guessed it, so check the scan."
+    return reasons_at("smudged", message, smudges, page.rendered)
 
 
 def _add_reasons(outcome: Outcome, interruption: Reason | None, trace: Trace, reading: Reading) -> None:

@@ -13,6 +13,7 @@ from PIL import Image
 from pagefleet.documents.render import render, rotated
 from pagefleet.ocr.engines.served.adapter import ModelAdapter
 from pagefleet.ocr.image.rendered_page import RenderedPage, render_upright
+from pagefleet.ocr.image.smudges import find_smudges_by_ink
 from pagefleet.ocr.image.tiles import Tile, plan_tiles
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.schemas.base import Box
@@ -45,14 +46,16 @@ class PageImages:
     rendered: RenderedPage
     image: EncodedImage | None
     tiles: list[tuple[Tile, EncodedImage]]
+    smudges: list[Box]
 
 
 def render_page_or_tiles(page_file: bytes, dpi: int, fit: Fit) -> PageImages:
     image, rendered = render_upright(page_file, dpi)
     if rendered.blank:
-        return PageImages(rendered, None, [])
+        return PageImages(rendered, None, [], [])
     tiles = [(tile, _encode(fit(_padded(tile.crop(image))))) for tile in plan_tiles(rendered)]
-    return PageImages(rendered, None if tiles else _encode(fit(_padded(image))), tiles)
+    smudges = find_smudges_by_ink(np.asarray(image.convert("L")), rendered.ink)
+    return PageImages(rendered, None if tiles else _encode(fit(_padded(image))), tiles, smudges)
 
 
 def render_page_image(
