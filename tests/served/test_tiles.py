@@ -14,6 +14,7 @@ from devstack.samples.replies import div
 from devstack.samples.sheets import Printed, Sheet
 from devstack.simulation.vllm import Refuse, Say
 from tests.served.conftest import attempts, codes
+from tests.support.replies import front_matter
 
 pytestmark = pytest.mark.anyio
 
@@ -86,6 +87,17 @@ async def test_a_tiles_first_line_is_a_header_only_at_the_top_of_the_page(server
     server.script = lambda seen: reply(seen, "Page-Header")
     page = await read(Sheet((400, 2384), middle + ends).pdf())
     assert [block.label for block in page.blocks][:2] == ["PageHeader", "Text"]
+
+
+async def test_a_model_without_boxes_can_ask_for_one_tile_to_be_rotated(server, read):
+    def script(seen):
+        if seen.size[1] > seen.size[0]:
+            return front_matter() + "Read on its side"
+        return front_matter(valid=False, correction=90) if notice_in(seen) else front_matter() + "Read upright"
+
+    server.script = script
+    page = await read(SHEET, model={"engine": "olmocr"})
+    assert (page.text, page.rotation) == ("Read upright\n\nRead on its side", 0)
 
 
 async def test_blurred_words_flag_the_page_whatever_the_model_says(server, read):

@@ -1,13 +1,16 @@
 """Small print on a large sheet is seen, read and cut into tiles along its gutters."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from devstack.samples.files import encode, full_page
+from devstack.samples.files import encode, full_page, grainy
 from devstack.samples.sheets import A1, Printed, Sheet, newspaper, receipt
 from pagefleet.documents.render import render
+from pagefleet.ocr.engines import doctr
 from pagefleet.ocr.engines.paddle import read_page
 from pagefleet.ocr.image.rendered_page import render_again, render_upright
 from pagefleet.ocr.image.tiles import plan_tiles
@@ -57,8 +60,12 @@ def test_a_very_long_page_is_rendered_larger_and_can_be_rendered_again():
     assert render_again(file, 200, page).tobytes() == image.tobytes()
 
 
-def test_a_fine_scan_of_an_ordinary_page_is_not_enlarged_or_cut():
-    page = render_upright(encode(full_page().resize((3308, 4678)), "BMP"), 200)[1]
+def test_grain_a_halftone_and_dot_leaders_on_a_fine_scan_are_not_small_print():
+    image = grainy(full_page().resize((2480, 3508)).point(lambda level: 0.9 * level), 20)
+    image.paste(Image.linear_gradient("L").resize((900, 600)).convert("1"), (300, 2600))
+    for x in range(1300, 2200, 14):
+        ImageDraw.Draw(image).ellipse((x, 2800, x + 5, 2805), 0)
+    page = render_upright(encode(image, "BMP"), 200)[1]
     assert (page.zoom, page.ink.large_print, plan_tiles(page)) == (1, None, [])
 
 
@@ -89,3 +96,33 @@ def test_a_table_too_wide_for_a_tile_is_marked_as_split():
     tiles = plan_tiles(render_upright(Sheet((2384, 300), cells).pdf(), 192)[1])
     assert len(tiles) > 1
     assert all(tile.splits_text for tile in tiles)
+
+
+def test_a_huge_headline_stays_in_one_tile():
+    sheet = newspaper(2, 14, size=(2000, 900), points=6, headline=250)
+    page = render_upright(sheet.pdf(), 192)[1]
+    headline, *others = plan_tiles(page)
+    assert headline.box[2] - headline.box[0] > 0.85 * page.width
+    assert all(tile.box[1] > headline.box[3] for tile in others)
+
+
+class BoxesTheInk:
+    """In place of docTR's predictor: one word around all the ink of each image."""
+
+    def parameters(self):
+        yield SimpleNamespace(device=SimpleNamespace(type="cpu"))
+
+    def __call__(self, images):
+        ys, xs = np.nonzero(images[0][..., 0] < 128)
+        geometry = np.array([(xs.min(), ys.min()), (xs.max(), ys.max())]) / images[0].shape[1::-1]
+        line = SimpleNamespace(words=[SimpleNamespace(value="notice", confidence=1.0, geometry=geometry)])
+        return SimpleNamespace(pages=[SimpleNamespace(blocks=[SimpleNamespace(lines=[line])])])
+
+
+def test_doctr_reads_each_tile_and_gives_boxes_on_the_page(monkeypatch):
+    monkeypatch.setattr(doctr, "predictor", lambda weights: BoxesTheInk())
+    lines = [Printed("Printed for the registry of the court", x, y, 8) for x, y in ((50, 100), (300, 2200))]
+    reading = doctr.read_page(None, Sheet(NARROW, lines).pdf())
+    scale = reading.rendered.height / NARROW[1]
+    corners = [edge / scale for block in reading.blocks for line in block.lines for edge in line.bbox[::3]]
+    assert corners == pytest.approx([50, 100, 300, 2200], abs=4)

@@ -37,7 +37,7 @@ _STROKES = {
     for character in characters
 }
 _MATHS_OR_EAST_ASIAN = re.compile(r"[=<>+^{}±×÷\u2070-\u209f\u2190-\u2201\u2203-\u220e\u2210-\U0002ffff]")
-# The Cyrillic в, н and т are read as capitals, з and б as digits, and п and д as Greek letters or symbols.
+# The Cyrillic ve, en and te are read as capitals, ze and be as digits, and pe and de as Greek letters or symbols.
 _MISSPELT = re.compile(r"[a-zà-ž][BHT](?![a-z]{3})|[^\W\d_][36][a-z]|[a-zà-ž]{2}[Α-ω∂]|[Α-ω∏][a-zà-ž]{2}")
 
 

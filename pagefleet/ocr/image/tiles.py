@@ -27,6 +27,7 @@ _CELLS = 5  # The page is drawn on a grid with this many cells to a letter's hei
 # In cells. An A4 page of 10-point print is about 130 letters high, and an A3 page of 8-point print about 230.
 _MAX_SIDE, _MAX_TILE_HEIGHT = 260 * _CELLS, 160 * _CELLS
 _MAX_OVERHANG, _MIN_LARGE_PRINT = 40 * _CELLS, 2 * _CELLS
+_AREA_PER_PIECE = 50 * _CELLS**2  # At least, in a huge letter. Prose has a word in every fifth of that.
 _MAX_TEXT_AREA = 4000 * _CELLS**2  # About 6,000 characters, which fit every model's reply.
 _MIN_COLUMN_WIDTH, _MIN_COLUMN_HEIGHT = 16 * _CELLS, 10 * _CELLS  # A narrower column belongs to a table.
 _SECTION_GAP, _MIN_RULE_LENGTH, _MAX_SPECK_SIDE = 5 * _CELLS, 12 * _CELLS, 1.3 * _CELLS
@@ -93,7 +94,7 @@ class _Grid:
         corners = np.array([(0, 0), (page.width, 0), (0, page.height), self._size]) / cell @ self._turn
         self._origin = corners.min(axis=0)
         self.width, self.height = np.ceil(np.ptp(corners, axis=0)).astype(int).tolist()
-        words = self._draw(_as_words(boxes[~is_rule]))
+        words = self._draw(_as_words(boxes[~is_rule])) | self._draw(_huge_letters(page.ink, boxes, cell))
         _, labels, stats, _ = cv2.connectedComponentsWithStats(
             cv2.dilate(words.view(np.uint8), np.ones((1, _MIN_GUTTER)))
         )
@@ -176,6 +177,23 @@ def _as_words(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
         beside = (ys >= y0) & (ys <= y1) & (xs >= x0 - heights[index]) & (xs <= x1 + heights[index])
         sizes[index] = max(0, min(heights[index], np.median(heights[beside])) - _CELLS)
     return np.asarray(boxes + np.outer(sizes, (-_WORD_SPACE, 0, _WORD_SPACE, 0)) + (0, _ASCENDER, 0, -_ASCENDER))
+
+
+def _huge_letters(ink: Ink, small: NDArray[np.float64], cell: float) -> NDArray[np.float64]:
+    """Widened as words are. At the working size for small print, they fall to pieces."""
+    if not (coarse := ink.large_print):
+        return small[:0]
+    boxes = coarse.components / coarse.scale / cell
+    widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
+    is_solid = ~_are_rules(coarse, cell * _CELLS * coarse.scale)
+    xs, ys = ((small[:, :2] + small[:, 2:]) / 2).T
+    letters = []
+    for x0, y0, x1, y1 in boxes[is_solid & (heights > _MIN_RULE_LENGTH) & (widths < 3 * heights)].tolist():
+        # A paragraph of small print may be one component too.
+        inside = np.count_nonzero((xs > x0) & (xs < x1) & (ys > y0) & (ys < y1))
+        if y1 - y0 < _MAX_LETTER_SIDE and inside * _AREA_PER_PIECE < (x1 - x0) * (y1 - y0):
+            letters.append((x0 - _WORD_SPACE * (y1 - y0), y0, x1 + _WORD_SPACE * (y1 - y0), y1))
+    return np.array(letters, np.float64).reshape(-1, 4)
 
 
 def _deskewing(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
