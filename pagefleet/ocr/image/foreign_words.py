@@ -8,6 +8,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from statistics import median
 
 import cv2
@@ -25,7 +27,7 @@ from pagefleet.text.layout.lines import box_around
 
 _HEIGHT, _MARGIN, _BUSIEST_ROWS = 40, 6, 8  # In pixels of a line's crop. Strokes are counted in its busiest rows.
 # Beyond those of the letters that were read, and a tolerance that is a fraction of them.
-_MANY_EXTRA_STROKES, _STROKE_TOLERANCE = 3, 0.15
+_MANY_EXTRA_STROKES, _STROKE_TOLERANCE = 4, 0.15
 _CONFIDENT, _DOUBTFUL, _MIN_LINE_SCORE = 0.97, 0.8, 0.5
 _MAX_LINE_HEIGHT = 1.5  # Of the page's median. A higher line with doubtful letters may be a signature or a logo.
 _MIN_LETTERS, _MIN_SIGNS = 4, 3  # Worn print has one or two signs of a foreign word too.
@@ -49,16 +51,19 @@ class _Word:
     box: Box
     printed_strokes: int
 
+    @cached_property
+    def extra_strokes(self) -> float:
+        read = sum(_STROKES.get(unicodedata.normalize("NFD", character)[0], 2) for character in self.text)
+        return self.printed_strokes - (1 + _STROKE_TOLERANCE) * read if any(map(str.isalnum, self.text)) else 0
+
     def is_foreign(self, alphabet: set[str]) -> bool:
         """`alphabet` holds the letters that were read with confidence anywhere on the page."""
-        strokes = sum(_STROKES.get(unicodedata.normalize("NFD", character)[0], 2) for character in self.text)
-        extra = self.printed_strokes - (1 + _STROKE_TOLERANCE) * strokes
-        if extra >= _MANY_EXTRA_STROKES and any(map(str.isalnum, self.text)):
+        if self.extra_strokes >= _MANY_EXTRA_STROKES:
             return True
         if not self.doubtful or sum(map(str.isalpha, self.text)) < _MIN_LETTERS:
             return False
         strange_letters = sum(not letter.isascii() and letter not in alphabet for letter in self.doubtful)
-        signs = max(0, int(extra)) + strange_letters + (len(self.doubtful) > 1)
+        signs = min(2, max(0, int(self.extra_strokes))) + strange_letters + (len(self.doubtful) > 1)
         return signs >= _MIN_SIGNS or bool(_MISSPELT.search(self.text))
 
 
@@ -77,8 +82,12 @@ def find_foreign_words(grey: Pixels, lines: Sequence[FoundLine]) -> list[Box]:
     max_height = _MAX_LINE_HEIGHT * median(map(_height, lines))
     scored = (pair for line in lines for pair in zip(line.text, line.scores, strict=True))
     alphabet = {letter for letter, score in scored if score >= _CONFIDENT}
-    words = (word for line in lines if _is_plain_text(line, max_height) for word in _words(grey, line))
-    return [word.box for word in words if word.is_foreign(alphabet)]
+    found = []
+    for words in (_words(grey, line) for line in lines if _is_plain_text(line, max_height)):
+        # The strokes of a word that was skipped whole are shared between its two neighbours.
+        pairs = [pair for pair in pairwise(words) if 2 * min(one.extra_strokes for one in pair) >= _MANY_EXTRA_STROKES]
+        found += [word.box for word in words if word.is_foreign(alphabet) or any(word in pair for pair in pairs)]
+    return found
 
 
 def _height(line: FoundLine) -> float:
