@@ -84,10 +84,15 @@ def find_foreign_words(grey: Pixels, lines: Sequence[FoundLine]) -> list[Box]:
     alphabet = {letter for letter, score in scored if score >= _CONFIDENT}
     found = []
     for words in (_words(grey, line) for line in lines if _is_plain_text(line, max_height)):
-        # The strokes of a word that was skipped whole are shared between its two neighbours.
-        pairs = [pair for pair in pairwise(words) if 2 * min(one.extra_strokes for one in pair) >= _MANY_EXTRA_STROKES]
+        pairs = [pair for pair in pairwise(words) if _share_a_skipped_word(*pair)]
         found += [word.box for word in words if word.is_foreign(alphabet) or any(word in pair for pair in pairs)]
     return found
+
+
+def _share_a_skipped_word(one: _Word, other: _Word) -> bool:
+    """The strokes of a word that was skipped whole are counted with its two neighbours."""
+    extras = one.extra_strokes, other.extra_strokes
+    return min(extras) >= 1 and sum(extras) >= _MANY_EXTRA_STROKES
 
 
 def _height(line: FoundLine) -> float:
@@ -95,7 +100,8 @@ def _height(line: FoundLine) -> float:
 
 
 def _is_plain_text(line: FoundLine, max_height: float) -> bool:
-    if _MATHS_OR_EAST_ASIAN.search(line.text):
+    # A foreign letter may be taken for a symbol, but seldom with confidence.
+    if any(line.scores[sign.start()] >= _DOUBTFUL for sign in _MATHS_OR_EAST_ASIAN.finditer(line.text)):
         return False
     if min(line.scores) < _DOUBTFUL:
         return _height(line) <= max_height and any(map(str.isalpha, line.text))

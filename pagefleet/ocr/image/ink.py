@@ -171,7 +171,7 @@ def _sizes(labels: NDArray[np.int32], areas: NDArray[np.int32]) -> NDArray[np.fl
     x, y, xx, yy, xy = sums / areas
     across, down = xx - x * x, yy - y * y
     middle, spread = (across + down) / 2, np.hypot((across - down) / 2, xy - x * y)
-    return np.sqrt(12 * np.column_stack([middle - spread, middle + spread]) + 1, dtype=np.float32)
+    return np.asarray(np.sqrt(12 * np.column_stack([middle - spread, middle + spread]) + 1), np.float32)
 
 
 def _runs(components: Components, gap: int, min_components: int = _MIN_LINE_COMPONENTS) -> list[Components]:

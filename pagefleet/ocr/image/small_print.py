@@ -57,8 +57,8 @@ def find_small_print(page: InkAnalysis, max_zoom: float) -> SmallPrint | None:
     stats = np.asarray(cv2.connectedComponentsWithStats(inked)[2][1:], np.int32)
     components = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
     # The page is not yet upright.
-    views = (grey, components), (grey.T, components[:, [1, 0, 3, 2]])
-    heights = max((_line_heights(*view, limit) for view in views), key=len)
+    across, down = _line_heights(grey, components, limit), _line_heights(grey.T, components[:, [1, 0, 3, 2]], limit)
+    heights = max(across, down, key=len)
     if not heights:
         return None
     height = float(np.median(heights))

@@ -98,7 +98,8 @@ class _Grid:
         _, labels, stats, _ = cv2.connectedComponentsWithStats(
             cv2.dilate(words.view(np.uint8), np.ones((1, _MIN_GUTTER)))
         )
-        self._text = words & (stats[:, 2:4] - (_MIN_GUTTER, 0) > _MAX_SPECK_SIDE).any(axis=1)[labels]
+        is_text = np.asarray((stats[:, 2:4] - (_MIN_GUTTER, 0) > _MAX_SPECK_SIDE).any(axis=1))
+        self._text = words & is_text[np.asarray(labels, np.int32)]
         """What a cut must avoid. It may cross a speck, a rule, a frame or a table's grid."""
         # The strokes of a huge letter look like rules.
         is_short = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) < _MAX_LETTER_SIDE
@@ -144,7 +145,7 @@ class _Grid:
         # Large print stays legible in a wider tile.
         line_height = _line_height(text)
         enlargement = max(1.0, line_height / _MIN_LARGE_PRINT) if y1 - y0 < 4 * line_height else 1.0
-        return x1 - x0 <= _MAX_SIDE * enlargement and np.count_nonzero(text) <= _MAX_TEXT_AREA * enlargement**2
+        return x1 - x0 <= _MAX_SIDE * enlargement and int(text.sum()) <= _MAX_TEXT_AREA * enlargement**2
 
     def _tile(self, limits: Box, marked: Box, *, has_text: bool, splits_text: bool) -> Tile:
         x0, y0 = np.maximum(limits[:2], np.subtract(marked[:2], _MARGIN))
@@ -271,7 +272,7 @@ def _edge_of_columns(text: Mask) -> int | None:
     for start in range(0, len(text) - _MIN_COLUMN_HEIGHT, _MIN_COLUMN_HEIGHT // 2):
         seed = text[start : start + _MIN_COLUMN_HEIGHT]
         # One or two lines have gaps that mean nothing.
-        if len(_gaps(seed.any(axis=1))) < 2 and seed.any(axis=1).mean() < 0.8:
+        if len(_gaps(seed.sum(axis=1) > 0)) < 2 and seed.any(axis=1).mean() < 0.8:
             continue
         if gutters := _gutters(seed.sum(axis=0)):
             in_gutter = [text[:, (left + right) // 2] for left, right in gutters]
