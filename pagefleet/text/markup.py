@@ -104,3 +104,8 @@ def top_level_divs(html: str) -> Iterator[tuple[slice, bool]]:
 
 def ends_inside_a_table(markup: str) -> bool:
     return markup.rfind("<table") > markup.rfind("</table>")
+
+
+def with_deletions(html: str) -> str:
+    """A block's HTML with the notation of its strikes turned into elements, which the exports understand."""
+    return re.sub(r"~~([^~<>]+)~~", r"<del>\1</del>", html)

@@ -17,6 +17,7 @@ from pagefleet.documents.visibility import Visibility, difference, noticeable
 from pagefleet.schemas.results import PageResult
 from pagefleet.text.layout import lines_to_blocks
 from pagefleet.text.layout.lines import Line
+from pagefleet.text.markup import with_deletions
 
 MODEL = "text_layer"
 _LARGEST_PAGE = 1700  # In points.
@@ -25,7 +26,6 @@ _MAX_SLANT = 0.08  # In radians.
 _MAX_OTHER_INK = 0.15
 _MAX_OVERPRINTED = 0.5  # The share of a word's letters.
 _MARGIN, _STRAY_PIXELS = 2, 12  # In pixels. A full stop has about six.
-_STRUCK = re.compile(r"~~(.+?)~~")
 
 
 def page_from_text_layer(page_file: bytes, number: int) -> PageResult | PassedOver:
@@ -58,7 +58,7 @@ def page_from_text_layer(page_file: bytes, number: int) -> PageResult | PassedOv
 def _result(lines: list[Line], number: int, width: int, height: int, hidden_words: int) -> PageResult:
     blocks = lines_to_blocks(lines, height)
     for block in blocks:
-        block.confidence, block.html = None, _STRUCK.sub(r"<del>\1</del>", block.html)
+        block.confidence, block.html = None, with_deletions(block.html)
         for line in block.lines:
             line.confidence = None
     text = "\n\n".join(block.text for block in blocks)

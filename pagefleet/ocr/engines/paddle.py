@@ -16,13 +16,13 @@ from pagefleet.ocr.image.text_lines import read_lines
 from pagefleet.ocr.marks import read_marks
 from pagefleet.ocr.marks.page import overlap
 from pagefleet.ocr.marks.stamps import Stamp, lift_stamps
-from pagefleet.ocr.marks.strikes import with_deletions
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.ppocr import device
 from pagefleet.ocr.ppocr.recognition import with_full_contrast
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.results import Block, TextLine
 from pagefleet.text.layout.lines import box_around
+from pagefleet.text.markup import with_deletions
 
 _DPI = 200
 

@@ -67,11 +67,6 @@ def read_strikes(page: Page, lines: list[FoundLine]) -> list[FoundLine]:
     return [read(line) for line in lines]
 
 
-def with_deletions(html: str) -> str:
-    """A block's HTML with the notation of its strikes turned into elements, which the exports understand."""
-    return re.sub(r"~~([^~<>]+)~~", r"<del>\1</del>", html)
-
-
 def _with_strikes(page: Page, line: FoundLine, min_length: float, is_clogged: bool) -> FoundLine:
     box = rotated_box(line.quad)
     if not is_level(box) or not re.search(r"\w", line.text):
