@@ -1,6 +1,5 @@
 """A born-digital page's own text, as far as it can be seen. If any check fails, the page is left to an OCR model."""
 
-import re
 import unicodedata
 
 import pypdfium2 as pdfium
