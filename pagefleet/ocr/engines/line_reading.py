@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from pagefleet.ocr.engines.base import Reading
+from pagefleet.ocr.image.foreign_words import foreign_word_warnings
 from pagefleet.ocr.image.rendered_page import RenderedPage, reasons_at
 from pagefleet.ocr.image.smudges import find_smudges
 from pagefleet.ocr.image.text_lines import FoundLine
@@ -50,6 +51,8 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
     confidence = round(sum(scores) / len(scores), 4) if kept else None
     blocks = lines_to_blocks(lines_outside(regions, kept), rendered.height)
     warnings = _warnings(image, rendered, lines, regions, confidence) if confidence else []
+    if not any(warning.code == "low_confidence" for warning in warnings):
+        warnings += foreign_word_warnings(image, rendered, found)
     return Reading(
         rendered,
         blocks=with_regions(blocks, [_with_kept_lines(region) for region in regions], image),

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from pagefleet.documents.render import render, rotated
 from pagefleet.ocr.image.ink import Ink
-from pagefleet.ocr.image.rendered_page import RenderedPage
+from pagefleet.ocr.image.rendered_page import RenderedPage, render_again
 from pagefleet.ocr.image.text_lines import FoundLine, read_lines
 from pagefleet.ocr.ppocr import Pixels
 from pagefleet.ocr.ppocr.recognition import with_full_contrast
@@ -19,7 +18,7 @@ def read_every_line(page_file: bytes, dpi: int, page: RenderedPage) -> list[Foun
 
 
 def pixels_of(page_file: bytes, dpi: int, page: RenderedPage) -> Pixels:
-    return with_full_contrast(np.asarray(rotated(render(page_file, dpi).image, page.rotation)))
+    return with_full_contrast(np.asarray(render_again(page_file, dpi, page)))
 
 
 def unread_print(lines: list[FoundLine], ink: Ink) -> list[FoundLine]:
