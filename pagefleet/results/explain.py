@@ -94,7 +94,7 @@ def _both_readings(what: str, disagreement: Disagreement) -> Iterator[str]:
 
 def _attempt(attempt: dict[str, Any]) -> str:
     what = _KINDS.get(attempt["kind"], attempt["kind"])
-    what += f" (block {attempt['block']})" if "block" in attempt else ""
+    what += "".join(f" ({part} {attempt[part]})" for part in ("tile", "block") if part in attempt)
     what += f", at temperature {attempt['temperature']}," if attempt.get("temperature") else ""
     finish = _FINISH_REASONS.get(attempt["finish_reason"], attempt["finish_reason"])
     counts = f"{attempt['tokens']:,} of at most {attempt['max_tokens']:,} tokens"

@@ -52,7 +52,9 @@ def reading_from_lines(image: Image.Image, rendered: RenderedPage, found: list[F
     blocks = lines_to_blocks(lines_outside(regions, kept), rendered.height)
     warnings = _warnings(image, rendered, lines, regions, confidence) if confidence else []
     if not any(warning.code == "low_confidence" for warning in warnings):
-        warnings += foreign_word_warnings(image, rendered, found)
+        prose = {id(line) for line in lines_outside(regions, lines)}
+        in_prose = [one for one, line in zip(found, lines, strict=True) if id(line) in prose]
+        warnings += foreign_word_warnings(image, rendered, in_prose)
     return Reading(
         rendered,
         blocks=with_regions(blocks, [_with_kept_lines(region) for region in regions], image),
