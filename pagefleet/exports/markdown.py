@@ -122,7 +122,7 @@ class _Writer:
             marker = f"{printed[1]}{printed[2]} " if printed else f"{number}. " if items.tag == "ol" else "- "
             if not printed and items.tag == "ol" and (letter := items.get("type")) in ("a", "A") and 0 < number <= 26:
                 marker = f"- {chr(ord(letter) + number - 1)}. "
-            text = text[printed.end() :] if printed else re.sub(r"^[•●▪◦] *", "", text)
+            text = text[printed.end() :] if printed else re.sub(r"^[•●▪◦➢➤►] *", "", text)
             yield marker + text.replace("\n", "\n" + " " * len(marker))
 
     def _table(self, table: HtmlElement) -> str:

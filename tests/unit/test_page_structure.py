@@ -148,3 +148,17 @@ def test_a_title_without_descenders_is_no_page_header():
     title = line("Notes on Bolts", 200, 1, size=1.5)
     blocks = blocks_of([replace(title, bottom=title.top + 23), *body(5, 8)], 1000)
     assert blocks[0].html == "<h1>Notes on Bolts</h1>"
+
+
+def test_a_tall_cell_that_begins_above_its_short_neighbours_stays_in_its_own_row():
+    above = typed("No.   Substance            Code\n158   Cadmium fluoride     232")
+    tall = typed("      mixture of the salt\n157   and its two esters   233\n      in any proportion", first_row=22.3)
+    (table,) = tables(above + tall)
+    assert table[1:] == [
+        ["158", "Cadmium fluoride", "232"],
+        ["157", "mixture of the salt and its two esters in any proportion", "233"],
+    ]
+
+
+def test_an_arrow_is_a_bullet():
+    assert [block.label for block in blocks_of(typed("➢ The first point\n➢ The second point"))] == ["ListGroup"]

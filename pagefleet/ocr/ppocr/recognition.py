@@ -22,7 +22,7 @@ _PIXELS_PER_CHARACTER, _MIN_PIXELS_PER_CHARACTER = 14.5, 11
 _MIN_STRETCH, _MAX_STRETCH = 0.7, 1.1  # Factors of the line's width.
 _MIN_REDUCED_ASPECT = 4  # Width over height. A shorter line costs little, and is always read at the full height.
 _RECENT_LINES = 5
-_GOOD_CONFIDENCE = 0.95
+_GOOD_CONFIDENCE, _GOOD_ACCENT = 0.95, 0.8  # Of a line, and of one accented letter.
 _MIN_SPACE_PROBABILITY = 0.25
 _WORD_PADDING = 0.6  # Beyond the centres of a word's first and last characters, in character pitches.
 _FULL_CONTRAST = 128  # In grey levels. An image with a smaller range is stretched.
@@ -65,10 +65,17 @@ class LineReader:
         pitch = statistics.median(self._pitches[-_RECENT_LINES:] or [_PIXELS_PER_CHARACTER])
         stretch = min(_MAX_STRETCH, max(_MIN_STRETCH, _PIXELS_PER_CHARACTER / pitch))
         read = recognise(trimmed, stretch, _REDUCED_HEIGHT)
-        if read.score < _GOOD_CONFIDENCE or stretch * width < _MIN_PIXELS_PER_CHARACTER * len(read.text):
+        is_too_tight = stretch * width < _MIN_PIXELS_PER_CHARACTER * len(read.text)
+        if read.score < _GOOD_CONFIDENCE or is_too_tight or _has_doubtful_accent(read):
             read = max(recognise(line), read, key=lambda candidate: sum(candidate.scores))
         self._pitches.append(width / len(read.text) if read.score >= _GOOD_CONFIDENCE else _PIXELS_PER_CHARACTER)
         return read
+
+
+def _has_doubtful_accent(read: Recognised) -> bool:
+    """At the reduced height, the foot of a letter in the line above is easily taken for an accent."""
+    letters = zip(read.text, read.scores, strict=True)
+    return any(letter.isalpha() and not letter.isascii() and score < _GOOD_ACCENT for letter, score in letters)
 
 
 def recognise(line: Pixels, stretch: float = 1.0, height: int = _FULL_HEIGHT) -> Recognised:

@@ -125,14 +125,25 @@ def grid(rows: list[Row]) -> list[list[Cell]]:
     columns, height = columns_of(rows), typical_height(flatten(rows))
     placed = [_place(row, columns) for row in rows]
     table = placed[:1]
-    for index, cells in enumerate(placed[1:], 1):
+    for index in range(1, len(rows)):
+        cells = placed[index]
         is_close = gap_between(rows[index - 1], rows[index]) < _MAX_WRAPPED_GAP * height
         is_header = len(table) == 1 and _continues_header(table[0], cells, placed[index + 1 :])
-        if is_close and (is_header or _continues(table[-1], cells)):
+        if index + 1 < len(rows) and _begins_next_row(rows[index - 1 : index + 2], cells, placed[index + 1], height):
+            placed[index + 1] = [upper + lower for upper, lower in zip(cells, placed[index + 1], strict=True)]
+        elif is_close and (is_header or _continues(table[-1], cells)):
             table[-1] = [upper + lower for upper, lower in zip(table[-1], cells, strict=True)]
         else:
             table.append(cells)
     return table
+
+
+def _begins_next_row(rows: list[Row], cells: list[Cell], below: list[Cell], height: float) -> bool:
+    """Where short cells are centred on a tall one, its first line stands above them."""
+    above_gap, below_gap = (gap_between(*pair) for pair in pairwise(rows))
+    is_one_cell = sum(map(bool, cells)) == 1 and not cells[0] and bool(below[0])
+    is_wrapped = all(lower and lower[0][0].islower() for cell, lower in zip(cells, below, strict=True) if cell)
+    return is_one_cell and is_wrapped and below_gap <= above_gap and below_gap < _MAX_WRAPPED_GAP * height
 
 
 def _continues_header(header: list[Cell], row: list[Cell], body: list[list[Cell]]) -> bool:

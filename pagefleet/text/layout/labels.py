@@ -13,7 +13,7 @@ _MAX_HEADING_ROWS, _MAX_HEADING_WORDS, _MAX_PLAIN_HEADING_WORDS = 3, 20, 8
 _MIN_HEADING_LETTERS, _MIN_PLAIN_HEADING_LETTERS = 3, 4
 _MIN_FOOTNOTE_WORDS = 4
 
-BULLET = re.compile(r"[•●○▪■◦·‣]\s*")
+BULLET = re.compile(r"[•●○▪■◦·‣➢➤►]\s*")
 FOOTNOTE_MARKER = re.compile(r"(\(?\d{1,3}\)?|[*†‡¹²³⁴⁵⁶⁷⁸⁹]+)\s?[^\W\d]")
 _SECTION_NUMBER = re.compile(r"(\d+(\.\d+)+\.?|[IVX]+\.|§ ?\d+\.?)\s+[^\W\d]")
 

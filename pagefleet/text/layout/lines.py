@@ -74,7 +74,7 @@ def flatten(rows: Sequence[Row]) -> list[Line]:
 
 
 def is_list_marker(text: str) -> bool:
-    return bool(re.fullmatch(r"[•●○▪■◦·‣*–—-]|\(?(\d{1,3}(\.\d{1,2})*|[a-zA-Z]|[ivx]{1,5})(\)|\.\)?)", text))
+    return bool(re.fullmatch(r"[•●○▪■◦·‣➢➤►*–—-]|\(?(\d{1,3}(\.\d{1,2})*|[a-zA-Z]|[ivx]{1,5})(\)|\.\)?)", text))
 
 
 def deskew(
