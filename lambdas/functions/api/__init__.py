@@ -14,6 +14,7 @@ from lambdas.functions.api.batches import batch_view
 from lambdas.functions.api.creating import create_job
 from lambdas.functions.api.fleets import fleet_view
 from lambdas.functions.api.openapi import IDEMPOTENCY_KEY, TEXT, describe, json_body, openapi_text, query_parameters
+from lambdas.functions.api.routing import Id, app, current_caller, own_job, parsed_body, raw_query
 from lambdas.functions.api.views import file_name, job_view, models_view
 from lambdas.model.batch import Batch
 from lambdas.model.job import ChildJob, Job
@@ -41,10 +42,7 @@ from pagefleet.schemas.jobs import (
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.validation import StrictModel
 
-app = APIGatewayHttpResolver()
 _BATCHES_LISTED = 50
-T = TypeVar("T", bound=StrictModel)
-Id = Annotated[str, Path(pattern=f"^{ID_PATTERN}$")]
 
 
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
@@ -63,16 +61,16 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     ),
 )
 def post_job() -> Response[str]:
-    owner, event = _caller(), app.current_event
-    job = create_job(services(), owner, _query(), request_body(event), event.headers)
+    owner, event = current_caller(), app.current_event
+    job = create_job(services(), owner, raw_query(), request_body(event), event.headers)
     return json_reply(job_view(services(), job), 201, {"Location": f"/v1/jobs/{job.id}"})
 
 
 @app.get("/v1/jobs", **describe("List this API key's jobs, newest first", 200, JobList, query_parameters(ListQuery)))
 def list_jobs() -> Response[str]:
-    owner = _caller()
-    query = ListQuery.parse(_query(), code="invalid_request", origin="Query", from_text=True)
-    before = _own_job(query.cursor, even_deleted=True).position if query.cursor else None
+    owner = current_caller()
+    query = ListQuery.parse(raw_query(), code="invalid_request", origin="Query", from_text=True)
+    before = own_job(query.cursor, even_deleted=True).position if query.cursor else None
     jobs = services().jobs.newest_first(owner, before, query.limit + 1)
     views = [job_view(services(), job, with_urls=False) for job in jobs[: query.limit]]
     return json_reply(JobList(jobs=views, next_cursor=views[-1].id if len(jobs) > query.limit else None))
@@ -80,18 +78,18 @@ def list_jobs() -> Response[str]:
 
 @app.get("/v1/jobs/<job_id>", **describe("Get a job", 200, JobView))
 def get_job(job_id: Id) -> Response[str]:
-    return json_reply(job_view(services(), _own_job(job_id)))
+    return json_reply(job_view(services(), own_job(job_id)))
 
 
 @app.post("/v1/jobs/<job_id>/cancel", **describe("Cancel a job, and keep the pages that were read", 200, JobView))
 def cancel_job(job_id: Id) -> Response[str]:
-    delete.cancel_job(services(), _own_job(job_id))
-    return json_reply(job_view(services(), _own_job(job_id)))
+    delete.cancel_job(services(), own_job(job_id))
+    return json_reply(job_view(services(), own_job(job_id)))
 
 
 @app.delete("/v1/jobs/<job_id>", **describe("Delete a job, its upload and its results", 202, None))
 def delete_job(job_id: Id) -> Response[str]:
-    delete.delete_job(services(), _own_job(job_id))
+    delete.delete_job(services(), own_job(job_id))
     return Response(202, body="")
 
 
@@ -112,15 +110,15 @@ def export_job(job_id: Id) -> Response[str]:
 
 
 def _revise(job_id: str, kind: type[RedoRequest] | type[ExportRequest]) -> Response[str]:
-    job, request = _own_job(job_id), _body(RedoRequest) if kind is RedoRequest else _body(ExportRequest)
+    job, request = own_job(job_id), parsed_body(RedoRequest) if kind is RedoRequest else parsed_body(ExportRequest)
     start_redo(services(), job, request, app.current_event.headers.get("idempotency-key"))
-    return json_reply(job_view(services(), _own_job(job_id)), 202)
+    return json_reply(job_view(services(), own_job(job_id)), 202)
 
 
 @app.get("/v1/jobs/<job_id>/result", **describe("Redirect to a result file", 302, None, query_parameters(ResultQuery)))
 def get_result(job_id: Id) -> Response[str]:
-    job = _own_job(job_id)
-    query = ResultQuery.parse(_query(), code="invalid_request", origin="Query")
+    job = own_job(job_id)
+    query = ResultQuery.parse(raw_query(), code="invalid_request", origin="Query")
     if query.format not in FILE_NAMES:
         raise PagefleetError("invalid_request", f"Unknown format {query.format!r}; choose from {', '.join(FILE_NAMES)}")
     if not job.finished:
@@ -133,12 +131,12 @@ def get_result(job_id: Id) -> Response[str]:
 
 @app.post("/v1/batches", **describe("Start or estimate a batch", 202, BatchView, body=json_body(BatchRequest)))
 def post_batch() -> Response[str]:
-    return _show_batch(start_batch(services(), _caller(), _body(BatchRequest)), 202)
+    return _show_batch(start_batch(services(), current_caller(), parsed_body(BatchRequest)), 202)
 
 
 @app.get("/v1/batches", **describe("List this API key's latest batches", 200, BatchList))
 def list_batches() -> Response[str]:
-    batches = services().batches.newest_first(_caller(), _BATCHES_LISTED)
+    batches = services().batches.newest_first(current_caller(), _BATCHES_LISTED)
     return json_reply(BatchList(batches=[batch_view(services(), batch) for batch in batches]))
 
 
@@ -158,7 +156,7 @@ def pause_batch(batch_id: Id) -> Response[str]:
     **describe("Resume a batch, optionally with a new budget", 202, BatchView, body=json_body(BatchResume)),
 )
 def resume_batch(batch_id: Id) -> Response[str]:
-    set_wanted_state(services(), _own_batch(batch_id), "running", _body(BatchResume).budget_usd)
+    set_wanted_state(services(), _own_batch(batch_id), "running", parsed_body(BatchResume).budget_usd)
     return _show_batch(batch_id, 202)
 
 
@@ -173,7 +171,7 @@ def cancel_batch(batch_id: Id) -> Response[str]:
     **describe("Read a batch's flagged pages again", 202, BatchView, body=json_body(BatchRedo)),
 )
 def post_batch_redo(batch_id: Id) -> Response[str]:
-    redo_batch(services(), _own_batch(batch_id), _body(BatchRedo))
+    redo_batch(services(), _own_batch(batch_id), parsed_body(BatchRedo))
     return _show_batch(batch_id, 202)
 
 
@@ -182,7 +180,7 @@ def _show_batch(batch_id: str, status: int) -> Response[str]:
 
 
 def _own_batch(batch_id: str) -> Batch:
-    owner = _caller()
+    owner = current_caller()
     batch = services().batches.get(batch_id) if re.fullmatch(ID_PATTERN, batch_id) else None
     if batch is None or batch.owner != owner:
         raise PagefleetError("not_found", "This key has no such batch.")
@@ -191,19 +189,19 @@ def _own_batch(batch_id: str) -> Batch:
 
 @app.get("/v1/models", **describe("List the models", 200, ModelList))
 def list_models() -> Response[str]:
-    _caller()
+    current_caller()
     return json_reply(models_view(services()))
 
 
 @app.get("/v1/fleets", **describe("List each model's pages and workers", 200, FleetList))
 def list_fleets() -> Response[str]:
-    _caller()
+    current_caller()
     return json_reply(FleetList(fleets=[fleet_view(services(), name) for name in services().config.models]))
 
 
 @app.post("/v1/fleets/<model>/resume", **describe("Resume a paused model", 200, FleetView))
 def resume_fleet(model: str) -> Response[str]:
-    _caller()
+    current_caller()
     services().config.model_named(model)
     services().fleets.note_resumed(model)
     services().queues.wake_dispatch(model)
@@ -212,14 +210,14 @@ def resume_fleet(model: str) -> Response[str]:
 
 @app.get("/v1/openapi.json", **describe("Get this file", 200, dict))
 def get_openapi() -> Response[str]:
-    _caller()
+    current_caller()
     return Response(200, "application/json", openapi_text(app))
 
 
 @app.not_found
 def no_such_route(_: NotFoundError) -> Response[str]:
     try:
-        _caller()
+        current_caller()
     except PagefleetError as error:
         return problem(error)
     return problem(PagefleetError("not_found", "There is no such route. /v1/openapi.json lists them."))
@@ -228,30 +226,3 @@ def no_such_route(_: NotFoundError) -> Response[str]:
 @app.exception_handler(Exception)  # type: ignore[untyped-decorator]
 def answer_error(error: Exception) -> Response[str]:
     return problem(error)
-
-
-def _caller() -> str:
-    return caller(services(), app.current_event)
-
-
-def _own_job(job_id: str, *, even_deleted: bool = False) -> Job:
-    owner = _caller()
-    job = services().jobs.get(job_id) if re.fullmatch(ID_PATTERN, job_id) else None
-    # Another key's job gets the same answer as a missing one, so that nobody can probe for ids.
-    if job is None or job.owner != owner or isinstance(job, ChildJob) or (job.deleted_at and not even_deleted):
-        raise PagefleetError("not_found", "This key has no such job.")
-    return job
-
-
-def _body(kind: type[T]) -> T:
-    if _query():
-        raise PagefleetError("invalid_request", "This route takes a JSON body and no query parameters.")
-    return kind.parse(json_fields(request_body(app.current_event) or b"{}"), code="invalid_request", origin="Body")
-
-
-def _query() -> dict[str, str]:
-    """Repeated names are joined with commas, which is what `formats` and `pages` take."""
-    query: dict[str, str] = {}
-    for name, value in parse_qsl(app.current_event.raw_query_string, keep_blank_values=True):
-        query[name] = f"{query[name]},{value}" if name in query else value
-    return query

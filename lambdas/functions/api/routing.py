@@ -1,0 +1,46 @@
+"""What every route shares: the resolver, the caller, and the parts of the current request."""
+
+import re
+from typing import Annotated, TypeVar
+from urllib.parse import parse_qsl
+
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
+from aws_lambda_powertools.event_handler.openapi.params import Path
+
+from lambdas.functions._http import caller, json_fields, request_body
+from lambdas.model.job import ChildJob, Job
+from lambdas.services import services
+from pagefleet.errors import PagefleetError
+from pagefleet.schemas.jobs import ID_PATTERN
+from pagefleet.schemas.validation import StrictModel
+
+app = APIGatewayHttpResolver()
+T = TypeVar("T", bound=StrictModel)
+Id = Annotated[str, Path(pattern=f"^{ID_PATTERN}$")]
+
+
+def current_caller() -> str:
+    return caller(services(), app.current_event)
+
+
+def own_job(job_id: str, *, even_deleted: bool = False) -> Job:
+    owner = current_caller()
+    job = services().jobs.get(job_id) if re.fullmatch(ID_PATTERN, job_id) else None
+    # Another key's job gets the same answer as a missing one, so that nobody can probe for ids.
+    if job is None or job.owner != owner or isinstance(job, ChildJob) or (job.deleted_at and not even_deleted):
+        raise PagefleetError("not_found", "This key has no such job.")
+    return job
+
+
+def parsed_body(kind: type[T]) -> T:
+    if raw_query():
+        raise PagefleetError("invalid_request", "This route takes a JSON body and no query parameters.")
+    return kind.parse(json_fields(request_body(app.current_event) or b"{}"), code="invalid_request", origin="Body")
+
+
+def raw_query() -> dict[str, str]:
+    """Repeated names are joined with commas, which is what `formats` and `pages` take."""
+    query: dict[str, str] = {}
+    for name, value in parse_qsl(app.current_event.raw_query_string, keep_blank_values=True):
+        query[name] = f"{query[name]},{value}" if name in query else value
+    return query
