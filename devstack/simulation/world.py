@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -58,7 +59,13 @@ class InlineFunction:
         self.environment |= changes
         with patch.dict(os.environ, self.environment), patch("boto3.Session", return_value=self.session()):
             own = services.__wrapped__()
-        self.module.services = lambda: own
+        self._use_services(lambda: own)
+
+    def _use_services(self, replacement: object) -> None:
+        """In the handler's module and those inside its package, such as the API's route modules."""
+        for name, module in list(sys.modules.items()):
+            if f"{name}.".startswith(f"{self.module.__name__}.") and "services" in vars(module):
+                vars(module)["services"] = replacement
 
     def invoke(self, event: object, trace: str | None = None) -> Any:
         context = Context(time.time() + 60, self.arn, self.name, "512")
@@ -69,7 +76,7 @@ class InlineFunction:
 
     def close(self) -> None:
         if self._original_services:
-            self.module.services = self._original_services
+            self._use_services(self._original_services)
 
 
 class Deployment(Protocol):
