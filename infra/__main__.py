@@ -11,6 +11,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from infra.bundle import CHECKOUT
 from infra.deploy.commands import Stage
+from pagefleet.cloud.api_keys import Role
 from pagefleet.cloud.runpod import RunpodError
 from pagefleet.config import DEFAULT_KEY_NAME, NAME_PATTERN, load_config
 from pagefleet.errors import PagefleetError, UsageError
@@ -32,6 +33,10 @@ def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> 
         "--name", default=DEFAULT_KEY_NAME, help="the new key's name; keys with the same name see the same jobs"
     )
     parser.add_argument(
+        "--role", choices=[role.value for role in Role], default=Role.FULL, help="what the new key may do"
+    )
+    parser.add_argument("--holder", help="who uses the new key, as their reviews will show it; by default, its name")
+    parser.add_argument(
         "--table",
         default=os.environ.get("PAGEFLEET_TABLE"),
         help="the DynamoDB table that holds the keys, for the local stack or your own CDK app",
@@ -42,13 +47,16 @@ def main(argv: list[str] | None = None, folder: Path = CHECKOUT / ".deploy") -> 
         parser.error("revoke needs a key's id or name, and webhook-secret a webhook's name; other commands take none")
     if not re.fullmatch(NAME_PATTERN, arguments.name):
         parser.error("--name takes up to 40 letters, digits, dots, dashes and underscores")
+    holder = arguments.holder and " ".join(arguments.holder.split())
+    if holder is not None and not (0 < len(holder) <= 100 and holder.isprintable()):
+        parser.error("--holder takes 1 to 100 printable characters")
     try:
         stage = Stage(load_config(arguments.config), arguments.config, folder)
         commands: dict[str, Callable[[], None]] = {
             "deploy": stage.deploy,
             "diff": stage.diff,
             "destroy": lambda: stage.destroy(arguments.yes),
-            "key": lambda: stage.create_key(arguments.name, arguments.table),
+            "key": lambda: stage.create_key(arguments.name, Role(arguments.role), holder, arguments.table),
             "keys": lambda: stage.list_keys(arguments.table),
             "revoke": lambda: stage.revoke_key(arguments.which, arguments.table),
             "redrive": stage.redrive,

@@ -25,6 +25,7 @@ from infra.deploy import checks, commands, memory_cap, programs
 from infra.deploy.account import Account, DeployedStack
 from infra.deploy.images import Images
 from infra.endpoint_settings import endpoint_settings
+from lambdas.model.access import Caller
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.table import Table
 from pagefleet.cloud.names import ENDPOINT_TAG_VARIABLE, ENDPOINT_TYPE, endpoint_tag
@@ -179,7 +180,12 @@ def test_from_an_empty_account_to_a_key_and_a_change_of_ctx(cloud, capsys, monke
 
     assert cloud.make("key", CONFIG, "--name", "team") == 0
     table = Table(cloud.client("dynamodb"), Account(parse_config({})).deployed.outputs["Table"])
-    assert ApiKeys(table).name_of(capsys.readouterr().out.strip()) == "team"
+    assert ApiKeys(table).caller_with(capsys.readouterr().out.strip()) == Caller("team", "full", "team")
+    assert cloud.make("key", CONFIG, "--name", "team", "--role", "reviewer", "--holder", " night  shift") == 0
+    assert ApiKeys(table).caller_with(capsys.readouterr().out.strip()) == Caller("team", "reviewer", "night shift")
+    assert cloud.make("keys", CONFIG) == 0
+    listed = {line.split("  ", 2)[2] for line in capsys.readouterr().out.splitlines()}
+    assert listed == {"team  full", "team  reviewer  night shift"}
 
     monkeypatch.delenv("RUNPOD_API_KEY")
     cloud.has_docker = False

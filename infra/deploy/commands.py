@@ -15,7 +15,7 @@ from infra.deploy.account import Account, DeployedStack
 from infra.deploy.images import Images
 from infra.deploy.operations import Keys, redrive
 from infra.deploy.programs import KEY_VARIABLE, DeployError, cdk, docker_is_running, npx, say
-from pagefleet.cloud.api_keys import key_id
+from pagefleet.cloud.api_keys import Role, key_id
 from pagefleet.cloud.names import WEBHOOK_SECRET_PREFIX, runpod_secret_name, webhook_secret_name
 from pagefleet.cloud.runpod import MANAGEMENT_URL, Management, patiently
 from pagefleet.config import Config
@@ -94,14 +94,14 @@ class Stage:
             f"{runpod_secret_name(self.config.stage)} and the images in ECR's pagefleet/{self.config.stage}."
         )
 
-    def create_key(self, name: str, table: str | None) -> None:
-        key = self._keys(table).create(name)
-        say(f"A new key named {name}, with the id {key_id(key)}. It is not shown again.")
+    def create_key(self, name: str, role: Role, holder: str | None, table: str | None) -> None:
+        key = self._keys(table).create(name, role, holder)
+        say(f"A new key named {name}, with the role {role} and the id {key_id(key)}. It is not shown again.")
         print(key)
 
     def list_keys(self, table: str | None) -> None:
         for key in self._keys(table).all():
-            print(f"{key.id}  {key.created}  {key.name}")
+            print(f"{key.id}  {key.created}  {key.name}  {key.role}  {key.holder}".rstrip())
 
     def revoke_key(self, which: str, table: str | None) -> None:
         for key in self._keys(table).revoke(which):

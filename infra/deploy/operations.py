@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pagefleet.cloud.api_keys import LISTED_FOR, item_key, key_id, new_key
+from pagefleet.cloud.api_keys import LISTED_FOR, Role, item_key, key_id, new_key, role_in
 from pagefleet.cloud.names import BY_OWNER_INDEX, ITEM_VERSION
 from pagefleet.errors import UsageError
 
@@ -15,14 +15,16 @@ class Key:
     id: str
     name: str
     created: str
+    role: str
+    holder: str
 
 
 class Keys:
     def __init__(self, dynamodb: Any, table: str) -> None:
         self._dynamodb, self._table = dynamodb, table
 
-    def create(self, name: str) -> str:
-        key, item = new_key(name)
+    def create(self, name: str, role: Role, holder: str | None) -> str:
+        key, item = new_key(name, role, holder)
         self._dynamodb.put_item(TableName=self._table, Item=_typed(item) | {"version": {"N": str(ITEM_VERSION)}})
         return key
 
@@ -33,8 +35,15 @@ class Keys:
             KeyConditionExpression="listed_for = :keys",
             ExpressionAttributeValues=_typed({":keys": LISTED_FOR}),
         ):
-            for item in page["Items"]:
-                yield Key(item["pk"]["S"].removeprefix("key#"), *item["listed_at"]["S"].split(" "))
+            yield from filter(None, (self._get(item["pk"]["S"].removeprefix("key#")) for item in page["Items"]))
+
+    def _get(self, identifier: str) -> Key | None:
+        """The index holds no role, and may still list a key that was just revoked."""
+        stored = self._dynamodb.get_item(TableName=self._table, Key=_typed(item_key(identifier)), ConsistentRead=True)
+        if "Item" not in stored:
+            return None
+        item = {name: value["S"] for name, value in stored["Item"].items() if "S" in value}
+        return Key(identifier, item["name"], item["listed_at"].split(" ")[1], role_in(item), item.get("holder", ""))
 
     def revoke(self, which: str) -> list[Key]:
         """`which` is a key's id, the key itself, or a name, which revokes every key with that name."""

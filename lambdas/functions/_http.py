@@ -7,17 +7,19 @@ from aws_lambda_powertools.utilities.data_classes.common import BaseProxyEvent
 from pydantic import BaseModel
 from pydantic_core import from_json
 
+from lambdas.model.access import Caller, Right
 from lambdas.services import Services
 from pagefleet.errors import PagefleetError
 
 
-def caller(services: Services, event: BaseProxyEvent) -> str:
-    """The name of the request's API key."""
+def caller(services: Services, event: BaseProxyEvent, right: Right) -> Caller:
+    """The request's API key, if it has that right."""
     scheme, _, secret = event.headers.get("authorization", "").partition(" ")
-    name = services.api_keys.name_of(secret.strip()) if scheme.lower() == "bearer" else None
-    if name is None:
+    found = services.api_keys.caller_with(secret.strip()) if scheme.lower() == "bearer" else None
+    if found is None:
         raise PagefleetError("unauthorized", "The API key is missing or wrong. Send `Authorization: Bearer KEY`.")
-    return name
+    found.require(right)
+    return found
 
 
 def request_body(event: BaseProxyEvent) -> bytes:

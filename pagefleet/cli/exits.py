@@ -9,7 +9,15 @@ from pagefleet.cli.printing import print_message
 
 SOME_FAILED, WRONG_USAGE, SOME_NEED_REVIEW, INTERRUPTED = 1, 2, 3, 130
 # These errors stop the command. Any other concerns one file, and the command continues with the next.
-FATAL_CODES = {"invalid_options", "invalid_config", "unknown_model", "unauthorized", "api_error", "server_unavailable"}
+FATAL_CODES = {
+    "invalid_options",
+    "invalid_config",
+    "unknown_model",
+    "unauthorized",
+    "forbidden",
+    "api_error",
+    "server_unavailable",
+}
 JOBS_KEEP_RUNNING = "Jobs that were already sent keep running: see pagefleet jobs list, and pagefleet jobs cancel."
 PAGES_ARE_KEPT = "The pages that were read are kept. Run the same command again to resume."
 

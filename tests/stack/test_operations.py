@@ -26,7 +26,9 @@ def test_a_key_is_made_listed_and_revoked_by_command(stack, api_as):
     assert api_as(key).get("/v1/models").status_code == 200
     assert api_as(f"pf_{identifier}_{'0' * 48}").get("/v1/models").status_code == 401
     assert secret not in repr(stack.table.get({"pk": f"key#{identifier}", "sk": "key"}))
-    assert any(line.startswith(identifier) and line.endswith("clerk") for line in infra("keys").stdout.splitlines())
+    assert any(
+        line.startswith(identifier) and line.endswith("clerk  full") for line in infra("keys").stdout.splitlines()
+    )
     assert [infra("revoke", identifier).returncode for _ in range(2)] == [0, 2]
     assert [api_as(one).get("/v1/models").status_code for one in (key, stack.api_key)] == [401, 200]
 

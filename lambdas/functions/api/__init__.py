@@ -1,23 +1,19 @@
-"""The HTTPS API's routes. Each one checks the API key first."""
+"""The HTTPS API's routes. Each one first checks that the API key has the right that the route needs."""
 
-import re
-from typing import Annotated, Any, TypeVar
-from urllib.parse import parse_qsl
+from typing import Any
 
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.event_handler.exceptions import NotFoundError
-from aws_lambda_powertools.event_handler.openapi.params import Path
 
-from lambdas.functions._http import caller, json_fields, json_reply, request_body
+from lambdas.functions._http import json_reply, request_body
 from lambdas.functions._problems import problem
 from lambdas.functions.api.batches import batch_view
 from lambdas.functions.api.creating import create_job
 from lambdas.functions.api.fleets import fleet_view
 from lambdas.functions.api.openapi import IDEMPOTENCY_KEY, TEXT, describe, json_body, openapi_text, query_parameters
-from lambdas.functions.api.routing import Id, app, current_caller, own_job, parsed_body, raw_query
+from lambdas.functions.api.routing import Id, app, current_caller, own_batch, own_job, parsed_body, raw_query
 from lambdas.functions.api.views import file_name, job_view, models_view
-from lambdas.model.batch import Batch
-from lambdas.model.job import ChildJob, Job
+from lambdas.model.access import Right
 from lambdas.pipeline import delete
 from lambdas.pipeline.assemble.publish import result_was_replaced
 from lambdas.pipeline.batches.control import redo_batch, set_wanted_state, start_batch
@@ -28,7 +24,6 @@ from pagefleet.schemas.batches import BatchList, BatchRedo, BatchRequest, BatchR
 from pagefleet.schemas.fleets import FleetList, FleetView
 from pagefleet.schemas.formats import FILE_NAMES
 from pagefleet.schemas.jobs import (
-    ID_PATTERN,
     RESULT_REPLACED,
     ExportRequest,
     JobList,
@@ -40,7 +35,6 @@ from pagefleet.schemas.jobs import (
     ResultQuery,
 )
 from pagefleet.schemas.options import Options
-from pagefleet.schemas.validation import StrictModel
 
 _BATCHES_LISTED = 50
 
@@ -61,35 +55,35 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     ),
 )
 def post_job() -> Response[str]:
-    owner, event = current_caller(), app.current_event
-    job = create_job(services(), owner, raw_query(), request_body(event), event.headers)
-    return json_reply(job_view(services(), job), 201, {"Location": f"/v1/jobs/{job.id}"})
+    key, event = current_caller(Right.SUBMIT), app.current_event
+    job = create_job(services(), key.owner, raw_query(), request_body(event), event.headers)
+    return json_reply(job_view(services(), job, urls_for=key), 201, {"Location": f"/v1/jobs/{job.id}"})
 
 
 @app.get("/v1/jobs", **describe("List this API key's jobs, newest first", 200, JobList, query_parameters(ListQuery)))
 def list_jobs() -> Response[str]:
-    owner = current_caller()
+    owner = current_caller(Right.WATCH).owner
     query = ListQuery.parse(raw_query(), code="invalid_request", origin="Query", from_text=True)
-    before = own_job(query.cursor, even_deleted=True).position if query.cursor else None
+    before = own_job(query.cursor, Right.WATCH, even_deleted=True).position if query.cursor else None
     jobs = services().jobs.newest_first(owner, before, query.limit + 1)
-    views = [job_view(services(), job, with_urls=False) for job in jobs[: query.limit]]
+    views = [job_view(services(), job) for job in jobs[: query.limit]]
     return json_reply(JobList(jobs=views, next_cursor=views[-1].id if len(jobs) > query.limit else None))
 
 
 @app.get("/v1/jobs/<job_id>", **describe("Get a job", 200, JobView))
 def get_job(job_id: Id) -> Response[str]:
-    return json_reply(job_view(services(), own_job(job_id)))
+    return _show_job(job_id, 200)
 
 
 @app.post("/v1/jobs/<job_id>/cancel", **describe("Cancel a job, and keep the pages that were read", 200, JobView))
 def cancel_job(job_id: Id) -> Response[str]:
-    delete.cancel_job(services(), own_job(job_id))
-    return json_reply(job_view(services(), own_job(job_id)))
+    delete.cancel_job(services(), own_job(job_id, Right.CONTROL))
+    return _show_job(job_id, 200)
 
 
 @app.delete("/v1/jobs/<job_id>", **describe("Delete a job, its upload and its results", 202, None))
 def delete_job(job_id: Id) -> Response[str]:
-    delete.delete_job(services(), own_job(job_id))
+    delete.delete_job(services(), own_job(job_id, Right.DELETE))
     return Response(202, body="")
 
 
@@ -110,14 +104,20 @@ def export_job(job_id: Id) -> Response[str]:
 
 
 def _revise(job_id: str, kind: type[RedoRequest] | type[ExportRequest]) -> Response[str]:
-    job, request = own_job(job_id), parsed_body(RedoRequest) if kind is RedoRequest else parsed_body(ExportRequest)
+    job = own_job(job_id, Right.REVIEW)
+    request = parsed_body(RedoRequest) if kind is RedoRequest else parsed_body(ExportRequest)
     start_redo(services(), job, request, app.current_event.headers.get("idempotency-key"))
-    return json_reply(job_view(services(), own_job(job_id)), 202)
+    return _show_job(job_id, 202)
+
+
+def _show_job(job_id: str, status: int) -> Response[str]:
+    job = own_job(job_id, Right.WATCH)
+    return json_reply(job_view(services(), job, urls_for=current_caller(Right.WATCH)), status)
 
 
 @app.get("/v1/jobs/<job_id>/result", **describe("Redirect to a result file", 302, None, query_parameters(ResultQuery)))
 def get_result(job_id: Id) -> Response[str]:
-    job = own_job(job_id)
+    job = own_job(job_id, Right.READ)
     query = ResultQuery.parse(raw_query(), code="invalid_request", origin="Query")
     if query.format not in FILE_NAMES:
         raise PagefleetError("invalid_request", f"Unknown format {query.format!r}; choose from {', '.join(FILE_NAMES)}")
@@ -131,12 +131,12 @@ def get_result(job_id: Id) -> Response[str]:
 
 @app.post("/v1/batches", **describe("Start or estimate a batch", 202, BatchView, body=json_body(BatchRequest)))
 def post_batch() -> Response[str]:
-    return _show_batch(start_batch(services(), current_caller(), parsed_body(BatchRequest)), 202)
+    return _show_batch(start_batch(services(), current_caller(Right.SUBMIT).owner, parsed_body(BatchRequest)), 202)
 
 
 @app.get("/v1/batches", **describe("List this API key's latest batches", 200, BatchList))
 def list_batches() -> Response[str]:
-    batches = services().batches.newest_first(current_caller(), _BATCHES_LISTED)
+    batches = services().batches.newest_first(current_caller(Right.WATCH).owner, _BATCHES_LISTED)
     return json_reply(BatchList(batches=[batch_view(services(), batch) for batch in batches]))
 
 
@@ -147,7 +147,7 @@ def get_batch(batch_id: Id) -> Response[str]:
 
 @app.post("/v1/batches/<batch_id>/pause", **describe("Pause a batch", 202, BatchView))
 def pause_batch(batch_id: Id) -> Response[str]:
-    set_wanted_state(services(), _own_batch(batch_id), "paused")
+    set_wanted_state(services(), own_batch(batch_id, Right.CONTROL), "paused")
     return _show_batch(batch_id, 202)
 
 
@@ -156,13 +156,13 @@ def pause_batch(batch_id: Id) -> Response[str]:
     **describe("Resume a batch, optionally with a new budget", 202, BatchView, body=json_body(BatchResume)),
 )
 def resume_batch(batch_id: Id) -> Response[str]:
-    set_wanted_state(services(), _own_batch(batch_id), "running", parsed_body(BatchResume).budget_usd)
+    set_wanted_state(services(), own_batch(batch_id, Right.CONTROL), "running", parsed_body(BatchResume).budget_usd)
     return _show_batch(batch_id, 202)
 
 
 @app.post("/v1/batches/<batch_id>/cancel", **describe("Cancel a batch, and write its report", 202, BatchView))
 def cancel_batch(batch_id: Id) -> Response[str]:
-    set_wanted_state(services(), _own_batch(batch_id), "cancelled")
+    set_wanted_state(services(), own_batch(batch_id, Right.CONTROL), "cancelled")
     return _show_batch(batch_id, 202)
 
 
@@ -171,37 +171,29 @@ def cancel_batch(batch_id: Id) -> Response[str]:
     **describe("Read a batch's flagged pages again", 202, BatchView, body=json_body(BatchRedo)),
 )
 def post_batch_redo(batch_id: Id) -> Response[str]:
-    redo_batch(services(), _own_batch(batch_id), parsed_body(BatchRedo))
+    redo_batch(services(), own_batch(batch_id, Right.SUBMIT), parsed_body(BatchRedo))
     return _show_batch(batch_id, 202)
 
 
 def _show_batch(batch_id: str, status: int) -> Response[str]:
-    return json_reply(batch_view(services(), _own_batch(batch_id)), status)
-
-
-def _own_batch(batch_id: str) -> Batch:
-    owner = current_caller()
-    batch = services().batches.get(batch_id) if re.fullmatch(ID_PATTERN, batch_id) else None
-    if batch is None or batch.owner != owner:
-        raise PagefleetError("not_found", "This key has no such batch.")
-    return batch
+    return json_reply(batch_view(services(), own_batch(batch_id, Right.WATCH)), status)
 
 
 @app.get("/v1/models", **describe("List the models", 200, ModelList))
 def list_models() -> Response[str]:
-    current_caller()
+    current_caller(Right.WATCH)
     return json_reply(models_view(services()))
 
 
 @app.get("/v1/fleets", **describe("List each model's pages and workers", 200, FleetList))
 def list_fleets() -> Response[str]:
-    current_caller()
+    current_caller(Right.WATCH)
     return json_reply(FleetList(fleets=[fleet_view(services(), name) for name in services().config.models]))
 
 
 @app.post("/v1/fleets/<model>/resume", **describe("Resume a paused model", 200, FleetView))
 def resume_fleet(model: str) -> Response[str]:
-    current_caller()
+    current_caller(Right.CONTROL)
     services().config.model_named(model)
     services().fleets.note_resumed(model)
     services().queues.wake_dispatch(model)
@@ -210,14 +202,14 @@ def resume_fleet(model: str) -> Response[str]:
 
 @app.get("/v1/openapi.json", **describe("Get this file", 200, dict))
 def get_openapi() -> Response[str]:
-    current_caller()
+    current_caller(Right.WATCH)
     return Response(200, "application/json", openapi_text(app))
 
 
 @app.not_found
 def no_such_route(_: NotFoundError) -> Response[str]:
     try:
-        current_caller()
+        current_caller(Right.WATCH)
     except PagefleetError as error:
         return problem(error)
     return problem(PagefleetError("not_found", "There is no such route. /v1/openapi.json lists them."))

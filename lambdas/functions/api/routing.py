@@ -8,6 +8,8 @@ from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 from aws_lambda_powertools.event_handler.openapi.params import Path
 
 from lambdas.functions._http import caller, json_fields, request_body
+from lambdas.model.access import Caller, Right
+from lambdas.model.batch import Batch
 from lambdas.model.job import ChildJob, Job
 from lambdas.services import services
 from pagefleet.errors import PagefleetError
@@ -19,17 +21,26 @@ T = TypeVar("T", bound=StrictModel)
 Id = Annotated[str, Path(pattern=f"^{ID_PATTERN}$")]
 
 
-def current_caller() -> str:
-    return caller(services(), app.current_event)
+def current_caller(right: Right) -> Caller:
+    """Every route calls this first, directly or through `own_job` or `own_batch`."""
+    return caller(services(), app.current_event, right)
 
 
-def own_job(job_id: str, *, even_deleted: bool = False) -> Job:
-    owner = current_caller()
+def own_job(job_id: str, right: Right, *, even_deleted: bool = False) -> Job:
+    key = current_caller(right)
     job = services().jobs.get(job_id) if re.fullmatch(ID_PATTERN, job_id) else None
     # Another key's job gets the same answer as a missing one, so that nobody can probe for ids.
-    if job is None or job.owner != owner or isinstance(job, ChildJob) or (job.deleted_at and not even_deleted):
+    if job is None or not key.sees(job.owner) or isinstance(job, ChildJob) or (job.deleted_at and not even_deleted):
         raise PagefleetError("not_found", "This key has no such job.")
     return job
+
+
+def own_batch(batch_id: str, right: Right) -> Batch:
+    key = current_caller(right)
+    batch = services().batches.get(batch_id) if re.fullmatch(ID_PATTERN, batch_id) else None
+    if batch is None or not key.sees(batch.owner):
+        raise PagefleetError("not_found", "This key has no such batch.")
+    return batch
 
 
 def parsed_body(kind: type[T]) -> T:

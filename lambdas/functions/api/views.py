@@ -3,6 +3,7 @@
 import time
 from datetime import datetime
 
+from lambdas.model.access import Caller, Right
 from lambdas.model.job import Job, Step, next_step
 from lambdas.pipeline.assemble.publish import result_was_replaced
 from lambdas.scaling.wait_reason import wait_reason
@@ -20,7 +21,8 @@ _WAITING = {
 }
 
 
-def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView:
+def job_view(services: Services, job: Job, *, urls_for: Caller | None = None) -> JobView:
+    """A presigned URL is a right in itself, so the view has only those that the key may use."""
     child = services.jobs.child_of(job)
     redo = child if child and not child.is_fallback else None
     active = redo if redo and redo.is_running and job.finished else job
@@ -39,9 +41,9 @@ def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView
         redo_error=redo.error if redo and redo.finished else job.redo_error,
         export_errors=job.export_errors,
     )
-    if with_urls and next_step(job) is Step.AWAIT_UPLOAD:
+    if urls_for and urls_for.may(Right.SUBMIT) and next_step(job) is Step.AWAIT_UPLOAD:
         view.upload = services.files.upload_form(job.id, services.config.limits.max_bytes)
-    if with_urls and job.finished and not result_was_replaced(services.files, job):
+    if urls_for and urls_for.may(Right.READ) and job.finished and not result_was_replaced(services.files, job):
         view.files = {name: services.files.result_url(f"{job.result_prefix}{name}") for name in job.files}
     return view
 

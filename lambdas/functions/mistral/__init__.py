@@ -11,6 +11,7 @@ from lambdas.functions.mistral.replies import ocr_reply
 from lambdas.functions.mistral.requests import OcrRequest
 from lambdas.functions.mistral.uploads import Uploads, parse_upload
 from lambdas.functions.mistral.waiting import finished_job
+from lambdas.model.access import Right
 from lambdas.services import services
 from pagefleet.errors import PagefleetError
 
@@ -23,7 +24,7 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
 
 @app.post("/v1/ocr")
 def post_ocr() -> Response[str]:
-    owner = caller(services(), app.current_event)
+    owner = caller(services(), app.current_event, Right.SUBMIT).owner
     request = OcrRequest.parse(json_fields(request_body(app.current_event)), code="invalid_request", origin="Body")
     settings = services().config.settings_for(request.options())
     file = Uploads(services(), owner).file_of(request.document)
@@ -32,23 +33,24 @@ def post_ocr() -> Response[str]:
 
 @app.post("/v1/files")
 def post_file() -> Response[str]:
-    uploads, event = _uploads(), app.current_event
+    uploads, event = _uploads(Right.SUBMIT), app.current_event
     return json_reply(uploads.add(parse_upload(event.headers.get("content-type", ""), request_body(event))))
 
 
 @app.get("/v1/files/<file_id>")
 def get_file(file_id: str) -> Response[str]:
-    return json_reply(_uploads().view(file_id))
+    return json_reply(_uploads(Right.READ).view(file_id))
 
 
 @app.get("/v1/files/<file_id>/url")
 def get_file_url(file_id: str) -> Response[str]:
-    return json_reply(_uploads().signed_url(file_id, app.current_event.query_string_parameters.get("expiry", "24")))
+    hours = app.current_event.query_string_parameters.get("expiry", "24")
+    return json_reply(_uploads(Right.READ).signed_url(file_id, hours))
 
 
 @app.delete("/v1/files/<file_id>")
 def delete_file(file_id: str) -> Response[str]:
-    return json_reply(_uploads().delete(file_id))
+    return json_reply(_uploads(Right.DELETE).delete(file_id))
 
 
 @app.not_found
@@ -62,5 +64,5 @@ def answer_error(error: Exception) -> Response[str]:
     return problem(error, with_message=True)
 
 
-def _uploads() -> Uploads:
-    return Uploads(services(), caller(services(), app.current_event))
+def _uploads(right: Right) -> Uploads:
+    return Uploads(services(), caller(services(), app.current_event, right).owner)
