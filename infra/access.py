@@ -56,10 +56,10 @@ class Access:
 ACCESS = {
     "api": Access(
         items={
-            "GetItem": ["job", "key", "fleet", "batch"],
-            "Query": ["fleet"],
-            "PutItem": ["job"],
-            "UpdateItem": ["job", "fleet", "batch"],
+            "GetItem": ["job", "key", "fleet", "batch", "out", "erasure"],
+            "Query": ["fleet", "out"],
+            "PutItem": ["job", "out"],
+            "UpdateItem": ["job", "fleet", "batch", "out", "erasure"],
         },
         indexes=[BY_OWNER_INDEX, IN_FLIGHT_INDEX],
         documents={GET: [INBOX_RESULTS, JOB_RESULTS, *BATCH_FILES]},
@@ -102,22 +102,22 @@ ACCESS = {
     ),
     "assemble": Access(
         items={
-            "GetItem": ["job", "batch", "fleet", "reusable"],
+            "GetItem": ["job", "batch", "fleet", "reusable", "erasure"],
             "Query": ["job", "batch"],
             "PutItem": ["job"],
-            "UpdateItem": ["job", "lease", "batch", "reusable", "fingerprint"],
-            "DeleteItem": ["job", "reusable"],
+            "UpdateItem": ["job", "lease", "batch", "reusable", "fingerprint", "out", "erasure"],
+            "DeleteItem": ["job", "reusable", "batch"],
         },
-        indexes=[IN_FLIGHT_INDEX],
+        indexes=[IN_FLIGHT_INDEX, BY_OWNER_INDEX, WATCHED_INDEX],
         documents={
             GET: [INBOX, INBOX_RESULTS, JOB_RESULTS, *BATCH_FILES],
             PUT: [INBOX_RESULTS, JOB_RESULTS, *BATCH_FILES],
             DELETE: [INBOX, INBOX_RESULTS, JOB_RESULTS, *BATCH_FILES],
         },
         work={
-            GET: [UPLOADS, PASSWORDS, READINGS, REPORTS],
+            GET: [UPLOADS, PASSWORDS, READINGS, REPORTS, MISTRAL_FILES],
             PUT: [PASSWORDS, REPORTS],
-            DELETE: [UPLOADS, PASSWORDS, PAGES, READINGS, ISOLATION_MARKERS],
+            DELETE: [UPLOADS, PASSWORDS, PAGES, READINGS, ISOLATION_MARKERS, REPORTS, MISTRAL_FILES],
         },
         lists_work_bucket=True,
         reads_sources=True,

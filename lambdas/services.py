@@ -16,6 +16,7 @@ from pydantic import BaseModel, BeforeValidator, Json
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.batches import Batches
 from lambdas.stores.calls import Calls
+from lambdas.stores.erasures import Erasures
 from lambdas.stores.events import Events
 from lambdas.stores.files import Files
 from lambdas.stores.fleets import Fleets
@@ -23,6 +24,7 @@ from lambdas.stores.inbox import InboxScans
 from lambdas.stores.jobs import Jobs
 from lambdas.stores.leases import Leases
 from lambdas.stores.multipart import MultipartUploads
+from lambdas.stores.out_claims import OutClaims
 from lambdas.stores.pages import Pages
 from lambdas.stores.queues import Queues
 from lambdas.stores.reusable import Reusable
@@ -76,6 +78,8 @@ class Services:
     jobs: Jobs
     pages: Pages
     batches: Batches
+    out_claims: OutClaims
+    erasures: Erasures
     spend: Spend
     reusable: Reusable
     leases: Leases
@@ -117,6 +121,8 @@ def services() -> Services:
         jobs=Jobs(table),
         pages=Pages(table),
         batches=Batches(table),
+        out_claims=OutClaims(table),
+        erasures=Erasures(table),
         spend=Spend(table),
         reusable=Reusable(table),
         leases=Leases(table),

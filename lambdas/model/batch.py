@@ -40,6 +40,7 @@ class Batch(BaseModel):
     finished: bool = False
     event_due_since: str | None = None
     """When it finished. It is set until the event has been published."""
+    deleted_at: int | None = Field(None, exclude=True)
 
     @property
     def source(self) -> str:
@@ -125,6 +126,7 @@ class Progress(StoredModel):
     report_steps: int = 0
     partial_files: dict[str, PartialFile] = Field(default={}, alias="growing")
     is_over: bool = False
+    """Its report is whole. An erasure unsets this in a finished batch, until it has written the report again."""
 
     @property
     def pages_done(self) -> int:

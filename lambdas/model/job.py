@@ -61,6 +61,7 @@ class Job(BaseModel):
     """Set if the results' prefix is named after the file, so that a later job may replace them."""
     low_priority: bool = False
     reuse: bool = True
+    metadata: dict[str, str] = {}
 
     # What `next_step` reads.
     status: JobStatus
@@ -76,6 +77,8 @@ class Job(BaseModel):
     event_due_since: str | None = None
     """When it, or its redo, finished. It is set until the event has been published."""
     deleted_at: int | None = None
+    is_erased: bool = False
+    """Its files are gone. Its item stays a while, so that late writes are erased too."""
 
     # Progress.
     sha256: str | None = None

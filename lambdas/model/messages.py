@@ -52,6 +52,10 @@ class RunBatchStep(BaseMessage):
     batch_id: str
 
 
+class RunErasures(BaseMessage):
+    kind: Literal["erasures"] = "erasures"
+
+
 class DeliverWebhook(BaseMessage):
     kind: Literal["webhook"] = "webhook"
     webhook: str
@@ -66,7 +70,9 @@ class ReadPage(BaseMessage):
     page: int
 
 
-Message = FileArrived | RunJobStep | RunDispatch | CancelPages | ReadingWritten | RunBatchStep | DeliverWebhook
+Message = (
+    FileArrived | RunJobStep | RunDispatch | CancelPages | ReadingWritten | RunBatchStep | RunErasures | DeliverWebhook
+)
 _MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])
 
 

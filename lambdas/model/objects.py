@@ -4,7 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from pagefleet.cloud.names import ISOLATION_MARKERS, PAGES, PASSWORDS, READINGS, UPLOADS
+from lambdas.model.ids import derived_id
+from pagefleet.cloud.names import ISOLATION_MARKERS, MISTRAL_FILES, PAGES, PASSWORDS, READINGS, UPLOADS
 
 
 class S3Object(BaseModel):
@@ -32,6 +33,10 @@ class S3Object(BaseModel):
 
 def upload_key(job_id: str) -> str:
     return UPLOADS + job_id
+
+
+def mistral_files_prefix(owner: str) -> str:
+    return f"{MISTRAL_FILES}{derived_id(owner)}/"
 
 
 def page_key(job_id: str, number: int) -> str:

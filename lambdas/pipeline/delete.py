@@ -52,3 +52,5 @@ def erase(services: Services, job: Job) -> None:
     if is_last:
         services.jobs.forget(job.id)
         logger.info("Erased a job", job_id=job.id)
+    elif not job.is_erased:
+        services.jobs.mark_erased(job.id)

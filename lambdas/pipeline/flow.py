@@ -19,6 +19,7 @@ from lambdas.model.messages import (
     ReadingWritten,
     RunBatchStep,
     RunDispatch,
+    RunErasures,
     RunJobStep,
 )
 from lambdas.pipeline.assemble.build import build_result, forget_password
@@ -29,6 +30,7 @@ from lambdas.pipeline.collect import Collector
 from lambdas.pipeline.common.job_lease import run_under_lease
 from lambdas.pipeline.delete import erase
 from lambdas.pipeline.dispatch.cycle import Dispatcher
+from lambdas.pipeline.erasures.step import run_erasures
 from lambdas.pipeline.ingest import ingest
 from lambdas.pipeline.reprocess.fallback import job_to_assemble
 from lambdas.pipeline.split import split
@@ -68,6 +70,9 @@ class Router:
             case RunBatchStep(batch_id=batch_id):
                 run_batch_step(services, batch_id)
                 publish_batch_event(services, batch_id)
+            # A document is erased from every job and batch that has it, or a batch is deleted.
+            case RunErasures():
+                run_erasures(services)
             case _:
                 assert_never(message)
 

@@ -1,15 +1,18 @@
 """Batches: what their owner wants, how far each has got, and a ledger of their files."""
 
 import hashlib
+import time
 from collections.abc import Iterator
 from itertools import islice
 
 from lambdas.model.batch import Batch, Entry, Progress
 from lambdas.model.job import now_as_text
+from lambdas.stores.listed import Listed, newest_first
 from lambdas.stores.table import Item, Table, id_in, set_each
-from pagefleet.cloud.names import BY_OWNER_INDEX, ITEM_VERSION, WATCHED_INDEX
+from pagefleet.cloud.names import ITEM_VERSION, WATCHED_INDEX
 
 _WATCHED = "batches"
+_DELETED_RUN_SECONDS = 7 * 86_400
 
 
 def _key(batch_id: str, part: str = "batch") -> Item:
@@ -31,10 +34,11 @@ class Batches:
         return Batch.model_validate(item) if item else None
 
     def begin(self, batch: Batch) -> None:
-        """Does nothing if this run, or a later one, has already begun."""
+        """Does nothing if this run, or a later one, has already begun, or if the batch is being deleted."""
         fields = batch.model_dump(round_trip=True) | {"version": ITEM_VERSION, "watched": _WATCHED, "check_at": 0}
         fields |= {"listed_for": f"{_WATCHED}#{batch.owner}", "listed_at": f"{batch.started_at:020.6f}"}
-        self._table.update(_key(batch.id), set_each(fields), "attribute_not_exists(pk) OR #run < :run", **fields)
+        is_due = "attribute_not_exists(pk) OR (#run < :run AND attribute_not_exists(#deleted_at))"
+        self._table.update(_key(batch.id), set_each(fields), is_due, **fields)
 
     def change(self, batch: Batch, **fields: object) -> None:
         self._table.update(_key(batch.id), set_each(fields), "#run = :run", run=batch.run, **fields)
@@ -52,10 +56,29 @@ class Batches:
         """Those that are unfinished, or have an event to publish."""
         return map(id_in, self._table.query("watched = :watched", {":watched": _WATCHED}, IndexName=WATCHED_INDEX))
 
-    def newest_first(self, owner: str, limit: int) -> list[Batch]:
-        values = {":owner": f"{_WATCHED}#{owner}"}
-        items = self._table.query("listed_for = :owner", values, IndexName=BY_OWNER_INDEX, ScanIndexForward=False)
-        return [batch for item in islice(items, limit) if (batch := self.get(id_in(item)))]
+    def listed(self, owner: str, before: str | None = None) -> Iterator[Listed]:
+        return newest_first(self._table, f"{_WATCHED}#{owner}", before)
+
+    def deletion(self, batch: Batch) -> Item:
+        """The change that hides a batch, if that run of it is finished."""
+        return self._table.change(
+            _key(batch.id),
+            "SET #deleted_at = :now REMOVE #listed_for, #listed_at",
+            "#run = :run AND #finished = :yes",
+            now=int(time.time()),
+            run=batch.run,
+            yes=True,
+        )
+
+    def forget(self, batch: Batch) -> None:
+        """Its jobs' ids follow from its run, and their items outlast it. So a new start continues the count."""
+        fields = {"version": ITEM_VERSION, "run": batch.run, "expires_at": int(time.time()) + _DELETED_RUN_SECONDS}
+        self._table.update(_key(batch.id, "deleted"), set_each(fields), None, **fields)
+        self._table.delete(_key(batch.id, "progress"))
+        self._table.delete(_key(batch.id))
+
+    def last_deleted_run(self, batch_id: str) -> int:
+        return int((self._table.get(_key(batch_id, "deleted")) or {}).get("run", 0))
 
     def progress(self, batch: Batch) -> Progress:
         item = self._table.get(_key(batch.id, "progress"))
@@ -76,6 +99,9 @@ class Batches:
         self._table.update(
             _entry_key(batch.ledger, entry.record.name), "SET #version = :version, #entry = :entry", None, **values
         )
+
+    def forget_entry(self, batch: Batch, name: str) -> None:
+        self._table.delete(_entry_key(batch.ledger, name))
 
     def entries(self, batch: Batch, after_name: str | None, limit: int) -> list[Entry]:
         return list(islice(self.stream_entries(batch, after_name, limit), limit))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 _UPLOAD_SECONDS = 3600
-_DOWNLOAD_SECONDS = 900
+DOWNLOAD_SECONDS = 900
 _LONGEST_PASSWORD_BYTES = 4096
 _MOST_EMPTY_PAGES = 200
 _GONE = ("404", "NoSuchKey", "NoSuchBucket")
@@ -163,7 +163,7 @@ class Files:
 
     def result_url(self, key: str) -> str:
         where = {"Bucket": self.documents_bucket, "Key": key}
-        return self._s3.generate_presigned_url("get_object", where, _DOWNLOAD_SECONDS)
+        return self._s3.generate_presigned_url("get_object", where, DOWNLOAD_SECONDS)
 
     def work_url(self, key: str, seconds: int) -> str:
         where = {"Bucket": self.work_bucket, "Key": key}

@@ -3,15 +3,15 @@
 import json
 import time
 from collections.abc import Iterator
-from itertools import islice
 from typing import get_args
 
 from pydantic_core import to_json
 
 from lambdas.model.job import ChildJob, Job, Step, now_as_text
 from lambdas.model.objects import S3Object
+from lambdas.stores.listed import Listed, newest_first
 from lambdas.stores.table import Item, Table, id_in, set_each
-from pagefleet.cloud.names import BY_OWNER_INDEX, WATCHED_INDEX
+from pagefleet.cloud.names import WATCHED_INDEX
 from pagefleet.exports.report.records import flags_of, risks_of
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.schemas.formats import is_table
@@ -24,7 +24,7 @@ FIRST_CHECK_SECONDS = 120
 MOST_TABLES_LISTED = 200  # An item holds 400 KB, and each name costs a signed URL in every answer.
 _WATCHED = "jobs"
 # Nested values are stored as JSON text, which keeps any number type and any unknown key.
-_JSON_FIELDS = ("settings", "file", "error", "stop_reason", "flags", "risks", "export_errors", "redo_error")
+_JSON_FIELDS = ("settings", "file", "error", "stop_reason", "flags", "risks", "export_errors", "redo_error", "metadata")
 _IS_UNFINISHED = "#status IN (:awaiting_upload, :queued, :running)"
 _UNFINISHED = {status: status for status in UNFINISHED}
 
@@ -58,17 +58,8 @@ class Jobs:
         child = self.child_of(job)
         return child if child and child.is_running and not (child.is_fallback and job.finished) else None
 
-    def newest_first(self, owner: str, before: str | None, limit: int) -> list[Job]:
-        items = self._table.query(
-            "listed_for = :owner AND listed_at < :before",
-            {":owner": owner, ":before": before or "~"},
-            IndexName=BY_OWNER_INDEX,
-            ScanIndexForward=False,
-            PaginationConfig={"PageSize": limit},
-        )
-        # The index holds keys alone, so that counting a page does not write to it.
-        jobs = (self.get(id_in(item)) for item in items)
-        return list(islice((job for job in jobs if job and not job.deleted_at), limit))
+    def listed(self, owner: str, before: str | None = None) -> Iterator[Listed]:
+        return newest_first(self._table, owner, before)
 
     def due_for_a_check(self, now: float) -> Iterator[str]:
         """Only a job that is unfinished, has an event to publish, or is not yet erased is in this index."""
@@ -191,6 +182,9 @@ class Jobs:
     def mark_child_deleted(self, job: Job) -> None:
         if job.child_id:
             self.mark_deleted(job.child_id)
+
+    def mark_erased(self, job_id: str) -> None:
+        self._table.update(job_key(job_id), "SET #is_erased = :yes", "attribute_exists(pk)", yes=True)
 
     def forget(self, job_id: str) -> None:
         self._table.delete(job_key(job_id))

@@ -12,6 +12,7 @@ from lambdas.model.messages import (
     ReadPage,
     RunBatchStep,
     RunDispatch,
+    RunErasures,
     RunJobStep,
 )
 from lambdas.model.objects import S3Object
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 MESSAGES_AT_ONCE = 10
 RETRY_DELAY_SECONDS = 5
+INDEX_LAG_SECONDS = 2
 _LONGEST_DELAY_SECONDS = 900
 _BUSY_MESSAGES = 20
 _CANCEL_AGAIN_SECONDS = 11
@@ -45,6 +47,10 @@ class Queues:
 
     def request_batch_step(self, batch_id: str) -> None:
         self._send("assemble", RunBatchStep(batch_id=batch_id))
+
+    def request_erasures(self) -> None:
+        """Delayed, so that the indexes have the erasure, and every job that was created before it."""
+        self._send("assemble", RunErasures(), INDEX_LAG_SECONDS + 1)
 
     def request_webhook(self, name: str, event: Event) -> None:
         """The group asks SQS to let other receivers' events past those of one that is slow."""

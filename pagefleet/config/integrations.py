@@ -30,6 +30,9 @@ class InboxRule(StrictModel):
 class InboxConfig(InboxRule):
     prefixes: dict[str, InboxRule] = {}
 
+    def owners(self) -> set[str]:
+        return {self.rule_for(prefix)[0] for prefix in ("", *self.prefixes)}
+
     def rule_for(self, name: str) -> tuple[str, Options]:
         """The owner and options of `inbox/<name>`. For each setting, the longest matching prefix wins."""
         owner, options = DEFAULT_KEY_NAME, dict[str, Any]()

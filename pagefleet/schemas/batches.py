@@ -55,6 +55,8 @@ class Estimate(OpenModel):
 
 class BatchView(OpenModel):
     id: str
+    key: str | None = Field(None, description="The name of the API key that owns the batch.")
+    metadata: dict[str, str] = {}
     source: str
     out: str
     status: BatchStatus

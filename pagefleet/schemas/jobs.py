@@ -2,22 +2,24 @@
 
 import re
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pagefleet.errors import UsageError
 from pagefleet.schemas.base import OpenModel
 from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.schemas.metadata import Metadata
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import DocumentStatus, Settings
-from pagefleet.schemas.validation import StrictModel
+from pagefleet.schemas.validation import StrictModel, suggest
 
 JobStatus = Literal["awaiting_upload", "queued", "running"] | DocumentStatus
 UNFINISHED = ("awaiting_upload", "queued", "running")
 ID_PATTERN = "[0-9a-f]{32}"
 """The form of a job's or a batch's id."""
+Sha256 = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")]
 RESULT_REPLACED = "result_replaced", "This job's result was deleted, or replaced by a newer upload's."
 
 
@@ -42,6 +44,29 @@ class JobRequest(StrictModel):
 class ListQuery(StrictModel):
     limit: int = Field(20, ge=1, le=100)
     cursor: str | None = Field(None, pattern=f"^({ID_PATTERN})?$")
+    name: str | None = Field(None, max_length=1024, description="A part of the name, in any case.")
+    status: str | None = Field(None, description="One status, or several with commas between them.")
+    sha256: Sha256 | None = None
+    metadata: Metadata | None = Field(None, description="Pairs that the job must all have.")
+    key: str | None = Field(None, max_length=100, description="For an operator: only the jobs of this key name.")
+
+    @field_validator("status")
+    @classmethod
+    def _check_statuses(cls, given: str | None) -> str | None:
+        known = [*UNFINISHED, *get_args(DocumentStatus)]
+        # The command line shows a status with spaces.
+        statuses = ["_".join(one.lower().split()) for one in given.split(",")] if given else []
+        for status in statuses:
+            if status not in known:
+                raise ValueError(f"unknown status {status[:40]!r}; {suggest(status, known)}")
+        return ",".join(statuses) or None
+
+    @property
+    def has_filters(self) -> bool:
+        return bool(self.name or self.status or self.sha256 or self.metadata)
+
+    def allows_status(self, status: str) -> bool:
+        return self.status is None or status in self.status.split(",")
 
 
 class ResultQuery(StrictModel):
@@ -75,6 +100,9 @@ class PageCounts(OpenModel):
 class JobView(OpenModel):
     id: str
     name: str
+    key: str | None = Field(None, description="The name of the API key that owns the job.")
+    sha256: str | None = Field(None, description="Null until the file is opened.")
+    metadata: dict[str, str] = {}
     status: JobStatus
     created_at: datetime
     settings: Settings

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypedDict, cast
 from pydantic import Field, field_validator
 
 from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.schemas.metadata import Metadata
 from pagefleet.schemas.page_ranges import parse_ranges
 from pagefleet.schemas.validation import StrictModel, suggest
 
@@ -27,6 +28,7 @@ class OptionArguments(TypedDict, total=False):
     text_layer: Literal["never", "auto"] | None
     verify: Verify | None
     reuse: bool | None
+    metadata: dict[str, str] | None
 
 
 class Options(StrictModel):
@@ -43,6 +45,8 @@ class Options(StrictModel):
     verify: Verify | None = None
     reuse: bool | None = None
     """False reads the file even if this API key has an earlier result with the same fingerprint."""
+    metadata: Metadata | None = Field(None, exclude_if=lambda metadata: metadata is None)
+    """Left out when null, so that the stored hash of an earlier request still matches its repetition."""
 
     @classmethod
     def of(cls, arguments: Mapping[str, object]) -> Self:

@@ -7,10 +7,20 @@ from aws_lambda_powertools.event_handler.exceptions import NotFoundError
 
 from lambdas.functions._http import json_reply, request_body
 from lambdas.functions._problems import problem
+from lambdas.functions.api import erasures  # noqa: F401 - importing it adds its routes
 from lambdas.functions.api.batches import batch_view
 from lambdas.functions.api.creating import create_job
 from lambdas.functions.api.fleets import fleet_view
-from lambdas.functions.api.openapi import IDEMPOTENCY_KEY, TEXT, describe, json_body, openapi_text, query_parameters
+from lambdas.functions.api.listing import batch_list, job_list
+from lambdas.functions.api.openapi import (
+    IDEMPOTENCY_KEY,
+    KEY_NAME,
+    TEXT,
+    describe,
+    json_body,
+    openapi_text,
+    query_parameters,
+)
 from lambdas.functions.api.routing import Id, app, current_caller, own_batch, own_job, parsed_body, raw_query
 from lambdas.functions.api.views import file_name, job_view, models_view
 from lambdas.model.access import Right
@@ -36,8 +46,6 @@ from pagefleet.schemas.jobs import (
 )
 from pagefleet.schemas.options import Options
 
-_BATCHES_LISTED = 50
-
 
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     return app.resolve(event, context)
@@ -62,12 +70,10 @@ def post_job() -> Response[str]:
 
 @app.get("/v1/jobs", **describe("List this API key's jobs, newest first", 200, JobList, query_parameters(ListQuery)))
 def list_jobs() -> Response[str]:
-    owner = current_caller(Right.WATCH).owner
+    key = current_caller(Right.WATCH)
     query = ListQuery.parse(raw_query(), code="invalid_request", origin="Query", from_text=True)
     before = own_job(query.cursor, Right.WATCH, even_deleted=True).position if query.cursor else None
-    jobs = services().jobs.newest_first(owner, before, query.limit + 1)
-    views = [job_view(services(), job) for job in jobs[: query.limit]]
-    return json_reply(JobList(jobs=views, next_cursor=views[-1].id if len(jobs) > query.limit else None))
+    return json_reply(job_list(services(), key, query, before))
 
 
 @app.get("/v1/jobs/<job_id>", **describe("Get a job", 200, JobView))
@@ -134,10 +140,10 @@ def post_batch() -> Response[str]:
     return _show_batch(start_batch(services(), current_caller(Right.SUBMIT).owner, parsed_body(BatchRequest)), 202)
 
 
-@app.get("/v1/batches", **describe("List this API key's latest batches", 200, BatchList))
+@app.get("/v1/batches", **describe("List this API key's latest batches", 200, BatchList, [KEY_NAME]))
 def list_batches() -> Response[str]:
-    batches = services().batches.newest_first(current_caller(Right.WATCH).owner, _BATCHES_LISTED)
-    return json_reply(BatchList(batches=[batch_view(services(), batch) for batch in batches]))
+    key = current_caller(Right.WATCH)
+    return json_reply(batch_list(services(), key, raw_query().get("key")))
 
 
 @app.get("/v1/batches/<batch_id>", **describe("Get a batch", 200, BatchView))

@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime
 
 from lambdas.model.batch import Batch, status_of
+from lambdas.pipeline.batches.ownership import may_sign_report
 from lambdas.scaling.wait_reason import wait_reason
 from lambdas.services import Services
 from pagefleet.exports.report import REPORT_FILES
@@ -18,9 +19,11 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
     total = files_done + len(progress.active) if progress.is_fed else None
     total = progress.files_total if total is None and progress.is_counted else total
     is_moving = status == "running" and total is not None and files_rate > 0
-    has_report = batch.finished and batch.mode != "estimate"
+    has_report = batch.finished and batch.mode != "estimate" and progress.is_over
     return BatchView(
         id=batch.id,
+        key=batch.owner,
+        metadata=batch.options.metadata or {},
         source=batch.source,
         out=services.files.result_uri(batch.out),
         status=status,
@@ -38,7 +41,7 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
         error=progress.error,
         estimate=progress.estimate,
         report={name: services.files.result_url(batch.report_key(name)) for name in REPORT_FILES}
-        if has_report
+        if has_report and may_sign_report(services, batch, progress)
         else None,
     )
 

@@ -9,6 +9,7 @@ from lambdas.functions._http import json_fields
 from lambdas.model.ids import derived_id
 from lambdas.model.job import Job, Step, next_step
 from lambdas.model.objects import S3Object
+from lambdas.pipeline.batches.ownership import check_is_no_foreign_result
 from lambdas.pipeline.common.sources import may_read
 from lambdas.pipeline.ingest import start_requested_file, take_content
 from lambdas.services import Services
@@ -84,4 +85,5 @@ def _find_source(services: Services, owner: str, source: str) -> S3Object:
     file = services.files.look_up(bucket, key)
     if file is None:
         raise PagefleetError("source_not_found", "That source does not exist, or the stack may not read it.")
+    check_is_no_foreign_result(services, owner, file)
     return file

@@ -16,13 +16,15 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from pagefleet.schemas.batches import BatchRedo, BatchRequest, BatchResume
+from pagefleet.schemas.erasures import ErasureRequest
 from pagefleet.schemas.events import Event, EventType
 from pagefleet.schemas.jobs import ExportRequest, JobRequest, Problem, RedoRequest
 
 Json = dict[str, Any]
 TEXT = {"type": "string"}
 IDEMPOTENCY_KEY = {"in": "header", "name": "Idempotency-Key", "required": False, "schema": TEXT}
-_BODIES = (JobRequest, RedoRequest, ExportRequest, BatchRequest, BatchResume, BatchRedo, Event, Problem)
+KEY_NAME = {"in": "query", "name": "key", "required": False, "schema": TEXT}
+_BODIES = (JobRequest, RedoRequest, ExportRequest, BatchRequest, BatchResume, BatchRedo, ErasureRequest, Event, Problem)
 _REF = "#/components/schemas/{model}"
 _ERROR = {
     "description": "An error",
@@ -52,7 +54,9 @@ def query_parameters(model: type[BaseModel], **overrides: Json) -> list[Json]:
     """A model's fields as query parameters. An optional field loses its null, which a query cannot express."""
     fields = {name: field.get("anyOf", [field])[0] for name, field in model.model_json_schema()["properties"].items()}
     return [
-        {"in": "query", "name": name, "required": False, "schema": one} for name, one in (fields | overrides).items()
+        {"in": "query", "name": name, "required": False, "schema": one}
+        | ({"style": "deepObject", "explode": True} if one.get("type") == "object" else {})
+        for name, one in (fields | overrides).items()
     ]
 
 

@@ -1,7 +1,7 @@
 """What every route shares: the resolver, the caller, and the parts of the current request."""
 
 import re
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
@@ -35,10 +35,10 @@ def own_job(job_id: str, right: Right, *, even_deleted: bool = False) -> Job:
     return job
 
 
-def own_batch(batch_id: str, right: Right) -> Batch:
+def own_batch(batch_id: str, right: Right, *, even_deleted: bool = False) -> Batch:
     key = current_caller(right)
     batch = services().batches.get(batch_id) if re.fullmatch(ID_PATTERN, batch_id) else None
-    if batch is None or not key.sees(batch.owner):
+    if batch is None or not key.sees(batch.owner) or (batch.deleted_at and not even_deleted):
         raise PagefleetError("not_found", "This key has no such batch.")
     return batch
 
@@ -49,9 +49,19 @@ def parsed_body(kind: type[T]) -> T:
     return kind.parse(json_fields(request_body(app.current_event) or b"{}"), code="invalid_request", origin="Body")
 
 
-def raw_query() -> dict[str, str]:
-    """Repeated names are joined with commas, which is what `formats` and `pages` take."""
+def raw_query() -> dict[str, Any]:
+    """Repeated names are joined with commas, which is what `formats` and `pages` take.
+
+    The pairs `metadata[KEY]=VALUE` become one dictionary.
+    """
     query: dict[str, str] = {}
+    metadata: dict[str, str] = {}
     for name, value in parse_qsl(app.current_event.raw_query_string, keep_blank_values=True):
-        query[name] = f"{query[name]},{value}" if name in query else value
-    return query
+        if name.startswith("metadata[") and name.endswith("]"):
+            if metadata.setdefault(name.removeprefix("metadata[")[:-1], value) != value:
+                raise PagefleetError("invalid_request", "Query: metadata has two values for one key.")
+        elif name == "metadata":
+            raise PagefleetError("invalid_request", "Query: write each pair of metadata as metadata[KEY]=VALUE.")
+        else:
+            query[name] = f"{query[name]},{value}" if name in query else value
+    return {**query, "metadata": metadata} if metadata else query

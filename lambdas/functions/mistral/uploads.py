@@ -13,8 +13,7 @@ from python_multipart import create_form_parser
 from python_multipart.multipart import Field, File
 
 from lambdas.functions.mistral.requests import Document
-from lambdas.model.ids import derived_id
-from lambdas.model.objects import S3Object
+from lambdas.model.objects import S3Object, mistral_files_prefix
 from lambdas.services import Services
 from pagefleet.cloud.names import MISTRAL_FILES
 from pagefleet.errors import PagefleetError
@@ -58,7 +57,7 @@ class Uploads:
     """One API key's uploads. A hash of its name is in each S3 key, so another key's file is simply not found."""
 
     def __init__(self, services: Services, owner: str) -> None:
-        self._files, self._prefix = services.files, f"{MISTRAL_FILES}{derived_id(owner)}/"
+        self._files, self._prefix = services.files, mistral_files_prefix(owner)
 
     def add(self, file: SentFile) -> FileView:
         file_id = str(uuid.uuid4())

@@ -5,6 +5,7 @@ import uuid
 from lambdas.model.batch import Batch
 from lambdas.model.ids import derived_id
 from lambdas.model.objects import password_key
+from lambdas.pipeline.batches.ownership import claim_out
 from lambdas.pipeline.common.sources import OUR_PREFIXES, may_read
 from lambdas.services import Services
 from pagefleet.cloud.names import BATCH_RESULTS, INBOX
@@ -22,6 +23,8 @@ def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
     out = _out_prefix(services, request.out, bucket, prefix)
     ledger = derived_id(owner, "batch", bucket, prefix, out or "")
     earlier = None if request.dry_run else services.batches.get(ledger)
+    if earlier and earlier.deleted_at:
+        raise PagefleetError("not_finished", "This batch is being deleted. Start it again when that is done.")
     if earlier and not earlier.finished:
         is_the_same = earlier.mode == "read" and earlier.options == _without_password(request.options)
         password = request.options.password
@@ -58,8 +61,10 @@ def redo_batch(services: Services, batch: Batch, request: BatchRedo) -> None:
 def _begin(
     services: Services, fields: dict[str, str], earlier: Batch | None, options: Options, usd: float | None
 ) -> str:
-    run = {"run": earlier.run + 1 if earlier else 1, "budget_usd": usd, "has_password": bool(options.password)}
+    last_run = earlier.run if earlier else services.batches.last_deleted_run(fields["id"])
+    run = {"run": last_run + 1, "budget_usd": usd, "has_password": bool(options.password)}
     batch = Batch.model_validate({**fields, **run, "options": _without_password(options).model_dump_json()})
+    claim_out(services, batch)
     if options.password:
         services.files.put_work(password_key(batch.id), options.password.encode())
     services.batches.begin(batch)

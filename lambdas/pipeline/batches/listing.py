@@ -45,6 +45,8 @@ def _is_a_result(services: Services, file: S3Object) -> bool:
         return True
     depth = 1 if parts[-1] in SINGLE_FILES else 2 if is_table("/".join(parts[-2:])) else 0
     beside = services.files.look_up(file.bucket, "/".join([*parts[:-depth], RESULT_FILE])) if depth else None
+    if depth and beside is None:  # While a result is being written, its document.json is absent.
+        beside = services.files.look_up(file.bucket, file.key)
     return job_that_wrote(beside) is not None
 
 

@@ -21,3 +21,5 @@ def sweep(services: Services) -> None:
         services.queues.wake_dispatch(model)
     for batch_id in services.batches.watched():
         services.queues.request_batch_step(batch_id)
+    if any(services.erasures.unfinished()):
+        services.queues.request_erasures()
