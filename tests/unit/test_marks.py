@@ -70,6 +70,12 @@ def test_a_numbered_box_and_the_letter_o_are_not_options():
     assert not set(text) & set("☐☒")
 
 
+@pytest.mark.parametrize("size", [17, 22, 24])
+def test_small_closed_letters_are_not_boxes(size):
+    names = Sheet(size).prose("NOTICE OF APPEAL", "MARTA OKONKWO, Clerk Of Court", "Exhibit B has 0 pages, and D has 8")
+    assert not set(read(names.image()).text) & set("☐☒")
+
+
 @pytest.mark.parametrize("style", ["joined", "apart", "teeth"])
 def test_boxed_characters_are_joined_into_words(style):
     form = sheet().comb("Name", "WILLIAM HILL ", style).comb("Account", "1107413      ", style)

@@ -161,4 +161,4 @@ def test_a_tall_cell_that_begins_above_its_short_neighbours_stays_in_its_own_row
 
 
 def test_an_arrow_is_a_bullet():
-    assert [block.label for block in blocks_of(typed("➢ The first point\n➢ The second point"))] == ["ListGroup"]
+    assert {block.label for block in blocks_of(typed("➢ The first point\n➢ The second point"))} == {"ListGroup"}

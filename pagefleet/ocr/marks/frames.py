@@ -85,10 +85,12 @@ def _frames_in(page: Page, outline: NDArray[np.int32]) -> Iterator[Frame]:
         if short < _MIN_SIDE * page.letter_height or long > min(_MAX_SIDE * page.letter_height, _MAX_ASPECT * short):
             continue
         solid, x, y = filled[y : y + height, x : x + width], left + x, top + y
-        if edges := _rectangle_in(solid):
+        # Discs come first: in small print, the letter O is a square within a pixel.
+        if _is_disc(solid):
+            if long <= _MAX_ROUND_ASPECT * short:
+                yield Frame((x, y, x + width, y + height), is_round=True)
+        elif edges := _rectangle_in(solid):
             yield Frame((x + edges[0], y + edges[1], x + edges[2], y + edges[3]), is_round=False)
-        elif long <= _MAX_ROUND_ASPECT * short and _is_disc(solid):
-            yield Frame((x, y, x + width, y + height), is_round=True)
 
 
 def _rectangle_in(solid: Pixels) -> Box | None:

@@ -33,6 +33,7 @@ _MAX_TICK_END = 0.35  # Of a frame's height.
 _MIN_HEIGHT, _LARGER_THAN_LETTERS = 0.45, 0.8
 _MAX_TICK = 3  # The longest side of a box and its tick together, in sides of the box.
 _BOXES_AS_IDEOGRAPHS = {"口", "区", "回"}
+_CLOSED_LETTERS = "OoÓÖQDB08"
 _SURE = 0.9
 _LIKE_A_MARK = "xXvV"
 
@@ -81,14 +82,26 @@ def _is_a_letter(page: Page, frame: Frame, lines: list[FoundLine], east_asian: b
         for word, quad in zip(line.text.split(), line.words, strict=True):
             place = rotated_box(quad)
             position = len(word) * (0.5 + offset(place, box.x, box.y)[0] / max(1, place.length))
-            if len(word) > 1 and page.shares_row(place, box) and 0 <= position < len(word):
+            if not (page.shares_row(place, box) and 0 <= position < len(word)):
+                continue
+            is_letter_sized = frame.height < _LARGER_THAN_LETTERS * place.height
+            if word[int(position)] in _CLOSED_LETTERS and is_letter_sized and _has_a_rounded_corner(page, frame):
+                return True
+            if len(word) > 1:
                 if EAST_ASIAN.match(word[int(position)]):
                     return east_asian
                 if word.isupper():
                     return position >= 1 and word[int(position)] in "OÓÖQDGC0"
                 # Where a box was dropped from between two labels, they are read as one word: "YesNo".
-                return len(word) > 2 and word[1:].islower() and frame.height < _LARGER_THAN_LETTERS * place.height
+                return len(word) > 2 and word[1:].islower() and is_letter_sized
     return False
+
+
+def _has_a_rounded_corner(page: Page, frame: Frame) -> bool:
+    """In small print, nothing else tells a B from a box with a mark in it. A round button has no corners."""
+    ink = ink_of(page.within(frame.box))
+    corners = ink[:2, :2], ink[:2, -2:], ink[-2:, :2], ink[-2:, -2:]
+    return not frame.is_round and any(corner.sum() < 2 for corner in corners)
 
 
 def _clear_sides(page: Page, frame: Frame) -> int:

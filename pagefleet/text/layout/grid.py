@@ -131,7 +131,7 @@ def grid(rows: list[Row]) -> list[list[Cell]]:
         is_header = len(table) == 1 and _continues_header(table[0], cells, placed[index + 1 :])
         if index + 1 < len(rows) and _begins_next_row(rows[index - 1 : index + 2], cells, placed[index + 1], height):
             placed[index + 1] = [upper + lower for upper, lower in zip(cells, placed[index + 1], strict=True)]
-        elif is_close and (is_header or _continues(table[-1], cells)):
+        elif is_close and (is_header or _continues(table[-1], cells) or _ends_a_tall_cell(table[-1], cells)):
             table[-1] = [upper + lower for upper, lower in zip(table[-1], cells, strict=True)]
         else:
             table.append(cells)
@@ -144,6 +144,12 @@ def _begins_next_row(rows: list[Row], cells: list[Cell], below: list[Cell], heig
     is_one_cell = sum(map(bool, cells)) == 1 and not cells[0] and bool(below[0])
     is_wrapped = all(lower and lower[0][0].islower() for cell, lower in zip(cells, below, strict=True) if cell)
     return is_one_cell and is_wrapped and below_gap <= above_gap and below_gap < _MAX_WRAPPED_GAP * height
+
+
+def _ends_a_tall_cell(above: list[Cell], row: list[Cell]) -> bool:
+    """A cell that has already wrapped may go on under its short neighbours."""
+    filled = [(upper, lower[0]) for upper, lower in zip(above, row, strict=True) if lower]
+    return not row[0] and all(len(upper) > 1 and text[0].islower() for upper, text in filled)
 
 
 def _continues_header(header: list[Cell], row: list[Cell], body: list[list[Cell]]) -> bool:
