@@ -42,6 +42,22 @@ def load_result(path: Path, pages: PageSpool | None = None) -> DocumentResult:
     return document
 
 
+def load_page(path: Path, number: int) -> PageResult | None:
+    """One page, without validating the others. Raises ValueError if the file is not a result."""
+    with path.open(encoding="utf-8-sig") as file:
+        stream = _JsonStream(file)
+        for _ in stream.members("{", "}"):
+            key = stream.value()
+            stream.take(":")
+            if key != "pages":
+                stream.value()
+                continue
+            for _ in stream.members("[", "]"):
+                if isinstance(page := stream.value(), dict) and page.get("page") == number:
+                    return PageResult.model_validate(page)
+    return None
+
+
 def why_not_a_result(error: ValueError) -> str:
     return (describe(error) if isinstance(error, ValidationError) else str(error))[:200]
 

@@ -1,8 +1,8 @@
 """The schema of OCR results, shared by the worker, the Lambdas and `document.json`."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field, model_validator
 
 from pagefleet.schemas.base import Box, OpenModel
 from pagefleet.schemas.fingerprint import version_1_fingerprint
@@ -63,6 +63,7 @@ class TextLine(OpenModel):
 
 
 class Block(OpenModel):
+    id: str = Field("", description="Unique in the document, and stable within a revision.")
     label: str
     bbox: Box | None
     text: str
@@ -78,6 +79,34 @@ class Verification(OpenModel):
 
     mode: str = Field(description="The check that ran: full or quick.")
     coverage: float = Field(ge=0, le=1, description="The share of the page's text that the check could judge.")
+
+
+class Edit(OpenModel):
+    """One thing that a person did to a page."""
+
+    id: int = Field(description="Counts from 1 on each page.")
+    action: str = Field(description="replace, cell, add or accept.")
+    by: str
+    at: AwareDatetime
+    block_id: str | None = None
+    row: int | None = None
+    column: int | None = None
+    text: str | None = None
+    replaced: str | None = Field(None, description="The text that the block or the cell had before.")
+    bbox: Box | None = None
+    before_id: str | None = Field(None, description="The block that added text was put before.")
+
+
+class Review(OpenModel):
+    by: str
+    at: AwareDatetime
+    action: str = Field(description="accepted or corrected.")
+    reasons: list[Reason] = Field(description="Why the machine had flagged the page.")
+    edits: list[Edit]
+    reading: "PageResult" = Field(description="The machine's reading that was reviewed. Its diagnostics are the page's.")
+    later_reading: "PageResult | None" = Field(
+        None, description="The machine's best reading, if that has changed. It shows if the review is withdrawn."
+    )
 
 
 class PageResult(OpenModel):
@@ -96,7 +125,16 @@ class PageResult(OpenModel):
     risk: float | None = Field(
         None, ge=0, le=1, description="The estimated share of the text that is wrong or missing. Null in older results."
     )
+    review: Review | None = Field(None, description="Set once a person has accepted or corrected the page.")
     diagnostics: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _give_blocks_ids(self) -> Self:
+        """A reviewed page's blocks keep the ids that its edits refer to."""
+        if self.review is None:
+            ids = ((block, f"p{self.page}-b{number}") for number, block in enumerate(self.blocks, 1))
+            self.blocks = [block if block.id == own else block.model_copy(update={"id": own}) for block, own in ids]
+        return self
 
     @property
     def flagged(self) -> bool:
