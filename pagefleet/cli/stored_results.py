@@ -79,7 +79,7 @@ async def _redo_local(
     async with open_local(
         load_config(request.config), options, request.server, terminal, with_fallbacks=False
     ) as backend:
-        backend.settings.pages = numbers
+        backend.settings.pages, backend.settings.fallback = numbers, None
         with temporary_spool() as readings:
             await backend.read(path, DocumentFacts(earlier.job_id, earlier.name, None, backend.settings), readings)
             return merge(earlier, pages, readings, backend.settings)

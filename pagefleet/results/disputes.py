@@ -12,8 +12,10 @@ _MIN_COVERAGE = 0.9  # With less, part of the page is in a form that the second 
 
 def why_unsettled(earlier: PageResult, new: PageResult, used: Settings) -> str | None:
     """Otherwise a reading with the same mistake would become `ok`, just because it was checked less."""
-    disagreements = [one for reason in earlier.reasons for one in reason.disagreements or ()]
-    if not disagreements or new.flagged:
+    disagreements = _disagreements(earlier)
+    # If an unverified reading won for its lesser warning, the next one would find no disagreement to settle.
+    is_unverified = new.status == "suspect" and new.verification is None and used.engine != _SECOND_READER
+    if not disagreements or (new.flagged and not is_unverified):
         return None
     if used.engine == _SECOND_READER:
         codes = {reason.code for reason in earlier.reasons}
@@ -29,6 +31,26 @@ def why_unsettled(earlier: PageResult, new: PageResult, used: Settings) -> str |
     if all(_is_corrected(one, before, after) for one in disagreements):
         return None
     return "it was not fully verified, and does not correct the disputed text"
+
+
+def shares_disputed_text(earlier: PageResult, new: PageResult) -> bool:
+    """Whether verification has found in `new` a mistake that `earlier` has too, but was never checked for."""
+    if new.status != "suspect" or _disagreements(earlier):
+        return False
+    if earlier.verification and earlier.verification.mode == "full":
+        return False
+    disputed, unchecked = _plain(new.text), _plain(earlier.text)
+
+    def is_shared(one: Disagreement) -> bool:
+        # Another model may have the missing text, in a spelling that differs from the second reader's.
+        has_it = _plain(one.model_text) in unchecked if one.model_text else earlier.model == new.model
+        return has_it and not _is_corrected(one, disputed, unchecked)
+
+    return any(map(is_shared, _disagreements(new)))
+
+
+def _disagreements(page: PageResult) -> list[Disagreement]:
+    return [one for reason in page.reasons for one in reason.disagreements or ()]
 
 
 def invented_letters(page: PageResult) -> int:

@@ -1,12 +1,30 @@
-"""Merging pages that were read again into a stored result, keeping the better reading of each page."""
+"""The one merge of new readings into a result of the same bytes. No page is lost, and none gets worse.
+
+`merge_run` takes another run's result, and `merge` the readings of a redo. Both choose with `better_reading`.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
 from pagefleet.errors import DocumentError, UsageError
 from pagefleet.results.assembly import CANCELLED, DocumentFacts, assemble
-from pagefleet.results.disputes import invented_letters, why_unsettled
+from pagefleet.results.disputes import invented_letters, shares_disputed_text, why_unsettled
+from pagefleet.results.provenance import (
+    OTHER_READINGS,
+    READ_WITH,
+    digest,
+    is_final,
+    other_readings,
+    read_with,
+    record_read_with,
+    record_settings,
+    settings_of,
+    stored_other_readings,
+)
 from pagefleet.results.spool import PageSpool
+from pagefleet.schemas.fingerprint import fingerprint
+from pagefleet.schemas.formats import FILE_NAMES
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.page_ranges import format_ranges, select_pages
 from pagefleet.schemas.results import (
@@ -19,6 +37,7 @@ from pagefleet.schemas.results import (
     status_rank,
 )
 
+_MAX_OTHER_READINGS = 5
 _MIN_COVERAGE = 0.95  # From this, verification would have found missing text without boxes.
 _NO_MODEL_CAN_FIX = {"corrupt_file", "too_large"}
 # A reading loses if it has less than this share of the other's text. Different models transcribe different amounts.
@@ -67,13 +86,122 @@ def merge_readings(pages: PageSpool, readings: Iterable[PageResult], used: Setti
     return changed
 
 
+def pages_still_to_read(
+    wanted: Iterable[int], earlier: DocumentResult, pages: PageSpool, accepted: Iterable[str]
+) -> list[int]:
+    """The wanted pages that have not been read to an end under any of the `accepted` fingerprints.
+
+    `earlier` is a result of the same bytes, and `pages` are its pages. A reading counts even if a better one was kept.
+    """
+    digests = set(map(digest, accepted))
+
+    def is_read(page: PageResult | None) -> bool:
+        if page is None or page.status in ("failed", "not_read"):
+            return False
+        return not digests.isdisjoint(read_with(page, earlier.settings))
+
+    return [number for number in wanted if not is_read(pages.get(number))]
+
+
+def merge_run(
+    earlier: DocumentResult,
+    pages: PageSpool,
+    new: DocumentResult,
+    readings: Iterable[PageResult],
+    *,
+    force: bool = False,
+) -> DocumentResult:
+    """Merges a run's result `new`, whose pages are `readings`, into `earlier`, whose pages are `pages`.
+
+    Changes `pages`. The result has `new`'s name, job and settings, and the formats of both. If no page has changed, it
+    keeps `earlier`'s revision, settings and files, so that only missing exports need writing. It is idempotent.
+    """
+    before, changed = pages.numbers, False
+    for reading in readings:
+        stored = pages.get(reading.page)
+        if stored and _adds_nothing(stored, earlier.settings, reading, new.settings, force=force):
+            continue
+        if not changed and fingerprint(earlier.settings) != fingerprint(new.settings):
+            _keep_own_settings(pages, earlier.settings)
+        changed = True
+        if stored := pages.get(reading.page):
+            digests = [*read_with(stored, new.settings), *read_with(reading, new.settings)]
+            reading = better_reading(stored, reading, new.settings, force=force)
+            record_read_with(reading, digests)
+        pages.add(reading)
+    formats = [name for name in FILE_NAMES if name in (*earlier.settings.formats, *new.settings.formats)]
+    selection = _selection(pages.numbers, before, earlier, new)
+    settings = (new if changed or not before else earlier).settings.model_copy(
+        update={"pages": selection, "formats": formats}
+    )
+    facts = replace(DocumentFacts.of(new), error=None if pages.numbers else new.error)
+    merged = assemble(facts, pages.summaries, CANCELLED if "cancelled" in (earlier.status, new.status) else None)
+    files = merged if changed else earlier
+    return new.model_copy(
+        update={
+            **{name: value for name, value in (earlier.model_extra or {}).items() if not hasattr(new, name)},
+            **{name: getattr(merged, name) for name in ("status", "error", "summary", "pages")},
+            **files.model_dump(include={"files"}),
+            "export_errors": dict(files.export_errors),
+            "export_notes": dict(files.export_notes),
+            "settings": settings,
+            "source": new.source or earlier.source,
+            "page_count": new.page_count or earlier.page_count,
+            "revision": max(earlier.revision + 1, new.revision) if changed else earlier.revision,
+        }
+    )
+
+
+def _adds_nothing(stored: PageResult, settings: Settings, reading: PageResult, used: Settings, *, force: bool) -> bool:
+    """A result that is downloaded twice, or a journal that outlived its result, brings the same readings again."""
+    known = {_identity(one.model_dump()) for one in (stored, *(() if force else other_readings(stored)))}
+    is_known = _identity(reading.model_dump()) in known
+    return reading.status == "not_read" or (is_known and {*read_with(reading, used)} <= {*read_with(stored, settings)})
+
+
+def _identity(reading: dict[str, Any]) -> str:
+    """Two attempts that gave the same text differ in how long they took."""
+    diagnostics = reading.get("diagnostics")
+    seconds = diagnostics.get("seconds") if isinstance(diagnostics, dict) else None
+    return repr([seconds, *map(reading.get, ("model", "status", "text", "reasons", "verification"))])
+
+
+def _keep_own_settings(pages: PageSpool, settings: Settings) -> None:
+    """The document is about to get other settings, which have not read these pages."""
+    for page in pages:
+        record_read_with(page, read_with(page, settings))
+        record_settings(page, settings)
+        pages.add(page)
+
+
+def _selection(numbers: list[int], before: list[int], earlier: DocumentResult, new: DocumentResult) -> str | None:
+    if numbers == before and before:
+        return earlier.settings.pages
+    if not numbers or numbers == select_pages(new.settings.pages, new.page_count or 0):
+        return new.settings.pages
+    return None if len(numbers) == (new.page_count or earlier.page_count) else format_ranges(numbers)
+
+
+def _redone_page(stored: PageResult | None, settings: Settings, reading: PageResult, used: Settings) -> PageResult:
+    digests = [*(read_with(stored, settings) if stored else ()), *read_with(reading, used)]
+    if stored and not is_final(stored) and is_final(reading) and (failed := settings_of(stored, settings)):
+        digests.append(digest(fingerprint(failed)))  # The redo has settled that run's failure.
+    page = better_reading(stored, reading, used)
+    record_read_with(page, digests)
+    return page
+
+
 def merge(earlier: DocumentResult, pages: PageSpool, readings: Iterable[PageResult], used: Settings) -> DocumentResult:
     """Changes `pages`. The settings stay the first run's; each page that was read again has its own.
 
     Raises DocumentError if no page was read, so that the result is left as it is.
     """
     before = pages.numbers
-    if not merge_readings(pages, readings, used):
+    changed = False
+    for reading in (reading for reading in readings if reading.status != "not_read"):
+        pages.add(_redone_page(pages.get(reading.page), earlier.settings, reading, used))
+        changed = True
+    if not changed:
         raise DocumentError("cancelled", "The redo was cancelled before any page was read.")
     selection = earlier.settings.pages if pages.numbers == before else format_ranges(pages.numbers)
     settings = earlier.settings.model_copy(update={"pages": selection, "formats": used.formats})
@@ -82,30 +210,43 @@ def merge(earlier: DocumentResult, pages: PageSpool, readings: Iterable[PageResu
     return document.model_copy(update=earlier.model_extra)
 
 
-def better_reading(earlier: PageResult | None, new: PageResult, used: Settings) -> PageResult:
+def better_reading(earlier: PageResult | None, new: PageResult, used: Settings, *, force: bool = False) -> PageResult:
     """The losing reading, and why it lost, go into the winner's diagnostics. `used` are `new`'s settings."""
-    new.diagnostics["redo_settings"] = used.model_dump(exclude={"pages", "fallback"})
+    record_settings(new, used)
     if earlier is None:
         return new
-    (kept, lost), why = _compare(earlier, new, used)
+    is_forced = force and _may_be_forced(earlier, new, used)
+    (kept, lost), why = ((new, earlier), "the later reading was forced") if is_forced else _compare(earlier, new, used)
     if PASSED_OVER_KEY in earlier.diagnostics:
         kept.diagnostics.setdefault(PASSED_OVER_KEY, earlier.diagnostics[PASSED_OVER_KEY])
-    others = earlier.diagnostics.pop("other_readings", [])
-    earlier.diagnostics.pop("kept", None)
-    set_aside = lost.model_dump(exclude={"page", "blocks"}) | {"set_aside": why}
-    kept.diagnostics["other_readings"] = [*(others if isinstance(others, list) else []), set_aside]
+    others = stored_other_readings(earlier)
+    # A page from a deployment may list readings that this one already has.
+    known = {*map(_identity, others), _identity(earlier.model_dump())}
+    others += [other for other in stored_other_readings(new) if _identity(other) not in known]
+    history = {OTHER_READINGS, READ_WITH, "kept"}
+    set_aside = lost.model_dump(exclude={"page": True, "blocks": True, "diagnostics": history}) | {"set_aside": why}
+    kept.diagnostics[OTHER_READINGS] = [*others, set_aside][-_MAX_OTHER_READINGS:]
     kept.diagnostics["kept"] = {"model": kept.model, "why": f"The reading by {lost.model} was set aside: {why}."}
     return kept
 
 
+def _may_be_forced(earlier: PageResult, new: PageResult, used: Settings) -> bool:
+    """Not even a forced reading clears a disagreement just because it was checked less."""
+    is_checked_less = used.verify is not None and not (new.verification and new.verification.mode == "full")
+    is_whole = new.status in ("ok", "blank", "suspect")
+    return is_whole and not (is_checked_less and why_unsettled(earlier, new, used))
+
+
 def _compare(earlier: PageResult, new: PageResult, used: Settings) -> tuple[tuple[PageResult, PageResult], str]:
-    if earlier.status == new.status == "failed":
+    if earlier.status == new.status == "failed" and _letter_count(new) <= _letter_count(earlier):
         return (earlier, new), "it failed too"
     if _cannot_be_checked_for_missing_text(new, earlier):
         return (earlier, new), "it has no bounding boxes to check, and no more text than an incomplete reading"
     if unsettled := why_unsettled(earlier, new, used):
         return (earlier, new), unsettled
     min_share = _MIN_SHARE_SAME_MODEL if earlier.model == new.model else _MIN_SHARE_OTHER_MODEL
+    if shares_disputed_text(earlier, new) and _letter_count(new) >= min_share * _letter_count(earlier):
+        return (new, earlier), "it was not fully verified, and has text that is now disputed"
     for one, other in ((earlier, new), (new, earlier)):
         # An earlier unflagged reading never loses to a flagged one just because that is longer.
         if _letter_count(other) < min_share * _letter_count(one) and (one is earlier or one.flagged <= other.flagged):
