@@ -19,7 +19,8 @@ class Policies:
         statements: dict[str, list[Properties]] = defaultdict(
             list, {role: [] for role in template.of_type("AWS::IAM::Role")}
         )
-        for policy in template.of_type("AWS::IAM::Policy").values():
+        # CDK moves the statements that would overfill a role's inline policy into a managed one.
+        for policy in (template.of_type("AWS::IAM::Policy") | template.of_type("AWS::IAM::ManagedPolicy")).values():
             for role in policy["Roles"]:
                 statements[role] += policy["PolicyDocument"]["Statement"]
         return cls(dict(statements))
