@@ -8,15 +8,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pagefleet.client import Client
+    from pagefleet.client.asynchronous import AsyncClient
     from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
     from pagefleet.run.one_file import read
+    from pagefleet.schemas.batches import BatchView
+    from pagefleet.schemas.erasures import ErasureView
     from pagefleet.schemas.jobs import JobView
     from pagefleet.schemas.reasons import Reason
     from pagefleet.schemas.results import Block, DocumentResult, PageResult, Settings, Summary, TextLine
 else:
     # Imported lazily: the command, the Lambdas and every child process import this package before anything else.
     _MODULES = {
+        "AsyncClient": "client.asynchronous",
+        "BatchView": "schemas.batches",
         "Client": "client",
+        "ErasureView": "schemas.erasures",
         "JobView": "schemas.jobs",
         "Reason": "schemas.reasons",
         "read": "run.one_file",
@@ -37,9 +43,12 @@ else:
 
 __all__ = [
     "ApiError",
+    "AsyncClient",
+    "BatchView",
     "Block",
     "Client",
     "DocumentResult",
+    "ErasureView",
     "JobView",
     "PageResult",
     "PagefleetError",

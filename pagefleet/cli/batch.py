@@ -1,20 +1,22 @@
 """`pagefleet batch`: reading a whole S3 prefix at a deployment. A command's docstring is its help."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pagefleet.cli import flags
+from pagefleet.cli.erasing import watch_erasure
 from pagefleet.cli.exits import exit_status, if_interrupted
 from pagefleet.cli.printing import print_json, print_lines, print_message, with_spaces
+from pagefleet.errors import WaitTimeoutError
 
 if TYPE_CHECKING:
-    from pagefleet.client.operator import Operator
+    from pagefleet.client import Client
     from pagefleet.schemas.batches import BatchView, Estimate
     from pagefleet.schemas.options import Options
-    from pagefleet.schemas.validation import StrictModel
 
 app = typer.Typer(no_args_is_help=True, help="Read every file under an S3 prefix, within a budget.")
 Id = Annotated[str, typer.Argument(metavar="ID", hidden=True)]
@@ -42,24 +44,23 @@ def start(
 
     S3_PREFIX is like s3://bucket/prefix. Starting the same batch again reads only new, changed or unfinished files.
     """
-    from pagefleet.schemas.batches import BatchRequest
-
-    request = _parse(BatchRequest, source=source, out=out, options=options, budget_usd=budget, dry_run=dry_run)
-    _post(api, as_json, "", request, timeout if wait or dry_run else None)
+    with flags.connect(api) as client:
+        batch = client.start_batch(source, out=out, budget_usd=budget, dry_run=dry_run, **options.arguments())
+        _show(client, batch, as_json, timeout if wait or dry_run else None)
 
 
 @app.command()
 def watch(batch: Id, api: flags.Api = None, as_json: flags.Json = False, timeout: Timeout = _MONTH) -> None:
     """Show a batch's progress and cost until it stops."""
     with flags.connect(api) as client:
-        raise typer.Exit(_watch(client, batch, timeout, as_json))
+        raise typer.Exit(_watch(client, client.batch(batch), timeout, as_json))
 
 
 @app.command("list")
-def list_batches(api: flags.Api = None, as_json: flags.Json = False) -> None:
+def list_batches(key: flags.Key = None, api: flags.Api = None, as_json: flags.Json = False) -> None:
     """List this API key's latest batches."""
     with flags.connect(api) as client:
-        for batch in client.batches():
+        for batch in client.batches(key=key):
             print_json(batch) if as_json else print_lines(f"{batch.id}  {batch.source}  {_summary(batch)}")
 
 
@@ -69,7 +70,8 @@ def pause(batch: Id, api: flags.Api = None, as_json: flags.Json = False) -> None
 
     No more pages are sent to workers. Pages that are already being read are finished.
     """
-    _post(api, as_json, f"{batch}/pause", None, None)
+    with flags.connect(api) as client:
+        _show(client, client.pause_batch(batch), as_json, None)
 
 
 @app.command()
@@ -82,15 +84,15 @@ def resume(
     timeout: Timeout = _MONTH,
 ) -> None:
     """Resume a paused batch, or raise its budget."""
-    from pagefleet.schemas.batches import BatchResume
-
-    _post(api, as_json, f"{batch}/resume", _parse(BatchResume, budget_usd=budget), timeout if wait else None)
+    with flags.connect(api) as client:
+        _show(client, client.resume_batch(batch, budget_usd=budget), as_json, timeout if wait else None)
 
 
 @app.command()
 def cancel(batch: Id, api: flags.Api = None, as_json: flags.Json = False) -> None:
     """Cancel a batch, and write the report of what was read."""
-    _post(api, as_json, f"{batch}/cancel", None, None)
+    with flags.connect(api) as client:
+        _show(client, client.cancel_batch(batch), as_json, None)
 
 
 @app.command()
@@ -105,37 +107,44 @@ def redo(
     timeout: Timeout = _MONTH,
 ) -> None:
     """Read a batch's flagged pages again, and update its report."""
-    from pagefleet.schemas.batches import BatchRedo
-
-    request = _parse(BatchRedo, options=options, budget_usd=budget)
-    _post(api, as_json, f"{batch}/redo", request, timeout if wait else None)
-
-
-def _parse(kind: "type[StrictModel]", **given: object) -> "StrictModel":
-    return kind.parse(given, code="invalid_options", origin="Wrong option")
-
-
-def _post(api: str | None, as_json: bool, path: str, request: "StrictModel | None", watch_seconds: int | None) -> None:
     with flags.connect(api) as client:
-        batch = client.post_batch(path, request)
-        if not as_json:
-            print_lines(batch.id)
-        if watch_seconds is not None:
-            raise typer.Exit(_watch(client, batch.id, watch_seconds, as_json))
+        redone = client.redo_batch(batch, budget_usd=budget, **options.arguments())
+        _show(client, redone, as_json, timeout if wait else None)
+
+
+@app.command()
+def delete(batch: Id, api: flags.Api = None, as_json: flags.Json = False, timeout: flags.Timeout = flags.DAY) -> None:
+    """Delete a finished batch, with its jobs, their results and its report.
+
+    The files that it read are not deleted.
+    """
+    with flags.connect(api) as client:
+        watch_erasure(client, client.delete_batch(batch), timeout, as_json)
+
+
+def _show(client: "Client", batch: "BatchView", as_json: bool, watch_seconds: int | None) -> None:
+    if not as_json:
+        print_lines(batch.id)
+    if watch_seconds is not None:
+        raise typer.Exit(_watch(client, batch, watch_seconds, as_json))
     if as_json:
         print_json(batch)
     else:
         print_message(f"{_summary(batch)}. To watch it: pagefleet batch watch {batch.id}")
 
 
-def _watch(client: "Operator", batch_id: str, seconds: int, as_json: bool) -> int:
+def _watch(client: "Client", batch: "BatchView", seconds: int, as_json: bool) -> int:
     last_line = ""
-    with if_interrupted(f"The batch keeps running. To cancel it: pagefleet batch cancel {batch_id}"):
-        for batch in client.watch_batch(batch_id, seconds):
-            if not batch.estimate and (line := _summary(batch)) != last_line:
-                print_message(last_line := line)
-            if batch.status != "running":
-                break
+
+    def show(seen: "BatchView") -> None:
+        nonlocal batch, last_line
+        batch = seen
+        if not batch.estimate and (line := _summary(batch)) != last_line:
+            print_message(last_line := line)
+
+    advice = f"The batch keeps running. To cancel it: pagefleet batch cancel {batch.id}"
+    with if_interrupted(advice), suppress(WaitTimeoutError):
+        client.wait(batch, timeout=seconds, on_poll=show)
     if as_json:
         print_json(batch)
     elif batch.estimate:

@@ -23,6 +23,7 @@ Server = Annotated[str | None, Option(metavar="URL", help="Use this OpenAI-compa
 Api = Annotated[str | None, Option(metavar="URL", help="The deployment's address. By default, $PAGEFLEET_API.")]
 Local = Annotated[bool, Option("--local", help="Run on this machine, even if PAGEFLEET_API is set.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A pagefleet.toml configuration file.")]
+Key = Annotated[str | None, Option(metavar="NAME", help="With an operator's key: only those of this key name.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, one object per line.")]
 Timeout = Annotated[int, Option(min=1, metavar="SECONDS", help="How long to wait for a deployment.")]
 
@@ -53,6 +54,9 @@ READ = REDO | {
     "text_layer": Annotated[
         str | None, Option(metavar="auto|never", help="With auto, born-digital PDF pages use their embedded text.")
     ],
+    "metadata": Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A pair of your own, kept with the results. Repeatable.")
+    ],
     "force": Annotated[bool, Option("--force", help="Read files again even if they already have a result.")],
 }
 
@@ -63,10 +67,12 @@ def options_from(flags: Mapping[str, object]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @wraps(command)
         def with_flags(**arguments: Any) -> None:
+            from pagefleet.schemas.metadata import parse_pairs
             from pagefleet.schemas.options import Options
 
             given = {name: arguments.pop(name) for name in flags}
             given["reuse"] = False if given.pop("force", False) else None
+            given["metadata"] = parse_pairs(given.get("metadata"))
             command(options=Options.of(given), **arguments)
 
         # Typer has no groups of options, and reads a command's flags from its signature.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pagefleet.cli import flags
+from pagefleet.cli.erasing import watch_erasure
 from pagefleet.cli.exits import FATAL_CODES, JOBS_KEEP_RUNNING, SOME_FAILED, exit_status, if_interrupted
 from pagefleet.cli.printing import print_json, print_lines, print_message, with_spaces
 from pagefleet.errors import PagefleetError, WaitTimeoutError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, help="Submit and manage jobs at a deployment.")
 Ids = Annotated[list[str], typer.Argument(metavar="ID", hidden=True)]
+Sha256 = Annotated[str | None, typer.Option("--sha256", metavar="HASH", help="The SHA-256 hash of the file.")]
 
 
 @app.command()
@@ -52,12 +54,22 @@ def submit(
 @app.command("list")
 def list_jobs(
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many jobs to list. 0 lists all.")] = 20,
+    name: Annotated[str | None, typer.Option(metavar="TEXT", help="Only jobs with this in their name.")] = None,
+    status: Annotated[str | None, typer.Option(metavar="LIST", help="Only jobs with one of these statuses.")] = None,
+    sha256: Sha256 = None,
+    metadata: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only jobs with this pair. Repeatable.")
+    ] = None,
+    key: flags.Key = None,
     api: flags.Api = None,
     as_json: flags.Json = False,
 ) -> None:
     """List this API key's jobs, newest first."""
+    from pagefleet.schemas.metadata import parse_pairs
+
     with flags.connect(api) as client:
-        for job in islice(client.jobs(), limit or None):
+        found = client.jobs(name=name, status=status, sha256=sha256, metadata=parse_pairs(metadata), key=key)
+        for job in islice(found, limit or None):
             _show(job, as_json)
 
 
@@ -118,6 +130,25 @@ def delete(jobs: Ids, api: flags.Api = None) -> None:
     _for_each(api, jobs, lambda client, job: client.delete(job))
 
 
+@app.command()
+def erase(
+    name: Annotated[str | None, typer.Option(metavar="TEXT", help="The document's whole name, as listed.")] = None,
+    sha256: Sha256 = None,
+    timeout: flags.Timeout = flags.DAY,
+    api: flags.Api = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Erase a document from every job and batch that has it.
+
+    Give --name or --sha256. The exit status is 1 if nothing was found.
+    """
+    with flags.connect(api) as client:
+        erasure = watch_erasure(client, client.erase(name=name, sha256=sha256), timeout, as_json)
+    if not (erasure.jobs or erasure.rows or erasure.uploads):
+        print_message("This API key has no such document. `pagefleet jobs list --name TEXT` finds its whole name.")
+        raise typer.Exit(SOME_FAILED)
+
+
 class _Errors:
     """Reports an error with one file or job, so that the command can continue with the next."""
 
@@ -154,6 +185,7 @@ def _show(job: "JobView", as_json: bool) -> None:
     reasons = [job.waiting, job.error, job.redo_error, *job.export_errors.values()]
     print_lines(
         f"{job.id}  {job.created_at:%Y-%m-%d %H:%M}  {with_spaces(job.status):<15}  {pages:>9}  {job.name}",
+        *(f"  {key}={value}" for key, value in job.metadata.items()),
         *(f"  {reason.code}: {reason.message}" for reason in reasons if reason),
         *(f"  {flag}: pages {numbers}" for flag, numbers in job.flags.items()),
     )

@@ -1,45 +1,41 @@
 """`pagefleet.Client`: submitting and managing jobs at a deployment."""
 
-import hashlib
 import os
-import re
 import tempfile
-import threading
 import time
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, overload
 from urllib.parse import quote
 
-from pydantic import BaseModel
-
-from pagefleet.client.transport import REQUEST_SECONDS, OutageError, Transport
+from pagefleet.client.arguments import Source, as_file, as_header, batch_path, checked, job_path, query_string
+from pagefleet.client.transport import Transport
+from pagefleet.client.waiting import Poller
 from pagefleet.documents.file_types import readable_name
-from pagefleet.errors import ApiError, UsageError, WaitTimeoutError
+from pagefleet.errors import ApiError, UsageError
 from pagefleet.results.load import load_result, why_not_a_result
 from pagefleet.results.spool import PageSpool, temporary_spool
+from pagefleet.schemas.batches import BatchList, BatchRedo, BatchRequest, BatchResume, BatchView
+from pagefleet.schemas.erasures import ErasureRequest, ErasureView
 from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_table
-from pagefleet.schemas.jobs import RESULT_REPLACED, JobList, JobRequest, JobView, RedoRequest, parse_job_id
+from pagefleet.schemas.jobs import RESULT_REPLACED, ExportRequest, JobList, JobRequest, JobView, ListQuery, RedoRequest
 from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
 
-T = TypeVar("T", bound=BaseModel)
-_POLLS_PER_SECOND = 10
-_LONGEST_OUTAGE_SECONDS = 300
+Waited = TypeVar("Waited", JobView, BatchView, ErasureView)
 
 
 class Client:
     """`url` and `key` default to PAGEFLEET_API and PAGEFLEET_API_KEY. Threads may share one client.
 
-    Wherever a job is expected, its id works too. A request that is rejected, or that still fails after six attempts,
-    raises ApiError. A file that cannot be read raises nothing: its job ends as `failed`.
+    Wherever a job or a batch is expected, its id works too. A request that is rejected, or that still fails after six
+    attempts, raises ApiError. A file that cannot be read raises nothing: its job ends as `failed`.
     """
 
     def __init__(self, url: str | None = None, key: str | None = None) -> None:
         self._transport = Transport(url, key)
-        self._next_poll, self._polling = 0.0, threading.Lock()
+        self._poller = Poller(self._transport)
 
     def __enter__(self) -> Self:
         return self
@@ -52,59 +48,78 @@ class Client:
 
     def submit(
         self,
-        source: str | os.PathLike[str],
+        source: Source,
         *,
         name: str | None = None,
         idempotency_key: str | None = None,
         **options: Unpack[OptionArguments],
     ) -> JobView:
-        """Upload a file, or name one as s3://bucket/key. A call that repeats an `idempotency_key` gets the same job."""
+        """Upload a path, bytes or a binary file, or name a file as s3://bucket/key.
+
+        A call that repeats an `idempotency_key` gets the same job.
+        """
         is_in_s3 = isinstance(source, str) and source.startswith("s3://")
-        path, asked = Path(source), Options.of(options)
+        asked, header = Options.of(options), as_header(idempotency_key)
         if is_in_s3 and name is not None:
             raise UsageError("invalid_options", "`name` is for an upload. A file in S3 is named by its key.")
+        if not isinstance(name, str | None):
+            raise UsageError("invalid_options", "`name` must be a string.")
         if is_in_s3:
-            origin = {"source": source}
-        else:
-            _check_readable(path)
-            origin = {"filename": readable_name(path.name if name is None else name)}
-        request = JobRequest.parse({**origin, "options": asked}, code="invalid_options", origin="Wrong argument")
-        job = self._transport.call(JobView, "POST", "/v1/jobs", request, _as_header(idempotency_key))
-        try:
-            if job.upload:
-                self._transport.upload(job.upload, path)
-        except ApiError:
-            if not idempotency_key:  # No later call can finish this job, which would wait a day and then fail.
-                with suppress(ApiError):
-                    self.delete(job)
-            raise
+            request = checked(JobRequest, source=source, options=asked)
+            return self._transport.call(JobView, "POST", "/v1/jobs", request, header)
+        with as_file(source) as (path, own_name):
+            request = checked(JobRequest, filename=readable_name(own_name if name is None else name), options=asked)
+            job = self._transport.call(JobView, "POST", "/v1/jobs", request, header)
+            try:
+                if job.upload:
+                    self._transport.upload(job.upload, path)
+            except ApiError:
+                if not idempotency_key:  # No later call can finish this job, which would wait a day and then fail.
+                    with suppress(ApiError):
+                        self.delete(job)
+                raise
         return job.model_copy(update={"upload": None})
 
     def job(self, job: JobView | str) -> JobView:
-        return self._transport.call(JobView, "GET", _path_of(job))
+        return self._transport.call(JobView, "GET", job_path(job))
 
-    def jobs(self) -> Iterator[JobView]:
-        """This key's jobs, newest first and without their `files`. They are fetched as they are needed."""
+    def jobs(
+        self,
+        *,
+        name: str | None = None,
+        status: str | None = None,
+        sha256: str | None = None,
+        metadata: dict[str, str] | None = None,
+        key: str | None = None,
+    ) -> Iterator[JobView]:
+        """This key's jobs that pass every filter, newest first and without their `files`. They are fetched as needed.
+
+        `name` is any part of a name, and `status` may hold several with commas. An operator chooses a `key` name.
+        """
+        query = checked(ListQuery, limit=100, name=name, status=status, sha256=sha256, metadata=metadata, key=key)
         cursor: str | None = ""
         while cursor is not None:
-            page = self._transport.call(JobList, "GET", f"/v1/jobs?limit=100&cursor={quote(cursor)}")
+            page = self._transport.call(JobList, "GET", f"/v1/jobs?{query_string(query)}&cursor={quote(cursor)}")
             cursor = page.next_cursor
             yield from page.jobs
 
+    @overload
     def wait(
-        self, job: JobView | str, *, timeout: float = 3600, on_poll: Callable[[JobView], object] | None = None
-    ) -> JobView:
-        """Return the finished job. After `timeout` seconds this raises WaitTimeoutError, and the job continues."""
-        if not (isinstance(timeout, int | float) and timeout >= 0):
-            raise UsageError("invalid_options", "`timeout` must be a number of seconds, from 0.")
-        for seen in self._poll(JobView, _path_of(job), timeout, has_answered=isinstance(job, JobView)):
-            if on_poll:
-                on_poll(seen)
-            if seen.finished:
-                return seen
-        why = f" {seen.waiting.message}" if seen.waiting else ""
-        message = f"The job {seen.id} is still {seen.status} after {timeout:g} s.{why} It continues."
-        raise WaitTimeoutError("wait_timed_out", message)
+        self, job: Waited, *, timeout: float = ..., on_poll: Callable[[Waited], object] | None = ...
+    ) -> Waited: ...
+
+    @overload
+    def wait(self, job: str, *, timeout: float = ..., on_poll: Callable[[JobView], object] | None = ...) -> JobView: ...
+
+    def wait(self, job: Any, *, timeout: float = 3600, on_poll: Callable[[Any], object] | None = None) -> Any:
+        """Return a job, a batch or an erasure once it has stopped. A string is a job's id.
+
+        After `timeout` seconds this raises WaitTimeoutError, and the work continues.
+        """
+        steps = self._poller.steps(job, timeout, on_poll)
+        while isinstance(step := next(steps), int | float):
+            time.sleep(step)
+        return step
 
     def result(self, job: JobView | str) -> DocumentResult:
         """A finished job's `document.json`, all of it in memory."""
@@ -117,7 +132,7 @@ class Client:
         names = [name for name in self._load(now, None).files if name in SINGLE_FILES or is_table(name)]
         for name in names:
             # Ask for each URL: a job lists only its first tables, and a presigned URL expires within minutes.
-            url = self._transport.redirect(f"{_path_of(now)}/result?file={quote(name)}")
+            url = self._transport.redirect(f"{job_path(now)}/result?file={quote(name)}")
             draft = (folder / name).with_suffix(".part")
             draft.parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -129,18 +144,77 @@ class Client:
 
     def cancel(self, job: JobView | str) -> JobView:
         """Cancel a job. It soon ends as `cancelled`, and keeps the pages that were read."""
-        return self._transport.call(JobView, "POST", f"{_path_of(job)}/cancel")
+        return self._transport.call(JobView, "POST", f"{job_path(job)}/cancel")
 
     def redo(
         self, job: JobView | str, *, idempotency_key: str | None = None, **options: Unpack[OptionArguments]
     ) -> JobView:
         """Read a finished job's flagged pages, or `pages`, again. After `wait`, `redo_error` says if that failed."""
         request = RedoRequest(options=Options.of(options))
-        return self._transport.call(JobView, "POST", f"{_path_of(job)}/redo", request, _as_header(idempotency_key))
+        return self._transport.call(JobView, "POST", f"{job_path(job)}/redo", request, as_header(idempotency_key))
+
+    def export(
+        self,
+        job: JobView | str,
+        formats: Sequence[str],
+        *,
+        password: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> JobView:
+        """Write more formats of a finished job. After `wait`, `redo_error` and `export_errors` say what failed."""
+        request = checked(ExportRequest, formats=Options.of({"formats": formats}).formats, password=password)
+        return self._transport.call(JobView, "POST", f"{job_path(job)}/exports", request, as_header(idempotency_key))
+
+    def erase(self, *, name: str | None = None, sha256: str | None = None) -> ErasureView:
+        """Begin to erase every job with that whole name or that hash, and its rows in batches' reports."""
+        request = checked(ErasureRequest, name=name, sha256=sha256)
+        return self._transport.call(ErasureView, "POST", "/v1/erasures", request, as_header(None))
+
+    def start_batch(
+        self,
+        source: str,
+        *,
+        out: str | None = None,
+        budget_usd: float | None = None,
+        dry_run: bool = False,
+        **options: Unpack[OptionArguments],
+    ) -> BatchView:
+        """Read every file under s3://bucket/prefix. Starting it again reads only new, changed or unfinished files."""
+        asked = Options.of(options)
+        request = checked(BatchRequest, source=source, out=out, options=asked, budget_usd=budget_usd, dry_run=dry_run)
+        return self._transport.call(BatchView, "POST", "/v1/batches", request)
+
+    def batch(self, batch: BatchView | str) -> BatchView:
+        return self._transport.call(BatchView, "GET", batch_path(batch))
+
+    def batches(self, *, key: str | None = None) -> list[BatchView]:
+        """The latest 50."""
+        return self._transport.call(BatchList, "GET", f"/v1/batches?key={quote(key or '')}").batches
+
+    def pause_batch(self, batch: BatchView | str) -> BatchView:
+        return self._transport.call(BatchView, "POST", f"{batch_path(batch)}/pause")
+
+    def resume_batch(self, batch: BatchView | str, *, budget_usd: float | None = None) -> BatchView:
+        request = checked(BatchResume, budget_usd=budget_usd)
+        return self._transport.call(BatchView, "POST", f"{batch_path(batch)}/resume", request)
+
+    def cancel_batch(self, batch: BatchView | str) -> BatchView:
+        return self._transport.call(BatchView, "POST", f"{batch_path(batch)}/cancel")
+
+    def redo_batch(
+        self, batch: BatchView | str, *, budget_usd: float | None = None, **options: Unpack[OptionArguments]
+    ) -> BatchView:
+        """Read a finished batch's flagged pages again."""
+        request = checked(BatchRedo, options=Options.of(options), budget_usd=budget_usd)
+        return self._transport.call(BatchView, "POST", f"{batch_path(batch)}/redo", request)
+
+    def delete_batch(self, batch: BatchView | str) -> ErasureView:
+        """Begin to erase a finished batch, with its jobs, their results and its report."""
+        return self._transport.call(ErasureView, "DELETE", batch_path(batch))
 
     def delete(self, job: JobView | str) -> None:
         """Erase the job, its upload and its results."""
-        self._transport.delete(_path_of(job))
+        self._transport.delete(job_path(job))
 
     def _load(self, job: JobView, pages: PageSpool | None) -> DocumentResult:
         if not job.finished:
@@ -154,55 +228,3 @@ class Client:
             except ValueError as error:
                 message = f"The job's {RESULT_FILE} cannot be opened: {why_not_a_result(error)}"
                 raise ApiError("not_a_result", message) from None
-
-    def _poll(self, reply: type[T], path: str, timeout: float, *, has_answered: bool) -> Iterator[T]:
-        """Polls `path` until `timeout` has passed, and at least once."""
-        started = answered = time.monotonic()
-        deadline = started + timeout
-        while True:
-            try:
-                seconds = min(max(deadline - time.monotonic(), 2), REQUEST_SECONDS)
-                seen = self._transport.get_once(reply, path, seconds)
-            except OutageError as error:
-                # If it has never answered, the address may simply be wrong.
-                if time.monotonic() > min(deadline, answered + (_LONGEST_OUTAGE_SECONDS if has_answered else 10)):
-                    if has_answered:
-                        raise OutageError(
-                            error.code, "The deployment has stopped answering. Its jobs continue."
-                        ) from error
-                    raise
-            else:
-                has_answered, answered = True, time.monotonic()
-                yield seen
-                if answered >= deadline:
-                    return
-            self._pause(min(0.5 + (time.monotonic() - started) / 20, 10), deadline)
-
-    def _pause(self, seconds: float, deadline: float) -> None:
-        """However many threads wait, together they stay well under the API's rate limit."""
-        time.sleep(max(0, min(seconds, deadline - time.monotonic())))
-        with self._polling:
-            poll_at = self._next_poll = max(time.monotonic(), self._next_poll + 1 / _POLLS_PER_SECOND)
-        time.sleep(max(0, min(poll_at, deadline) - time.monotonic()))
-
-
-def _path_of(job: JobView | str) -> str:
-    return f"/v1/jobs/{parse_job_id(job.id if isinstance(job, JobView) else job)}"
-
-
-def _as_header(idempotency_key: str | None) -> str:
-    """A header holds only printable ASCII, and a key may be any text, such as a file's name."""
-    if not idempotency_key:
-        return uuid.uuid4().hex
-    is_valid = re.fullmatch(r"[!-~]{1,200}", idempotency_key)
-    return idempotency_key if is_valid else hashlib.sha256(os.fsencode(idempotency_key)).hexdigest()
-
-
-def _check_readable(path: Path) -> None:
-    """Fails early, so that no job is created for a file that cannot be uploaded."""
-    if not path.is_file():
-        raise UsageError("no_such_file", f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-    try:
-        path.open("rb").close()
-    except OSError as error:
-        raise UsageError("unreadable_file", f"{path} cannot be opened ({error.strerror}).") from None

@@ -1,14 +1,10 @@
-"""The API calls that the command line needs beyond the public client: models, fleets and batches."""
+"""The API calls that the command line needs beyond the public client: models and fleets."""
 
-from collections.abc import Iterator
 from urllib.parse import quote
-
-from pydantic import BaseModel
 
 from pagefleet.client import Client
 from pagefleet.errors import UsageError
 from pagefleet.results.spool import PageSpool
-from pagefleet.schemas.batches import BatchList, BatchView
 from pagefleet.schemas.fleets import FleetList, FleetView
 from pagefleet.schemas.jobs import JobView, ModelList, ModelView
 from pagefleet.schemas.results import DocumentResult
@@ -36,13 +32,3 @@ class Operator(Client):
 
     def resume_fleet(self, model: str) -> FleetView:
         return self._transport.call(FleetView, "POST", f"/v1/fleets/{quote(model, safe='')}/resume")
-
-    def post_batch(self, path: str, request: BaseModel | None) -> BatchView:
-        """`path` is empty to start a batch, or `ID/ACTION` to act on one."""
-        return self._transport.call(BatchView, "POST", f"/v1/batches/{quote(path)}".rstrip("/"), request)
-
-    def watch_batch(self, batch_id: str, seconds: float) -> Iterator[BatchView]:
-        return self._poll(BatchView, f"/v1/batches/{quote(batch_id, safe='')}", seconds, has_answered=False)
-
-    def batches(self) -> list[BatchView]:
-        return self._transport.call(BatchList, "GET", "/v1/batches").batches

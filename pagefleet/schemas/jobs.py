@@ -23,10 +23,14 @@ Sha256 = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")]
 RESULT_REPLACED = "result_replaced", "This job's result was deleted, or replaced by a newer upload's."
 
 
+def parse_id(text: object, noun: str) -> str:
+    if not re.fullmatch(ID_PATTERN, found := str(text).strip()):
+        raise UsageError("invalid_options", f"{found[:80]!r} is not a {noun} id. An id has 32 hexadecimal digits.")
+    return found
+
+
 def parse_job_id(text: str) -> str:
-    if not re.fullmatch(ID_PATTERN, job_id := text.strip()):
-        raise UsageError("invalid_options", f"{job_id[:80]!r} is not a job id. An id has 32 hexadecimal digits.")
-    return job_id
+    return parse_id(text, "job")
 
 
 class JobRequest(StrictModel):

@@ -1,15 +1,18 @@
 """The options of one request, whether it comes from the command line, the API or an inbox rule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral
 from typing import Annotated, Any, Literal, Self, TypedDict, cast
 
 from pydantic import Field, field_validator
 
+from pagefleet.errors import UsageError
 from pagefleet.schemas.formats import FILE_NAMES
 from pagefleet.schemas.metadata import Metadata
-from pagefleet.schemas.page_ranges import parse_ranges
+from pagefleet.schemas.page_ranges import format_ranges, parse_ranges
 from pagefleet.schemas.validation import StrictModel, suggest
 
+_MOST_PAGE_NUMBERS = 1_000_000
 Tokens = Annotated[int, Field(ge=0, le=10_000_000)]
 Continuations = Annotated[int, Field(ge=0, le=1000)]
 Verify = Literal["auto", "full", "quick", "off"]
@@ -20,7 +23,7 @@ class OptionArguments(TypedDict, total=False):
 
     model: str | None
     formats: Sequence[str] | None
-    pages: str | None
+    pages: str | Sequence[int] | None
     password: str | None
     max_tokens: int | None
     max_continuations: int | None
@@ -50,7 +53,10 @@ class Options(StrictModel):
 
     @classmethod
     def of(cls, arguments: Mapping[str, object]) -> Self:
-        return cls.parse(dict(arguments), code="invalid_options", origin="Wrong option")
+        given = dict(arguments)
+        if isinstance(pages := given.get("pages"), Collection) and not isinstance(pages, str | bytes):
+            given["pages"] = _as_ranges(pages)
+        return cls.parse(given, code="invalid_options", origin="Wrong option")
 
     def arguments(self) -> OptionArguments:
         return cast(OptionArguments, self.model_dump(exclude_none=True))
@@ -76,3 +82,14 @@ class Options(StrictModel):
         if pages is not None:
             parse_ranges(pages)
         return pages
+
+
+def _as_ranges(pages: Collection[Any]) -> str:
+    if not 0 < len(pages) <= _MOST_PAGE_NUMBERS or not all(map(_is_page_number, pages)):
+        message = f"Wrong option: pages: a list holds 1 to {_MOST_PAGE_NUMBERS:,} whole numbers, which count from 1"
+        raise UsageError("invalid_options", message)
+    return format_ranges(sorted(map(int, pages)))
+
+
+def _is_page_number(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1

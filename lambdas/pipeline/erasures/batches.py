@@ -1,4 +1,4 @@
-"""What an erasure does to batches: it removes a document's rows and writes the reports again, or removes a whole batch."""
+"""What an erasure does to batches: it removes a document's rows and rewrites the reports, or removes a whole batch."""
 
 import time
 import unicodedata
@@ -99,7 +99,7 @@ def remove_batch(services: Services, erasure: Erasure, _stop_at: float) -> None:
         if batch and batch.deleted_at:
             while progress.report:  # No other call ends its multipart uploads.
                 _continue_report(services, batch, progress)
-            if batch.mode != "estimate" and progress.is_over and not report_was_replaced(services, batch, progress):
+            if batch.mode != "estimate" and not report_was_replaced(services, batch, progress):
                 _delete_report(services, batch)
             _delete_working_files(services, batch)
             services.files.delete_work(password_key(batch.id))

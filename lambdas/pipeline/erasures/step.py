@@ -58,9 +58,6 @@ def _advance(services: Services, erasures: list[Erasure], seconds: float) -> Non
     for stage in ("rows", "reports", "uploads"):
         stop_at = time.monotonic() + seconds / 6
         for erasure in in_stage(stage):
-            # An erasure is done only when the reviews of its jobs' files are gone too.
-            if stage == "reports" and any(one.kind == "reviews" for one in in_stage("jobs")):
-                break
             with suppress(LeaseHeldError):  # A batch is in the middle of a step of its own.
                 _STAGES[erasure.kind, stage](services, erasure, stop_at)
             services.erasures.save(erasure)

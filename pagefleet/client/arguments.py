@@ -1,0 +1,87 @@
+"""Checking a client's arguments before anything is sent, and turning them into parts of a request."""
+
+import hashlib
+import io
+import os
+import re
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TypeVar
+from urllib.parse import urlencode
+
+from pagefleet.errors import UsageError
+from pagefleet.schemas.batches import BatchView
+from pagefleet.schemas.jobs import JobView, ListQuery, parse_id
+from pagefleet.schemas.validation import StrictModel
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+T = TypeVar("T", bound=StrictModel)
+
+
+def checked(kind: type[T], **fields: object) -> T:
+    return kind.parse(fields, code="invalid_options", origin="Wrong argument")
+
+
+def job_path(job: JobView | str) -> str:
+    return f"/v1/jobs/{parse_id(job.id if isinstance(job, JobView) else job, 'job')}"
+
+
+def batch_path(batch: BatchView | str) -> str:
+    return f"/v1/batches/{parse_id(batch.id if isinstance(batch, BatchView) else batch, 'batch')}"
+
+
+def query_string(query: ListQuery) -> str:
+    pairs = {f"metadata[{key}]": value for key, value in (query.metadata or {}).items()}
+    return urlencode(query.model_dump(exclude_none=True, exclude={"metadata"}) | pairs, errors="replace")
+
+
+def as_header(idempotency_key: str | None) -> str:
+    """A header holds only printable ASCII, and a key may be any text, such as a file's name."""
+    if not idempotency_key:
+        return uuid.uuid4().hex
+    if not isinstance(idempotency_key, str):
+        raise UsageError("invalid_options", "`idempotency_key` must be a string.")
+    is_valid = re.fullmatch(r"[!-~]{1,200}", idempotency_key)
+    return idempotency_key if is_valid else hashlib.sha256(os.fsencode(idempotency_key)).hexdigest()
+
+
+@contextmanager
+def as_file(source: Source) -> Iterator[tuple[Path, str]]:
+    """A readable file with the source's content, and the name that the source has by itself.
+
+    Bytes and open files are copied, since a stream cannot be sent a second time when an upload is retried.
+    """
+    if isinstance(source, str | os.PathLike):
+        _check_readable(Path(source))
+        yield Path(source), Path(source).name
+        return
+    stream = io.BytesIO(source) if isinstance(source, bytes | bytearray | memoryview) else source
+    if not hasattr(stream, "read"):
+        raise UsageError("invalid_options", f"Give a path, bytes or a binary file, not {type(source).__name__}.")
+    with tempfile.NamedTemporaryFile() as copy:
+        try:
+            if not isinstance(stream.read(0), bytes):
+                raise UsageError("invalid_options", "The file is open as text, or is asynchronous. Open it with 'rb'.")
+            # A buffer that was just written to is at its end, and a part of a file is never a document.
+            if getattr(stream, "seekable", bool)():
+                stream.seek(0)
+            shutil.copyfileobj(stream, copy)
+            copy.flush()
+        except (OSError, ValueError) as error:
+            raise UsageError("unreadable_file", f"The file cannot be read ({error}).") from None
+        own_name = getattr(stream, "name", None)
+        yield Path(copy.name), Path(own_name).name if isinstance(own_name, str) and own_name else "document"
+
+
+def _check_readable(path: Path) -> None:
+    """Fails early, so that no job is created for a file that cannot be uploaded."""
+    if not path.is_file():
+        raise UsageError("no_such_file", f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        raise UsageError("unreadable_file", f"{path} cannot be opened ({error.strerror}).") from None
