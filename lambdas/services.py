@@ -26,6 +26,7 @@ from lambdas.stores.multipart import MultipartUploads
 from lambdas.stores.pages import Pages
 from lambdas.stores.queues import Queues
 from lambdas.stores.reusable import Reusable
+from lambdas.stores.reviews import Reviews
 from lambdas.stores.runpod import Runpod, read_key
 from lambdas.stores.spend import Spend
 from lambdas.stores.table import Table
@@ -78,6 +79,7 @@ class Services:
     batches: Batches
     spend: Spend
     reusable: Reusable
+    reviews: Reviews
     leases: Leases
     fleets: Fleets
     api_keys: ApiKeys
@@ -110,6 +112,7 @@ def services() -> Services:
     key = partial(read_key, secrets, env.runpod_secret)
     table = Table(session.client("dynamodb", config=quick), env.table)
     s3 = session.client("s3", config=signing)
+    files = Files(s3, env.documents_bucket, env.work_bucket, env.config.work_days)
     return Services(
         config=env.config,
         models_outside_ecr=env.models_outside_ecr or [],
@@ -123,7 +126,8 @@ def services() -> Services:
         fleets=Fleets(table),
         api_keys=ApiKeys(table),
         inbox_scans=InboxScans(table),
-        files=Files(s3, env.documents_bucket, env.work_bucket, env.config.work_days),
+        files=files,
+        reviews=Reviews(s3, files, table),
         multipart=MultipartUploads(s3, env.documents_bucket),
         queues=Queues(session.client("sqs", config=quick), env.queues),
         events=Events(session.client("events", config=quick)),

@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from pagefleet.client import Client
     from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
     from pagefleet.run.one_file import read
+    from pagefleet.run.reviewing import accept, correct, withdraw
     from pagefleet.schemas.jobs import JobView
     from pagefleet.schemas.reasons import Reason
     from pagefleet.schemas.results import Block, DocumentResult, PageResult, Settings, Summary, TextLine
+    from pagefleet.schemas.reviews import Change, PageView, ReviewRequest
 else:
     # Imported lazily: the command, the Lambdas and every child process import this package before anything else.
     _MODULES = {
@@ -20,6 +22,8 @@ else:
         "JobView": "schemas.jobs",
         "Reason": "schemas.reasons",
         "read": "run.one_file",
+        **dict.fromkeys(("accept", "correct", "withdraw"), "run.reviewing"),
+        **dict.fromkeys(("Change", "PageView", "ReviewRequest"), "schemas.reviews"),
         **dict.fromkeys(("ApiError", "PagefleetError", "UsageError", "WaitTimeoutError"), "errors"),
         **dict.fromkeys(
             ("Block", "DocumentResult", "PageResult", "Settings", "Summary", "TextLine"), "schemas.results"
@@ -38,16 +42,22 @@ else:
 __all__ = [
     "ApiError",
     "Block",
+    "Change",
     "Client",
     "DocumentResult",
     "JobView",
     "PageResult",
+    "PageView",
     "PagefleetError",
     "Reason",
+    "ReviewRequest",
     "Settings",
     "Summary",
     "TextLine",
     "UsageError",
     "WaitTimeoutError",
+    "accept",
+    "correct",
     "read",
+    "withdraw",
 ]

@@ -92,7 +92,7 @@ class S3:
         one = self._find(Bucket, Key, IfMatch)
         if one.kind == "GLACIER":
             raise refusal("InvalidObjectState")
-        return {"Body": StreamingBody(one.open(), one.size)}
+        return {"Body": StreamingBody(one.open(), one.size), "ETag": one.etag}
 
     def delete_object(self, Bucket: str, Key: str, IfMatch: str | None = None) -> None:
         if IfMatch:

@@ -18,6 +18,7 @@ class Step(StrEnum):
     SPLIT = "split"
     READ_PAGES = "read_pages"
     ASSEMBLE = "assemble"
+    EXPORT_REVIEWS = "export_reviews"
     NOTIFY = "notify"
     ERASE = "erase"
     DONE = "done"
@@ -26,6 +27,8 @@ class Step(StrEnum):
 def next_step(job: "Job") -> Step:
     if job.deleted_at:
         return Step.ERASE
+    if job.finished and job.review_due_since:
+        return Step.EXPORT_REVIEWS
     if job.finished:
         return Step.NOTIFY if job.event_due_since else Step.DONE
     if job.is_stopped or job.copy_of or job.pages_done == job.pages_total:
@@ -75,6 +78,8 @@ class Job(BaseModel):
     """Why the remaining pages will not be read: a cancel, or a fleet that never came."""
     event_due_since: str | None = None
     """When it, or its redo, finished. It is set until the event has been published."""
+    review_due_since: str | None = None
+    """When a page was last reviewed. It is set until a redo has been started to write the files again."""
     deleted_at: int | None = None
 
     # Progress.
@@ -137,12 +142,9 @@ class Job(BaseModel):
         return None
 
     @property
-    def exports_need_its_file(self) -> bool:
-        return bool(NEED_THE_SOURCE.intersection(self.only_formats or self.settings.formats))
-
-    @property
     def needs_its_file_again(self) -> bool:
-        return self.exports_need_its_file or self.settings.fallback is not None
+        for_exports = NEED_THE_SOURCE.intersection(self.only_formats or self.settings.formats)
+        return bool(for_exports) or self.settings.fallback is not None
 
     @property
     def position(self) -> str:

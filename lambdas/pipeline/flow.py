@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import assert_never
 
-from lambdas.model.job import Job, Step, next_step
+from lambdas.model.job import ChildJob, Job, Step, next_step
 from lambdas.model.messages import (
     CancelPages,
     DeliverWebhook,
@@ -31,6 +31,7 @@ from lambdas.pipeline.delete import erase
 from lambdas.pipeline.dispatch.cycle import Dispatcher
 from lambdas.pipeline.ingest import ingest
 from lambdas.pipeline.reprocess.fallback import job_to_assemble
+from lambdas.pipeline.reprocess.review import export_reviews
 from lambdas.pipeline.split import split
 from lambdas.services import Services
 
@@ -94,6 +95,10 @@ def _finish(services: Services, job_id: str) -> None:
         lease = run_under_lease(services, Step.ASSEMBLE, due.id, partial(_assemble_or_erase, services))
         if lease and lease.was_flagged:
             services.queues.request_next_step(services.jobs.get(due.id))
+    if isinstance(job, ChildJob):  # Its parent may have been reviewed while it ran.
+        export_reviews(services, None if job.is_fallback else services.jobs.get(job.parent_id))
+    else:
+        export_reviews(services, job)
     publish_job_events(services, job_id)
 
 

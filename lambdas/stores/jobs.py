@@ -153,13 +153,21 @@ class Jobs:
         self._table.update(job_key(document.job_id), set_each(outcome), condition, **outcome, **_UNFINISHED)
 
     def mark_event_published(self, job: Job) -> None:
-        """A deleted job stays watched until it is erased."""
-        key, same = job_key(job.id), "#event_due_since = :since"
-        is_kept = f"{same} AND attribute_not_exists(#deleted_at)"
-        if not self._table.update(
-            key, "REMOVE #event_due_since, #watched, #check_at", is_kept, since=job.event_due_since
-        ):
-            self._table.update(key, "REMOVE #event_due_since", same, since=job.event_due_since)
+        self._clear(job.id, "event_due_since", job.event_due_since, other="review_due_since")
+
+    def mark_review_due(self, job_id: str) -> None:
+        due = {"review_due_since": now_as_text(), "watched": _WATCHED, "check_at": _first_check()}
+        self._table.update(job_key(job_id), set_each(due), "attribute_exists(pk)", **due)
+
+    def mark_review_taken(self, job: Job) -> None:
+        self._clear(job.id, "review_due_since", job.review_due_since, other="event_due_since")
+
+    def _clear(self, job_id: str, name: str, since: str | None, other: str) -> None:
+        """Unless it was set again meanwhile. The job stays watched if it is deleted, or the other thing is due."""
+        key, same = job_key(job_id), f"#{name} = :since"
+        is_done = f"{same} AND attribute_not_exists(#deleted_at) AND attribute_not_exists(#{other})"
+        if not self._table.update(key, f"REMOVE #{name}, #watched, #check_at", is_done, since=since):
+            self._table.update(key, f"REMOVE #{name}", same, since=since)
 
     def attach_child(self, job: Job, child_id: str) -> bool:
         """False if another child was attached, or the job was deleted, since it was read."""

@@ -26,7 +26,9 @@ RETRY_DELAY_SECONDS = 5
 _LONGEST_DELAY_SECONDS = 900
 _BUSY_MESSAGES = 20
 _CANCEL_AGAIN_SECONDS = 11
-_QUEUE_OF = {Step.SPLIT: "split", Step.ASSEMBLE: "assemble", Step.NOTIFY: "assemble", Step.ERASE: "assemble"}
+_QUEUE_OF = {Step.SPLIT: "split"} | dict.fromkeys(
+    (Step.ASSEMBLE, Step.EXPORT_REVIEWS, Step.NOTIFY, Step.ERASE), "assemble"
+)
 
 
 class Queues:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pagefleet.cli import batch, flags, jobs
+from pagefleet.cli import batch, corrections, flags, jobs
 from pagefleet.cli.exits import JOBS_KEEP_RUNNING, PAGES_ARE_KEPT, SOME_FAILED, WRONG_USAGE, if_interrupted
 from pagefleet.cli.printing import print_json, print_lines, print_message
 from pagefleet.errors import PagefleetError, UsageError
@@ -25,6 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's help is slow to import, and labels each switch `<bool>`.
     context_settings={"default_map": _OFF | {"jobs": _OFF, "batch": _OFF}},
 )
+app.add_typer(corrections.app)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(batch.app, name="batch")
 Day = datetime | None

@@ -1,24 +1,21 @@
 """`pagefleet export` and `pagefleet redo`: more formats, or better pages, for existing results."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from pagefleet.cli.terminal import Terminal
 from pagefleet.config import Limits, load_config
-from pagefleet.documents import file_sha256
-from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
-from pagefleet.errors import DocumentError, UsageError
+from pagefleet.errors import UsageError
+from pagefleet.exports.inputs import SourceOpener
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.results.merge import merge, options_for_redo, pages_to_redo
 from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.local import open_local
 from pagefleet.run.remote import open_remote
 from pagefleet.run.result_folders import find_results, locked, open_result, write_result
+from pagefleet.run.scans import open_scan, scan_path
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.page_ranges import format_ranges
 from pagefleet.schemas.results import DocumentResult
@@ -45,7 +42,7 @@ def export(request: Request, as_json: bool) -> int:
                 )
             document.files = [name for name in document.files if (folder / name).exists()]
             wanted = request.options.formats or document.settings.formats
-            write_result(folder, document, pages, partial(_open_source, document, request, limits), wanted)
+            write_result(folder, document, pages, _scan(folder, document, request, limits), wanted)
             terminal.file_done(document, folder)
     return terminal.close(None)
 
@@ -62,11 +59,11 @@ async def _redo(request: Request, terminal: Terminal) -> int:
                 raise UsageError("nothing_to_redo", "The file was never opened. Fix its error, and run pagefleet ocr.")
             if request.options.pages is None and not earlier.summary.flagged_pages:
                 if formats := request.options.formats:
-                    write_result(folder, earlier, pages, partial(_open_source, earlier, request, limits), formats)
+                    write_result(folder, earlier, pages, _scan(folder, earlier, request, limits), formats)
                 terminal.file_done(earlier, folder, reused=True)
                 continue
             document = await (_redo_remote if request.api else _redo_local)(earlier, pages, request, terminal)
-            write_result(folder, document, pages, partial(_open_source, document, request, limits))
+            write_result(folder, document, pages, _scan(folder, document, request, limits))
             terminal.file_done(document, folder)
     return terminal.close(None)
 
@@ -75,7 +72,7 @@ async def _redo_local(
     earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal
 ) -> DocumentResult:
     numbers = pages_to_redo(request.options.pages, format_ranges(earlier.summary.flagged_pages), earlier.page_count)
-    options, path = options_for_redo(request.options, earlier.settings), _source_path(earlier, request.source)
+    options, path = options_for_redo(request.options, earlier.settings), scan_path(earlier, request.source)
     async with open_local(
         load_config(request.config), options, request.server, terminal, with_fallbacks=False
     ) as backend:
@@ -96,23 +93,5 @@ async def _redo_remote(
     return document
 
 
-@contextmanager
-def _open_source(document: DocumentResult, request: Request, limits: Limits) -> Iterator[SandboxedDocument]:
-    with open_sandboxed(_source_path(document, request.source), limits, request.options.password) as source:
-        yield source
-
-
-def _source_path(document: DocumentResult, given: Path | None) -> Path:
-    """`given` is the file, or a folder that holds it under its name."""
-    recorded = urlsplit(document.source or "")
-    if given:
-        path = given / document.name if given.is_dir() else given
-    elif recorded.scheme == "file":
-        path = Path(unquote(recorded.path, errors="surrogateescape"))
-    else:
-        raise DocumentError("source_unreadable", "The scan is not on this machine. Name a copy with --source.")
-    if not path.is_file():
-        raise DocumentError("source_unreadable", f"The scan is not at {path}. Name it with --source.")
-    if file_sha256(path) != document.sha256:
-        raise DocumentError("source_changed", f"{path} is not the file that was read. Name that one with --source.")
-    return path
+def _scan(folder: Path, document: DocumentResult, request: Request, limits: Limits) -> SourceOpener:
+    return partial(open_scan, folder, document, request.source, limits, request.options.password)

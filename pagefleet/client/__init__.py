@@ -24,6 +24,7 @@ from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_table
 from pagefleet.schemas.jobs import RESULT_REPLACED, JobList, JobRequest, JobView, RedoRequest, parse_job_id
 from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
+from pagefleet.schemas.reviews import ChangeArguments, PageView, ReviewRequest, correction, one_change
 
 T = TypeVar("T", bound=BaseModel)
 _POLLS_PER_SECOND = 10
@@ -138,6 +139,43 @@ class Client:
         request = RedoRequest(options=Options.of(options))
         return self._transport.call(JobView, "POST", f"{_path_of(job)}/redo", request, _as_header(idempotency_key))
 
+    def page(self, job: JobView | str, page: int) -> PageView:
+        """A finished job's page, with its latest review and its version."""
+        return self._transport.call(PageView, "GET", _page_path(job, page))
+
+    def review(self, job: JobView | str, page: int, request: ReviewRequest) -> PageView:
+        """Make several changes to a page at once. After `wait`, the job's files show them."""
+        return self._transport.call(PageView, "POST", f"{_page_path(job, page)}/review", request, _as_header(None))
+
+    def correct(
+        self,
+        job: JobView | str,
+        page: int,
+        text: str,
+        *,
+        by: str | None = None,
+        version: str | None = None,
+        **where: Unpack[ChangeArguments],
+    ) -> PageView:
+        """As `pagefleet.correct`."""
+        return self.review(job, page, one_change(correction(text, where), by, version))
+
+    def accept(self, job: JobView | str, page: int, *, by: str | None = None, version: str | None = None) -> PageView:
+        """As `pagefleet.accept`."""
+        return self.review(job, page, one_change({"action": "accept"}, by, version))
+
+    def withdraw(
+        self,
+        job: JobView | str,
+        page: int,
+        *,
+        edit: int | None = None,
+        by: str | None = None,
+        version: str | None = None,
+    ) -> PageView:
+        """As `pagefleet.withdraw`."""
+        return self.review(job, page, one_change({"action": "withdraw", "edit": edit}, by, version))
+
     def delete(self, job: JobView | str) -> None:
         """Erase the job, its upload and its results."""
         self._transport.delete(_path_of(job))
@@ -188,6 +226,12 @@ class Client:
 
 def _path_of(job: JobView | str) -> str:
     return f"/v1/jobs/{parse_job_id(job.id if isinstance(job, JobView) else job)}"
+
+
+def _page_path(job: JobView | str, page: int) -> str:
+    if type(page) is not int:
+        raise UsageError("invalid_options", "`page` must be a page's number.")
+    return f"{_path_of(job)}/pages/{page}"
 
 
 def _as_header(idempotency_key: str | None) -> str:

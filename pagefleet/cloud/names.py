@@ -11,6 +11,7 @@ INBOX = "inbox/"
 INBOX_RESULTS = "results/"
 JOB_RESULTS = "jobs/"
 BATCH_RESULTS = "batches/"
+REVIEWS = "reviews/"
 BATCH_REPORT = "_report/"
 """Under each batch's own prefix."""
 

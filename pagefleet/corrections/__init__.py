@@ -46,7 +46,7 @@ def review(
 
 class _Draft:
     def __init__(self, page: PageResult, withdrawn: list[Edit]) -> None:
-        self._shown, self.withdrawn = page, list(withdrawn)
+        self.withdrawn = list(withdrawn)
         self.edits = list(page.review.edits) if page.review else []
         self.reading = page.review.reading if page.review else page.model_copy(update={"diagnostics": {}})
         self._blocks = list(_blocks_with_ids(page))
@@ -64,7 +64,7 @@ class _Draft:
         )
         text = "\n\n".join(block.text for block in self._blocks if block.text) if is_corrected else self.reading.text
         changes = {"status": "ok", "reasons": [], "risk": 0.0, "text": text, "blocks": self._blocks, "review": made}
-        return self._shown.model_copy(update=changes)
+        return self.reading.model_copy(update=changes)
 
     def make(self, change: Change, by: str, at: datetime) -> None:
         if change.action == "withdraw":
@@ -135,6 +135,6 @@ def _blocks_with_ids(page: PageResult) -> Iterator[Block]:
 def _as_typed(text: str) -> str:
     """The same text, whichever system it was typed or pasted on."""
     if bad := re.search("[\0-\x08\x0e-\x1f\x7f\ud800-\udfff\ufffe\uffff]", text):
-        raise UsageError("invalid_correction", f"The text holds {ascii(bad[0])}, which is no printable character.")
+        raise UsageError("invalid_correction", f"The text holds {bad[0]!a}, which is no printable character.")
     lines = unicodedata.normalize("NFC", text).removeprefix("\ufeff").splitlines()
     return "\n".join(line.rstrip() for line in lines).strip("\n ")

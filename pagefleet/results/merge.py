@@ -22,6 +22,7 @@ from pagefleet.results.provenance import (
     settings_of,
     stored_other_readings,
 )
+from pagefleet.results.reviews import has_later_review, machine_reading, with_latest_review
 from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.fingerprint import fingerprint
 from pagefleet.schemas.formats import FILE_NAMES
@@ -154,6 +155,9 @@ def merge_run(
 
 def _adds_nothing(stored: PageResult, settings: Settings, reading: PageResult, used: Settings, *, force: bool) -> bool:
     """A result that is downloaded twice, or a journal that outlived its result, brings the same readings again."""
+    if has_later_review(reading, stored):
+        return False
+    stored, reading = machine_reading(stored), machine_reading(reading)
     known = {_identity(one.model_dump()) for one in (stored, *(() if force else other_readings(stored)))}
     is_known = _identity(reading.model_dump()) in known
     return reading.status == "not_read" or (is_known and {*read_with(reading, used)} <= {*read_with(stored, settings)})
@@ -215,6 +219,10 @@ def better_reading(earlier: PageResult | None, new: PageResult, used: Settings, 
     record_settings(new, used)
     if earlier is None:
         return new
+    return with_latest_review(_better(machine_reading(earlier), machine_reading(new), used, force), earlier, new)
+
+
+def _better(earlier: PageResult, new: PageResult, used: Settings, force: bool) -> PageResult:
     is_forced = force and _may_be_forced(earlier, new, used)
     (kept, lost), why = ((new, earlier), "the later reading was forced") if is_forced else _compare(earlier, new, used)
     if PASSED_OVER_KEY in earlier.diagnostics:

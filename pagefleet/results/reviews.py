@@ -21,8 +21,8 @@ def machine_reading(page: PageResult) -> PageResult:
     """What the page would be without its review."""
     if page.review is None:
         return page
-    reading = page.review.later_reading or page.review.reading.model_copy(update={"diagnostics": page.diagnostics})
-    return reading.model_copy(deep=True)
+    reading = page.review.later_reading or page.review.reading
+    return reading.model_copy(update={"diagnostics": page.diagnostics})
 
 
 def with_latest_review(reading: PageResult, *copies: PageResult) -> PageResult:
@@ -32,6 +32,11 @@ def with_latest_review(reading: PageResult, *copies: PageResult) -> PageResult:
         return reading
     at, latest = max(reviewed, key=lambda pair: pair[0])
     return _under(latest, reading) if latest.review else _withdrawn(reading, at)
+
+
+def has_later_review(page: PageResult, other: PageResult) -> bool:
+    at, other_at = _reviewed_at(page), _reviewed_at(other)
+    return at is not None and (other_at is None or at > other_at)
 
 
 def with_review(page: PageResult, stored: StoredReview | None) -> PageResult:
@@ -60,6 +65,17 @@ def lay_over(document: DocumentResult, pages: PageSpool, reviews: Iterable[Store
     return changed
 
 
+def formats_to_write(
+    document: DocumentResult, pages: PageSpool, reviews: Iterable[StoredReview], only: list[str] | None
+) -> list[str] | None:
+    """Lays the reviews over the pages. If that changes the text, adding `only` those formats is not enough: None."""
+    if not lay_over(document, pages, reviews) or only is None:
+        return only
+    document.revision += 1
+    document.settings.formats = [*document.settings.formats, *only]
+    return None
+
+
 def view_of(page: PageResult) -> PageView:
     shown = page.model_dump_json(include={"status": True, "text": True, "blocks": {"__all__": {"text", "html"}}})
     return PageView(page=page, version=hashlib.sha256(f"{_reviewed_at(page)} {shown}".encode()).hexdigest()[:12])
@@ -67,12 +83,9 @@ def view_of(page: PageResult) -> PageView:
 
 def _under(reviewed: PageResult, reading: PageResult) -> PageResult:
     assert reviewed.review
-    if reading.model_copy(update={"diagnostics": {}}) == reviewed.review.reading:
-        later, diagnostics = None, reading.diagnostics
-    else:
-        later, diagnostics = reading, reviewed.diagnostics
-    review = reviewed.review.model_copy(update={"later_reading": later})
-    return reviewed.model_copy(update={"review": review, "diagnostics": diagnostics})
+    later = reading.model_copy(update={"diagnostics": {}})
+    review = reviewed.review.model_copy(update={"later_reading": None if later == reviewed.review.reading else later})
+    return reviewed.model_copy(update={"review": review, "diagnostics": reading.diagnostics})
 
 
 def _withdrawn(reading: PageResult, at: datetime) -> PageResult:

@@ -15,8 +15,10 @@ from pagefleet.errors import UsageError
 from pagefleet.exports.inputs import SourceOpener
 from pagefleet.exports.writing import write_exports
 from pagefleet.results.load import load_result, why_not_a_result
+from pagefleet.results.reviews import formats_to_write
 from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.inputs import InputFile
+from pagefleet.run.review_files import stored_reviews
 from pagefleet.schemas.formats import FILE_NAMES, RESULT_FILE, SINGLE_FILES, TABLES, is_table
 from pagefleet.schemas.results import DocumentResult
 
@@ -86,6 +88,7 @@ def write_result(
     folder: Path, document: DocumentResult, pages: PageSpool, open_source: SourceOpener, only: list[str] | None = None
 ) -> None:
     """Files are written to a draft folder first, so that a crash leaves the earlier result intact."""
+    only = formats_to_write(document, pages, stored_reviews(folder, document.sha256), only)
     draft, scan = folder / DRAFT, folder / FILE_NAMES["pdf"]
     earlier = load_result(folder / RESULT_FILE).files if (folder / RESULT_FILE).exists() else []
     earlier = [name for name in earlier if name in SINGLE_FILES or is_table(name)]

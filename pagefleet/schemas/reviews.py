@@ -1,9 +1,8 @@
 """A person's changes to a page: the request, the reply, and the stored review."""
 
-from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypedDict
 
-from pydantic import Field, model_validator
+from pydantic import AwareDatetime, Field, model_validator
 
 from pagefleet.schemas.base import OpenModel
 from pagefleet.schemas.results import Edit, PageResult
@@ -70,7 +69,29 @@ class StoredReview(OpenModel):
     schema_version: int = Field(REVIEW_VERSION, le=REVIEW_VERSION)
     sha256: str
     number: int
-    at: datetime
+    at: AwareDatetime
     page: PageResult | None = Field(description="The page as it was reviewed. Null if every edit was withdrawn.")
     withdrawn: list[Edit] = []
     request_ids: list[str] = Field([], description="Of the latest requests, so that a repeated one has no effect.")
+
+
+class ChangeArguments(TypedDict, total=False):
+    """Where a correction goes, as the keyword arguments of the Python interface."""
+
+    block: int | None
+    row: int | None
+    column: int | None
+    add: bool
+    bbox: tuple[int, int, int, int] | None
+
+
+def correction(text: str, where: ChangeArguments) -> dict[str, object]:
+    is_cell = where.get("row") is not None or where.get("column") is not None
+    action = "add" if where.get("add") else "cell" if is_cell else "replace"
+    return {name: value for name, value in where.items() if name != "add"} | {"action": action, "text": text}
+
+
+def one_change(change: dict[str, object], by: str | None, version: str | None) -> ReviewRequest:
+    parsed = Change.parse(change, code="invalid_options", origin="Wrong argument")
+    request = {"changes": [parsed], "by": by, "version": version}
+    return ReviewRequest.parse(request, code="invalid_options", origin="Wrong argument")

@@ -24,6 +24,8 @@ ALLOWED = {
     "POST /v1/jobs/<job_id>/cancel": OPERATORS,
     "POST /v1/jobs/<job_id>/redo": REVIEWERS,
     "POST /v1/jobs/<job_id>/exports": REVIEWERS,
+    "GET /v1/jobs/<job_id>/pages/<page>": READERS,
+    "POST /v1/jobs/<job_id>/pages/<page>/review": REVIEWERS,
     "DELETE /v1/jobs/<job_id>": "full",
     "POST /v1/batches": "full",
     "GET /v1/batches": ALL,

@@ -18,11 +18,12 @@ from pydantic.json_schema import models_json_schema
 from pagefleet.schemas.batches import BatchRedo, BatchRequest, BatchResume
 from pagefleet.schemas.events import Event, EventType
 from pagefleet.schemas.jobs import ExportRequest, JobRequest, Problem, RedoRequest
+from pagefleet.schemas.reviews import ReviewRequest
 
 Json = dict[str, Any]
 TEXT = {"type": "string"}
 IDEMPOTENCY_KEY = {"in": "header", "name": "Idempotency-Key", "required": False, "schema": TEXT}
-_BODIES = (JobRequest, RedoRequest, ExportRequest, BatchRequest, BatchResume, BatchRedo, Event, Problem)
+_BODIES = (JobRequest, RedoRequest, ExportRequest, BatchRequest, BatchResume, BatchRedo, ReviewRequest, Event, Problem)
 _REF = "#/components/schemas/{model}"
 _ERROR = {
     "description": "An error",

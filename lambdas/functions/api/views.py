@@ -18,6 +18,7 @@ _WAITING = {
     Step.SPLIT: Reason(code="split", message="The file is waiting to be opened."),
     Step.READ_PAGES: Reason(code="worker", message="No page is back yet. A cold worker takes minutes to start."),
     Step.ASSEMBLE: Reason(code="result", message="No more pages are to be read, and the result is being written."),
+    Step.EXPORT_REVIEWS: Reason(code="result", message="The result's files are being written again, with a review."),
 }
 
 
@@ -29,7 +30,7 @@ def job_view(services: Services, job: Job, *, urls_for: Caller | None = None) ->
     view = JobView(
         id=job.id,
         name=job.name,
-        status=active.status,
+        status="running" if next_step(active) is Step.EXPORT_REVIEWS else active.status,
         created_at=datetime.fromisoformat(job.created_at),
         settings=job.settings,
         pages=PageCounts(total=active.pages_total, done=active.pages_done, by_status=active.counts),

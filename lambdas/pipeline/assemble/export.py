@@ -12,7 +12,9 @@ from pagefleet.cloud.names import TIMEOUT_SECONDS
 from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
 from pagefleet.errors import DocumentError
 from pagefleet.exports.writing import write_exports
+from pagefleet.results.reviews import formats_to_write
 from pagefleet.results.spool import PageSpool
+from pagefleet.schemas.formats import NEED_THE_SOURCE
 from pagefleet.schemas.results import DocumentResult
 
 # After this many crashes, the exports that need the scan are given up, so that the text is still written.
@@ -37,8 +39,9 @@ def export(services: Services, job: Job, document: DocumentResult, pages: PageSp
     """Returns the names that were written."""
     source, password, refusal = folder / "source", None, None
     resources = services.invocation.resources(EXPORT_SECONDS)
+    only = formats_to_write(document, pages, services.reviews.of_file(job.owner, document.sha256), job.only_formats)
     # Fetched beforehand, so that a temporary S3 error brings a retry and not a failed export.
-    if job.file and job.exports_need_its_file and not document.error:
+    if job.file and NEED_THE_SOURCE.intersection(only or document.settings.formats) and not document.error:
         try:
             if job.assemble_attempts >= _CRASHES_BEFORE_TEXT_ONLY:
                 message = "Making it ran out of time or memory. Raise lambda_memory_mb, or use `pagefleet export`."
@@ -53,4 +56,4 @@ def export(services: Services, job: Job, document: DocumentResult, pages: PageSp
             raise refusal
         return open_sandboxed(source, services.config.limits, password, resources)
 
-    return write_exports(document, pages, open_source, folder, job.only_formats, resources)
+    return write_exports(document, pages, open_source, folder, only, resources)

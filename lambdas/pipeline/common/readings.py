@@ -33,6 +33,8 @@ def load_reading(services: Services, key: str) -> PageResult | None:
 
 def _is_consistent(result: PageResult) -> bool:
     """A page is read whole, or says why not."""
+    if result.review:  # Only a person makes one.
+        return False
     if result.flagged:
         return bool(result.reasons) and result.status != "not_read"
     return not result.reasons and bool(result.text) == (result.status == "ok")

@@ -18,6 +18,7 @@ from pagefleet.exports.report.records import pages_in
 from pagefleet.results.load import load_result
 from pagefleet.results.merge import merge, options_for_redo, pages_to_redo
 from pagefleet.results.spool import temporary_spool
+from pagefleet.schemas.formats import FILE_NAMES
 from pagefleet.schemas.jobs import RESULT_REPLACED, ExportRequest, RedoRequest
 from pagefleet.schemas.page_ranges import format_ranges
 from pagefleet.schemas.reasons import Reason
@@ -115,6 +116,19 @@ def _merge(services: Services, job: Job, redo: ChildJob, readings: Iterable[Page
         if not was_revised_by(existing, redo.id):  # It was, if an attempt crashed after writing it.
             if not redo.exports_to_add:
                 document = merge(document, pages, readings, redo.settings)
-            revise(services.files, existing, redo.id, folder, export(services, redo, document, pages, folder))
+            names = export(services, _with_a_scan(services, job, redo), document, pages, folder)
+            revise(services.files, existing, redo.id, folder, names)
         remove_outdated(services.files, existing, document.files)
     return document
+
+
+def _with_a_scan(services: Services, job: Job, redo: ChildJob) -> ChildJob:
+    """For the exports. If the scan is gone or locked, the result's searchable PDF shows the same pages."""
+    files, name = services.files, FILE_NAMES["pdf"]
+    if name not in job.files or job.file is None:
+        return redo
+    scan = None if job.has_password and not redo.has_password else files.look_up(job.file.bucket, job.file.key)
+    if scan and scan.etag == job.file.etag and not scan.is_archived:
+        return redo
+    searchable = files.look_up(files.documents_bucket, f"{job.result_prefix}{name}")
+    return redo.model_copy(update={"file": searchable, "has_password": False}) if searchable else redo

@@ -54,7 +54,7 @@ class JobChecks:
                 return {"stuck": None}  # The fallback is watched as a job of its own.
             case Step.SPLIT | Step.ASSEMBLE:
                 return self._request_again(job, step)
-            case Step.NOTIFY | Step.ERASE:
+            case Step.EXPORT_REVIEWS | Step.NOTIFY | Step.ERASE:
                 self._services.queues.request_next_step(job)
         return {}
 

@@ -55,11 +55,13 @@ def _layer(page: PageResult) -> dict[str, object]:
     lines = [line for block in blocks for line in lines_of(block)]
     lines += _in_rows([block.text for block in blocks if block.bbox is None], *size)
     words = [[(word.text, word.bbox) for word in words_of(line)] for line in lines]
+    read = {line.text for block in page.review.reading.blocks for line in lines_of(block)} if page.review else None
     return {
         "page": page.page,
         "size": size,
         "rotation": page.rotation,
         "lines": words,
+        "corrected": [index for index, line in enumerate(lines) if read is not None and line.text not in read],
         "flagged": page.flagged,
         "complete": page.status not in ("truncated", "failed"),
     }

@@ -109,7 +109,7 @@ class _Overlay:
         lines, missing = reading["lines"], None
         if found.visible_text and not found.has_scan:
             with suppress(pdfium.PdfiumError), only_page(self._copier.page_file(page)) as shown:
-                missing = lines_to_add(shown, lines, layer)
+                missing = lines_to_add(shown, lines, reading["corrected"], layer)
         if not (lines := lines if missing is None else missing):
             return
         # Visible text cannot be removed, but an empty /ActualText makes a viewer's search skip it.
