@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from pagefleet.client.asynchronous import AsyncClient
     from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
     from pagefleet.run.one_file import read
+    from pagefleet.run.reviewing import accept, correct, withdraw
     from pagefleet.schemas.batches import BatchView
     from pagefleet.schemas.erasures import ErasureView
     from pagefleet.schemas.jobs import JobView
     from pagefleet.schemas.reasons import Reason
     from pagefleet.schemas.results import Block, DocumentResult, PageResult, Settings, Summary, TextLine
+    from pagefleet.schemas.reviews import Change, PageView, ReviewRequest
 else:
     # Imported lazily: the command, the Lambdas and every child process import this package before anything else.
     _MODULES = {
@@ -26,6 +28,8 @@ else:
         "JobView": "schemas.jobs",
         "Reason": "schemas.reasons",
         "read": "run.one_file",
+        **dict.fromkeys(("accept", "correct", "withdraw"), "run.reviewing"),
+        **dict.fromkeys(("Change", "PageView", "ReviewRequest"), "schemas.reviews"),
         **dict.fromkeys(("ApiError", "PagefleetError", "UsageError", "WaitTimeoutError"), "errors"),
         **dict.fromkeys(
             ("Block", "DocumentResult", "PageResult", "Settings", "Summary", "TextLine"), "schemas.results"
@@ -46,17 +50,23 @@ __all__ = [
     "AsyncClient",
     "BatchView",
     "Block",
+    "Change",
     "Client",
     "DocumentResult",
     "ErasureView",
     "JobView",
     "PageResult",
+    "PageView",
     "PagefleetError",
     "Reason",
+    "ReviewRequest",
     "Settings",
     "Summary",
     "TextLine",
     "UsageError",
     "WaitTimeoutError",
+    "accept",
+    "correct",
     "read",
+    "withdraw",
 ]

@@ -28,7 +28,9 @@ INDEX_LAG_SECONDS = 2
 _LONGEST_DELAY_SECONDS = 900
 _BUSY_MESSAGES = 20
 _CANCEL_AGAIN_SECONDS = 11
-_QUEUE_OF = {Step.SPLIT: "split", Step.ASSEMBLE: "assemble", Step.NOTIFY: "assemble", Step.ERASE: "assemble"}
+_QUEUE_OF = {Step.SPLIT: "split"} | dict.fromkeys(
+    (Step.ASSEMBLE, Step.EXPORT_REVIEWS, Step.NOTIFY, Step.ERASE), "assemble"
+)
 
 
 class Queues:

@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, overload
 from urllib.parse import quote
 
-from pagefleet.client.arguments import Source, as_file, as_header, batch_path, checked, job_path, query_string
+from pagefleet.client.arguments import (
+    Source,
+    as_file,
+    as_header,
+    batch_path,
+    checked,
+    job_path,
+    page_path,
+    query_string,
+)
 from pagefleet.client.transport import Transport
 from pagefleet.client.waiting import Poller
 from pagefleet.documents.file_types import readable_name
@@ -22,6 +31,7 @@ from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_table
 from pagefleet.schemas.jobs import RESULT_REPLACED, ExportRequest, JobList, JobRequest, JobView, ListQuery, RedoRequest
 from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
+from pagefleet.schemas.reviews import ChangeArguments, PageView, ReviewRequest, correction, one_change
 
 Waited = TypeVar("Waited", JobView, BatchView, ErasureView)
 
@@ -211,6 +221,43 @@ class Client:
     def delete_batch(self, batch: BatchView | str) -> ErasureView:
         """Begin to erase a finished batch, with its jobs, their results and its report."""
         return self._transport.call(ErasureView, "DELETE", batch_path(batch))
+
+    def page(self, job: JobView | str, page: int) -> PageView:
+        """A finished job's page, with its latest review and its version."""
+        return self._transport.call(PageView, "GET", page_path(job, page))
+
+    def review(self, job: JobView | str, page: int, request: ReviewRequest) -> PageView:
+        """Make several changes to a page at once. After `wait`, the job's files show them."""
+        return self._transport.call(PageView, "POST", f"{page_path(job, page)}/review", request, as_header(None))
+
+    def correct(
+        self,
+        job: JobView | str,
+        page: int,
+        text: str,
+        *,
+        by: str | None = None,
+        version: str | None = None,
+        **where: Unpack[ChangeArguments],
+    ) -> PageView:
+        """As `pagefleet.correct`."""
+        return self.review(job, page, one_change(correction(text, where), by, version))
+
+    def accept(self, job: JobView | str, page: int, *, by: str | None = None, version: str | None = None) -> PageView:
+        """As `pagefleet.accept`."""
+        return self.review(job, page, one_change({"action": "accept"}, by, version))
+
+    def withdraw(
+        self,
+        job: JobView | str,
+        page: int,
+        *,
+        edit: int | None = None,
+        by: str | None = None,
+        version: str | None = None,
+    ) -> PageView:
+        """As `pagefleet.withdraw`."""
+        return self.review(job, page, one_change({"action": "withdraw", "edit": edit}, by, version))
 
     def delete(self, job: JobView | str) -> None:
         """Erase the job, its upload and its results."""

@@ -30,6 +30,12 @@ def job_path(job: JobView | str) -> str:
     return f"/v1/jobs/{parse_id(job.id if isinstance(job, JobView) else job, 'job')}"
 
 
+def page_path(job: JobView | str, page: int) -> str:
+    if type(page) is not int:
+        raise UsageError("invalid_options", "`page` must be a page's number.")
+    return f"{job_path(job)}/pages/{page}"
+
+
 def batch_path(batch: BatchView | str) -> str:
     return f"/v1/batches/{parse_id(batch.id if isinstance(batch, BatchView) else batch, 'batch')}"
 

@@ -19,12 +19,24 @@ from pagefleet.schemas.batches import BatchRedo, BatchRequest, BatchResume
 from pagefleet.schemas.erasures import ErasureRequest
 from pagefleet.schemas.events import Event, EventType
 from pagefleet.schemas.jobs import ExportRequest, JobRequest, Problem, RedoRequest
+from pagefleet.schemas.reviews import ReviewRequest
 
 Json = dict[str, Any]
 TEXT = {"type": "string"}
 IDEMPOTENCY_KEY = {"in": "header", "name": "Idempotency-Key", "required": False, "schema": TEXT}
 KEY_NAME = {"in": "query", "name": "key", "required": False, "schema": TEXT}
-_BODIES = (JobRequest, RedoRequest, ExportRequest, BatchRequest, BatchResume, BatchRedo, ErasureRequest, Event, Problem)
+_BODIES = (
+    JobRequest,
+    RedoRequest,
+    ExportRequest,
+    BatchRequest,
+    BatchResume,
+    BatchRedo,
+    ReviewRequest,
+    ErasureRequest,
+    Event,
+    Problem,
+)
 _REF = "#/components/schemas/{model}"
 _ERROR = {
     "description": "An error",
