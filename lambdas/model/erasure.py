@@ -5,10 +5,15 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from lambdas.model.ids import derived_id
 from lambdas.model.job import Job
 from pagefleet.schemas.metadata import composed
 
 Stage = Literal["jobs", "rows", "reports", "uploads", "done"]
+
+
+def reviews_erasure_id(job: Job) -> str:
+    return derived_id(job.id, "reviews")
 
 
 class Erasure(BaseModel):

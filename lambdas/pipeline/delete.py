@@ -2,7 +2,8 @@
 
 import time
 
-from lambdas.model.job import Job, Step
+from lambdas.model.erasure import Erasure, reviews_erasure_id
+from lambdas.model.job import ChildJob, Job, Step
 from lambdas.model.objects import password_key, upload_key
 from lambdas.pipeline.assemble.publish import unpublish
 from lambdas.pipeline.common.threads import in_threads
@@ -41,6 +42,7 @@ def erase(services: Services, job: Job) -> None:
     services.jobs.mark_child_deleted(job)
     if job.sha256:
         services.reusable.forget(reuse_id(job, job.sha256), job.id)
+        _erase_reviews_unless_shared(services, job, job.sha256)
     unpublish(services, job)
     if job.from_inbox and job.file:
         files.delete_version(job.file)
@@ -54,3 +56,11 @@ def erase(services: Services, job: Job) -> None:
         logger.info("Erased a job", job_id=job.id)
     elif not job.is_erased:
         services.jobs.mark_erased(job.id)
+
+
+def _erase_reviews_unless_shared(services: Services, job: Job, sha256: str) -> None:
+    """Reviews belong to the file, and only a search can tell whether another job has it."""
+    if not isinstance(job, ChildJob) and services.reviews.exist(job.owner, sha256):
+        erasure = Erasure(id=reviews_erasure_id(job), owner=job.owner, kind="reviews", sha256=sha256)
+        if services.erasures.create(erasure):
+            services.queues.request_erasures()

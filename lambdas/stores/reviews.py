@@ -45,6 +45,9 @@ class Reviews:
     def of_file(self, owner: str, sha256: str | None) -> Iterator[StoredReview]:
         return (self._load(key)[0] for key in (self._keys(owner, sha256) if sha256 else ()))
 
+    def exist(self, owner: str, sha256: str) -> bool:
+        return self._table.get(_marker(owner, sha256)) is not None
+
     def erase(self, owner: str, sha256: str) -> None:
         if self._table.get(_marker(owner, sha256)):
             for key in self._keys(owner, sha256):

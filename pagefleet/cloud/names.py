@@ -11,7 +11,7 @@ INBOX = "inbox/"
 INBOX_RESULTS = "results/"
 JOB_RESULTS = "jobs/"
 BATCH_RESULTS = "batches/"
-REVIEWS = "reviews/"
+REVIEWS = "_reviews/"  # Users may have a folder called reviews/, and no batch reads or writes under this one.
 BATCH_REPORT = "_report/"
 """Under each batch's own prefix."""
 

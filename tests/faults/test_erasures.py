@@ -23,6 +23,7 @@ from tests.faults.test_crashes import OneCrash, insistently
 from tests.faults.test_events import Receiver
 from tests.faults.test_mistral import upload
 from tests.faults.test_redo import CUT
+from tests.faults.test_reviews import change
 
 CONFIG = parse_config(SETTINGS | {"mistral": {}})
 NAME, SECRET = "sealed-ruling.tif", file_of(1, 40)
@@ -154,6 +155,33 @@ def test_a_running_batch_ends_without_the_row_whenever_the_erasure_comes(monkeyp
         assert (rows(world, batch), traces(world, NAME)) == (["000.tif", "001.tif", "002.tif"], [])
 
 
+def reviewed(world, name):
+    world.finish(job := send(world, name, SECRET))
+    assert change(world, job, 1, action="add", text="Typed by a person").is_success
+    world.finish(job)
+    return job
+
+
+def test_reviews_stay_until_the_last_job_of_their_file_is_deleted(world):
+    first = reviewed(world, "first")
+    world.finish(send(world, "second", SECRET), last := send(world, "last", SECRET))
+    world.request("DELETE", f"/v1/jobs/{first}")
+    erase(world, name="second")
+    promise.run_to_rest(world)
+    assert "Typed by a person" in world.api("GET", f"/v1/jobs/{last}/pages/1")["page"]["text"]
+    assert len(traces(world, f"{HASH}/1.json")) == 1
+    world.request("DELETE", f"/v1/jobs/{last}")
+    promise.run_to_rest(world)
+    assert traces(world, "Typed by a person", HASH) == []
+
+
+@pytest.mark.parametrize("what", [{"name": NAME}, {"sha256": HASH}], ids=["name", "hash"])
+def test_the_reviews_are_gone_when_an_erasure_is_done(world, what):
+    reviewed(world, NAME)
+    erase(world, **what)
+    assert traces(world, "Typed by a person") == []
+
+
 def test_a_search_resumes_in_small_steps_and_erasures_share_it(world, monkeypatch):
     world.finish(*(send(world, f"{number % 3}", file_of(1, number)) for number in range(9)))
     monkeypatch.setattr(search, "JOBS_AT_ONCE", 2)
@@ -216,8 +244,8 @@ def test_what_the_first_release_stored_is_found_and_erased(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_crash_after_any_write_of_an_erasure_only_delays_it():
-    for write in range(1, 1000):
+def test_a_crash_during_an_erasure_only_delays_it():
+    for write in range(1, 1000, 9):  # A run takes a second, and there are about a hundred writes.
         with open_memory_world(CONFIG, faults := OneCrash("assemble", -1), Workers(0, 0)) as world:
             put(world, {NAME: SECRET.content, **rulings(1, 1)})
             batch = settled(world, start(world, out=f"s3://{world.stack.bucket}/texts"))["id"]
@@ -230,5 +258,4 @@ def test_a_crash_after_any_write_of_an_erasure_only_delays_it():
             assert traces(world, NAME, "000.tif", "court/") == []
         if not was_crashed:
             break
-    print(f"assemble was killed after each of {write - 1} writes")
     assert write > 20

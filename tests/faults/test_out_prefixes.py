@@ -11,6 +11,7 @@ from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
 from lambdas.pipeline.batches import control, ownership
 from lambdas.stores.api_keys import ApiKeys
+from pagefleet.cloud.names import REVIEWS
 from pagefleet.config import parse_config
 from tests.faults.promise import file_of
 from tests.faults.test_batches import SETTINGS, put, report_of, rulings, settled, start
@@ -52,6 +53,11 @@ def test_another_name_may_write_neither_there_nor_inside_nor_around(world, is_re
     assert len(report_of(world, world.api("GET", f"/v1/batches/{batch}"))["files"]) == 1
     assert code_for(world, "texts/mine/more") is None
     assert code_for(world, "texts") == "out_taken"
+
+
+def test_reviews_are_neither_a_source_nor_a_place_for_results(world):
+    assert code_for(world, REVIEWS) == "invalid_request"
+    assert code_for(world, "texts", source=f"s3://ours/{REVIEWS}") == "source_not_allowed"
 
 
 def test_a_dry_run_claims_nothing(world):

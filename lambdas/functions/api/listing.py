@@ -30,8 +30,10 @@ def job_list(services: Services, caller: Caller, query: ListQuery, before: str |
     for start in range(0, len(candidates), _EXAMINED_AT_ONCE):
         some = [one.id for one in candidates[start : start + _EXAMINED_AT_ONCE]]
         for job in filter(None, in_threads(services.jobs.get, some)):
-            # A job with a redo is shown with the redo's status.
-            may_match = _matches(job, query) and (job.child_id or query.allows_status(job.status))
+            # A job with a redo or a new review may be shown with another status than its own.
+            may_match = _matches(job, query) and (
+                job.child_id or job.review_due_since or query.allows_status(job.status)
+            )
             if may_match and query.allows_status((view := job_view(services, job)).status):
                 found.jobs.append(view)
             if len(found.jobs) == query.limit:

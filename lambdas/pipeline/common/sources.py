@@ -1,9 +1,9 @@
 """Which S3 objects an API key may name as a source."""
 
 from lambdas.services import Services
-from pagefleet.cloud.names import BATCH_RESULTS, INBOX, INBOX_RESULTS, JOB_RESULTS
+from pagefleet.cloud.names import BATCH_RESULTS, INBOX, INBOX_RESULTS, JOB_RESULTS, REVIEWS
 
-OUR_PREFIXES = (INBOX_RESULTS, JOB_RESULTS, BATCH_RESULTS)
+OUR_PREFIXES = (INBOX_RESULTS, JOB_RESULTS, BATCH_RESULTS, REVIEWS)
 
 
 def may_read(services: Services, owner: str, bucket: str, key: str) -> bool:

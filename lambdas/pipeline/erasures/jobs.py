@@ -9,7 +9,8 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from lambdas.model.erasure import Erasure
+from lambdas.model.erasure import Erasure, reviews_erasure_id
+from lambdas.model.job import Job
 from lambdas.pipeline.common.threads import in_threads
 from lambdas.pipeline.delete import delete_job
 from lambdas.pipeline.erasures.batches import remove_row
@@ -34,6 +35,10 @@ def _search(services: Services, erasures: list[Erasure], stop_at: float) -> None
     if not erasures:
         return
     cursor, searching = erasures[0].cursor, erasures
+    for erasure in erasures:
+        # A hash erases the reviews even if the file is sent again before the search ends.
+        if erasure.kind == "document" and erasure.sha256 and cursor is None:
+            services.reviews.erase(erasure.owner, erasure.sha256)
     listed = services.jobs.listed(erasures[0].owner, cursor)
     while True:
         some = list(islice(listed, JOBS_AT_ONCE))
@@ -59,16 +64,23 @@ def _check_deleted(services: Services, erasure: Erasure) -> None:
         return
     jobs = [job for job in in_threads(services.jobs.get, erasure.deleting) if job]
     in_threads(partial(delete_job, services), (job for job in jobs if not job.deleted_at))
-    waiting = {job.id for job in jobs if not job.is_erased}
+    # Only the last jobs wait for their reviews, since the searches for earlier jobs' reviews are ahead of theirs.
+    are_gone = in_threads(partial(_is_gone, services, with_reviews=erasure.cursor == _SEARCHED), jobs)
+    waiting = {job.id for job, is_gone in zip(jobs, are_gone, strict=True) if not is_gone}
     for job in jobs if erasure.kind == "document" else ():
-        if job.is_erased and job.batch_id:
+        if job.batch_id and job.id not in waiting:
             waiting.add(job.id)
             with suppress(LeaseHeldError):
                 if remove_row(services, erasure, job.batch_id, job.name, job.id):
                     waiting.remove(job.id)
     erasure.deleting = sorted(waiting)
     if erasure.cursor == _SEARCHED and not waiting:
-        if erasure.sha256:
-            pass  # REVIEWS
+        if erasure.kind == "reviews" and erasure.sha256:
+            services.reviews.erase(erasure.owner, erasure.sha256)
         erasure.enter("done" if erasure.kind == "reviews" else "rows")
     services.erasures.save(erasure)
+
+
+def _is_gone(services: Services, job: Job, *, with_reviews: bool) -> bool:
+    of_reviews = services.erasures.get(reviews_erasure_id(job)) if job.is_erased and with_reviews else None
+    return job.is_erased and (of_reviews is None or of_reviews.stage == "done")
