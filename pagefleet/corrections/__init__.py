@@ -92,7 +92,7 @@ class _Draft:
             position = ids.index(edit.before_id) if edit.before_id in ids else len(ids)
             self._blocks.insert(position, added_block(edit))
         elif edit.action != "accept":
-            index = ids.index(edit.block_id)
+            index = ids.index(edit.block_id or "")
             correct = with_cell if edit.action == "cell" else with_text
             self._blocks[index], edit.replaced = correct(self._blocks[index], edit)
 
