@@ -6,6 +6,7 @@ from pathlib import Path
 from pagefleet.cli.printing import with_spaces
 from pagefleet.errors import UsageError
 from pagefleet.results.explain import how_it_was_read
+from pagefleet.results.reviews import machine_reading
 from pagefleet.run.result_folders import open_result
 from pagefleet.schemas.page_ranges import format_ranges
 
@@ -24,4 +25,7 @@ def explain_result(path: Path, number: int | None) -> Iterator[str]:
                 yield ""
                 yield f"Page {page.page} is {page.status}, with {len(page.text):,} characters read by {page.model}."
                 yield from (f"  {reason.code}: {reason.message}" for reason in page.reasons)
-                yield from how_it_was_read(page, document.settings)
+                if review := page.review:
+                    yield f"  It was {review.action} by {review.by}. `pagefleet blocks` lists the edits."
+                    yield from (f"  It had been flagged as {one.code}: {one.message}" for one in review.reasons)
+                yield from how_it_was_read(machine_reading(page), document.settings)

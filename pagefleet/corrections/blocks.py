@@ -47,8 +47,10 @@ def with_cell(block: Block, edit: Edit) -> tuple[Block, str]:
 
 
 def _changed(block: Block, text: str, html: str) -> Block:
-    changes = {"text": text, "html": html, "lines": lines_with_text(block.lines, text), "confidence": None}
-    return block.model_copy(update=changes)
+    # A new row has no printed line to go in. Without lines, the exports divide the table's box among its rows.
+    has_new_row = block.label == "Table" and block.bbox and text.count("\n") > block.text.count("\n")
+    lines = [] if has_new_row else lines_with_text(block.lines, text)
+    return block.model_copy(update={"text": text, "html": html, "lines": lines, "confidence": None})
 
 
 def _plain_html(text: str, label: str, earlier: str) -> str:

@@ -44,6 +44,8 @@ def _page(page: PageResult) -> Iterator[str]:
 
 
 def _block(block: Block, name: str) -> Iterator[str]:
+    if not block.text and block.label in ("Text", "ListGroup", "SectionHeader", "Caption", "Footnote"):
+        return  # Such as one whose invented text a person has removed.
     if not block.text:
         yield f'<Illustration ID="{name}"{_position(block.bbox)} TYPE="{xml_text(block.label)}"/>\n'
         return

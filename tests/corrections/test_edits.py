@@ -11,7 +11,7 @@ from pagefleet.exports.markdown import page_markdown
 from pagefleet.results.merge import better_reading
 from pagefleet.results.reviews import machine_reading, view_of, with_review
 from pagefleet.text.markup import html_to_text
-from tests.support.results import block, page_of, result_of
+from tests.support.results import block, exported, page_of, result_of
 
 TABLE = '<table><tr><th colspan="2">Fees</th></tr><tr><td>Filing</td><td>4O</td></tr></table>'
 SETTINGS = result_of().settings
@@ -105,7 +105,9 @@ def test_a_cell_is_corrected_wherever_it_spans():
 
 
 def test_a_row_is_added_by_replacing_the_table():
-    page = Reviewed(block(TABLE, "Table")).change("replace", block=1, text="Fees\t\r\nFiling\t40\r\nAppeal\t90\r\n")
+    table = block(TABLE, "Table", lines=printed("Fees", "Filing 4O"))
+    page = Reviewed(table).change("replace", block=1, text="Fees\t\r\nFiling\t40\r\nAppeal\t90\r\n")
+    assert [line.text for line in lines_of(page.blocks[0])] == ["Fees", "Filing\t40", "Appeal\t90"]
     assert "| Appeal | 90 |" in page_markdown(page)
 
 
@@ -182,3 +184,9 @@ def test_without_a_version_only_a_change_that_meets_anothers_is_refused():
 def test_a_repeated_request_is_made_once():
     one = Reviewed(block("<p>a</p>"))
     assert [one.change("add", text="b", request_id="r").text for _ in range(2)] == ["a\n\nb"] * 2
+
+
+def test_a_removed_block_is_no_picture():
+    page = Reviewed(block("<p>Invented</p>"), block("<p>Printed</p>")).change("replace", block=1, text="")
+    files = exported(result_of(page, formats=["txt", "alto"]))
+    assert (files["document.txt"], b"Illustration" in files["document.alto.xml"]) == (b"Printed\n", False)
