@@ -121,8 +121,11 @@ class FleetState(StoredModel):
 
     metered_at: float = 0
     metered_workers: int = 0
+    pages_since_metered: dict[str, int] = {}
+    """By batch, the pages that were at RunPod then or have been submitted since. "" stands for all other work."""
     shares: dict[str, int] = {}
-    """Whose pages were last at RunPod, by batch."""
+    """The same, when every worker was last needed. These pages pay for the workers that are idle."""
+    shares_at: float = 0
     coalescing_since: float | None = Field(default=None, alias="gathering_since")
     held: Reason | None = None
     """Why pages that wait are not submitted, by our own choice."""

@@ -10,7 +10,7 @@ from collections import Counter
 from functools import cache, cached_property
 
 from lambdas.model.batch import Batch
-from lambdas.scaling.cost import UNLIMITED, billed_seconds, pages_within
+from lambdas.scaling.cost import UNLIMITED, billed_seconds, cost_shares, pages_within
 from lambdas.scaling.state import FleetState
 from lambdas.services import Services
 
@@ -33,7 +33,7 @@ class BudgetTracker:
         return Counter(page.batch_id or "" for page in self._services.pages.in_flight(self._model))
 
     def meter(self) -> None:
-        """Charge the workers' time since the last call to the pages in flight, or if idle to the last that were."""
+        """Charge the workers' time since the last call to the pages that they are there for."""
         state, now = self._state, time.time()
         workers = max(state.metered_workers, state.snapshot.started)
         if workers and now - state.metered_at < _METER_EVERY_SECONDS:
@@ -42,10 +42,11 @@ class BudgetTracker:
         if workers and state.metered_at:
             since = max(state.metered_at, now - _LONGEST_GAP_SECONDS)
             usd = billed_seconds(state.metered_workers, state.snapshot, since, now) * self._fleet.usd_per_second
-            shares = state.shares = dict(self.in_flight) or state.shares
+            shares = cost_shares(self._fleet, state, workers, now)
+            state.pages_since_metered = dict(self.in_flight)
             self._services.spend.add(usd)
             for batch_id in filter(None, shares):
-                self._services.batches.add_spend(batch_id, usd * shares[batch_id] / sum(shares.values()))
+                self._services.batches.add_spend(batch_id, usd * shares[batch_id])
         state.metered_at, state.metered_workers = now, state.snapshot.started
 
     def pages_allowed_today(self) -> int:
@@ -69,8 +70,8 @@ class BudgetTracker:
             return False
         if batch and batch.budget_usd is not None:
             self.in_flight[batch.id] += 1
-        # Pages may come and go between two calls of `meter`.
-        self._state.shares = self._state.shares if (batch_id or "") in self._state.shares else {batch_id or "": 1}
+        pages = self._state.pages_since_metered
+        pages[batch_id or ""] = pages.get(batch_id or "", 0) + 1
         return True
 
     def _pages_within(self, usd: float) -> int:
