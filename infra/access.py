@@ -19,7 +19,7 @@ from pagefleet.cloud.names import (
     UPLOADS,
     WATCHED_INDEX,
 )
-from pagefleet.schemas.formats import TABLES
+from pagefleet.schemas.formats import RESULT_FILE, TABLES
 
 GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
 PAGE_QUEUES = "pages"
@@ -73,9 +73,9 @@ ACCESS = {
         items={
             "GetItem": ["job", "reusable"],
             "PutItem": ["job"],
-            "UpdateItem": ["job", "lease", "fleet", "fingerprint"],
+            "UpdateItem": ["job", "lease", "fleet", "fingerprint", "claim"],
         },
-        documents={GET: [INBOX]},
+        documents={GET: [INBOX, f"*/{RESULT_FILE}"]},
         work={GET: [UPLOADS, PASSWORDS], PUT: [PAGES, READINGS], DELETE: [UPLOADS, PASSWORDS]},
         lists_work_bucket=True,
         lists=[INBOX],

@@ -16,6 +16,7 @@ from pydantic import BaseModel, BeforeValidator, Json
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.batches import Batches
 from lambdas.stores.calls import Calls
+from lambdas.stores.claims import Claims
 from lambdas.stores.events import Events
 from lambdas.stores.files import Files
 from lambdas.stores.fleets import Fleets
@@ -79,6 +80,7 @@ class Services:
     batches: Batches
     spend: Spend
     reusable: Reusable
+    claims: Claims
     reviews: Reviews
     leases: Leases
     fleets: Fleets
@@ -122,6 +124,7 @@ def services() -> Services:
         batches=Batches(table),
         spend=Spend(table),
         reusable=Reusable(table),
+        claims=Claims(table, env.config.work_days),
         leases=Leases(table),
         fleets=Fleets(table),
         api_keys=ApiKeys(table),

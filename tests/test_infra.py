@@ -170,6 +170,7 @@ def test_the_users_documents_are_kept_and_never_expire(path):
         ("s3:ListBucket", "documents", "private/", set()),
         ("s3:GetObject", "documents/private/a", None, set()),
         ("s3:GetObject", "documents/results/a", None, {"api", "assemble"}),
+        ("s3:GetObject", "documents/results/a/document.json", None, {"api", "split", "assemble"}),
         ("dynamodb:GetItem", "table", "key#1", {"api"}),
         ("dynamodb:PutItem", "table", "key#1", set()),
         ("dynamodb:UpdateItem", "table", "key#1", set()),

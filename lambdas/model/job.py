@@ -1,5 +1,6 @@
 """A job, and the one function that says what it needs next. docs/architecture.md has the state diagram."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 
@@ -9,6 +10,7 @@ from lambdas.model.objects import S3Object
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.schemas.formats import NEED_THE_SOURCE
 from pagefleet.schemas.jobs import UNFINISHED, JobStatus
+from pagefleet.schemas.page_ranges import select_pages
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Settings
 
@@ -16,6 +18,7 @@ from pagefleet.schemas.results import Settings
 class Step(StrEnum):
     AWAIT_UPLOAD = "await_upload"
     SPLIT = "split"
+    AWAIT_DUPLICATE = "await_duplicate"
     READ_PAGES = "read_pages"
     ASSEMBLE = "assemble"
     EXPORT_REVIEWS = "export_reviews"
@@ -35,12 +38,24 @@ def next_step(job: "Job") -> Step:
         return Step.ASSEMBLE
     if job.status == "awaiting_upload":
         return Step.AWAIT_UPLOAD
+    if job.waits_for:
+        return Step.AWAIT_DUPLICATE
     return Step.READ_PAGES if job.split_done else Step.SPLIT
 
 
 def now_as_text() -> str:
     """It sorts in the order of time."""
     return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What split decides, once, as it opens the file."""
+
+    pages: list[int]
+    """Those to read. The result that is under the job's prefix has the others."""
+    copy_of: str | None = None
+    is_duplicate: bool = False
 
 
 class Job(BaseModel):
@@ -56,6 +71,8 @@ class Job(BaseModel):
     """The password is in the work bucket, since the table's backups would keep it for weeks."""
     request_hash: str | None = None
     """Tells a repeated request from another use of its Idempotency-Key."""
+    password_check: str | None = None
+    """Tells it from one with a corrected password. It is keyed with the API key's secret, which is not stored."""
     from_inbox: bool = False
     batch_id: str | None = None
     file_fingerprint: str | None = None
@@ -64,6 +81,8 @@ class Job(BaseModel):
     """Set if the results' prefix is named after the file, so that a later job may replace them."""
     low_priority: bool = False
     reuse: bool = True
+    exports_to_add: list[str] = []
+    """If no page changes, the formats to write beside the result's files."""
 
     # What `next_step` reads.
     status: JobStatus
@@ -73,6 +92,8 @@ class Job(BaseModel):
     """The pages that are done, by status."""
     copy_of: str | None = None
     """An earlier job that read the same file with the same settings."""
+    waits_for: str | None = None
+    """A job that is reading the same file, or whose redo is."""
     error: Reason | None = None
     stop_reason: Reason | None = None
     """Why the remaining pages will not be read: a cancel, or a fleet that never came."""
@@ -86,6 +107,13 @@ class Job(BaseModel):
     sha256: str | None = None
     page_count: int | None = None
     opened_at: int = 0
+    pages_to_read: str | None = None
+    """As ranges, if an earlier result has the other pages that were asked for. It is empty if that has them all."""
+    duplicate_of: str | None = None
+    """A job that read the same file beside it. Its pages may be copied even if they are flagged."""
+    waiting_jobs: set[str] = set()
+    is_superseded: bool = False
+    """It was stopped because other bytes were put under its inbox key."""
     pages_split: int = 0
     split_attempts: int = 0
     assemble_attempts: int = 0
@@ -95,6 +123,8 @@ class Job(BaseModel):
     result_prefix: str | None = None
     files: list[str] = []
     revision: int = 1
+    pages_read: int | None = None
+    """Without those that it kept from an earlier result or never came to. None until it has finished."""
     flags: dict[str, str] = {}
     risks: dict[str, str] = {}
     export_errors: dict[str, Reason] = {}
@@ -139,7 +169,7 @@ class Job(BaseModel):
     @property
     def only_formats(self) -> list[str] | None:
         """None if all the formats of its settings are to be written."""
-        return None
+        return self.exports_to_add or None
 
     @property
     def needs_its_file_again(self) -> bool:
@@ -150,6 +180,11 @@ class Job(BaseModel):
     def position(self) -> str:
         """Its sort key in its owner's list of jobs."""
         return f"{self.created_at}#{self.id}"
+
+    def page_numbers(self) -> list[int]:
+        """The pages that it reads."""
+        ranges = self.settings.pages if self.pages_to_read is None else self.pages_to_read
+        return [] if ranges == "" else select_pages(ranges, self.page_count or 0)
 
     def facts(self) -> DocumentFacts:
         return DocumentFacts(self.id, self.name, self.source, self.settings, self.sha256, self.page_count, self.error)
@@ -164,13 +199,7 @@ class ChildJob(Job):
 
     parent_id: str
     is_fallback: bool = False
-    exports_to_add: list[str] = []
-    """For a redo that reads no page."""
 
     @property
     def password_owner(self) -> str:
         return self.parent_id if self.is_fallback else self.id
-
-    @property
-    def only_formats(self) -> list[str] | None:
-        return self.exports_to_add or None

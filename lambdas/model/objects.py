@@ -27,7 +27,8 @@ class S3Object(BaseModel):
         return datetime.fromisoformat(self.modified).timestamp()
 
     def is_same_version(self, other: "S3Object") -> bool:
-        return (self.etag, self.modified) == (other.etag, other.modified)
+        """Putting the same bytes again makes no new version."""
+        return (self.etag, self.size) == (other.etag, other.size)
 
 
 def upload_key(job_id: str) -> str:

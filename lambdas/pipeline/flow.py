@@ -31,6 +31,7 @@ from lambdas.pipeline.delete import erase
 from lambdas.pipeline.dispatch.cycle import Dispatcher
 from lambdas.pipeline.ingest import ingest
 from lambdas.pipeline.reprocess.fallback import job_to_assemble
+from lambdas.pipeline.reprocess.plan import wake_if_free
 from lambdas.pipeline.reprocess.review import export_reviews
 from lambdas.pipeline.split import split
 from lambdas.services import Services
@@ -108,4 +109,6 @@ def _assemble_or_erase(services: Services, job: Job, is_poison: bool) -> None:
         job = services.jobs.get(job.id) or job  # A redo deletes itself as it ends.
     if next_step(job) is Step.ERASE:
         erase(services, job)
+    for waiting_id in () if job.is_running else sorted(job.waiting_jobs):
+        wake_if_free(services, waiting_id)
     wake_if_nearly_done(services, job.batch_id)

@@ -9,7 +9,10 @@ from lambdas.model.objects import S3Object, password_key, upload_key
 from lambdas.services import Services, logger
 from pagefleet.cloud.names import INBOX, INBOX_RESULTS, UPLOADS
 from pagefleet.documents.file_types import is_junk
+from pagefleet.results.assembly import CANCELLED
 from pagefleet.schemas.results import Settings
+
+_MOST_IDS_A_SECOND = 5
 
 
 def create_job(services: Services, job: Job, password: str | None = None) -> Job:
@@ -61,6 +64,7 @@ def start_requested_file(
     file: S3Object | None = None,
     password: str | None = None,
     request_hash: str | None = None,
+    password_check: str | None = None,
     reuse: bool = True,
 ) -> Job:
     """For the HTTPS APIs. Without a `file` in S3, the job awaits its upload."""
@@ -73,6 +77,7 @@ def start_requested_file(
         file=file,
         source=file.uri if file else None,
         request_hash=request_hash,
+        password_check=password_check,
         reuse=reuse,
     )
     return create_job(services, job, password)
@@ -102,6 +107,7 @@ def start_batch_file(
 
 
 def inbox_job_id(file: S3Object) -> str:
+    """Each upload has a job and an event of its own, though a job of the same bytes reads only what is still unread."""
     return derived_id(file.uri, file.etag, file.modified)
 
 
@@ -121,6 +127,27 @@ def _start_inbox_file(services: Services, file: S3Object) -> str:
         low_priority=True,
         reuse=options.reuse is not False,
     )
-    create_job(services, job)
+    for _ in range(_MOST_IDS_A_SECOND):
+        if not create_job(services, job).is_superseded:
+            break
+        job.id = derived_id(job.id)  # S3's times are whole seconds, in which the file was replaced and put back.
+    _stop_superseded_jobs(services, job, file)
     logger.info("Found a file in the inbox", job_id=job.id)
     return job.id
+
+
+def _stop_superseded_jobs(services: Services, job: Job, file: S3Object) -> None:
+    key_id = derived_id(file.uri)
+    if (job_ids := services.claims.add_upload(key_id, job.id)) == {job.id}:
+        return
+    running = [one for one in map(services.jobs.get, sorted(job_ids)) if one and one.is_running]
+    # Events come in any order, so S3 says which upload is the latest.
+    current = services.files.look_up_in_inbox(file.key)
+    for one in running:
+        if current and one.file and not current.is_same_version(one.file):
+            for reading in filter(None, (one, services.jobs.running_child(one))):
+                services.jobs.mark_stopped(reading.id, CANCELLED, is_superseded=True)
+                services.queues.request_cancel(reading.settings.model, reading.id)
+                services.queues.request_step(reading.id, Step.ASSEMBLE)
+    if (kept := {job.id, *(one.id for one in running)}) != job_ids:
+        services.claims.keep_uploads(key_id, job_ids, kept)

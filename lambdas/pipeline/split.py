@@ -4,16 +4,16 @@ import tempfile
 import time
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 from typing import IO
 
 from lambdas.model.job import Job
 from lambdas.model.objects import page_key, password_key, text_layer_key
 from lambdas.model.retry_policy import Read, Unreadable
+from lambdas.pipeline.assemble.export import scratch_folder
 from lambdas.pipeline.assemble.publish import check_prefix_fits
 from lambdas.pipeline.common.attempts import end_attempt
 from lambdas.pipeline.common.priority import priority_of
-from lambdas.pipeline.reprocess.reuse import find_earlier
+from lambdas.pipeline.reprocess.plan import plan_reading
 from lambdas.services import Services, logger
 from lambdas.stores.queues import MESSAGES_AT_ONCE
 from pagefleet.cloud.names import TIMEOUT_SECONDS
@@ -45,7 +45,8 @@ def split(services: Services, job: Job, is_poison: bool) -> None:
         logger.info("Refused a file", job_id=job.id, code=error.code)
         facts.error = error.reason
         services.jobs.mark_refused(facts)
-    if job.has_password and not job.needs_its_file_again:
+    # The result under a shared prefix may have exports that need the file, or be gone by the time it is needed.
+    if job.has_password and not (job.needs_its_file_again or job.shared_prefix):
         services.files.delete_work(password_key(job.id))
 
 
@@ -58,23 +59,21 @@ def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -
     check_prefix_fits(job.shared_prefix)
     if job.file.size:  # An empty file is cheap to fetch, and then has its hash like any other.
         check_size(job.file.size, services.config.limits)
-    # One fixed name: /tmp outlives a function that crashes, and its copy must not fill the disk.
-    path = Path(tempfile.gettempdir(), "pagefleet-source")
-    try:
+    with scratch_folder("pagefleet-source") as folder:
+        path = folder / "source"
         services.files.download(job.file, path)
         facts.sha256 = job.sha256 or file_sha256(path)
         password = services.files.password_of(job.password_owner) if job.has_password else None
         resources = services.invocation.resources(_LAST_PAGE_SECONDS)
         with open_sandboxed(path, services.config.limits, password, resources) as document:
             facts.page_count = document.page_count
-            numbers = pages_to_read(document, job.settings.pages)
-            services.jobs.mark_opened(job.id, facts.sha256, document.page_count, len(numbers))
-            if not job.pages_split and (earlier := find_earlier(services, job, facts.sha256)):
-                services.jobs.mark_copy(job.id, earlier)
+            if job.status != "queued":
+                return _fan_out(services, job, document, job.page_numbers(), stop_at)
+            plan = plan_reading(services, job, facts.sha256, pages_to_read(document, job.settings.pages), folder)
+            if plan is None:
                 return False
-            return _fan_out(services, job, document, numbers, stop_at)
-    finally:
-        path.unlink(missing_ok=True)
+            services.jobs.mark_opened(facts, plan)
+            return not plan.copy_of and _fan_out(services, job, document, plan.pages, stop_at)
 
 
 def _fan_out(services: Services, job: Job, document: SandboxedDocument, numbers: list[int], stop_at: float) -> bool:

@@ -144,8 +144,9 @@ class Files:
         self._s3.delete_object(Bucket=self.work_bucket, Key=key)
 
     def delete_version(self, file: S3Object) -> None:
-        """A newer upload of the key is left."""
-        if (current := self.look_up(file.bucket, file.key)) and current.is_same_version(file):
+        """A newer upload of the key is left, even of the same bytes, since it has a job of its own."""
+        current = self.look_up(file.bucket, file.key)
+        if current and current.is_same_version(file) and current.modified == file.modified:
             try:
                 self._s3.delete_object(Bucket=file.bucket, Key=file.key, IfMatch=file.etag)
             except ClientError as error:

@@ -8,7 +8,7 @@ from typing import get_args
 
 from pydantic_core import to_json
 
-from lambdas.model.job import ChildJob, Job, Step, now_as_text
+from lambdas.model.job import ChildJob, Job, Plan, Step, now_as_text
 from lambdas.model.objects import S3Object
 from lambdas.stores.table import Item, Table, id_in, set_each
 from pagefleet.cloud.names import BY_OWNER_INDEX, WATCHED_INDEX
@@ -16,6 +16,7 @@ from pagefleet.exports.report.records import flags_of, risks_of
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.schemas.formats import is_table
 from pagefleet.schemas.jobs import UNFINISHED
+from pagefleet.schemas.page_ranges import format_ranges, select_pages
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import DocumentResult, PageStatus
 
@@ -99,26 +100,32 @@ class Jobs:
     def count_attempt(self, job_id: str, step: Step, attempts: int) -> None:
         self._table.update(job_key(job_id), f"SET #{step}_attempts = :count", "attribute_exists(pk)", count=attempts)
 
-    def mark_opened(self, job_id: str, sha256: str, page_count: int, pages_total: int) -> None:
-        self._table.update(
-            job_key(job_id),
-            "SET #status = :running, #sha256 = :sha256, #page_count = :page_count, #pages_total = :pages_total, "
-            "#opened_at = :now",
-            "#status = :queued",
-            running="running",
-            queued="queued",
-            sha256=sha256,
-            page_count=page_count,
-            pages_total=pages_total,
-            now=int(time.time()),
-        )
+    def mark_opened(self, facts: DocumentFacts, plan: Plan) -> None:
+        assert facts.page_count
+        fields: Item = {"status": "running", "sha256": facts.sha256, "page_count": facts.page_count}
+        fields |= {"pages_total": len(plan.pages), "opened_at": int(time.time())}
+        if plan.copy_of:
+            fields |= {"copy_of": plan.copy_of, "duplicate_of": plan.copy_of if plan.is_duplicate else None}
+        if plan.pages != select_pages(facts.settings.pages, facts.page_count):
+            fields["pages_to_read"] = format_ranges(plan.pages)
+        self._table.update(job_key(facts.job_id), set_each(fields), "#status = :queued", queued="queued", **fields)
 
-    def mark_copy(self, job_id: str, earlier: str | None) -> None:
-        """With None, the earlier result is gone, and the file is to be read after all."""
-        values = {"earlier": earlier, "reuse": earlier is not None}
-        self._table.update(
-            job_key(job_id), "SET #copy_of = :earlier, #reuse = :reuse", "attribute_exists(pk)", **values
-        )
+    def mark_nothing_to_reuse(self, job: Job) -> None:
+        """The result that it counted on is gone, so all its pages are to be read after all."""
+        total = len(select_pages(job.settings.pages, job.page_count or 0))
+        fields: Item = {"pages_total": total, "pages_split": 0, "split_done": False}
+        expression = f"{set_each(fields)} REMOVE #copy_of, #pages_to_read"
+        self._table.update(job_key(job.id), expression, _IS_UNFINISHED, **fields, **_UNFINISHED)
+
+    def mark_waiting(self, job_id: str, other: Job) -> None:
+        fields = {"waits_for": other.id} | ({"duplicate_of": other.id} if other.is_running else {})
+        self._table.update(job_key(job_id), set_each(fields), "#status = :queued", queued="queued", **fields)
+
+    def add_waiting_job(self, job_id: str, waiting_id: str) -> None:
+        self._table.update(job_key(job_id), "ADD #waiting_jobs :waiting", "attribute_exists(pk)", waiting={waiting_id})
+
+    def mark_woken(self, job_id: str) -> None:
+        self._table.update(job_key(job_id), "REMOVE #waits_for, #stuck", "attribute_exists(pk)")
 
     def mark_split_so_far(self, job_id: str, pages: int, *, done: bool) -> Job | None:
         """Progress resets the count of crashes, which is there to find a file that allows no progress."""
@@ -140,15 +147,19 @@ class Jobs:
             **_UNFINISHED,
         )
 
-    def mark_stopped(self, job_id: str, reason: Reason) -> None:
-        expression = "SET #stop_reason = if_not_exists(#stop_reason, :reason), #check_at = :at"
-        values = {"reason": reason.model_dump_json(), "at": _first_check(), **_UNFINISHED}
+    def mark_stopped(self, job_id: str, reason: Reason, *, is_superseded: bool = False) -> None:
+        fields: Item = {"check_at": _first_check()} | ({"is_superseded": True} if is_superseded else {})
+        expression = f"{set_each(fields)}, #stop_reason = if_not_exists(#stop_reason, :reason)"
+        values = {"reason": reason.model_dump_json(), **fields, **_UNFINISHED}
         self._table.update(job_key(job_id), expression, _IS_UNFINISHED, **values)
 
-    def mark_finished(self, document: DocumentResult, result_prefix: str | None) -> None:
+    def mark_finished(self, document: DocumentResult, result_prefix: str | None, pages_read: int = 0) -> None:
         """With no prefix, no file could be written."""
         outcome = _outcome(document) | {"result_prefix": result_prefix, "event_due_since": now_as_text()}
         outcome["files"] = outcome["files"] if result_prefix else []
+        outcome["pages_read"] = pages_read
+        if document.pages:  # After a merge, it has more pages and formats than the job asked for.
+            outcome |= {"settings": document.settings.model_dump_json(), "pages_total": len(document.pages)}
         condition = f"{_IS_UNFINISHED} AND attribute_not_exists(#deleted_at)"
         self._table.update(job_key(document.job_id), set_each(outcome), condition, **outcome, **_UNFINISHED)
 

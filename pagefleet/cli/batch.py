@@ -148,11 +148,8 @@ def _watch(client: "Operator", batch_id: str, seconds: int, as_json: bool) -> in
 
 
 def _summary(batch: "BatchView") -> str:
-    outcomes = ", ".join(f"{count:,} {with_spaces(outcome)}" for outcome, count in batch.files.items())
-    total = "?" if batch.files_total is None else f"{batch.files_total:,}"
-    files = f"{sum(batch.files.values()):,} of {total} files" + (outcomes and f" ({outcomes})")
     parts = [
-        f"{with_spaces(batch.status)}: {files}",
+        f"{with_spaces(batch.status)}: {_file_counts(batch)}",
         batch.files_unchanged and f"{batch.files_unchanged:,} unchanged",
         f"{batch.pages_done:,} pages",
         batch.status == "running" and batch.pages_per_second and f"{batch.pages_per_second:g} per second",
@@ -161,6 +158,17 @@ def _summary(batch: "BatchView") -> str:
         *(reason.message for reason in (batch.waiting, batch.error) if reason),
     ]
     return "; ".join(str(part) for part in parts if part)
+
+
+def _file_counts(batch: "BatchView") -> str:
+    """After a status that is also a file's outcome, the count is of the files that have it."""
+    counts, total = dict(batch.files), "?" if batch.files_total is None else f"{batch.files_total:,}"
+    if batch.status in counts:
+        files = f"{counts.pop(batch.status):,} of {total} files"
+    else:
+        files = f"finished {sum(counts.values()):,} of {total} files"
+    others = ", ".join(f"{count:,} {with_spaces(outcome)}" for outcome, count in counts.items())
+    return f"{files} ({others})" if others else files
 
 
 def _estimate_lines(estimate: "Estimate") -> Iterator[str]:

@@ -152,6 +152,18 @@ def test_two_batches_share_the_cost_of_their_workers(world):
     assert larger + smaller == pytest.approx(billed(world), rel=0.5)
 
 
+@pytest.mark.parametrize(("boot", "page", "budget"), [(200, 12, 0.3), (60, 20, 0.5)])
+def test_four_batches_at_once_each_keep_to_their_budget(boot, page, budget):
+    with open_memory_world(CONFIG, None, Workers(boot, page)) as world:
+        put(world, {f"{number}/a": file_of(80, number).content for number in range(4)})
+        batches = [start(world, source=f"s3://scans/court/{number}/", budget_usd=budget) for number in range(4)]
+        world.run(1500, step=10)
+        views = [world.api("GET", f"/v1/batches/{batch}") for batch in batches]
+        assert [(view["status"], view["pages_done"] > 0) for view in views] == [("over_budget", True)] * 4
+        assert max(view["spent_usd"] for view in views) <= budget
+        assert 1.2 * billed(world) > sum(view["spent_usd"] for view in views) >= billed(world)
+
+
 def test_a_pause_outlasts_max_wait_and_daily_work_goes_ahead(world):
     put(world, rulings(6, pages=30))
     batch = start(world)

@@ -89,6 +89,22 @@ def test_another_key_can_neither_cancel_nor_delete(world):
     assert world.finish(job) == ["complete"]
 
 
+@pytest.mark.parametrize("first", [{}, {"password": "mistyped"}], ids=["none", "wrong"])
+@pytest.mark.parametrize("has_failed", [True, False])
+def test_an_idempotency_key_with_a_corrected_password_gets_a_new_job_once(world, first, has_failed):
+    def post(**password):
+        request = {"params": {"filename": "a", **password}, "content": file_of(1, locked=True).content}
+        return world.api("POST", "/v1/jobs", headers={"idempotency-key": "1"}, **request)["id"]
+
+    refused = post(**first)
+    world.run(60) if has_failed else None
+    corrected = post(password=promise.PASSWORD)
+    assert world.finish(refused, corrected) == ["failed", "complete"]
+    assert (post(**first), post(password=promise.PASSWORD)) == (refused, corrected)
+    promise.run_to_rest(world)
+    promise.check_at_rest(world)
+
+
 def test_a_page_that_kills_its_worker_fails_by_itself(world):
     file = file_of(12)
     world.workers.poison = {file.texts[1]}

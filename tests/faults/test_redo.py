@@ -81,6 +81,16 @@ def test_a_redo_that_cannot_open_the_file_says_why_and_changes_nothing(world):
     assert (world.finish(job), world.job(job)["redo_error"]) == (["complete"], None)
 
 
+def test_an_idempotency_key_with_a_corrected_password_gets_a_new_redo_once(world):
+    locked = file_of(2, locked=True)
+    job = finished(world, locked, password=locked.password)
+    for password in ("mistyped", locked.password, locked.password):
+        options = {"max_tokens": 0, "password": password}
+        world.api("POST", f"/v1/jobs/{job}/redo", json={"options": options}, headers=ONCE)
+        world.finish(job)
+    assert (world.job(job)["status"], world.job(job)["revision"]) == ("complete", 2)
+
+
 def test_a_redo_is_erased_with_its_password_as_it_ends_and_does_not_wait_for_the_sweep(world):
     locked = file_of(2, locked=True)
     job = finished(world, locked, password=locked.password, formats="pdf")

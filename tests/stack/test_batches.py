@@ -22,7 +22,7 @@ def test_a_prefix_is_estimated_read_reported_and_not_read_twice(stack, api, buck
     assert "notes.pdf: unsupported_format" in estimate
 
     first = run(*start, "--budget", 5, "--wait")
-    assert (first.returncode, "3 of 3 files" in first.stderr) == (1, True), first.stderr
+    assert (first.returncode, "failed: 1 of 3 files (2 complete)" in first.stderr) == (1, True), first.stderr
     assert "Costs are reserved" in bucket.get("texts/2024/año 1.pdf/document.txt")
     link = api.get(f"/v1/batches/{first.stdout.strip()}").json()["report"]["report.json"]
     assert httpx.get(link).json()["totals"]["files"] == {"complete": 2, "needs_review": 0, "failed": 1, "skipped": 0}

@@ -182,7 +182,7 @@ def test_a_page_fails_as_fleet_unavailable_only_after_max_wait(stack, api, endpo
 
 
 @pytest.mark.parametrize("deleted", [False, True])
-def test_an_older_upload_that_finishes_last_leaves_the_newer_result(bucket, intercept, deleted):
+def test_an_older_upload_is_stopped_and_leaves_the_newer_result(bucket, intercept, deleted):
     name, tasks = f"team/race-{deleted}.png", []
     for width in (100, 200):
         bucket.put(f"inbox/{name}", encode(text_page(size=(width, 100))))
@@ -192,7 +192,7 @@ def test_an_older_upload_that_finishes_last_leaves_the_newer_result(bucket, inte
     if deleted:
         bucket.s3.delete_object(Bucket=bucket.name, Key=f"inbox/{name}")
     put_result(tasks[0], text="Older")
-    assert eventually(lambda: bucket.get(f"jobs/{tasks[0]['job_id']}/document.txt")) == "Older\n"
+    assert '"cancelled"' in eventually(lambda: bucket.get(f"jobs/{tasks[0]['job_id']}/document.json"))
     assert bucket.get(f"results/{name}/document.txt") == "Newer\n"
 
 

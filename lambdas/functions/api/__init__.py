@@ -9,7 +9,7 @@ from lambdas.functions._http import json_reply, request_body
 from lambdas.functions._problems import problem
 from lambdas.functions.api import reviews  # noqa: F401 - it adds its routes
 from lambdas.functions.api.batches import batch_view
-from lambdas.functions.api.creating import create_job
+from lambdas.functions.api.creating import create_job, redo_key
 from lambdas.functions.api.fleets import fleet_view
 from lambdas.functions.api.openapi import IDEMPOTENCY_KEY, TEXT, describe, json_body, openapi_text, query_parameters
 from lambdas.functions.api.routing import Id, app, current_caller, own_batch, own_job, parsed_body, raw_query
@@ -107,7 +107,7 @@ def export_job(job_id: Id) -> Response[str]:
 def _revise(job_id: str, kind: type[RedoRequest] | type[ExportRequest]) -> Response[str]:
     job = own_job(job_id, Right.REVIEW)
     request = parsed_body(RedoRequest) if kind is RedoRequest else parsed_body(ExportRequest)
-    start_redo(services(), job, request, app.current_event.headers.get("idempotency-key"))
+    start_redo(services(), job, request, redo_key(app.current_event.headers, request))
     return _show_job(job_id, 202)
 
 

@@ -1,6 +1,7 @@
 """`POST /v1/jobs` in its three forms: a file to be uploaded, a file in S3, or the file as the body."""
 
 import hashlib
+import hmac
 import uuid
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -13,7 +14,7 @@ from lambdas.pipeline.common.sources import may_read
 from lambdas.pipeline.ingest import start_requested_file, take_content
 from lambdas.services import Services
 from pagefleet.errors import PagefleetError
-from pagefleet.schemas.jobs import JobRequest
+from pagefleet.schemas.jobs import ExportRequest, JobRequest, RedoRequest
 from pagefleet.schemas.options import Options
 
 _LONGEST_KEY_BYTES = 1024
@@ -28,7 +29,12 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
     asked = request.model_dump_json(exclude={"options": {"password"}}).encode()
     request_hash = hashlib.sha256(asked + (b"" if content is None else b"\n" + content)).hexdigest()
 
+    check = _password_check(headers, request.options.password) if idempotency_key else None
     job = services.jobs.get(job_id) if idempotency_key else None
+    if job and check and check != job.password_check and job.request_hash == request_hash:
+        corrected = services.jobs.get(derived_id(job_id, check))
+        if corrected or _may_lack_its_password(job):
+            job_id, job = derived_id(job_id, check), corrected
     if job is None:
         file = _find_source(services, owner, request.source) if request.source is not None else None
         name = request.filename or PurePosixPath(request.source or "").name
@@ -42,6 +48,7 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
             file=file,
             password=password,
             request_hash=request_hash,
+            password_check=check,
             reuse=reuse,
         )
     if job.deleted_at:
@@ -54,6 +61,26 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
     elif job.status == "queued" and job.source:
         services.queues.request_next_step(job)
     return job
+
+
+def redo_key(headers: Mapping[str, str], request: RedoRequest | ExportRequest) -> str | None:
+    """The request's Idempotency-Key. With another password, it is another request."""
+    password = request.options.password if isinstance(request, RedoRequest) else request.password
+    key, check = headers.get("idempotency-key"), _password_check(headers, password)
+    return derived_id(key, check) if key and check else key
+
+
+def _password_check(headers: Mapping[str, str], password: str | None) -> str | None:
+    """Tells two passwords apart. Without the API key's secret, it is no help in guessing one."""
+    secret = headers.get("authorization", "").partition(" ")[2].strip()
+    return hmac.new(secret.encode(), password.encode(), hashlib.sha256).hexdigest()[:32] if password else None
+
+
+def _may_lack_its_password(job: Job) -> bool:
+    if job.error:
+        return job.error.code == "password_required"
+    # The first release stored no check, so its job may have this very password.
+    return job.status in ("awaiting_upload", "queued") and (job.password_check is not None or not job.has_password)
 
 
 def _parse(query: dict[str, str], body: bytes, content_type: str) -> tuple[JobRequest, bytes | None]:

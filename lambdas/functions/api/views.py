@@ -16,6 +16,7 @@ from pagefleet.schemas.reasons import Reason
 _WAITING = {
     Step.AWAIT_UPLOAD: Reason(code="upload", message="The file has not arrived yet."),
     Step.SPLIT: Reason(code="split", message="The file is waiting to be opened."),
+    Step.AWAIT_DUPLICATE: Reason(code="duplicate", message="Another job is reading the same file."),
     Step.READ_PAGES: Reason(code="worker", message="No page is back yet. A cold worker takes minutes to start."),
     Step.ASSEMBLE: Reason(code="result", message="No more pages are to be read, and the result is being written."),
     Step.EXPORT_REVIEWS: Reason(code="result", message="The result's files are being written again, with a review."),

@@ -24,9 +24,9 @@ EXPORT_SECONDS = TIMEOUT_SECONDS["assemble"] - 330
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
+def scratch_folder(name: str = "pagefleet-result") -> Iterator[Path]:
     """One fixed name: /tmp outlives a function that crashes, and its files must not fill the disk."""
-    folder = Path(tempfile.gettempdir(), "pagefleet-result")
+    folder = Path(tempfile.gettempdir(), name)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     try:

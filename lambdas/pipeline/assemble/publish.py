@@ -12,7 +12,6 @@ from lambdas.services import Services
 from lambdas.stores.files import Files
 from pagefleet.cloud.names import INBOX_RESULTS, JOB_RESULTS, TIMEOUT_SECONDS
 from pagefleet.errors import DocumentError
-from pagefleet.results.assembly import CANCELLED
 from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, TABLES, content_type, is_table
 from pagefleet.schemas.jobs import RESULT_REPLACED
 
@@ -28,19 +27,51 @@ def check_prefix_fits(prefix: str | None) -> None:
         raise DocumentError("key_too_long", message)
 
 
-def publish(services: Services, job: Job, folder: Path, names: list[str]) -> str:
-    """Returns the prefix that the folder's files were written under."""
-    files, prefix = services.files, _shared_prefix(job)
-    if _shares_a_prefix(job):
-        with _prefix_lock(services, job):
-            existing = files.look_up(files.documents_bucket, prefix + RESULT_FILE)
-            if not (_has_newer_upload(files, job, existing) or _must_not_replace(existing, job)):
-                # document.json is deleted first and written last, so that it is never beside another upload's files.
-                files.delete_result(prefix + RESULT_FILE)
-                _remove_all_but(files, prefix, names)
-                _write(files, prefix, folder, names, {_STAMP: _stamp(job)}, IfNoneMatch="*")
-                return prefix
-            _remove_own_files(files, job, existing)
+def shared_result(files: Files, prefix: str | None) -> S3Object | None:
+    """The document.json that is under a shared prefix now, whichever job wrote it."""
+    return files.look_up(files.documents_bucket, prefix + RESULT_FILE) if prefix and _fits(prefix) else None
+
+
+def result_of(files: Files, job: Job) -> S3Object | None:
+    """A finished job's document.json, unless it has been deleted or replaced."""
+    existing = files.look_up(files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
+    return existing if job.result_prefix != job.shared_prefix or _is_own(existing, job) else None
+
+
+def prefix_of(result_file: S3Object) -> str:
+    return result_file.key.removesuffix(RESULT_FILE)
+
+
+@contextmanager
+def publishing(services: Services, job: Job) -> Iterator[S3Object | None]:
+    """The `shared_result` of the job's prefix, where no other job writes meanwhile."""
+    with _prefix_lock(services, job) if _shares_a_prefix(job) else nullcontext():
+        yield shared_result(services.files, job.shared_prefix)
+
+
+def may_publish(files: Files, job: Job, existing: S3Object | None) -> bool:
+    """Whether the job has a shared prefix, and its file is still the one that the prefix is named after."""
+    return _shares_a_prefix(job) and not (job.is_superseded or _has_newer_upload(files, job, existing))
+
+
+def replace(files: Files, job: Job, folder: Path, names: list[str]) -> str:
+    """document.json is deleted first and written last, so that it is never beside another file's exports."""
+    prefix = _shared_prefix(job)
+    files.delete_result(prefix + RESULT_FILE)
+    _remove_all_but(files, prefix, names)
+    _write(files, prefix, folder, names, {_STAMP: _stamp(job)}, IfNoneMatch="*")
+    return prefix
+
+
+def take_over(files: Files, job: Job, existing: S3Object, folder: Path, names: list[str]) -> None:
+    """For a result of the same bytes. As in `revise`, nothing is removed first."""
+    _write(files, prefix_of(existing), folder, names, {_STAMP: _stamp(job)}, IfMatch=existing.etag)
+
+
+def set_aside(files: Files, job: Job, existing: S3Object | None, folder: Path, names: list[str]) -> str:
+    """Writes under the job's own prefix, and returns that."""
+    if _shares_a_prefix(job) and existing is None:
+        _remove_leftovers(files, job)
     _write(files, _own_prefix(job), folder, names, {})
     return _own_prefix(job)
 
@@ -50,16 +81,15 @@ def revising(services: Services, job: Job) -> Iterator[S3Object]:
     """The job's document.json, which no newer upload replaces meanwhile. Raises DocumentError if it is gone."""
     is_shared = job.result_prefix == job.shared_prefix is not None
     with _prefix_lock(services, job) if is_shared else nullcontext():
-        existing = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
-        if existing is None or (is_shared and not _is_own(existing, job)):
+        if (existing := result_of(services.files, job)) is None:
             raise DocumentError(*RESULT_REPLACED)
         yield existing
 
 
 def revise(files: Files, existing: S3Object, child_id: str, folder: Path, names: list[str]) -> None:
     """Nothing is removed first, so a crash at any point leaves a whole result."""
-    prefix, metadata = existing.key.removesuffix(RESULT_FILE), existing.metadata | {_REVISED_BY: child_id}
-    _write(files, prefix, folder, names, metadata, IfMatch=existing.etag)
+    metadata = existing.metadata | {_REVISED_BY: child_id}
+    _write(files, prefix_of(existing), folder, names, metadata, IfMatch=existing.etag)
 
 
 def was_revised_by(existing: S3Object, child_id: str) -> bool:
@@ -67,14 +97,18 @@ def was_revised_by(existing: S3Object, child_id: str) -> bool:
 
 
 def remove_outdated(files: Files, existing: S3Object, kept: list[str]) -> None:
-    _remove_all_but(files, existing.key.removesuffix(RESULT_FILE), kept)
+    _remove_all_but(files, prefix_of(existing), kept)
 
 
 def unpublish(services: Services, job: Job) -> None:
     _remove_all_but(services.files, _own_prefix(job), [])
     if _shares_a_prefix(job):
         with _prefix_lock(services, job):
-            _remove_own_files(services.files, job, None)
+            existing = shared_result(services.files, job.shared_prefix)
+            if existing is None:
+                _remove_leftovers(services.files, job)
+            elif _is_own(existing, job):
+                _remove_all_but(services.files, _shared_prefix(job), [])
 
 
 def result_was_replaced(files: Files, job: Job) -> bool:
@@ -89,24 +123,16 @@ def job_that_wrote(file: S3Object | None) -> str | None:
     return file.metadata.get(_STAMP, "").rpartition("#")[2] or None if file else None
 
 
-def _must_not_replace(existing: S3Object | None, job: Job) -> bool:
-    """A batch's run that is cancelled, or cannot read the same file again, must not replace an earlier run's result."""
-    if not (job.batch_id and job.file and existing) or _is_own(existing, job):
-        return False
-    is_same_file = existing.metadata.get(_STAMP, "").startswith(job.file.modified)
-    return job.stop_reason == CANCELLED or (is_same_file and bool(job.error or job.stop_reason))
-
-
 def _prefix_lock(services: Services, job: Job) -> AbstractContextManager[object]:
     return services.leases.hold(f"results#{derived_id(_shared_prefix(job))}", TIMEOUT_SECONDS["assemble"])
 
 
-def _remove_own_files(files: Files, job: Job, whole_result: S3Object | None) -> None:
-    """What a crashed attempt may have left. A whole result stays until the newer upload's replaces it."""
-    if not _is_own(whole_result, job):
-        for key in (_shared_prefix(job) + name for name in _possible_names(files, _shared_prefix(job))):
-            if _is_own(files.look_up(files.documents_bucket, key), job):
-                files.delete_result(key)
+def _remove_leftovers(files: Files, job: Job) -> None:
+    """With no document.json there: what a crashed attempt wrote, or had taken over from earlier jobs."""
+    for key in (_shared_prefix(job) + name for name in _possible_names(files, _shared_prefix(job))):
+        file = files.look_up(files.documents_bucket, key)
+        if file and _STAMP in file.metadata and file.metadata[_STAMP] <= _stamp(job):
+            files.delete_result(key)
 
 
 def _remove_all_but(files: Files, prefix: str, kept: list[str]) -> None:

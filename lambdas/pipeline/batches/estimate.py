@@ -7,11 +7,13 @@ from collections import Counter
 
 from lambdas.model.batch import Batch, Progress, Sampled
 from lambdas.pipeline.assemble.export import scratch_folder
+from lambdas.pipeline.assemble.publish import shared_result
 from lambdas.pipeline.batches.aws_cost import AwsCost
 from lambdas.pipeline.batches.listing import name_refusal
+from lambdas.pipeline.reprocess.plan import unread_pages
 from lambdas.services import Services
 from pagefleet.cloud.names import TIMEOUT_SECONDS
-from pagefleet.documents import pages_to_read
+from pagefleet.documents import file_sha256, pages_to_read
 from pagefleet.documents.sandboxed import open_sandboxed
 from pagefleet.errors import DocumentError
 from pagefleet.schemas.batches import Estimate
@@ -43,7 +45,11 @@ def _pages_to_read(services: Services, batch: Batch, key: str) -> int:
         services.files.download(file, folder / "source")
         resources = services.invocation.resources(_LAST_FILE_SECONDS)
         with open_sandboxed(folder / "source", services.config.limits, password, resources) as document:
-            return len(pages_to_read(document, settings.pages))
+            wanted = pages_to_read(document, settings.pages)
+        existing = shared_result(services.files, batch.result_prefix(batch.name_of(key)))
+        if existing and batch.options.reuse is not False:
+            wanted = unread_pages(services, existing, file_sha256(folder / "source"), settings, wanted, folder)
+    return len(wanted)
 
 
 def _scaled_up(services: Services, batch: Batch, progress: Progress, sample: list[Sampled]) -> Estimate:

@@ -59,12 +59,18 @@ class Feeder:
                 progress.pages_of_active += running[0].pages_done
             else:
                 finished.append(job)
-                progress.pages_of_finished += job.pages_redone if self._batch.mode == "redo" else job.pages_done
+                progress.pages_of_finished += self._pages_read(job)
         self._count(in_threads(self._record, finished))
+
+    def _pages_read(self, job: Job) -> int:
+        if self._batch.mode == "redo":
+            return 0 if job.redo_error else job.pages_redone
+        return job.pages_done - job.counts.get("not_read", 0) if job.pages_read is None else job.pages_read
 
     def _record(self, job: Job) -> Entry:
         earlier = self._services.batches.entry(self._batch, job.name) if self._batch.mode == "redo" else None
-        fingerprint = earlier.fingerprint if earlier else job.file_fingerprint or ""
+        # A stopped job's result may be complete only thanks to the pages that other settings have read.
+        fingerprint = earlier.fingerprint if earlier else (not job.stop_reason and job.file_fingerprint) or ""
         entry = Entry(record=record_of(self._services, job), run=self._batch.run, fingerprint=fingerprint)
         return self._save(with_failed_redo(entry, job.redo_error) if earlier and job.redo_error else entry)
 

@@ -32,8 +32,14 @@ def reusable_entry(services: Services, batch: Batch, name: str, file: S3Object, 
     if entry is None or entry.record.result is None:
         return None
     accepted = [_combined(file, settings, one) for one in services.reusable.accepted_fingerprints(settings)]
+    if entry.fingerprint not in accepted:
+        return None
+    # Since the entry was written, the job may have had a redo or a review of its own.
+    job = services.jobs.get(entry.record.job_id or "") if entry.record.outcome != "complete" else None
+    if job and (now := record_of(services, job)).flags != entry.record.flags:
+        entry = entry.model_copy(update={"record": now})
     record = entry.record
-    if entry.fingerprint not in accepted or not _failure_codes(record) <= _PERMANENT_FAILURES:
+    if not _failure_codes(record) <= _PERMANENT_FAILURES:
         return None
     result = services.files.look_up(services.files.documents_bucket, batch.result_prefix(name) + RESULT_FILE)
     return entry if job_that_wrote(result) == record.job_id else None

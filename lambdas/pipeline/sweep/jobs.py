@@ -8,6 +8,7 @@ from lambdas.pipeline.common.priority import priority_of
 from lambdas.pipeline.delete import LATE_WRITES_SECONDS
 from lambdas.pipeline.ingest import note_upload
 from lambdas.pipeline.reprocess.fallback import awaits_fallback
+from lambdas.pipeline.reprocess.plan import wake_if_free
 from lambdas.pipeline.sweep.each import check_each
 from lambdas.services import Services, logger
 from lambdas.stores.jobs import FIRST_CHECK_SECONDS
@@ -48,6 +49,8 @@ class JobChecks:
         match step := next_step(job):
             case Step.AWAIT_UPLOAD:
                 self._check_upload(job)
+            case Step.AWAIT_DUPLICATE:
+                wake_if_free(self._services, job.id)
             case Step.READ_PAGES:
                 return self._check_waiting_pages(job)
             case Step.ASSEMBLE if awaits_fallback(self._services, job):
