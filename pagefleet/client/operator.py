@@ -1,6 +1,8 @@
 """The API calls that the command line needs beyond the public client: models, fleets and batches."""
 
+import uuid
 from collections.abc import Iterator
+from pathlib import Path
 from urllib.parse import quote
 
 from pydantic import BaseModel
@@ -10,7 +12,8 @@ from pagefleet.errors import UsageError
 from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.batches import BatchList, BatchView
 from pagefleet.schemas.fleets import FleetList, FleetView
-from pagefleet.schemas.jobs import JobView, ModelList, ModelView
+from pagefleet.schemas.jobs import JobRequest, JobView, ModelList, ModelView
+from pagefleet.schemas.options import Options
 from pagefleet.schemas.results import DocumentResult
 from pagefleet.schemas.validation import suggest
 
@@ -19,6 +22,15 @@ class Operator(Client):
     @property
     def url(self) -> str:
         return self._transport.shown_url
+
+    def create_job(self, name: str, options: Options) -> JobView:
+        """The first half of `submit`, so that the job's id can be noted before anything is paid for."""
+        request = JobRequest.parse({"filename": name, "options": options}, code="invalid_options", origin="Wrong name")
+        return self._transport.call(JobView, "POST", "/v1/jobs", request, uuid.uuid4().hex)
+
+    def upload(self, job: JobView, path: Path) -> None:
+        if job.upload:
+            self._transport.upload(job.upload, path)
 
     def spooled_result(self, job: JobView, pages: PageSpool) -> DocumentResult:
         return self._load(job, pages)

@@ -86,6 +86,10 @@ class JobView(OpenModel):
     revision: int = 1
     redo_error: Reason | None = Field(None, description="Why the latest redo or export changed nothing.")
     export_errors: dict[str, Reason] = {}
+    result: str | None = Field(None, description="The s3:// folder that its files were written to.")
+    out: str | None = Field(
+        None, description="For a file from the inbox or a batch: the s3:// folder that its later jobs share."
+    )
     upload: Upload | None = None
     files: dict[str, str] | None = Field(None, description="Short-lived URLs by file name.")
 
@@ -107,6 +111,7 @@ class ModelView(OpenModel):
     engine: str
     default: bool
     max_model_len: int | None
+    settings: Settings | None = Field(None, description="The settings of a job that gives no other option.")
 
 
 class ModelList(OpenModel):

@@ -11,6 +11,7 @@ from lambdas.services import Services
 from pagefleet.errors import PagefleetError
 from pagefleet.schemas.formats import FILE_NAMES, is_table
 from pagefleet.schemas.jobs import JobView, ModelList, ModelView, PageCounts
+from pagefleet.schemas.options import Options
 from pagefleet.schemas.reasons import Reason
 
 _WAITING = {
@@ -40,6 +41,8 @@ def job_view(services: Services, job: Job, *, urls_for: Caller | None = None) ->
         revision=job.revision,
         redo_error=redo.error if redo and redo.finished else job.redo_error,
         export_errors=job.export_errors,
+        result=job.result_prefix and f"s3://{services.files.documents_bucket}/{job.result_prefix}",
+        out=job.shared_prefix and f"s3://{services.files.documents_bucket}/{job.shared_prefix}",
     )
     if urls_for and urls_for.may(Right.SUBMIT) and next_step(job) is Step.AWAIT_UPLOAD:
         view.upload = services.files.upload_form(job.id, services.config.limits.max_bytes)
@@ -89,4 +92,5 @@ def models_view(services: Services) -> ModelList:
         context_length = model.ctx and (services.fleets.get(name).served_context_length(model) or model.ctx)
         default = name == services.config.default_model
         views.append(ModelView(id=name, engine=model.engine, default=default, max_model_len=context_length))
+        views[-1].settings = services.config.settings_for(Options(model=name))
     return ModelList(data=views)
