@@ -150,9 +150,9 @@ def _watch(client: "Operator", batch_id: str, seconds: int, as_json: bool) -> in
 def _summary(batch: "BatchView") -> str:
     outcomes = ", ".join(f"{count:,} {with_spaces(outcome)}" for outcome, count in batch.files.items())
     total = "?" if batch.files_total is None else f"{batch.files_total:,}"
-    files = f"{sum(batch.files.values()):,} of {total} files" + (outcomes and f" ({outcomes})")
+    files = f"{sum(batch.files.values()):,} of {total} files finished" + (outcomes and f" ({outcomes})")
     parts = [
-        f"{with_spaces(batch.status)}: {files}",
+        f"{_headline(batch)}: {files}",
         batch.files_unchanged and f"{batch.files_unchanged:,} unchanged",
         f"{batch.pages_done:,} pages",
         batch.status == "running" and batch.pages_per_second and f"{batch.pages_per_second:g} per second",
@@ -161,6 +161,14 @@ def _summary(batch: "BatchView") -> str:
         *(reason.message for reason in (batch.waiting, batch.error) if reason),
     ]
     return "; ".join(str(part) for part in parts if part)
+
+
+def _headline(batch: "BatchView") -> str:
+    """A batch has the status of its worst file, which must not read as that of them all."""
+    if batch.status not in ("failed", "needs_review") or batch.error or not (count := batch.files.get(batch.status)):
+        return with_spaces(batch.status)
+    what = "failed" if batch.status == "failed" else "needs review" if count == 1 else "need review"
+    return f"{count:,} file{'' if count == 1 else 's'} {what}"
 
 
 def _estimate_lines(estimate: "Estimate") -> Iterator[str]:
