@@ -74,7 +74,6 @@ def test_a_suspect_page_is_named_in_the_summary(tmp_path):
 def test_pages_formats_and_a_password(tmp_path):
     (tmp_path / "a.pdf").write_bytes(encrypted(pdf(text_page(), text_page(), text_page())))
     flags = ["--password", "secret", "--out", "out"]
-    assert pagefleet("ocr", "a.pdf", *flags, cwd=tmp_path).returncode == 0
     assert pagefleet("ocr", "a.pdf", *flags, "--pages", "2-", "--format", "txt", cwd=tmp_path).returncode == 0
     result = result_in(tmp_path / "out/a.pdf")
     assert (result["page_count"], [page["page"] for page in result["pages"]]) == (3, [2, 3])
@@ -111,7 +110,7 @@ async def test_files_with_the_same_name_get_folders_in_the_order_given_even_if_t
         time.sleep(0.3 * (path.parent.name == "a"))
         return file_sha256(path)
 
-    monkeypatch.setattr("pagefleet.run.files.file_sha256", slow_first)
+    monkeypatch.setattr("pagefleet.run.source_file.file_sha256", slow_first)
     for folder in "ab":
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "scan").write_text(folder)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pagefleet.cli import batch, flags, jobs
-from pagefleet.cli.exits import JOBS_KEEP_RUNNING, PAGES_ARE_KEPT, SOME_FAILED, WRONG_USAGE, if_interrupted
+from pagefleet.cli.exits import JOBS_KEEP_RUNNING, PAGES_ARE_KEPT, SOME_FAILED, WRONG_USAGE, exit_status, if_interrupted
 from pagefleet.cli.printing import print_json, print_lines, print_message
 from pagefleet.errors import PagefleetError, UsageError
 
@@ -151,6 +151,8 @@ def report(
 
     It covers the results in DIR, or without DIR this API key's jobs at a deployment. It gives each file's outcome and
     the flagged pages, worst first, as JSON, CSV and HTML.
+
+    Exit status: 0 if every file is complete, 3 if some need review, 1 if some failed or are unfinished.
     """
     from pagefleet.cli.report import FileFilter, report_on_folder, report_on_jobs
 
@@ -160,7 +162,8 @@ def report(
     else:
         with flags.connect(api) as client:
             totals = report_on_jobs(client, wanted, out)
-    print_json(totals) if as_json else print_lines(f"{totals.listed:,} files. The report is in {out}")
+    print_json(totals) if as_json else print_lines(f"{totals.in_words()}. The report is in {out}")
+    raise typer.Exit(exit_status(totals.files))
 
 
 @app.command()

@@ -96,7 +96,9 @@ def download(
     api: flags.Api = None,
 ) -> None:
     """Download finished jobs' files, and print their paths."""
-    _for_each(api, jobs, lambda client, job: print_lines(*map(str, client.download(job, out / job))))
+    from pagefleet.run.downloads import download_into
+
+    _for_each(api, jobs, lambda client, job: print_lines(*map(str, download_into(client, job, out / job))))
 
 
 @app.command()

@@ -6,15 +6,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
 
 from pagefleet.client import Client
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import UsageError
 from pagefleet.exports.report import REPORT_FILES, Report
-from pagefleet.exports.report.records import FileRecord, FlaggedPage, Totals, flags_of, outcome_of, risks_of
-from pagefleet.run.result_folders import find_results, open_result
-from pagefleet.schemas.formats import RESULT_FILE
+from pagefleet.exports.report.records import FileRecord, FlaggedPage, Totals, outcome_of
+from pagefleet.run.folder_records import folder_records
+from pagefleet.schemas.jobs import JobView
 
 
 @dataclass(frozen=True)
@@ -41,40 +42,39 @@ def report_on_jobs(client: Client, wanted: FileFilter, out: Path) -> Totals:
 
 
 def _stored(results: Path, wanted: FileFilter) -> Iterator[FileRecord]:
-    for folder in find_results([results]):
-        when, uri = datetime.fromtimestamp((folder / RESULT_FILE).stat().st_mtime, UTC), folder.resolve().as_uri()
-        try:
-            with open_result(folder) as (document, _):
-                outcome, reason = outcome_of(document.status, document.error)
-                record = FileRecord(
-                    name=document.name,
-                    outcome=outcome,
-                    reason=reason,
-                    pages=document.summary.pages,
-                    flags=flags_of(document.pages),
-                    risks=risks_of(document.pages),
-                )
-        except UsageError as error:
-            record = FileRecord(name=ascii(folder.name)[1:-1], outcome="failed", reason=error.reason)
-        if wanted.matches(record.name, when):
-            yield record.model_copy(update={"result": uri})
+    return (record for record, when in folder_records(results) if wanted.matches(record.name, when))
 
 
 def _jobs(client: Client, wanted: FileFilter) -> Iterator[FileRecord]:
-    for job in client.jobs():
-        if wanted.is_before(job.created_at):
-            return
-        if wanted.matches(job.name, job.created_at):
-            outcome, reason = outcome_of(job.status, job.error)
-            yield FileRecord(
-                name=job.name,
-                outcome=outcome,
-                reason=reason,
-                pages=job.pages.by_status,
-                flags=job.flags,
-                risks=job.risks,
-                job_id=job.id,
-            )
+    listed = takewhile(lambda job: not wanted.is_before(job.created_at), client.jobs())
+    for job in _one_for_each_file(job for job in listed if wanted.matches(job.name, job.created_at)):
+        outcome, reason = outcome_of(job.status, job.error)
+        yield FileRecord(
+            name=job.name,
+            outcome=outcome,
+            reason=reason,
+            pages=job.pages.by_status,
+            flags=job.flags,
+            risks=job.risks,
+            job_id=job.id,
+            result=job.result,
+        )
+
+
+def _one_for_each_file(newest_first: Iterable[JobView]) -> Iterator[JobView]:
+    """Of the jobs that share a result folder, the newest that has written there or still may. Else the newest."""
+    listed: set[str] = set()
+    passed_over: dict[str, JobView] = {}
+    for job in newest_first:
+        if job.out is None:
+            yield job
+        elif job.out not in listed and job.finished and job.result != job.out:
+            passed_over.setdefault(job.out, job)
+        elif job.out not in listed:
+            listed.add(job.out)
+            passed_over.pop(job.out, None)
+            yield job
+    yield from passed_over.values()
 
 
 def _write(title: str, records: Iterator[FileRecord], out: Path) -> Totals:

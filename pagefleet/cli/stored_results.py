@@ -6,21 +6,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from pagefleet.cli.terminal import Terminal
 from pagefleet.config import Limits, load_config
-from pagefleet.documents import file_sha256
-from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
+from pagefleet.documents.sandboxed import SandboxedDocument
 from pagefleet.errors import DocumentError, UsageError
-from pagefleet.results.assembly import DocumentFacts
-from pagefleet.results.merge import merge, options_for_redo, pages_to_redo
+from pagefleet.results.merge import merge, merge_run, options_for_redo, pages_to_redo
 from pagefleet.results.spool import PageSpool, temporary_spool
+from pagefleet.run.inputs import path_of
 from pagefleet.run.local import open_local
-from pagefleet.run.remote import open_remote
+from pagefleet.run.remote import LONGEST_PAGES_OPTION, open_remote
 from pagefleet.run.result_folders import find_results, locked, open_result, write_result
+from pagefleet.run.source_file import SourceFile
 from pagefleet.schemas.options import Options
-from pagefleet.schemas.page_ranges import format_ranges
+from pagefleet.schemas.page_ranges import format_ranges, select_pages
 from pagefleet.schemas.results import DocumentResult
 
 
@@ -75,44 +74,46 @@ async def _redo_local(
     earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal
 ) -> DocumentResult:
     numbers = pages_to_redo(request.options.pages, format_ranges(earlier.summary.flagged_pages), earlier.page_count)
-    options, path = options_for_redo(request.options, earlier.settings), _source_path(earlier, request.source)
+    options, source = options_for_redo(request.options, earlier.settings), _source_file(earlier, request.source)
     async with open_local(
         load_config(request.config), options, request.server, terminal, with_fallbacks=False
     ) as backend:
-        backend.settings.pages, backend.settings.fallback = numbers, None
+        backend.settings.fallback = None
         with temporary_spool() as readings:
-            await backend.read(path, DocumentFacts(earlier.job_id, earlier.name, None, backend.settings), readings)
+            async with backend.opened(source) as scan:
+                await backend.read_pages(source, scan, select_pages(numbers, scan.page_count), readings.add)
             return merge(earlier, pages, readings, backend.settings)
 
 
 async def _redo_remote(
     earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal
 ) -> DocumentResult:
+    """The job may lack pages that other runs have read into this folder, so its flagged pages are not the folder's."""
+    numbers = pages_to_redo(request.options.pages, format_ranges(earlier.summary.flagged_pages), earlier.page_count)
     with_model = request.options.model_copy(update={"model": request.options.model or earlier.settings.model})
     assert request.api
     async with open_remote(request.api, with_model, request.timeout, terminal) as backend:
-        document = await backend.redo(earlier.job_id, request.options, pages)
-    document.source = earlier.source
-    return document
+        with temporary_spool() as readings:
+            is_too_long = len(numbers) > LONGEST_PAGES_OPTION
+            asked = request.options if is_too_long else request.options.model_copy(update={"pages": numbers})
+            redone = await backend.redo(earlier.job_id, asked, readings)
+            redone.name, redone.source = earlier.name, earlier.source
+            return merge_run(earlier, pages, redone, readings)
 
 
 @contextmanager
 def _open_source(document: DocumentResult, request: Request, limits: Limits) -> Iterator[SandboxedDocument]:
-    with open_sandboxed(_source_path(document, request.source), limits, request.options.password) as source:
+    with _source_file(document, request.source).open(limits, request.options.password) as source:
         yield source
 
 
-def _source_path(document: DocumentResult, given: Path | None) -> Path:
+def _source_file(document: DocumentResult, given: Path | None) -> SourceFile:
     """`given` is the file, or a folder that holds it under its name."""
-    recorded = urlsplit(document.source or "")
-    if given:
-        path = given / document.name if given.is_dir() else given
-    elif recorded.scheme == "file":
-        path = Path(unquote(recorded.path, errors="surrogateescape"))
-    else:
+    path = given / document.name if given and given.is_dir() else given or path_of(document.source)
+    if path is None:
         raise DocumentError("source_unreadable", "The scan is not on this machine. Name a copy with --source.")
     if not path.is_file():
         raise DocumentError("source_unreadable", f"The scan is not at {path}. Name it with --source.")
-    if file_sha256(path) != document.sha256:
+    if (source := SourceFile(path)).sha256 != document.sha256:
         raise DocumentError("source_changed", f"{path} is not the file that was read. Name that one with --source.")
-    return path
+    return source

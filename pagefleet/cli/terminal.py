@@ -14,8 +14,10 @@ from pagefleet.cli.printing import print_json, printable, with_spaces
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import PagefleetError
 from pagefleet.run.observer import Observer
+from pagefleet.schemas.formats import FILE_NAMES
 from pagefleet.schemas.page_ranges import format_ranges
-from pagefleet.schemas.results import DocumentResult
+from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import DocumentResult, PageResult
 
 
 class Terminal(Observer):
@@ -38,7 +40,7 @@ class Terminal(Observer):
         self._task = self._bar.add_task("", total=0)
         self._total_lock = threading.Lock()
         self._files = 0
-        self._exports_failed = False
+        self._has_failures = False
         self._documents = Counter[str]()
         self._pages = Counter[str]()
         self._problems: list[list[str]] = []
@@ -60,6 +62,12 @@ class Terminal(Observer):
     def pages_read(self, count: int) -> None:
         self._bar.advance(self._task, count)
 
+    def pages_not_replaced(self, name: str, failures: list[PageResult]) -> None:
+        self._has_failures = True
+        self._problems.append(
+            [f"{name}: this run could not read some pages, so their earlier readings are kept", *_by_reason(failures)]
+        )
+
     def file_done(self, document: DocumentResult, folder: Path, *, reused: bool = False) -> None:
         self._documents[document.status] += 1
         self._pages.update(document.summary.pages)
@@ -70,9 +78,9 @@ class Terminal(Observer):
             print_json(
                 {"folder": readable_name(folder), "already_done": reused, **document.model_dump(exclude={"pages"})}
             )
-        self._exports_failed |= bool(document.export_errors)
+        self._has_failures |= bool(document.export_errors)
         if document.status != "complete" or document.export_errors or document.export_notes:
-            self._problems.append(_problems(document))
+            self._problems.append(_problems(document, folder))
 
     @contextmanager
     def errors_for(self, folder: Path) -> Iterator[None]:
@@ -99,24 +107,31 @@ class Terminal(Observer):
         for lines in sorted(self._problems):
             for line in lines:
                 self.say(line)
-        return exit_status([*self._documents, *(["failed"] if self._exports_failed else [])])
+        return exit_status([*self._documents, *(["failed"] if self._has_failures else [])])
 
     def _show_files(self) -> None:
         self._bar.update(self._task, description=f"{self._documents.total()}/{self._files} files")
 
 
-def _problems(document: DocumentResult) -> list[str]:
+def _problems(document: DocumentResult, folder: Path) -> list[str]:
     lines = [f"{document.name}: {with_spaces(document.status)}"]
     if document.error:
         lines.append(f"  {document.error.code}: {document.error.message}")
-    lines += [f"  no {name} file ({why.code}): {why.message}" for name, why in document.export_errors.items()]
+    for name, why in document.export_errors.items():
+        lines.append(f"  no {name} file ({why.code}): {why.message}")
+        if (outdated := folder / FILE_NAMES.get(name, name)).is_file():
+            lines.append(f"  {outdated} is left as it was, and lacks the latest changes.")
     lines += [f"  {name} ({note.code}): {note.message}" for name, note in document.export_notes.items()]
     if not document.pages:  # An earlier result, of which only the summary was opened.
         lines += [f"  {code}: pages {format_ranges(numbers)}" for code, numbers in document.summary.reasons.items()]
-    pages_by_reason = defaultdict(list)
-    for page in document.pages:
+    return lines + _by_reason(document.pages, but=document.error)
+
+
+def _by_reason(all_pages: list[PageResult], but: Reason | None = None) -> list[str]:
+    lines, pages_by_reason = [], defaultdict(list)
+    for page in all_pages:
         for reason in page.reasons:
-            if reason != document.error:
+            if reason != but:
                 pages_by_reason[page.status, reason.code, reason.message].append(page.page)
     for (status, code, message), numbers in pages_by_reason.items():
         pages = f"page{'s' if len(numbers) > 1 else ''} {format_ranges(numbers)}"

@@ -22,6 +22,7 @@ from pagefleet.results.provenance import (
     settings_of,
     stored_other_readings,
 )
+from pagefleet.results.reviews import machine_reading, with_latest_review
 from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.fingerprint import fingerprint
 from pagefleet.schemas.formats import FILE_NAMES
@@ -96,9 +97,9 @@ def pages_still_to_read(
     digests = set(map(digest, accepted))
 
     def is_read(page: PageResult | None) -> bool:
-        if page is None or page.status in ("failed", "not_read"):
+        if page is None or (reading := machine_reading(page)).status in ("failed", "not_read"):
             return False
-        return not digests.isdisjoint(read_with(page, earlier.settings))
+        return not digests.isdisjoint(read_with(reading, earlier.settings))
 
     return [number for number in wanted if not is_read(pages.get(number))]
 
@@ -119,16 +120,18 @@ def merge_run(
     before, changed = pages.numbers, False
     for reading in readings:
         stored = pages.get(reading.page)
-        if stored and _adds_nothing(stored, earlier.settings, reading, new.settings, force=force):
+        is_known = stored is not None and _adds_nothing(earlier, stored, new, reading, force=force)
+        if stored and is_known and with_latest_review(machine_reading(stored), stored, reading) == stored:
             continue
         if not changed and fingerprint(earlier.settings) != fingerprint(new.settings):
             _keep_own_settings(pages, earlier.settings)
         changed = True
-        if stored := pages.get(reading.page):
-            digests = [*read_with(stored, new.settings), *read_with(reading, new.settings)]
-            reading = better_reading(stored, reading, new.settings, force=force)
-            record_read_with(reading, digests)
-        pages.add(reading)
+        if (stored := pages.get(reading.page)) is None:
+            pages.add(reading)
+        elif is_known:
+            pages.add(with_latest_review(machine_reading(stored), stored, reading))
+        else:
+            pages.add(_merged_page(stored, new.settings, reading, new.settings, force=force))
     formats = [name for name in FILE_NAMES if name in (*earlier.settings.formats, *new.settings.formats)]
     selection = _selection(pages.numbers, before, earlier, new)
     settings = (new if changed or not before else earlier).settings.model_copy(
@@ -152,11 +155,17 @@ def merge_run(
     )
 
 
-def _adds_nothing(stored: PageResult, settings: Settings, reading: PageResult, used: Settings, *, force: bool) -> bool:
+def _adds_nothing(
+    earlier: DocumentResult, stored: PageResult, new: DocumentResult, reading: PageResult, *, force: bool
+) -> bool:
     """A result that is downloaded twice, or a journal that outlived its result, brings the same readings again."""
-    known = {_identity(one.model_dump()) for one in (stored, *(() if force else other_readings(stored)))}
-    is_known = _identity(reading.model_dump()) in known
-    return reading.status == "not_read" or (is_known and {*read_with(reading, used)} <= {*read_with(stored, settings)})
+    ours, theirs = machine_reading(stored), machine_reading(reading)
+    known = [ours, *(() if force else other_readings(ours))]
+    # A later revision may differ only in a redo's reading that lost.
+    brought = [theirs, *(other_readings(theirs) if new.revision > earlier.revision else ())]
+    is_known = {_identity(one.model_dump()) for one in brought} <= {_identity(one.model_dump()) for one in known}
+    is_counted = {*read_with(theirs, new.settings)} <= {*read_with(ours, earlier.settings)}
+    return (is_known and is_counted) or theirs.status == "not_read"
 
 
 def _identity(reading: dict[str, Any]) -> str:
@@ -169,26 +178,40 @@ def _identity(reading: dict[str, Any]) -> str:
 def _keep_own_settings(pages: PageSpool, settings: Settings) -> None:
     """The document is about to get other settings, which have not read these pages."""
     for page in pages:
-        record_read_with(page, read_with(page, settings))
-        record_settings(page, settings)
-        pages.add(page)
+        reading = machine_reading(page)
+        record_read_with(reading, read_with(reading, settings))
+        record_settings(reading, settings)
+        pages.add(with_latest_review(reading, page))
 
 
 def _selection(numbers: list[int], before: list[int], earlier: DocumentResult, new: DocumentResult) -> str | None:
+    is_whole = len(numbers) == (new.page_count or earlier.page_count)
+    if is_whole and new.settings.pages is None:
+        return None
     if numbers == before and before:
         return earlier.settings.pages
     if not numbers or numbers == select_pages(new.settings.pages, new.page_count or 0):
         return new.settings.pages
-    return None if len(numbers) == (new.page_count or earlier.page_count) else format_ranges(numbers)
+    return None if is_whole else format_ranges(numbers)
 
 
-def _redone_page(stored: PageResult | None, settings: Settings, reading: PageResult, used: Settings) -> PageResult:
-    digests = [*(read_with(stored, settings) if stored else ()), *read_with(reading, used)]
-    if stored and not is_final(stored) and is_final(reading) and (failed := settings_of(stored, settings)):
+def _merged_page(
+    stored: PageResult | None,
+    settings: Settings,
+    new: PageResult,
+    used: Settings,
+    *,
+    force: bool,
+    is_redo: bool = False,
+) -> PageResult:
+    """The machine's readings are compared, and a person's review stays on top. `settings` are `stored`'s document's."""
+    ours, theirs = stored and machine_reading(stored), machine_reading(new)
+    digests = [*(read_with(ours, settings) if ours else ()), *read_with(theirs, used)]
+    if is_redo and ours and not is_final(ours) and is_final(theirs) and (failed := settings_of(ours, settings)):
         digests.append(digest(fingerprint(failed)))  # The redo has settled that run's failure.
-    page = better_reading(stored, reading, used)
-    record_read_with(page, digests)
-    return page
+    kept = better_reading(ours, theirs, used, force=force)
+    record_read_with(kept, digests)
+    return with_latest_review(kept, *filter(None, (stored, new)))
 
 
 def merge(earlier: DocumentResult, pages: PageSpool, readings: Iterable[PageResult], used: Settings) -> DocumentResult:
@@ -199,7 +222,7 @@ def merge(earlier: DocumentResult, pages: PageSpool, readings: Iterable[PageResu
     before = pages.numbers
     changed = False
     for reading in (reading for reading in readings if reading.status != "not_read"):
-        pages.add(_redone_page(pages.get(reading.page), earlier.settings, reading, used))
+        pages.add(_merged_page(pages.get(reading.page), earlier.settings, reading, used, force=False, is_redo=True))
         changed = True
     if not changed:
         raise DocumentError("cancelled", "The redo was cancelled before any page was read.")
@@ -215,6 +238,7 @@ def better_reading(earlier: PageResult | None, new: PageResult, used: Settings, 
     record_settings(new, used)
     if earlier is None:
         return new
+    used = settings_of(new, used) or used  # It may be a fallback's or a redo's reading.
     is_forced = force and _may_be_forced(earlier, new, used)
     (kept, lost), why = ((new, earlier), "the later reading was forced") if is_forced else _compare(earlier, new, used)
     if PASSED_OVER_KEY in earlier.diagnostics:
@@ -223,6 +247,9 @@ def better_reading(earlier: PageResult | None, new: PageResult, used: Settings, 
     # A page from a deployment may list readings that this one already has.
     known = {*map(_identity, others), _identity(earlier.model_dump())}
     others += [other for other in stored_other_readings(new) if _identity(other) not in known]
+    if _identity(lost.model_dump()) == _identity(kept.model_dump()):
+        kept.diagnostics |= {OTHER_READINGS: others[-_MAX_OTHER_READINGS:]} if others else {}
+        return kept
     history = {OTHER_READINGS, READ_WITH, "kept"}
     set_aside = lost.model_dump(exclude={"page": True, "blocks": True, "diagnostics": history}) | {"set_aside": why}
     kept.diagnostics[OTHER_READINGS] = [*others, set_aside][-_MAX_OTHER_READINGS:]

@@ -1,24 +1,27 @@
 """The interface of what reads the files: this machine (`local`) or a deployment (`remote`)."""
 
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Protocol
 
 from pagefleet.documents.sandboxed import SandboxedDocument
-from pagefleet.results.assembly import DocumentFacts
-from pagefleet.results.spool import PageSpool
+from pagefleet.run.resuming import GrowingResult
+from pagefleet.run.source_file import SourceFile
 from pagefleet.schemas.results import DocumentResult, Settings
 
 
 class Backend(Protocol):
     files_at_once: int
-    can_reuse: bool
-    """Whether `settings` is complete, so that an earlier result with the same fingerprint can be reused."""
+    keeps_results: bool
+    """Whether a redo may have improved a result there since it was written here."""
 
     @property
     def settings(self) -> Settings: ...
 
-    async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
-        """Adds the missing pages to `pages`. Raises PagefleetError if the whole file fails."""
+    @property
+    def accepted(self) -> list[str]:
+        """The fingerprints under which a page counts as read."""
 
-    def open_source(self, path: Path) -> AbstractContextManager[SandboxedDocument]: ...
+    async def read(self, source: SourceFile, result: GrowingResult) -> DocumentResult | None:
+        """Adds the pages that `result` lacks. If the whole file fails, it returns that or raises PagefleetError."""
+
+    def open_source(self, source: SourceFile) -> AbstractContextManager[SandboxedDocument]: ...

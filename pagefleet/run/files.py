@@ -1,83 +1,138 @@
-"""The flow of a run: for each file, find its result folder, resume or read it, and write the result."""
+"""The flow of a run: for each file, find its result folder, read the pages that it lacks, and write the result."""
 
 import asyncio
 import uuid
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
-from pagefleet.documents import file_sha256
-from pagefleet.errors import PagefleetError
+from pagefleet.errors import DocumentError, PagefleetError
 from pagefleet.results.assembly import DocumentFacts, assemble
-from pagefleet.results.spool import PageSpool
+from pagefleet.results.spool import temporary_spool
 from pagefleet.run.backend import Backend
 from pagefleet.run.inputs import InputFile
 from pagefleet.run.observer import Observer
-from pagefleet.run.result_folders import ResultFolders, write_result
-from pagefleet.run.resuming import is_done, is_reusable, open_journal
+from pagefleet.run.result_folders import ResultFolders, update_result, write_result
+from pagefleet.run.resuming import GrowingResult, is_plainly_done, resume
+from pagefleet.run.source_file import SourceChangedError, SourceFile
+from pagefleet.run.unfinished import open_file_list
+from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import DocumentResult
 
+_ATTEMPTS_AT_A_CHANGING_FILE = 3
+
 
 async def read_files(
-    files: Iterable[InputFile], backend: Backend, out: Path, observer: Observer, *, force: bool
+    files: Sequence[InputFile], backend: Backend, out: Path, observer: Observer, *, force: bool
 ) -> None:
     """A file that fails does not stop the others."""
     run, pending = _Run(backend, ResultFolders(out), observer, force), iter(files)
 
     async def read_pending() -> None:
         for file in pending:
-            await run.read(file)
+            outcome = await run.read(file)
+            error = outcome.document.error
+            unfinished.end(file, error if error and error.code == "write_failed" else None)
+            observer.file_done(outcome.document, outcome.folder, reused=outcome.reused)
 
-    await asyncio.gather(*(read_pending() for _ in range(backend.files_at_once)))
+    with open_file_list(out, files) as unfinished:
+        await asyncio.gather(*(read_pending() for _ in range(backend.files_at_once)))
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    document: DocumentResult
+    folder: Path
+    reused: bool = False
 
 
 class _Run:
     def __init__(self, backend: Backend, folders: ResultFolders, observer: Observer, force: bool) -> None:
-        self._backend, self._folders, self._observer = backend, folders, observer
-        self._force = force or not backend.can_reuse
+        self._backend, self._folders, self._observer, self._force = backend, folders, observer, force
         # Files with the same name get their folders in input order, however long each takes to hash.
         self._in_order = asyncio.Lock()
 
-    async def read(self, file: InputFile) -> None:
-        facts = DocumentFacts(uuid.uuid4().hex, file.name, file.source, self._backend.settings)
+    async def read(self, file: InputFile) -> _Outcome:
         try:
-            async with self._in_order:
-                try:
-                    facts.sha256 = await asyncio.to_thread(file_sha256, file.path)
-                except OSError as error:
-                    facts.error = _unreadable(error)
-                folder, earlier = self._folders.claim(file, facts.sha256)
-            reusable = earlier if earlier and not self._force and is_reusable(earlier, facts) else None
-            if reusable and is_done(reusable, facts.settings, folder):
-                self._observer.file_done(reusable, folder, reused=True)
-                return
-            with open_journal(folder, facts, force=self._force, from_result=bool(reusable)) as pages:
-                before = pages.summaries
-                document = await self._read_pages(file, facts, pages)
-                if earlier and earlier.sha256 == facts.sha256 and document.error and not earlier.error:
-                    self._observer.say(f"{file.name}: this run failed, so its earlier result is kept")
-                else:
-                    if reusable:
-                        document.job_id = reusable.job_id
-                        document.revision = reusable.revision + (pages.summaries != before)
-                    open_source = partial(self._backend.open_source, file.path)
-                    await asyncio.to_thread(write_result, folder, document, pages, open_source)
+            for _ in range(_ATTEMPTS_AT_A_CHANGING_FILE - 1):
+                with suppress(SourceChangedError):
+                    return await self._attempt(file, is_last=False)
+                self._observer.say(f"{file.name}: the file has changed, so it is opened again")
+            return await self._attempt(file, is_last=True)
         except OSError as error:
-            facts.error = Reason(code="write_failed", message=f"The result cannot be written: {error}")
-            document, folder = assemble(facts, []), self._folders.out
-        self._observer.file_done(document, folder)
+            reason = Reason(code="write_failed", message=f"The result cannot be written: {error}")
+            return _Outcome(assemble(replace(self._facts(file), error=reason), []), self._folders.out)
 
-    async def _read_pages(self, file: InputFile, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
+    def _facts(self, file: InputFile) -> DocumentFacts:
+        return DocumentFacts(uuid.uuid4().hex, file.name, file.source, self._backend.settings.model_copy())
+
+    async def _attempt(self, file: InputFile, *, is_last: bool) -> _Outcome:
+        facts, source, accepted = self._facts(file), None, self._backend.accepted
+        async with self._in_order:
+            try:
+                source = await asyncio.to_thread(SourceFile, file.path)
+                facts.sha256 = source.sha256
+            except OSError as error:
+                facts.error = _unreadable(error)
+            folder, earlier = self._folders.claim(file, facts.sha256)
+        may_be_redone = self._backend.keeps_results and earlier and earlier.summary.flagged_pages
+        if earlier and not (self._force or may_be_redone) and is_plainly_done(earlier, facts, accepted, folder):
+            return _Outcome(earlier, folder, reused=True)
+        with ExitStack() as stack:
+            result = await asyncio.to_thread(stack.enter_context, resume(folder, facts, accepted, force=self._force))
+            try:
+                failure = await self._read_pages(source, result) if source else assemble(facts, [])
+                if source and not failure:
+                    return await asyncio.to_thread(self._write, folder, source, result)
+            except SourceChangedError as error:
+                if not is_last:
+                    self._folders.release(folder)
+                    raise
+                failure = assemble(replace(facts, sha256=None, error=error.reason), [])
+            assert failure
+            return await asyncio.to_thread(self._record_failure, folder, failure, result)
+
+    async def _read_pages(self, source: SourceFile, result: GrowingResult) -> DocumentResult | None:
         try:
-            if facts.error is None:
-                return await self._backend.read(file.path, facts, pages)
+            return await self._backend.read(source, result)
+        except SourceChangedError:
+            raise
         except PagefleetError as error:
-            facts.error = error.reason
+            return assemble(replace(result.facts, error=error.reason), [])
         except OSError as error:
-            facts.error = _unreadable(error)
-        pages.keep_only(set())
-        return assemble(facts, [])
+            source.check()
+            with suppress(OSError), source.path.open("rb"):
+                raise error from None  # The input can be read, so it is the journal or a temporary file that failed.
+            return assemble(replace(result.facts, error=_unreadable(error)), [])
+
+    def _write(self, folder: Path, source: SourceFile, result: GrowingResult) -> _Outcome:
+        assert result.document
+        open_source, formats = partial(self._backend.open_source, source), result.facts.settings.formats
+        written = update_result(folder, result.document, result.pages, open_source, formats, changed=result.has_changed)
+        result.journal.remove()
+        if result.unread:
+            self._observer.pages_not_replaced(result.document.name, result.unread)
+        return _Outcome(result.document, folder, reused=not written)
+
+    def _record_failure(self, folder: Path, failure: DocumentResult, result: GrowingResult) -> _Outcome:
+        """Without a hash, nothing shows that the stored result is out of date."""
+        has_text = result.stored is not None and not result.stored.error
+        if has_text or (failure.sha256 is None and (folder / RESULT_FILE).exists()):
+            self._observer.say(f"{failure.name}: this run failed, so its earlier result is kept")
+        else:
+            with temporary_spool() as no_pages:
+                write_result(folder, failure, no_pages, _no_source)
+        if not result.journal.holds_work():
+            result.journal.remove()
+        return _Outcome(failure, folder)
+
+
+def _no_source() -> NoReturn:
+    raise DocumentError("source_unreadable", "The file could not be opened.")
 
 
 def _unreadable(error: OSError) -> Reason:

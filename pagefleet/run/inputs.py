@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from pagefleet.documents.file_types import is_junk, readable_name
 from pagefleet.errors import UsageError
-from pagefleet.schemas.formats import JOURNAL_FILE, RESULT_FILE, SINGLE_FILES, TABLES
+from pagefleet.schemas.formats import FILE_LIST_PREFIX, JOURNAL_FILE, RESULT_FILE, SINGLE_FILES, TABLES
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class InputFile:
     @property
     def source(self) -> str:
         return (self.path.parent.resolve() / self.path.name).as_uri()
+
+
+def path_of(source: str | None) -> Path | None:
+    """The reverse of `InputFile.source`. None for a source that is not on this machine."""
+    address = urlsplit(source or "")
+    return Path(unquote(address.path, errors="surrogateescape")) if address.scheme == "file" else None
 
 
 def find_inputs(paths: list[Path], out: Path | None) -> list[InputFile]:
@@ -57,6 +64,7 @@ def _walk(root: Path, out: Path | None) -> Iterator[InputFile]:
         folders[:] = sorted(child for child in folders if (folder / child).resolve() not in seen and child[0] != ".")
         result_files = SINGLE_FILES if RESULT_FILE in files and _is_result(folder / RESULT_FILE) else []
         folders[:] = [child for child in folders if not (result_files and f"{child}/" == TABLES)]
+        files[:] = [file for file in files if not file.startswith(FILE_LIST_PREFIX)]
         for path in (
             folder / file for file in sorted(files) if not is_junk(file) and file not in (*result_files, JOURNAL_FILE)
         ):

@@ -2,27 +2,27 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from pagefleet.addresses import check_http_url
 from pagefleet.config import Config, Limits
 from pagefleet.config.engines import ENGINES
 from pagefleet.documents import pages_to_read
-from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
+from pagefleet.documents.sandboxed import SandboxedDocument
 from pagefleet.errors import DocumentError, PageError, ServerError, UsageError
 from pagefleet.http import without_credentials
 from pagefleet.ocr.engines.base import ServerTimeouts
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.pool.sizing import pool_size
 from pagefleet.ocr.reader import PageReader, open_reader
-from pagefleet.results.assembly import DocumentFacts, assemble
+from pagefleet.results.assembly import assemble
 from pagefleet.results.merge import better_reading, pages_for_fallback
-from pagefleet.results.spool import PageSpool
+from pagefleet.results.spool import temporary_spool
 from pagefleet.run.observer import Observer
-from pagefleet.run.resuming import is_final
+from pagefleet.run.resuming import GrowingResult, accepted_fingerprints
+from pagefleet.run.source_file import SourceFile
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.results import PASSED_OVER_KEY, DocumentResult, PageResult, Settings, failed_page
 
@@ -37,7 +37,7 @@ class LocalBackend:
     password: str | None
     observer: Observer
     files_at_once: int
-    can_reuse: bool = True
+    keeps_results: bool = False
 
     def __post_init__(self) -> None:
         # Shared by all files, so that memory holds a bounded number of pages and never a whole document.
@@ -47,44 +47,72 @@ class LocalBackend:
     def settings(self) -> Settings:
         return self.readers[0][1]
 
-    def open_source(self, path: Path) -> AbstractContextManager[SandboxedDocument]:
-        return open_sandboxed(path, self.limits, self.password)
+    @property
+    def accepted(self) -> list[str]:
+        return accepted_fingerprints(self.settings, auto_is_full=True)
 
-    async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
-        async def read_page(number: int) -> None:
-            page, earlier = await self._read_page(document, number, copying), pages.get(number)
-            pages.add(better_reading(earlier, page, self.settings) if earlier and earlier.text else page)
+    def open_source(self, source: SourceFile) -> AbstractContextManager[SandboxedDocument]:
+        return source.open(self.limits, self.password)
 
+    async def read(self, source: SourceFile, result: GrowingResult) -> DocumentResult | None:
+        facts = result.facts
+        if (wanted := result.wanted()) and not await asyncio.to_thread(result.still_to_read, wanted):
+            return None
+        with temporary_spool() as readings:
+
+            def keep(page: PageResult) -> None:
+                result.journal.append(page)
+                readings.add(page)
+
+            async with self.opened(source) as document:
+                facts.page_count = document.page_count
+                wanted = pages_to_read(document, facts.settings.pages)
+                left = await asyncio.to_thread(result.still_to_read, wanted)
+                if done := len(wanted) - len(left):
+                    self.observer.say(f"{facts.name}: {done} of {len(wanted)} pages are already read")
+                result.begin()
+                await self.read_pages(source, document, left, keep)
+            new = assemble(facts, readings.summaries)
+            if not left:
+                result.add(new, [])  # A journal of version 1 lacks the number of pages.
+                return None
+            return None if await asyncio.to_thread(result.add_own, new, readings) else new
+
+    @asynccontextmanager
+    async def opened(self, source: SourceFile) -> AsyncIterator[SandboxedDocument]:
         with ExitStack() as stack:
-            document = await asyncio.to_thread(stack.enter_context, self.open_source(path))
-            facts.page_count = document.page_count
-            numbers = pages_to_read(document, self.settings.pages)
-            pages.keep_only(set(numbers))
-            done = {page.page for page in pages.summaries if is_final(page)}
-            if done:
-                self.observer.say(f"{facts.name}: {len(done)} of {len(numbers)} pages are already read")
-            self.observer.pages_found(len(numbers) - len(done))
-            copying = asyncio.Lock()
-            try:
-                async with asyncio.TaskGroup() as group:
-                    for number in (number for number in numbers if number not in done):
-                        group.create_task(read_page(number))
-            except* (DocumentError, OSError) as errors:
-                raise errors.exceptions[0] from None
-        return assemble(facts, pages.summaries)
+            yield await asyncio.to_thread(stack.enter_context, self.open_source(source))
 
-    async def _read_page(self, document: SandboxedDocument, number: int, copying: asyncio.Lock) -> PageResult:
+    async def read_pages(
+        self, source: SourceFile, document: SandboxedDocument, numbers: list[int], keep: Callable[[PageResult], None]
+    ) -> None:
+        async def read_page(number: int) -> None:
+            keep(await self._read_page(source, document, number, copying))
+
+        self.observer.pages_found(len(numbers))
+        copying = asyncio.Lock()
+        try:
+            async with asyncio.TaskGroup() as group:
+                for number in numbers:
+                    group.create_task(read_page(number))
+        except* (DocumentError, OSError) as errors:
+            raise errors.exceptions[0] from None
+
+    async def _read_page(
+        self, source: SourceFile, document: SandboxedDocument, number: int, copying: asyncio.Lock
+    ) -> PageResult:
         passed_over = {}
         async with self._page_slots:
             try:
                 async with copying:
-                    if self.settings.text_layer == "auto":
-                        from_text_layer = await asyncio.to_thread(document.text_layer, number)
-                        if isinstance(from_text_layer, PageResult):
-                            self.observer.pages_read(1)
-                            return from_text_layer
-                        passed_over = {PASSED_OVER_KEY: from_text_layer}
-                    page_file = await asyncio.to_thread(document.page_file, number)
+                    with source.checked():
+                        if self.settings.text_layer == "auto":
+                            from_text_layer = await asyncio.to_thread(document.text_layer, number)
+                            if isinstance(from_text_layer, PageResult):
+                                self.observer.pages_read(1)
+                                return from_text_layer
+                            passed_over = {PASSED_OVER_KEY: from_text_layer}
+                        page_file = await asyncio.to_thread(document.page_file, number)
             except PageError as error:
                 page = failed_page(number, self.settings.model, error.reason)
             else:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pagefleet.schemas.results import DocumentResult
+from pagefleet.schemas.results import DocumentResult, PageResult
 
 
 class Observer:
@@ -13,6 +13,9 @@ class Observer:
     def pages_found(self, count: int) -> None: ...
 
     def pages_read(self, count: int) -> None: ...
+
+    def pages_not_replaced(self, name: str, failures: list[PageResult]) -> None:
+        """This run could not read these pages, so the file's result keeps their earlier readings."""
 
     def file_done(self, document: DocumentResult, folder: Path, *, reused: bool = False) -> None:
         """`document` holds page summaries at most, and not the pages' text."""

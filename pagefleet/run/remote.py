@@ -5,27 +5,35 @@ import resource
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from pagefleet.client.operator import Operator
 from pagefleet.config import Limits
-from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
-from pagefleet.errors import ApiError, WaitTimeoutError
-from pagefleet.results.assembly import DocumentFacts
-from pagefleet.results.spool import PageSpool
+from pagefleet.documents.sandboxed import SandboxedDocument
+from pagefleet.errors import ApiError, PagefleetError, WaitTimeoutError
+from pagefleet.results.provenance import is_final
+from pagefleet.results.spool import PageSpool, temporary_spool
+from pagefleet.run.journal import SentJob
 from pagefleet.run.observer import Observer
+from pagefleet.run.remote_settings import expected_settings
+from pagefleet.run.resuming import GrowingResult, accepted_fingerprints
+from pagefleet.run.source_file import SourceChangedError, SourceFile
+from pagefleet.schemas.fingerprint import fingerprint
+from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.jobs import JobView
 from pagefleet.schemas.options import Options
+from pagefleet.schemas.page_ranges import format_ranges
 from pagefleet.schemas.results import DocumentResult, Settings
 
 T = TypeVar("T")
 _UPLOADS_AT_ONCE = 4
+LONGEST_PAGES_OPTION = 2000
 # Enough one-page files to fill a fleet, which scales with the number of queued pages.
 _FILES_AT_ONCE = 256
-# Each file holds a folder lock, a journal and a connection. The rest is headroom.
+# Each file holds a folder lock, two spools, a download and a connection. The rest is headroom.
 _DESCRIPTORS_PER_FILE = 8
 
 
@@ -34,23 +42,103 @@ class RemoteBackend:
     client: Operator
     options: Options
     settings: Settings
+    accepted: list[str]
     timeout: int
     observer: Observer
     files_at_once: int
-    can_reuse: bool = False
+    keeps_results: bool = True
 
     def __post_init__(self) -> None:
         self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
 
-    def open_source(self, path: Path) -> AbstractContextManager[SandboxedDocument]:
-        return open_sandboxed(path, Limits(), self.options.password)
+    def open_source(self, source: SourceFile) -> AbstractContextManager[SandboxedDocument]:
+        return source.open(Limits(), self.options.password)
 
-    async def read(self, path: Path, facts: DocumentFacts, pages: PageSpool) -> DocumentResult:
+    async def read(self, source: SourceFile, result: GrowingResult) -> DocumentResult | None:
+        if result.stored and result.stored.summary.flagged_pages and not result.force:
+            await self._take_redo(result.stored.job_id, result)
+        joined: set[int] = set()
+        for sent in result.journal.jobs():
+            joined |= await self._join(sent, source, result)
+        wanted = result.wanted()
+        left = [number for number in await asyncio.to_thread(result.still_to_read, wanted) if number not in joined]
+        if wanted and not left:
+            return None
+        options = self.options
+        if left != wanted and len(ranges := format_ranges(left)) <= LONGEST_PAGES_OPTION:
+            self.observer.say(f"{result.facts.name}: {len(wanted) - len(left)} of {len(wanted)} pages are already read")
+            options = options.model_copy(update={"pages": ranges})
         async with self._uploads:
-            job = await _in_background(lambda: self.client.submit(path, name=facts.name, **self.options.arguments()))
-        facts.job_id, facts.settings = job.id, job.settings
-        document = await _in_background(lambda: self.client.spooled_result(self._wait_for(job), pages))
-        document.source = facts.source
+            job = await _in_background(lambda: self.client.create_job(result.facts.name, options))
+            result.facts.job_id = job.id
+            result.begin(sent := SentJob(api=self.client.url, id=job.id, options=self._how_asked()))
+            await self._upload(job, source, partial(result.forget, sent))
+        with temporary_spool() as readings:
+            new = await self._result_of(await _in_background(lambda: self._wait_for(job)), result, readings)
+            if new.sha256 not in (None, source.sha256):
+                raise SourceChangedError
+            if await asyncio.to_thread(result.add_own, new, readings):
+                return None
+        result.forget(sent)
+        return new
+
+    def _how_asked(self) -> dict[str, Any]:
+        """The options that decide what a page's reading is. The password is never stored."""
+        return self.options.model_dump(exclude={"password", "formats", "pages"}, exclude_none=True)
+
+    async def _upload(self, job: JobView, source: SourceFile, forget: Callable[[], None]) -> None:
+        try:
+            with source.checked():
+                await _in_background(lambda: self.client.upload(job, source.path))
+        except (PagefleetError, OSError):
+            with suppress(ApiError):  # It would wait a day for its file, or read a mixture of two.
+                await _in_background(lambda: self.client.delete(job))
+                forget()
+            raise
+
+    async def _join(self, sent: SentJob, source: SourceFile, result: GrowingResult) -> set[int]:
+        """Merges an interrupted run's job. Returns the pages that it has read as this run would have."""
+        job = await self._look_up(sent.id) if sent.api == self.client.url else None
+        is_alike, forget = sent.options == self._how_asked(), partial(result.forget, sent)
+        if job is None:
+            forget()
+            return set()
+        if not (is_alike or job.finished or (not result.force and fingerprint(job.settings) in self.accepted)):
+            self.observer.say(f"{result.facts.name}: the job {job.id}, which has other options, is left as it is")
+            return set()
+        self.observer.say(f"{result.facts.name}: joining the job {job.id} of an earlier run")
+        if job.upload:
+            async with self._uploads:
+                await self._upload(job, source, forget)
+        finished = await _in_background(partial(self._wait_for, job))
+        with temporary_spool() as readings:
+            new = await self._result_of(finished, result, readings) if RESULT_FILE in (finished.files or {}) else None
+            if new is None or new.error or new.sha256 != source.sha256 or not readings.numbers:
+                forget()
+                return set()
+            await asyncio.to_thread(partial(result.add, new, readings, force=result.force and is_alike))
+            return {page.page for page in readings.summaries if is_final(page) and is_alike}
+
+    async def _take_redo(self, job_id: str, result: GrowingResult) -> None:
+        job = await self._look_up(job_id)
+        if job and job.finished and job.revision > 1 and RESULT_FILE in (job.files or {}):
+            with temporary_spool() as readings:
+                new = await self._result_of(job, result, readings)
+                if new.sha256 == result.facts.sha256:
+                    await asyncio.to_thread(result.add, new, readings)
+
+    async def _look_up(self, job_id: str) -> JobView | None:
+        """None if the job is gone, is another key's, or was a run on this machine."""
+        try:
+            return await _in_background(lambda: self.client.job(job_id))
+        except PagefleetError as error:
+            if error.code in ("not_found", "invalid_options"):
+                return None
+            raise
+
+    async def _result_of(self, job: JobView, result: GrowingResult, readings: PageSpool) -> DocumentResult:
+        document = await _in_background(lambda: self.client.spooled_result(job, readings))
+        document.name, document.source = result.facts.name, result.facts.source
         return document
 
     async def redo(self, job_id: str, options: Options, pages: PageSpool) -> DocumentResult:
@@ -112,5 +200,6 @@ async def open_remote(url: str, options: Options, seconds: int, observer: Observ
     with Operator(url) as client:
         model = await _in_background(lambda: client.model(options.model))
         observer.say(f"Reading at {client.url} with {model.id}")
-        settings = Settings(model=model.id, engine=model.engine, formats=["json"], pages=options.pages)
-        yield RemoteBackend(client, options, settings, seconds, observer, _raise_open_file_limit())
+        settings = expected_settings(model, options)
+        accepted = accepted_fingerprints(settings, auto_is_full=False) if model.settings else []
+        yield RemoteBackend(client, options, settings, accepted, seconds, observer, _raise_open_file_limit())

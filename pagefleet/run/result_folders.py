@@ -6,7 +6,7 @@ import itertools
 import os
 import shutil
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,10 +17,12 @@ from pagefleet.exports.writing import write_exports
 from pagefleet.results.load import load_result, why_not_a_result
 from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.inputs import InputFile
+from pagefleet.run.journal import Journal
 from pagefleet.schemas.formats import FILE_NAMES, RESULT_FILE, SINGLE_FILES, TABLES, is_table
+from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import DocumentResult
 
-DRAFT = ".draft"
+DRAFT, DOWNLOADS = WORKING_FOLDERS = ".draft", ".download"
 
 
 class ResultFolders:
@@ -36,9 +38,7 @@ class ResultFolders:
         """The file's folder (`scan.pdf`, else `scan.pdf~2` and so on), and any earlier result, without its pages."""
         for number in itertools.count(1):
             folder = self.out / f"{file.relative}{f'~{number}' if number > 1 else ''}"
-            # Some file systems ignore differences of case and of Unicode normalisation in names.
-            key = unicodedata.normalize("NFC", str(folder)).casefold()
-            if key in self._claimed or folder.is_file():
+            if _key(folder) in self._claimed or folder.is_file():
                 continue
             try:
                 earlier = load_result(folder / RESULT_FILE)
@@ -46,10 +46,20 @@ class ResultFolders:
                 earlier = None
             except ValueError:
                 continue  # Some other program wrote this document.json, so it must not be replaced.
-            if earlier is None or earlier.source == file.source or (sha256 and earlier.sha256 == sha256):
-                self._claimed.add(key)
+            begun = None if earlier else Journal(folder).first_header()
+            owner = earlier or (begun if begun and begun.source else None)
+            if owner is None or owner.source == file.source or (sha256 and owner.sha256 == sha256):
+                self._claimed.add(_key(folder))
                 return folder, earlier
         raise AssertionError
+
+    def release(self, folder: Path) -> None:
+        self._claimed.discard(_key(folder))
+
+
+def _key(folder: Path) -> str:
+    """Some file systems ignore differences of case and of Unicode normalisation in names."""
+    return unicodedata.normalize("NFC", str(folder)).casefold()
 
 
 @contextmanager
@@ -87,7 +97,8 @@ def write_result(
 ) -> None:
     """Files are written to a draft folder first, so that a crash leaves the earlier result intact."""
     draft, scan = folder / DRAFT, folder / FILE_NAMES["pdf"]
-    earlier = load_result(folder / RESULT_FILE).files if (folder / RESULT_FILE).exists() else []
+    stored = _stored_result(folder)
+    earlier = [*stored.files, *_failed_exports(stored)] if stored else []
     earlier = [name for name in earlier if name in SINGLE_FILES or is_table(name)]
     if scan.is_file() and file_sha256(scan) == document.sha256:
         if "pdf" in (document.settings.formats if only is None else only):
@@ -103,10 +114,71 @@ def write_result(
             (draft / name).replace(folder / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    for name in set(earlier) - set(document.files):
+    for name in set(earlier) - set(document.files) - _outdated_exports(document, stored):
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         (folder / TABLES).rmdir()
+
+
+def _outdated_exports(document: DocumentResult, stored: DocumentResult | None) -> set[str]:
+    """An export of the same bytes that could not be written again stays in the folder, though not in `files`."""
+    return _failed_exports(document) if stored and stored.sha256 == document.sha256 else set()
+
+
+def _failed_exports(document: DocumentResult) -> set[str]:
+    return {FILE_NAMES[name] for name in document.export_errors if FILE_NAMES.get(name) in SINGLE_FILES}
+
+
+def _stored_result(folder: Path) -> DocumentResult | None:
+    return load_result(folder / RESULT_FILE) if (folder / RESULT_FILE).exists() else None
+
+
+def missing_formats(folder: Path, document: DocumentResult, wanted: Iterable[str]) -> list[str]:
+    """The formats, of those wanted and those that the result has, that were never written or have lost a file."""
+    if document.error:
+        return []
+    lost = [name for name in document.files if not (folder / name).exists()]
+    made = set(document.settings.formats) - set(document.export_errors)
+    return [
+        name
+        for name, file in FILE_NAMES.items()
+        if name in (*wanted, *document.settings.formats)
+        and (name not in made or any(one.startswith(file) for one in lost))
+    ]
+
+
+def update_result(
+    folder: Path,
+    document: DocumentResult,
+    pages: PageSpool,
+    open_source: SourceOpener,
+    wanted: list[str],
+    *,
+    changed: bool,
+    ready: Mapping[str, Reason | None] | None = None,
+) -> bool:
+    """Writes a merged result with the wanted formats and all that it had. Returns False if there was nothing to write.
+
+    Unless its pages have `changed`, only missing exports are written. `ready` has the formats whose files the caller
+    has just put in the folder, with their notes.
+    """
+    stored, ready = _stored_result(folder), ready or {}
+    if stored is None or stored.sha256 != document.sha256:
+        stored, changed = document, True
+    # A format that failed before it had a file, and is not asked for again, would make every later run fail too.
+    dropped = {name for name in stored.export_errors if not (folder / FILE_NAMES.get(name, name)).exists()} - {*wanted}
+    missing = missing_formats(folder, stored, wanted)
+    if not (changed or missing):
+        return False
+    formats = [name for name in FILE_NAMES if name in {*wanted, *document.settings.formats, *ready} - dropped]
+    document.settings = document.settings.model_copy(update={"formats": formats})
+    only = [name for name in formats if (changed or name in missing) and name not in ready]
+    kept = [] if changed else [name for name in document.files if (folder / name).exists()]
+    document.files, document.export_errors = [*kept, *(FILE_NAMES[name] for name in ready)], {}
+    notes = {} if changed else document.export_notes
+    document.export_notes = {name: note for name, note in {**notes, **ready}.items() if note}
+    write_result(folder, document, pages, open_source, only)
+    return True
 
 
 def find_results(paths: list[Path]) -> list[Path]:
@@ -114,7 +186,7 @@ def find_results(paths: list[Path]) -> list[Path]:
     for path in paths:
         found = [path.parent] if path.name == RESULT_FILE and path.is_file() else []
         for folder, children, files in os.walk(path):
-            children[:] = sorted(child for child in children if child != DRAFT)
+            children[:] = sorted(child for child in children if child not in WORKING_FOLDERS)
             found += [Path(folder)] * (RESULT_FILE in files)
         if not found:
             raise UsageError(

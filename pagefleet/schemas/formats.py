@@ -6,6 +6,8 @@ from pathlib import PurePosixPath
 RESULT_FILE = "document.json"
 JOURNAL_FILE = ".unfinished.jsonl"
 """Holds the finished pages of a local run, in the result folder, so that an interrupted run can resume."""
+FILE_LIST_PREFIX = ".unfinished-run-"
+"""Begins the name of a run's list of its files, in the output folder."""
 DEFAULT_FORMATS = ("json", "txt", "md")
 TABLES = "tables/"
 # In the order of writing: document.json comes last, so that its presence means that the result is complete.

@@ -107,6 +107,10 @@ class Totals(BaseModel):
     reasons: dict[str, int] = {}
     """Flagged pages by reason code."""
 
+    def in_words(self) -> str:
+        outcomes = ", ".join(f"{self.files[one]:,} {one.replace('_', ' ')}" for one in OUTCOMES if one in self.files)
+        return f"{self.listed:,} file{'' if self.listed == 1 else 's'}" + (outcomes and f" ({outcomes})")
+
     def add(self, record: FileRecord, flagged: Iterable[FlaggedPage]) -> None:
         codes = Counter(code for page in flagged for code in page.reasons)
         self.listed += 1

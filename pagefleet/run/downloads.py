@@ -1,0 +1,76 @@
+"""`pagefleet jobs download`: a job's files, merged with the result that the folder may already have."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from pagefleet.client import Client
+from pagefleet.errors import DocumentError
+from pagefleet.results.load import load_result
+from pagefleet.results.merge import merge_run
+from pagefleet.results.spool import PageSpool, temporary_spool
+from pagefleet.run.result_folders import DOWNLOADS, locked, update_result
+from pagefleet.run.resuming import load_same_bytes
+from pagefleet.schemas.formats import FILE_NAMES, NEED_THE_SOURCE, RESULT_FILE
+from pagefleet.schemas.results import DocumentResult
+
+
+def download_into(client: Client, job_id: str, folder: Path) -> list[Path]:
+    """Returns the paths of the result's files. Raises DocumentError, after all else, if an export is out of date."""
+    if not (folder / RESULT_FILE).exists():
+        return client.download(job_id, folder)
+    with locked(folder), _empty(folder / DOWNLOADS) as fetched, temporary_spool() as pages, temporary_spool() as theirs:
+        client.download(job_id, fetched)
+        new = load_result(fetched / RESULT_FILE, theirs)
+        if (earlier := load_same_bytes(folder, new.sha256, pages)) is None:
+            _move_in(new.files, fetched, folder)
+            return [folder / name for name in new.files if (folder / name).exists()]
+        document = merge_run(earlier, pages, new, theirs)
+        changed = document.revision != earlier.revision
+        current = _scan_exports(new) if _have_the_same_text(pages, theirs) else []
+        # Only the deployment has the scan. Where its text differs, its file is still better than none.
+        lacking = [name for name in _scan_exports(new) if not (folder / FILE_NAMES[name]).exists()]
+        _move_in([FILE_NAMES[name] for name in {*current, *lacking}], fetched, folder)
+        ready = {name: new.export_notes.get(name) for name in current}
+        formats = [name for name in new.settings.formats if name not in new.export_errors]
+        update_result(folder, document, pages, partial(_no_scan, folder), formats, changed=changed, ready=ready)
+    if outdated := [name for name in document.export_errors if (folder / FILE_NAMES[name]).is_file()]:
+        error = document.export_errors[outdated[0]]
+        raise DocumentError(error.code, f"The result is saved, but not its {' and '.join(outdated)}. {error.message}")
+    return [folder / name for name in document.files]
+
+
+def _scan_exports(document: DocumentResult) -> list[str]:
+    return [name for name in NEED_THE_SOURCE if FILE_NAMES[name] in document.files]
+
+
+def _have_the_same_text(ours: PageSpool, theirs: PageSpool) -> bool:
+    shown = {"page", "status", "text", "blocks", "reasons"}
+    pairs = zip(ours, theirs, strict=True)
+    return ours.numbers == theirs.numbers and all(
+        one.model_dump(include=shown) == other.model_dump(include=shown) for one, other in pairs
+    )
+
+
+def _move_in(names: list[str], fetched: Path, folder: Path) -> None:
+    """`names` come from the deployment, so they choose only among the files that were fetched."""
+    files = {path.relative_to(fetched).as_posix() for path in fetched.rglob("*") if path.is_file()}
+    for name in (name for name in names if name in files):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (fetched / name).replace(folder / name)
+
+
+def _no_scan(folder: Path) -> NoReturn:
+    raise DocumentError("source_unreadable", f"It needs the scan. Run pagefleet export {folder} --source SCAN.")
+
+
+@contextmanager
+def _empty(folder: Path) -> Iterator[Path]:
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

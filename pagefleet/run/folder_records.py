@@ -1,0 +1,74 @@
+"""What became of each file in an output folder, including those that have no result."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pagefleet.documents.file_types import readable_name
+from pagefleet.errors import UsageError
+from pagefleet.exports.report.records import FileRecord, flags_of, outcome_of, risks_of
+from pagefleet.run.journal import Journal
+from pagefleet.run.result_folders import WORKING_FOLDERS, open_result
+from pagefleet.run.unfinished import ListedFile, unfinished_in
+from pagefleet.schemas.formats import FILE_LIST_PREFIX, JOURNAL_FILE, RESULT_FILE
+from pagefleet.schemas.reasons import Reason
+
+_INTERRUPTED = Reason(code="unfinished", message="A run has not finished this file. If it has ended, run it again.")
+_NOT_BEGUN = Reason(code="unfinished", message="A run has not reached this file. If it has ended, run it again.")
+
+
+def folder_records(results: Path) -> Iterator[tuple[FileRecord, datetime]]:
+    """Each file once, with the time of its latest change. Raises UsageError if there is none."""
+    folders, listed = _find(results)
+    if not (folders or listed):
+        raise UsageError("no_such_file", f"There is no {RESULT_FILE} at {results}. Name a result, or a folder of them.")
+    for folder in folders:
+        record, source, when = _record_of(folder)
+        entry = listed.pop(source or "", None)
+        if entry and entry.error and entry.at >= when:
+            record.outcome, record.reason, when = "failed", entry.error, entry.at
+        yield record, when
+    for entry in listed.values():
+        outcome = "failed" if entry.error else "skipped"
+        yield FileRecord(name=entry.name, outcome=outcome, reason=entry.error or _NOT_BEGUN), entry.at
+
+
+def _find(results: Path) -> tuple[list[Path], dict[str, ListedFile]]:
+    folders = [results.parent] if results.name == RESULT_FILE and results.is_file() else []
+    entries: list[ListedFile] = []
+    for folder, children, files in os.walk(results):
+        children[:] = sorted(child for child in children if child not in WORKING_FOLDERS)
+        if RESULT_FILE in files or JOURNAL_FILE in files:
+            folders.append(Path(folder))
+        for name in (name for name in files if name.startswith(FILE_LIST_PREFIX)):
+            entries += unfinished_in(Path(folder, name))
+    return folders, {entry.source: entry for entry in sorted(entries, key=lambda one: (bool(one.error), one.at))}
+
+
+def _record_of(folder: Path) -> tuple[FileRecord, str | None, datetime]:
+    """Also returns the file's source, and the time."""
+    journal, has_result = Journal(folder), (folder / RESULT_FILE).exists()
+    when = datetime.fromtimestamp((folder / (RESULT_FILE if has_result else JOURNAL_FILE)).stat().st_mtime, UTC)
+    if not has_result:
+        header = journal.first_header()
+        statuses = {page.page: str(page.status) for _, pages in journal.runs() for page in pages}
+        name = (header and header.name) or readable_name(folder.name)
+        record = FileRecord(name=name, outcome="skipped", reason=_INTERRUPTED, pages=Counter(statuses.values()))
+        return record, header.source if header else None, when
+    record, source = _record_of_result(folder)
+    if journal.exists() and record.outcome != "failed":
+        record.outcome, record.reason = "skipped", _INTERRUPTED
+    return record.model_copy(update={"result": folder.resolve().as_uri()}), source, when
+
+
+def _record_of_result(folder: Path) -> tuple[FileRecord, str | None]:
+    try:
+        with open_result(folder) as (document, _):
+            outcome, reason = outcome_of(document.status, document.error)
+            record = FileRecord(name=document.name, outcome=outcome, reason=reason, pages=document.summary.pages)
+            record.flags, record.risks = flags_of(document.pages), risks_of(document.pages)
+            return record, document.source
+    except UsageError as error:
+        return FileRecord(name=ascii(folder.name)[1:-1], outcome="failed", reason=error.reason), None
