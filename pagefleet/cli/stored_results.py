@@ -1,23 +1,20 @@
 """`pagefleet export` and `pagefleet redo`: more formats, or better pages, for existing results."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from pagefleet.cli.terminal import Terminal
 from pagefleet.config import Limits, load_config
-from pagefleet.documents.sandboxed import SandboxedDocument
-from pagefleet.errors import DocumentError, UsageError
+from pagefleet.errors import UsageError
+from pagefleet.exports.inputs import SourceOpener
 from pagefleet.results.merge import merge, merge_run, options_for_redo, pages_to_redo
 from pagefleet.results.spool import PageSpool, temporary_spool
-from pagefleet.run.inputs import path_of
 from pagefleet.run.local import open_local
 from pagefleet.run.remote import LONGEST_PAGES_OPTION, open_remote
 from pagefleet.run.result_folders import find_results, locked, open_result, write_result
-from pagefleet.run.source_file import SourceFile
+from pagefleet.run.scans import open_scan, scan_file
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.page_ranges import format_ranges, select_pages
 from pagefleet.schemas.results import DocumentResult
@@ -44,7 +41,7 @@ def export(request: Request, as_json: bool) -> int:
                 )
             document.files = [name for name in document.files if (folder / name).exists()]
             wanted = request.options.formats or document.settings.formats
-            write_result(folder, document, pages, partial(_open_source, document, request, limits), wanted)
+            write_result(folder, document, pages, _scan(folder, document, request, limits), wanted)
             terminal.file_done(document, folder)
     return terminal.close(None)
 
@@ -61,11 +58,11 @@ async def _redo(request: Request, terminal: Terminal) -> int:
                 raise UsageError("nothing_to_redo", "The file was never opened. Fix its error, and run pagefleet ocr.")
             if request.options.pages is None and not earlier.summary.flagged_pages:
                 if formats := request.options.formats:
-                    write_result(folder, earlier, pages, partial(_open_source, earlier, request, limits), formats)
+                    write_result(folder, earlier, pages, _scan(folder, earlier, request, limits), formats)
                 terminal.file_done(earlier, folder, reused=True)
                 continue
             document = await (_redo_remote if request.api else _redo_local)(earlier, pages, request, terminal)
-            write_result(folder, document, pages, partial(_open_source, document, request, limits))
+            write_result(folder, document, pages, _scan(folder, document, request, limits))
             terminal.file_done(document, folder)
     return terminal.close(None)
 
@@ -74,7 +71,7 @@ async def _redo_local(
     earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal
 ) -> DocumentResult:
     numbers = pages_to_redo(request.options.pages, format_ranges(earlier.summary.flagged_pages), earlier.page_count)
-    options, source = options_for_redo(request.options, earlier.settings), _source_file(earlier, request.source)
+    options, source = options_for_redo(request.options, earlier.settings), scan_file(earlier, request.source)
     async with open_local(
         load_config(request.config), options, request.server, terminal, with_fallbacks=False
     ) as backend:
@@ -101,19 +98,5 @@ async def _redo_remote(
             return merge_run(earlier, pages, redone, readings)
 
 
-@contextmanager
-def _open_source(document: DocumentResult, request: Request, limits: Limits) -> Iterator[SandboxedDocument]:
-    with _source_file(document, request.source).open(limits, request.options.password) as source:
-        yield source
-
-
-def _source_file(document: DocumentResult, given: Path | None) -> SourceFile:
-    """`given` is the file, or a folder that holds it under its name."""
-    path = given / document.name if given and given.is_dir() else given or path_of(document.source)
-    if path is None:
-        raise DocumentError("source_unreadable", "The scan is not on this machine. Name a copy with --source.")
-    if not path.is_file():
-        raise DocumentError("source_unreadable", f"The scan is not at {path}. Name it with --source.")
-    if (source := SourceFile(path)).sha256 != document.sha256:
-        raise DocumentError("source_changed", f"{path} is not the file that was read. Name that one with --source.")
-    return source
+def _scan(folder: Path, document: DocumentResult, request: Request, limits: Limits) -> SourceOpener:
+    return partial(open_scan, folder, document, request.source, limits, request.options.password)

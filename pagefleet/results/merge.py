@@ -22,7 +22,7 @@ from pagefleet.results.provenance import (
     settings_of,
     stored_other_readings,
 )
-from pagefleet.results.reviews import machine_reading, with_latest_review
+from pagefleet.results.reviews import has_later_review, machine_reading, with_latest_review
 from pagefleet.results.spool import PageSpool
 from pagefleet.schemas.fingerprint import fingerprint
 from pagefleet.schemas.formats import FILE_NAMES
@@ -119,19 +119,13 @@ def merge_run(
     """
     before, changed = pages.numbers, False
     for reading in readings:
-        stored = pages.get(reading.page)
-        is_known = stored is not None and _adds_nothing(earlier, stored, new, reading, force=force)
-        if stored and is_known and with_latest_review(machine_reading(stored), stored, reading) == stored:
+        if reading.page in pages and _adds_nothing(earlier, pages[reading.page], new, reading, force=force):
             continue
         if not changed and fingerprint(earlier.settings) != fingerprint(new.settings):
             _keep_own_settings(pages, earlier.settings)
         changed = True
-        if (stored := pages.get(reading.page)) is None:
-            pages.add(reading)
-        elif is_known:
-            pages.add(with_latest_review(machine_reading(stored), stored, reading))
-        else:
-            pages.add(_merged_page(stored, new.settings, reading, new.settings, force=force))
+        stored = pages.get(reading.page)
+        pages.add(_merged_page(stored, new.settings, reading, new.settings, force=force) if stored else reading)
     formats = [name for name in FILE_NAMES if name in (*earlier.settings.formats, *new.settings.formats)]
     selection = _selection(pages.numbers, before, earlier, new)
     settings = (new if changed or not before else earlier).settings.model_copy(
@@ -159,6 +153,8 @@ def _adds_nothing(
     earlier: DocumentResult, stored: PageResult, new: DocumentResult, reading: PageResult, *, force: bool
 ) -> bool:
     """A result that is downloaded twice, or a journal that outlived its result, brings the same readings again."""
+    if has_later_review(reading, stored):
+        return False
     ours, theirs = machine_reading(stored), machine_reading(reading)
     known = [ours, *(() if force else other_readings(ours))]
     # A later revision may differ only in a redo's reading that lost.
@@ -178,10 +174,9 @@ def _identity(reading: dict[str, Any]) -> str:
 def _keep_own_settings(pages: PageSpool, settings: Settings) -> None:
     """The document is about to get other settings, which have not read these pages."""
     for page in pages:
-        reading = machine_reading(page)
-        record_read_with(reading, read_with(reading, settings))
-        record_settings(reading, settings)
-        pages.add(with_latest_review(reading, page))
+        record_read_with(page, read_with(machine_reading(page), settings))
+        record_settings(page, settings)
+        pages.add(page)
 
 
 def _selection(numbers: list[int], before: list[int], earlier: DocumentResult, new: DocumentResult) -> str | None:
@@ -204,14 +199,14 @@ def _merged_page(
     force: bool,
     is_redo: bool = False,
 ) -> PageResult:
-    """The machine's readings are compared, and a person's review stays on top. `settings` are `stored`'s document's."""
+    """`settings` are those of `stored`'s document, and `used` those of `new`'s."""
     ours, theirs = stored and machine_reading(stored), machine_reading(new)
     digests = [*(read_with(ours, settings) if ours else ()), *read_with(theirs, used)]
     if is_redo and ours and not is_final(ours) and is_final(theirs) and (failed := settings_of(ours, settings)):
         digests.append(digest(fingerprint(failed)))  # The redo has settled that run's failure.
-    kept = better_reading(ours, theirs, used, force=force)
+    kept = better_reading(stored, new, used, force=force)
     record_read_with(kept, digests)
-    return with_latest_review(kept, *filter(None, (stored, new)))
+    return kept
 
 
 def merge(earlier: DocumentResult, pages: PageSpool, readings: Iterable[PageResult], used: Settings) -> DocumentResult:
@@ -238,6 +233,10 @@ def better_reading(earlier: PageResult | None, new: PageResult, used: Settings, 
     record_settings(new, used)
     if earlier is None:
         return new
+    return with_latest_review(_better(machine_reading(earlier), machine_reading(new), used, force), earlier, new)
+
+
+def _better(earlier: PageResult, new: PageResult, used: Settings, force: bool) -> PageResult:
     used = settings_of(new, used) or used  # It may be a fallback's or a redo's reading.
     is_forced = force and _may_be_forced(earlier, new, used)
     (kept, lost), why = ((new, earlier), "the later reading was forced") if is_forced else _compare(earlier, new, used)

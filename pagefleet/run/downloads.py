@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
 
 from pagefleet.client import Client
+from pagefleet.config import Limits
 from pagefleet.errors import DocumentError
 from pagefleet.results.load import load_result
 from pagefleet.results.merge import merge_run
 from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.result_folders import DOWNLOADS, locked, update_result
 from pagefleet.run.resuming import load_same_bytes
+from pagefleet.run.scans import open_scan
 from pagefleet.schemas.formats import FILE_NAMES, NEED_THE_SOURCE, RESULT_FILE
 from pagefleet.schemas.results import DocumentResult
 
@@ -36,10 +37,12 @@ def download_into(client: Client, job_id: str, folder: Path) -> list[Path]:
         _move_in([FILE_NAMES[name] for name in {*current, *lacking}], fetched, folder)
         ready = {name: new.export_notes.get(name) for name in current}
         formats = [name for name in new.settings.formats if name not in new.export_errors]
-        update_result(folder, document, pages, partial(_no_scan, folder), formats, changed=changed, ready=ready)
+        scan = partial(open_scan, folder, document, None, Limits(), None)
+        update_result(folder, document, pages, scan, formats, changed=changed, ready=ready)
     if outdated := [name for name in document.export_errors if (folder / FILE_NAMES[name]).is_file()]:
-        error = document.export_errors[outdated[0]]
-        raise DocumentError(error.code, f"The result is saved, but not its {' and '.join(outdated)}. {error.message}")
+        advice = f"Run pagefleet export {folder} --source SCAN."
+        message = f"The result is saved, but its {' and '.join(outdated)} could not be brought up to date. {advice}"
+        raise DocumentError(document.export_errors[outdated[0]].code, message)
     return [folder / name for name in document.files]
 
 
@@ -61,10 +64,6 @@ def _move_in(names: list[str], fetched: Path, folder: Path) -> None:
     for name in (name for name in names if name in files):
         (folder / name).parent.mkdir(exist_ok=True)
         (fetched / name).replace(folder / name)
-
-
-def _no_scan(folder: Path) -> NoReturn:
-    raise DocumentError("source_unreadable", f"It needs the scan. Run pagefleet export {folder} --source SCAN.")
 
 
 @contextmanager
