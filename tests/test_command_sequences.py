@@ -86,7 +86,8 @@ class Sequence:
 
     def accept(self):
         if read := [number for number, page in self.pages.items() if page["text"]]:
-            assert self.run(f"accept results/a.pdf --page {(number := self.chance.choice(read))}")[0] == 0
+            number = self.chance.choice(read)
+            assert self.run(f"accept results/a.pdf --page {number}")[0] == 0
             self.reviews.setdefault(number, None)
 
     def check(self, *, is_written):
