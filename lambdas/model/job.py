@@ -190,7 +190,8 @@ class Job(BaseModel):
         return [] if ranges == "" else select_pages(ranges, self.page_count or 0)
 
     def facts(self) -> DocumentFacts:
-        return DocumentFacts(self.id, self.name, self.source, self.settings, self.sha256, self.page_count, self.error)
+        known = self.id, self.name, self.source, self.settings, self.sha256, self.page_count, self.error
+        return DocumentFacts(*known, metadata=self.metadata)
 
 
 class ChildJob(Job):

@@ -66,6 +66,7 @@ def start_requested_file(
     request_hash: str | None = None,
     password_check: str | None = None,
     reuse: bool = True,
+    metadata: dict[str, str] | None = None,
 ) -> Job:
     """For the HTTPS APIs. Without a `file` in S3, the job awaits its upload."""
     job = Job(
@@ -79,6 +80,7 @@ def start_requested_file(
         request_hash=request_hash,
         password_check=password_check,
         reuse=reuse,
+        metadata=metadata or {},
     )
     return create_job(services, job, password)
 
@@ -97,6 +99,7 @@ def start_batch_file(
         source=file.uri,
         file_fingerprint=fingerprint,
         reuse=batch.options.reuse is not False,
+        metadata=batch.options.metadata or {},
         batch_id=batch.id,
         shared_prefix=batch.result_prefix(name),
         low_priority=True,
@@ -126,6 +129,7 @@ def _start_inbox_file(services: Services, file: S3Object) -> str:
         shared_prefix=f"{INBOX_RESULTS}{name}/",
         low_priority=True,
         reuse=options.reuse is not False,
+        metadata=options.metadata or {},
     )
     for _ in range(_MOST_IDS_A_SECOND):
         if not create_job(services, job).is_superseded:

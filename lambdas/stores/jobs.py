@@ -218,6 +218,7 @@ def _outcome(document: DocumentResult) -> Item:
         "revision": document.revision,
         "flags": json.dumps(flags_of(document.pages)),
         "risks": json.dumps(risks_of(document.pages)),
+        **({"metadata": json.dumps(document.metadata)} if document.metadata else {}),
         "export_errors": to_json(document.export_errors).decode(),
         **{COUNT_PREFIX + status: document.summary.pages.get(status, 0) for status in get_args(PageStatus)},
     }

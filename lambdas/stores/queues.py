@@ -50,9 +50,9 @@ class Queues:
     def request_batch_step(self, batch_id: str) -> None:
         self._send("assemble", RunBatchStep(batch_id=batch_id))
 
-    def request_erasures(self) -> None:
+    def request_erasures(self, delay: int = 0) -> None:
         """Delayed, so that the indexes have the erasure, and every job that was created before it."""
-        self._send("assemble", RunErasures(), INDEX_LAG_SECONDS + 1)
+        self._send("assemble", RunErasures(), INDEX_LAG_SECONDS + 1 + delay)
 
     def request_webhook(self, name: str, event: Event) -> None:
         """The group asks SQS to let other receivers' events past those of one that is slow."""

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def watch_erasure(client: "Client", erasure: "ErasureView", seconds: int, as_json: bool) -> "ErasureView":
-    print_message(f"The erasure {erasure.id} has begun. It takes a minute or more.")
+    print_message(f"The erasure {erasure.id} has begun.")
     with if_interrupted("The erasure continues."):
         erasure = client.wait(erasure, timeout=seconds)
     if as_json:

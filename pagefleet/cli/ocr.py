@@ -36,5 +36,6 @@ async def _run(request: Request, terminal: Terminal) -> int:
         else open_remote(request.api, request.options, request.timeout, terminal)
     ) as backend:
         with terminal.progress(len(files)):
-            await read_files(files, backend, request.out, terminal, force=request.options.reuse is False)
+            force, metadata = request.options.reuse is False, request.options.metadata
+            await read_files(files, backend, request.out, terminal, force=force, metadata=metadata)
     return terminal.close(request.out)

@@ -57,6 +57,7 @@ def _jobs(client: Client, wanted: FileFilter) -> Iterator[FileRecord]:
             flags=job.flags,
             risks=job.risks,
             job_id=job.id,
+            metadata=job.metadata,
             result=job.result,
         )
 

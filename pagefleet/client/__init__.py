@@ -128,7 +128,7 @@ class Client:
         """
         steps = self._poller.steps(job, timeout, on_poll)
         while isinstance(step := next(steps), int | float):
-            time.sleep(step)
+            self._pause(step)
         return step
 
     def result(self, job: JobView | str) -> DocumentResult:
@@ -262,6 +262,9 @@ class Client:
     def delete(self, job: JobView | str) -> None:
         """Erase the job, its upload and its results."""
         self._transport.delete(job_path(job))
+
+    def _pause(self, seconds: float) -> None:
+        time.sleep(seconds)
 
     def _load(self, job: JobView, pages: PageSpool | None) -> DocumentResult:
         if not job.finished:

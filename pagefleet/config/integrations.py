@@ -65,4 +65,6 @@ class WebhookConfig(StrictModel):
 
 class MistralConfig(StrictModel):
     waiting_calls: Positive = 2
+    # They borrow from the pipeline's least share of eight, which leaves one for each consumer and one for the API.
+    burst_calls: int = Field(3, ge=0, le=3)
     wait_seconds: int = Field(TIMEOUT_SECONDS["mistral"] - 60, ge=1, le=TIMEOUT_SECONDS["mistral"] - 60)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from pagefleet.schemas.formats import RESULT_FILE
@@ -25,12 +25,13 @@ class DocumentFacts:
     page_count: int | None = None
     error: Reason | None = None
     revision: int = 1
+    metadata: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, document: DocumentResult) -> Self:
         """The facts of a stored result, for assembling it again."""
         known = document.job_id, document.name, document.source, document.settings, document.sha256
-        return cls(*known, document.page_count, revision=document.revision)
+        return cls(*known, document.page_count, revision=document.revision, metadata=document.metadata)
 
 
 def assemble(facts: DocumentFacts, results: Iterable[PageResult], stop_reason: Reason | None = None) -> DocumentResult:
@@ -48,6 +49,7 @@ def assemble(facts: DocumentFacts, results: Iterable[PageResult], stop_reason: R
         sha256=facts.sha256,
         page_count=facts.page_count,
         job_id=facts.job_id,
+        metadata=facts.metadata,
         revision=facts.revision,
         files=[RESULT_FILE],
         settings=facts.settings,

@@ -143,6 +143,7 @@ def merge_run(
             "export_notes": dict(files.export_notes),
             "settings": settings,
             "source": new.source or earlier.source,
+            "metadata": new.metadata or earlier.metadata,
             "page_count": new.page_count or earlier.page_count,
             "revision": max(earlier.revision + 1, new.revision) if changed else earlier.revision,
         }

@@ -27,10 +27,16 @@ _ATTEMPTS_AT_A_CHANGING_FILE = 3
 
 
 async def read_files(
-    files: Sequence[InputFile], backend: Backend, out: Path, observer: Observer, *, force: bool
+    files: Sequence[InputFile],
+    backend: Backend,
+    out: Path,
+    observer: Observer,
+    *,
+    force: bool,
+    metadata: dict[str, str] | None = None,
 ) -> None:
     """A file that fails does not stop the others."""
-    run, pending = _Run(backend, ResultFolders(out), observer, force), iter(files)
+    run, pending = _Run(backend, ResultFolders(out), observer, force, metadata or {}), iter(files)
 
     async def read_pending() -> None:
         for file in pending:
@@ -51,8 +57,11 @@ class _Outcome:
 
 
 class _Run:
-    def __init__(self, backend: Backend, folders: ResultFolders, observer: Observer, force: bool) -> None:
+    def __init__(
+        self, backend: Backend, folders: ResultFolders, observer: Observer, force: bool, metadata: dict[str, str]
+    ) -> None:
         self._backend, self._folders, self._observer, self._force = backend, folders, observer, force
+        self._metadata = metadata
         # Files with the same name get their folders in input order, however long each takes to hash.
         self._in_order = asyncio.Lock()
 
@@ -68,7 +77,8 @@ class _Run:
             return _Outcome(assemble(replace(self._facts(file), error=reason), []), self._folders.out)
 
     def _facts(self, file: InputFile) -> DocumentFacts:
-        return DocumentFacts(uuid.uuid4().hex, file.name, file.source, self._backend.settings.model_copy())
+        settings = self._backend.settings.model_copy()
+        return DocumentFacts(uuid.uuid4().hex, file.name, file.source, settings, metadata=self._metadata)
 
     async def _attempt(self, file: InputFile, *, is_last: bool) -> _Outcome:
         facts, source, accepted = self._facts(file), None, self._backend.accepted
@@ -111,6 +121,7 @@ class _Run:
 
     def _write(self, folder: Path, source: SourceFile, result: GrowingResult) -> _Outcome:
         assert result.document
+        result.document.metadata = self._metadata or result.document.metadata
         open_source, formats = partial(self._backend.open_source, source), result.facts.settings.formats
         written = update_result(folder, result.document, result.pages, open_source, formats, changed=result.has_changed)
         result.journal.remove()

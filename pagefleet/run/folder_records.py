@@ -69,6 +69,7 @@ def _record_of_result(folder: Path) -> tuple[FileRecord, str | None]:
             outcome, reason = outcome_of(document.status, document.error)
             record = FileRecord(name=document.name, outcome=outcome, reason=reason, pages=document.summary.pages)
             record.flags, record.risks = flags_of(document.pages), risks_of(document.pages)
+            record.metadata = document.metadata
             return record, document.source
     except UsageError as error:
         return FileRecord(name=ascii(folder.name)[1:-1], outcome="failed", reason=error.reason), None

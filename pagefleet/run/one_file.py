@@ -43,7 +43,7 @@ def read(
     async def read_into(folder: Path) -> None:
         files = find_inputs([Path(path)], folder)
         async with open_local(load_config(None if config is None else Path(config)), asked, server, outcome) as backend:
-            await read_files(files, backend, folder, outcome, force=asked.reuse is False)
+            await read_files(files, backend, folder, outcome, force=asked.reuse is False, metadata=asked.metadata)
 
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as folder:
         _run_in_thread(read_into(Path(folder)))

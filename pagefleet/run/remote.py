@@ -84,7 +84,7 @@ class RemoteBackend:
 
     def _how_asked(self) -> dict[str, Any]:
         """The options that decide what a page's reading is. The password is never stored."""
-        return self.options.model_dump(exclude={"password", "formats", "pages"}, exclude_none=True)
+        return self.options.model_dump(exclude={"password", "formats", "pages", "metadata"}, exclude_none=True)
 
     async def _upload(self, job: JobView, source: SourceFile, forget: Callable[[], None]) -> None:
         try:

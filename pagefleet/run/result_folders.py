@@ -171,7 +171,7 @@ def update_result(
     # A format that failed before it had a file, and is not asked for again, would make every later run fail too.
     dropped = {name for name in stored.export_errors if not (folder / FILE_NAMES.get(name, name)).exists()} - {*wanted}
     missing = missing_formats(folder, stored, wanted)
-    if not (changed or missing):
+    if not (changed or missing or stored.metadata != document.metadata):
         return False
     formats = [name for name in FILE_NAMES if name in {*wanted, *document.settings.formats, *ready} - dropped]
     document.settings = document.settings.model_copy(update={"formats": formats})

@@ -39,6 +39,7 @@ def _verified(settings: Settings, mode: str) -> Settings:
 def is_plainly_done(earlier: DocumentResult, facts: DocumentFacts, accepted: list[str], folder: Path) -> bool:
     """Judged without the result's pages, which take long to load. Only one run has read those of revision 1."""
     is_alike = earlier.sha256 == facts.sha256 and earlier.revision == 1 and fingerprint(earlier.settings) in accepted
+    is_alike = is_alike and facts.metadata in ({}, earlier.metadata)
     all_final = not earlier.error and not retry_may_help([*earlier.summary.pages, *earlier.summary.reasons])
     wanted, held = (set(select_pages(one.pages, earlier.page_count or 0)) for one in (facts.settings, earlier.settings))
     has_files = not (earlier.export_errors or missing_formats(folder, earlier, facts.settings.formats))

@@ -18,6 +18,7 @@ class FinishedJob(OpenModel):
     name: str
     source: str | None
     batch_id: str | None
+    metadata: dict[str, str] = {}
     status: JobStatus
     revision: int
     pages: dict[str, int] = Field(description="How many pages have each status.")
@@ -31,6 +32,7 @@ class FinishedBatch(OpenModel):
     source: str
     status: BatchStatus
     run: int
+    metadata: dict[str, str] = {}
     files: dict[str, int] = Field(description="How many files have each outcome.")
     spent_usd: float
     report: str | None = Field(description="The s3:// address of its report.json. A dry run has none.")

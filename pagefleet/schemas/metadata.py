@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from pagefleet.errors import UsageError
+from pagefleet.errors import PagefleetError, UsageError
 
 # They are part of a job's item, and each write of that is billed by its kilobytes.
 MOST_PAIRS, LONGEST_KEY, MOST_BYTES = 20, 64, 2048
@@ -46,3 +46,8 @@ def parse_pairs(flags: Iterable[str] | None) -> dict[str, str] | None:
         if pairs.setdefault(key, value) != value:
             raise UsageError("invalid_options", f"--metadata has two values for the key {key[:LONGEST_KEY]!r}.")
     return pairs or None
+
+
+def refuse_in_a_redo(metadata: dict[str, str] | None) -> None:
+    if metadata is not None:
+        raise PagefleetError("invalid_request", "A redo keeps the `metadata` that was first given, and takes none.")

@@ -166,6 +166,7 @@ class DocumentResult(OpenModel):
     sha256: str | None
     page_count: int | None
     job_id: str
+    metadata: dict[str, str] = Field({}, description="The caller's own pairs, from the option of that name.")
     revision: int = 1
     reused_from: str | None = Field(None, description="The earlier job whose result for the same file was reused.")
     files: list[str]

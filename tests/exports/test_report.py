@@ -82,8 +82,8 @@ def test_a_file_has_its_worst_pages_risk_and_1_if_it_failed(tmp_path):
     store(tmp_path, "unopened", status="failed", error=error)
     report, files, flagged, html = report_on(tmp_path)
     assert [file["risk"] for file in report["files"]] == [0.2, None, 1, 1]
-    assert [*report["files"][0]] == ["name", "outcome", "reason", "pages", "job_id", "result", "risk"]
-    assert [row[-1] for row in files] == ["risk", "0.2", "", "1.0", "1.0"]
+    assert [*report["files"][0]] == ["name", "outcome", "reason", "pages", "job_id", "result", "metadata", "risk"]
+    assert [row[7] for row in files] == ["risk", "0.2", "", "1.0", "1.0"]
     assert [(row[0], row[-1]) for row in flagged[1:]] == [("failed", "1.0"), ("'=1+1<i>", "0.2"), ("'=1+1<i>", "0.01")]
     assert "<td>unopened</td><td>100%</td>" in html
     assert not re.search("<[bi]>", html)

@@ -2,10 +2,12 @@
 
 import base64
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 from aws_lambda_powertools.event_handler.api_gateway import BaseRouter
+from mistralai.client import Mistral
 
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
@@ -13,6 +15,7 @@ from lambdas.functions.mistral import replies, waiting
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.calls import Calls, Waiter
 from pagefleet.config import parse_config
+from pagefleet.config.integrations import MistralConfig
 from pagefleet.errors import UsageError
 from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
@@ -20,6 +23,9 @@ from tests.faults.test_fallback import MODELS
 from tests.faults.test_redo import CUT
 from tests.support.results import block
 
+TWO_SLOTS = pytest.mark.parametrize(
+    "world", [CONFIG.model_copy(update={"mistral": MistralConfig(burst_calls=0)})], indirect=True
+)
 FAILED = {"status": "failed", "text": "", "reasons": [{"code": "corrupt_file", "message": "It cannot be drawn."}]}
 
 
@@ -84,6 +90,21 @@ def test_a_repeated_call_joins_the_job_by_whichever_way_the_file_comes(world):
     assert (len(promise.jobs_of(world.stack)), len(world.workers.read)) == (1, 1)
 
 
+def test_five_calls_from_mistrals_sdk_wait_at_once_with_the_default_settings(world):
+    def call(number):
+        reply = sdk.ocr.process(model="mistral-ocr-latest", document=inline(file_of(1, number).content))
+        answers[number] = reply.pages[0].markdown
+
+    def sixth():
+        answers[5] = ocr(world, file_of(1, 5)).json()["code"]
+
+    answers, sdk = {}, Mistral(world.stack.api_key, server_url=world.stack.mistral_url, client=world.http)
+    world.while_waiting = [*(partial(call, number) for number in range(1, 5)), sixth]
+    call(0)
+    assert answers == {number: file_of(1, number).texts[0] for number in range(5)} | {5: "too_many_waiting"}
+
+
+@TWO_SLOTS
 def test_past_the_cap_a_call_gets_503_and_starts_nothing_but_a_finished_one_is_answered(world):
     def third_and_repeat():
         answers.extend(ocr(world, file_of(1, number)) for number in (3, 0))
@@ -107,6 +128,7 @@ def test_past_the_cap_a_call_gets_503_and_starts_nothing_but_a_finished_one_is_a
         ((0, 0, 0), 0, [200, 200, 503]),
     ],
 )
+@TWO_SLOTS
 def test_with_no_slot_free_a_call_that_was_repeated_gives_up_its_own(world, files, seconds, statuses):
     def call(turn):
         world.clock.shift(seconds)
@@ -118,6 +140,7 @@ def test_with_no_slot_free_a_call_that_was_repeated_gives_up_its_own(world, file
     assert answers == statuses
 
 
+@TWO_SLOTS
 def test_a_slot_whose_function_died_is_free_after_its_timeout(world):
     calls = Calls(world.stack.table)
     assert all(calls.take_slot(place, Waiter("dead", str(place), int(time.time()))) for place in range(2))

@@ -83,7 +83,7 @@ def test_a_killed_run_is_joined(run, world, killed, flags):
 def test_a_run_that_timed_out_is_joined(run, world):
     world.workers.boot_seconds = 10**6
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Client, "_poll", lambda self, reply, path, *_, **__: [self._transport.call(reply, "GET", path)])
+        patch.setattr(Client, "wait", lambda self, job, wait=Client.wait, **_: wait(self, job, timeout=0))
         assert run("ocr a.pdf") == (1, [])
     assert "wait_timed_out" in run.said
     world.workers.boot_seconds = 0

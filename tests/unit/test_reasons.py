@@ -17,9 +17,9 @@ COMPUTED = {
 }
 STATUSES = {
     401: {"unauthorized"},
-    403: {"source_not_allowed"},
+    403: {"source_not_allowed", "forbidden"},
     404: {"not_found", "source_not_found", "no_such_format"},
-    409: {"not_finished", "nothing_to_redo", "idempotency_conflict"},
+    409: {"not_finished", "nothing_to_redo", "idempotency_conflict", "out_taken"},
     410: {"result_replaced"},
     413: {"too_large", "reply_too_large"},
     415: {"unsupported_body"},

@@ -44,6 +44,7 @@ from pagefleet.schemas.jobs import (
     RedoRequest,
     ResultQuery,
 )
+from pagefleet.schemas.metadata import refuse_in_a_redo
 from pagefleet.schemas.options import Options
 
 
@@ -112,6 +113,8 @@ def export_job(job_id: Id) -> Response[str]:
 def _revise(job_id: str, kind: type[RedoRequest] | type[ExportRequest]) -> Response[str]:
     job = own_job(job_id, Right.REVIEW)
     request = parsed_body(RedoRequest) if kind is RedoRequest else parsed_body(ExportRequest)
+    if isinstance(request, RedoRequest):
+        refuse_in_a_redo(request.options.metadata)
     start_redo(services(), job, request, redo_key(app.current_event.headers, request))
     return _show_job(job_id, 202)
 

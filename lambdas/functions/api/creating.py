@@ -51,6 +51,7 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
             request_hash=request_hash,
             password_check=check,
             reuse=reuse,
+            metadata=request.options.metadata,
         )
     if job.deleted_at:
         raise PagefleetError("idempotency_conflict", "The job of this Idempotency-Key was deleted. Use a new one.")

@@ -26,7 +26,7 @@ def waiting_slot(calls: Calls, slots: int, job_id: str) -> Iterator[Callable[[],
         (slot for slot, other in _candidates(calls, slots, waiter) if calls.take_slot(slot, waiter, other)), None
     )
     if slot is None:
-        message = f"{slots} calls are waiting already, which is mistral.waiting_calls. Try again shortly."
+        message = f"{slots} calls are waiting already, the most that [mistral] allows. Try again shortly."
         raise PagefleetError("too_many_waiting", message)
 
     def check_is_kept() -> None:

@@ -27,7 +27,8 @@ def finished_job(services: Services, owner: str, file: SentFile, settings: Setti
     if job and job.finished:
         return job
     assert services.config.mistral
-    with waiting_slot(services.calls, services.config.mistral.waiting_calls, job_id) as check_slot:
+    slots = services.config.mistral.waiting_calls + services.config.mistral.burst_calls
+    with waiting_slot(services.calls, slots, job_id) as check_slot:
         job = job or start_requested_file(services, job_id, owner, file.name, settings)
         if next_step(job) is Step.AWAIT_UPLOAD:
             take_content(services, job, file.content)

@@ -33,7 +33,7 @@ def publish_job_events(services: Services, job_id: str) -> None:
 def _send_for_job(services: Services, finished: Job, subject: Job, redo_error: Reason | None) -> None:
     assert finished.event_due_since
     data = FinishedJob(
-        **subject.model_dump(include={"name", "source", "batch_id", "status", "revision", "error"}),
+        **subject.model_dump(include={"name", "source", "batch_id", "status", "revision", "error", "metadata"}),
         job_id=subject.id,
         pages=subject.counts,
         result=subject.result_prefix and services.files.result_uri(subject.result_prefix + RESULT_FILE),
@@ -52,6 +52,7 @@ def publish_batch_event(services: Services, batch_id: str) -> None:
         source=batch.source,
         status=status_of(batch, progress),
         run=batch.run,
+        metadata=batch.options.metadata or {},
         files=progress.files,
         spent_usd=round(batch.spent_usd, 4),
         report=None if batch.mode == "estimate" else services.files.result_uri(batch.report_key("report.json")),

@@ -11,6 +11,7 @@ from lambdas.services import Services
 from pagefleet.cloud.names import BATCH_RESULTS, INBOX
 from pagefleet.errors import PagefleetError
 from pagefleet.schemas.batches import BatchRedo, BatchRequest
+from pagefleet.schemas.metadata import refuse_in_a_redo
 from pagefleet.schemas.options import Options
 
 
@@ -47,7 +48,9 @@ def redo_batch(services: Services, batch: Batch, request: BatchRedo) -> None:
         raise PagefleetError(
             "invalid_request", "A batch's redo reads each file's flagged pages, so it takes no `pages`."
         )
-    options = request.options.model_copy(update={"model": request.options.model or batch.options.model})
+    refuse_in_a_redo(request.options.metadata)
+    kept = {"model": request.options.model or batch.options.model, "metadata": batch.options.metadata}
+    options = request.options.model_copy(update=kept)
     services.config.settings_for(options)
     asked = "redo", _without_password(options), bool(options.password), request.budget_usd, "running"
     if not batch.finished and (batch.mode, batch.options, batch.has_password, batch.budget_usd, batch.wanted) == asked:

@@ -32,7 +32,8 @@ def reusable_entry(services: Services, batch: Batch, name: str, file: S3Object, 
     if entry is None or entry.record.result is None:
         return None
     accepted = [_combined(file, settings, one) for one in services.reusable.accepted_fingerprints(settings)]
-    if entry.fingerprint not in accepted:
+    # With other metadata the file gets a new job, which stores that and reads no page.
+    if entry.fingerprint not in accepted or (batch.options.metadata or entry.record.metadata) != entry.record.metadata:
         return None
     # Since the entry was written, the job may have had a redo or a review of its own.
     job = services.jobs.get(entry.record.job_id or "") if entry.record.outcome != "complete" else None
@@ -68,5 +69,6 @@ def record_of(services: Services, job: Job) -> FileRecord:
         flags=job.flags,
         risks=job.risks,
         job_id=job.id,
+        metadata=job.metadata,
         result=job.result_prefix and services.files.result_uri(job.result_prefix),
     )

@@ -33,7 +33,7 @@ class Report(BaseModel):
         return {
             JSON: f'{{"schema_version": 1, "title": {json.dumps(self.title)},\n"files": [',
             FILES_CSV: "\ufeff"
-            + _row("file", "outcome", "pages", "flagged_pages", "code", "message", "result", "risk"),
+            + _row("file", "outcome", "pages", "flagged_pages", "code", "message", "result", "risk", "metadata"),
             FLAGGED_CSV: "\ufeff" + _row("file", "page", "status", "reasons", "result", "risk"),
         }
 
@@ -47,7 +47,9 @@ class Report(BaseModel):
         if has_failed and len(self.unread) < _MAX_SHOWN:
             self.unread.append(FileRecord(name=record.name, outcome=record.outcome, reason=record.reason))
         counts = sum(record.pages.values()), len(flagged)
-        return {JSON: line, FILES_CSV: _row(record.name, record.outcome, *counts, *record.why, record.result, risk)}
+        metadata = to_json(record.metadata).decode() if record.metadata else None
+        row = _row(record.name, record.outcome, *counts, *record.why, record.result, risk, metadata)
+        return {JSON: line, FILES_CSV: row}
 
     def add_page(self, page: FlaggedPage) -> dict[str, str]:
         line = self._begin_flagged() + _member(page.model_dump_json(), is_first=not self.worst)

@@ -68,6 +68,7 @@ class FileRecord(BaseModel):
     risks: dict[str, str] = {}
     job_id: str | None = None
     result: str | None = None
+    metadata: dict[str, str] = {}
 
     @property
     def why(self) -> tuple[str, str]:
