@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pagefleet.client import Client
     from pagefleet.client.asynchronous import AsyncClient
     from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
-    from pagefleet.run.one_file import read
+    from pagefleet.run.reader import Reader, read
     from pagefleet.run.reviewing import accept, correct, withdraw
     from pagefleet.schemas.batches import BatchView
     from pagefleet.schemas.erasures import ErasureView
@@ -27,7 +27,8 @@ else:
         "ErasureView": "schemas.erasures",
         "JobView": "schemas.jobs",
         "Reason": "schemas.reasons",
-        "read": "run.one_file",
+        "Reader": "run.reader",
+        "read": "run.reader",
         **dict.fromkeys(("accept", "correct", "withdraw"), "run.reviewing"),
         **dict.fromkeys(("Change", "PageView", "ReviewRequest"), "schemas.reviews"),
         **dict.fromkeys(("ApiError", "PagefleetError", "UsageError", "WaitTimeoutError"), "errors"),
@@ -58,6 +59,7 @@ __all__ = [
     "PageResult",
     "PageView",
     "PagefleetError",
+    "Reader",
     "Reason",
     "ReviewRequest",
     "Settings",

@@ -119,7 +119,7 @@ def _problems(document: DocumentResult, folder: Path) -> list[str]:
         lines.append(f"  {document.error.code}: {document.error.message}")
     for name, why in document.export_errors.items():
         lines.append(f"  no {name} file ({why.code}): {why.message}")
-        if (outdated := folder / FILE_NAMES.get(name, name)).is_file():
+        if (outdated := folder / FILE_NAMES.get(name, name)).exists():
             lines.append(f"  {outdated} is left as it was, and lacks the latest changes.")
     lines += [f"  {name} ({note.code}): {note.message}" for name, note in document.export_notes.items()]
     if not document.pages:  # An earlier result, of which only the summary was opened.

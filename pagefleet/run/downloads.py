@@ -12,7 +12,7 @@ from pagefleet.errors import DocumentError
 from pagefleet.results.load import load_result
 from pagefleet.results.merge import merge_run
 from pagefleet.results.spool import PageSpool, temporary_spool
-from pagefleet.run.result_folders import DOWNLOADS, locked, update_result
+from pagefleet.run.result_folders import DOWNLOADS, Ready, locked, update_result
 from pagefleet.run.resuming import load_same_bytes
 from pagefleet.run.scans import open_scan
 from pagefleet.schemas.formats import FILE_NAMES, NEED_THE_SOURCE, RESULT_FILE
@@ -34,12 +34,12 @@ def download_into(client: Client, job_id: str, folder: Path) -> list[Path]:
         current = _scan_exports(new) if _have_the_same_text(pages, theirs) else []
         # Only the deployment has the scan. Where its text differs, its file is still better than none.
         lacking = [name for name in _scan_exports(new) if not (folder / FILE_NAMES[name]).exists()]
-        _move_in([FILE_NAMES[name] for name in {*current, *lacking}], fetched, folder)
-        ready = {name: new.export_notes.get(name) for name in current}
+        _move_in(_files_of(new, [*current, *lacking]), fetched, folder)
+        ready = Ready(_files_of(new, current), {name: new.export_notes.get(name) for name in current})
         formats = [name for name in new.settings.formats if name not in new.export_errors]
         scan = partial(open_scan, folder, document, None, Limits(), None)
         update_result(folder, document, pages, scan, formats, changed=changed, ready=ready)
-    if outdated := [name for name in document.export_errors if (folder / FILE_NAMES[name]).is_file()]:
+    if outdated := [name for name in document.export_errors if (folder / FILE_NAMES[name]).exists()]:
         advice = f"Run pagefleet export {folder} --source SCAN."
         message = f"The result is saved, but its {' and '.join(outdated)} could not be brought up to date. {advice}"
         raise DocumentError(document.export_errors[outdated[0]].code, message)
@@ -47,7 +47,11 @@ def download_into(client: Client, job_id: str, folder: Path) -> list[Path]:
 
 
 def _scan_exports(document: DocumentResult) -> list[str]:
-    return [name for name in NEED_THE_SOURCE if FILE_NAMES[name] in document.files]
+    return [name for name in NEED_THE_SOURCE if _files_of(document, [name])]
+
+
+def _files_of(document: DocumentResult, formats: list[str]) -> list[str]:
+    return [name for name in document.files if name.startswith(tuple(FILE_NAMES[one] for one in formats))]
 
 
 def _have_the_same_text(ours: PageSpool, theirs: PageSpool) -> bool:

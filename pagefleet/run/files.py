@@ -36,7 +36,7 @@ async def read_files(
     metadata: dict[str, str] | None = None,
 ) -> None:
     """A file that fails does not stop the others."""
-    run, pending = _Run(backend, ResultFolders(out), observer, force, metadata or {}), iter(files)
+    run, pending = Run(backend, ResultFolders(out), observer, force, metadata or {}), iter(files)
 
     async def read_pending() -> None:
         for file in pending:
@@ -50,22 +50,22 @@ async def read_files(
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class Outcome:
     document: DocumentResult
     folder: Path
     reused: bool = False
+    is_stored: bool = False
+    """Whether `document` is the folder's result. If not, it is this run's failure."""
 
 
-class _Run:
+class Run:
     def __init__(
         self, backend: Backend, folders: ResultFolders, observer: Observer, force: bool, metadata: dict[str, str]
     ) -> None:
         self._backend, self._folders, self._observer, self._force = backend, folders, observer, force
         self._metadata = metadata
-        # Files with the same name get their folders in input order, however long each takes to hash.
-        self._in_order = asyncio.Lock()
 
-    async def read(self, file: InputFile) -> _Outcome:
+    async def read(self, file: InputFile) -> Outcome:
         try:
             for _ in range(_ATTEMPTS_AT_A_CHANGING_FILE - 1):
                 with suppress(SourceChangedError):
@@ -74,15 +74,22 @@ class _Run:
             return await self._attempt(file, is_last=True)
         except OSError as error:
             reason = Reason(code="write_failed", message=f"The result cannot be written: {error}")
-            return _Outcome(assemble(replace(self._facts(file), error=reason), []), self._folders.out)
+            return Outcome(assemble(replace(self._facts(file), error=reason), []), self._folders.out)
+
+    async def read_and_release(self, file: InputFile) -> Outcome:
+        """For a caller that may be given the same file again."""
+        try:
+            return await self.read(file)
+        finally:
+            self._folders.release(file)
 
     def _facts(self, file: InputFile) -> DocumentFacts:
         settings = self._backend.settings.model_copy()
         return DocumentFacts(uuid.uuid4().hex, file.name, file.source, settings, metadata=self._metadata)
 
-    async def _attempt(self, file: InputFile, *, is_last: bool) -> _Outcome:
+    async def _attempt(self, file: InputFile, *, is_last: bool) -> Outcome:
         facts, source, accepted = self._facts(file), None, self._backend.accepted
-        async with self._in_order:
+        async with self._folders.in_order:
             try:
                 source = await asyncio.to_thread(SourceFile, file.path)
                 facts.sha256 = source.sha256
@@ -91,7 +98,7 @@ class _Run:
             folder, earlier = self._folders.claim(file, facts.sha256)
         may_be_redone = self._backend.keeps_results and earlier and earlier.summary.flagged_pages
         if earlier and not (self._force or may_be_redone) and is_plainly_done(earlier, facts, accepted, folder):
-            return _Outcome(earlier, folder, reused=True)
+            return Outcome(earlier, folder, reused=True, is_stored=True)
         with ExitStack() as stack:
             result = await asyncio.to_thread(stack.enter_context, resume(folder, facts, accepted, force=self._force))
             try:
@@ -100,7 +107,7 @@ class _Run:
                     return await asyncio.to_thread(self._write, folder, source, result)
             except SourceChangedError as error:
                 if not is_last:
-                    self._folders.release(folder)
+                    self._folders.release(file)
                     raise
                 failure = assemble(replace(facts, sha256=None, error=error.reason), [])
             assert failure
@@ -119,7 +126,7 @@ class _Run:
                 raise error from None  # The input can be read, so it is the journal or a temporary file that failed.
             return assemble(replace(result.facts, error=_unreadable(error)), [])
 
-    def _write(self, folder: Path, source: SourceFile, result: GrowingResult) -> _Outcome:
+    def _write(self, folder: Path, source: SourceFile, result: GrowingResult) -> Outcome:
         assert result.document
         result.document.metadata = self._metadata or result.document.metadata
         open_source, formats = partial(self._backend.open_source, source), result.facts.settings.formats
@@ -127,9 +134,9 @@ class _Run:
         result.journal.remove()
         if result.unread:
             self._observer.pages_not_replaced(result.document.name, result.unread)
-        return _Outcome(result.document, folder, reused=not written)
+        return Outcome(result.document, folder, reused=not written, is_stored=True)
 
-    def _record_failure(self, folder: Path, failure: DocumentResult, result: GrowingResult) -> _Outcome:
+    def _record_failure(self, folder: Path, failure: DocumentResult, result: GrowingResult) -> Outcome:
         """Without a hash, nothing shows that the stored result is out of date."""
         has_text = result.stored is not None and not result.stored.error
         if has_text or (failure.sha256 is None and (folder / RESULT_FILE).exists()):
@@ -139,7 +146,7 @@ class _Run:
                 write_result(folder, failure, no_pages, _no_source)
         if not result.journal.holds_work():
             result.journal.remove()
-        return _Outcome(failure, folder)
+        return Outcome(failure, folder)
 
 
 def _no_source() -> NoReturn:

@@ -12,19 +12,21 @@ from pagefleet.errors import UsageError
 from pagefleet.schemas.formats import FILE_LIST_PREFIX, JOURNAL_FILE, RESULT_FILE, SINGLE_FILES, TABLES
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class InputFile:
     path: Path
     relative: Path
     """Its path under the input folder. Its result gets the same path under the output folder."""
+    is_copy: bool = False
+    """Whether `path` is a temporary copy of bytes or of an open file, which have no address."""
 
     @property
     def name(self) -> str:
         return readable_name(self.relative)
 
     @property
-    def source(self) -> str:
-        return (self.path.parent.resolve() / self.path.name).as_uri()
+    def source(self) -> str | None:
+        return None if self.is_copy else (self.path.parent.resolve() / self.path.name).as_uri()
 
 
 def path_of(source: str | None) -> Path | None:
@@ -34,7 +36,7 @@ def path_of(source: str | None) -> Path | None:
 
 
 def find_inputs(paths: list[Path], out: Path | None) -> list[InputFile]:
-    found: dict[str, InputFile] = {}
+    found: dict[str | None, InputFile] = {}
     for path in paths:
         try:
             if path.is_dir():

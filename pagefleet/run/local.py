@@ -1,6 +1,7 @@
 """The backend that reads files on this machine."""
 
 import asyncio
+import copy
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, asynccontextmanager
@@ -50,6 +51,17 @@ class LocalBackend:
     @property
     def accepted(self) -> list[str]:
         return accepted_fingerprints(self.settings, auto_is_full=True)
+
+    def with_request(self, settings: Settings, password: str | None) -> "LocalBackend":
+        """The same loaded models and concurrency slots, for a request with other options."""
+        backend = copy.copy(self)
+        backend.readers, backend.password = [], password
+        for reader, loaded in self.readers:
+            for name in ("model_source", *reader.identity):
+                setattr(settings, name, getattr(loaded, name))
+            backend.readers.append((reader, settings))
+            settings = settings.fallback or settings
+        return backend
 
     def open_source(self, source: SourceFile) -> AbstractContextManager[SandboxedDocument]:
         return source.open(self.limits, self.password)

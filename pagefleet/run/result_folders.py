@@ -1,14 +1,16 @@
 """Result folders: choosing, locking, opening and writing them. No result overwrites another file's."""
 
+import asyncio
 import errno
 import fcntl
 import itertools
 import os
 import shutil
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from pagefleet.documents import file_sha256
 from pagefleet.errors import UsageError
@@ -34,7 +36,10 @@ class ResultFolders:
         except OSError as error:
             raise UsageError("invalid_options", f"Cannot make the folder {out}: {error.strerror}.") from None
         self.out = out
+        # Files with the same name get their folders in input order, however long each takes to hash.
+        self.in_order = asyncio.Lock()
         self._claimed: set[str] = set()
+        self._claim_of: dict[InputFile, str] = {}
 
     def claim(self, file: InputFile, sha256: str | None) -> tuple[Path, DocumentResult | None]:
         """The file's folder (`scan.pdf`, else `scan.pdf~2` and so on), and any earlier result, without its pages."""
@@ -49,14 +54,14 @@ class ResultFolders:
             except ValueError:
                 continue  # Some other program wrote this document.json, so it must not be replaced.
             begun = None if earlier else Journal(folder).first_header()
-            owner = earlier or (begun if begun and begun.source else None)
-            if owner is None or owner.source == file.source or (sha256 and owner.sha256 == sha256):
-                self._claimed.add(_key(folder))
+            owner = earlier or (begun if begun and begun.name else None)
+            if owner is None or (file.source and owner.source == file.source) or (sha256 and owner.sha256 == sha256):
+                self._claimed.add(self._claim_of.setdefault(file, _key(folder)))
                 return folder, earlier
         raise AssertionError
 
-    def release(self, folder: Path) -> None:
-        self._claimed.discard(_key(folder))
+    def release(self, file: InputFile) -> None:
+        self._claimed.discard(self._claim_of.pop(file, ""))
 
 
 def _key(folder: Path) -> str:
@@ -101,7 +106,7 @@ def write_result(
     only = formats_to_write(document, pages, stored_reviews(folder, document.sha256), only)
     draft, scan = folder / DRAFT, folder / FILE_NAMES["pdf"]
     stored = _stored_result(folder)
-    earlier = [*stored.files, *_failed_exports(stored)] if stored else []
+    earlier = [*stored.files, *_failed_exports(folder, stored)] if stored else []
     earlier = [name for name in earlier if name in SINGLE_FILES or is_table(name)]
     if scan.is_file() and file_sha256(scan) == document.sha256:
         if "pdf" in (document.settings.formats if only is None else only):
@@ -117,19 +122,20 @@ def write_result(
             (draft / name).replace(folder / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    for name in set(earlier) - set(document.files) - _outdated_exports(document, stored):
+    for name in set(earlier) - set(document.files) - _outdated_exports(folder, document, stored):
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         (folder / TABLES).rmdir()
 
 
-def _outdated_exports(document: DocumentResult, stored: DocumentResult | None) -> set[str]:
+def _outdated_exports(folder: Path, document: DocumentResult, stored: DocumentResult | None) -> set[str]:
     """An export of the same bytes that could not be written again stays in the folder, though not in `files`."""
-    return _failed_exports(document) if stored and stored.sha256 == document.sha256 else set()
+    return _failed_exports(folder, document) if stored and stored.sha256 == document.sha256 else set()
 
 
-def _failed_exports(document: DocumentResult) -> set[str]:
-    return {FILE_NAMES[name] for name in document.export_errors if FILE_NAMES.get(name) in SINGLE_FILES}
+def _failed_exports(folder: Path, document: DocumentResult) -> set[str]:
+    paths = [folder / FILE_NAMES[name] for name in document.export_errors if name in FILE_NAMES]
+    return {file.relative_to(folder).as_posix() for path in paths for file in (path, *path.glob("*"))}
 
 
 def _stored_result(folder: Path) -> DocumentResult | None:
@@ -150,6 +156,14 @@ def missing_formats(folder: Path, document: DocumentResult, wanted: Iterable[str
     ]
 
 
+class Ready(NamedTuple):
+    """Exports that are already in the folder and up to date."""
+
+    files: list[str]
+    notes: dict[str, Reason | None]
+    """It has an entry for each of their formats."""
+
+
 def update_result(
     folder: Path,
     document: DocumentResult,
@@ -158,14 +172,13 @@ def update_result(
     wanted: list[str],
     *,
     changed: bool,
-    ready: Mapping[str, Reason | None] | None = None,
+    ready: Ready | None = None,
 ) -> bool:
     """Writes a merged result with the wanted formats and all that it had. Returns False if there was nothing to write.
 
-    Unless its pages have `changed`, only missing exports are written. `ready` has the formats whose files the caller
-    has just put in the folder, with their notes.
+    Unless its pages have `changed`, only missing exports are written.
     """
-    stored, ready = _stored_result(folder), ready or {}
+    stored, ready = _stored_result(folder), ready or Ready([], {})
     if stored is None or stored.sha256 != document.sha256:
         stored, changed = document, True
     # A format that failed before it had a file, and is not asked for again, would make every later run fail too.
@@ -173,13 +186,13 @@ def update_result(
     missing = missing_formats(folder, stored, wanted)
     if not (changed or missing or stored.metadata != document.metadata):
         return False
-    formats = [name for name in FILE_NAMES if name in {*wanted, *document.settings.formats, *ready} - dropped]
+    formats = [name for name in FILE_NAMES if name in {*wanted, *document.settings.formats, *ready.notes} - dropped]
     document.settings = document.settings.model_copy(update={"formats": formats})
-    only = [name for name in formats if (changed or name in missing) and name not in ready]
+    only = [name for name in formats if (changed or name in missing) and name not in ready.notes]
     kept = [] if changed else [name for name in document.files if (folder / name).exists()]
-    document.files, document.export_errors = [*kept, *(FILE_NAMES[name] for name in ready)], {}
+    document.files, document.export_errors = [*kept, *ready.files], {}
     notes = {} if changed else document.export_notes
-    document.export_notes = {name: note for name, note in {**notes, **ready}.items() if note}
+    document.export_notes = {name: note for name, note in {**notes, **ready.notes}.items() if note}
     write_result(folder, document, pages, open_source, only)
     return True
 
