@@ -55,13 +55,13 @@ def watch_results(stack):
         prefix = key.rpartition("/")[0]
         if key.startswith("results/") and (result := read(stack, f"{prefix}/document.json")):
             document = json.loads(result)
-            if "document.txt" in document["files"] and read(stack, f"{prefix}/document.txt") != _as_text(document):
+            if "document.txt" in document["files"] and read(stack, f"{prefix}/document.txt") != as_text(document):
                 stack.errors.append(f"{prefix} mixes two results")
 
     stack.s3.after_change = check
 
 
-def _as_text(document):
+def as_text(document):
     return "\f".join(page["text"] + "\n" if page["text"] else "" for page in document["pages"])
 
 
@@ -77,7 +77,7 @@ def check_document(stack, prefix, file):
         )
     assert (document["status"] == "complete") == (bool(pages) and all(page["status"] == "ok" for page in pages))
     assert document["status"] != "failed" or document["error"]["code"]
-    assert "document.txt" not in document["files"] or read(stack, f"{prefix}document.txt") == _as_text(document)
+    assert "document.txt" not in document["files"] or read(stack, f"{prefix}document.txt") == as_text(document)
     return document
 
 

@@ -8,12 +8,12 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 import tests.conftest  # noqa: F401 - it keeps this process on loopback
-from tests.faults import scenario
+from tests.faults import scenario, sequences
 
 
 def try_seed(seed):
     try:
-        return scenario.run(seed)
+        return scenario.run(seed) + sequences.run(seed)
     except Exception:  # noqa: BLE001
         print(f"Seed {seed} failed:\n{traceback.format_exc(-3)}", file=sys.stderr)
         return Counter({"failed seeds": 1})

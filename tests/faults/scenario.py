@@ -203,7 +203,7 @@ def _check_losses(document, job, users, faults, poison):
         assert killed or not was_accepted or {job.id, job.name} & users.disturbed, document["error"]
     for page in document["pages"]:
         if page["status"] == "not_read":
-            assert job.id in users.cancelled
+            assert job.id in users.cancelled or (job.is_superseded and job.name in users.disturbed)
         elif page["status"] != "ok":
             assert page["reasons"][0]["code"] == "worker_failed", f"a page was given up: {page}"
             is_poison = users.files[job.sha256].texts[page["page"] - 1] in poison

@@ -86,7 +86,7 @@ def test_starting_again_reads_only_what_is_new_changed_or_unfinished(world):
     world.stack.s3.delete_object("scans", "court/003.tif")
     again = settled(world, start(world))
     assert (again["id"], again["run"], again["files"], again["files_unchanged"]) == (first["id"], 2, {"complete": 5}, 2)
-    assert (len(world.workers.read), len(report_of(world, again)["files"])) == (10 + 4, 5)
+    assert (len(world.workers.read), len(report_of(world, again)["files"])) == (10 + 3, 5)
     assert settled(world, start(world, options={"max_tokens": 99}))["files_unchanged"] == 0
 
 

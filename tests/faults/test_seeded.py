@@ -9,7 +9,7 @@ from lambdas.model.objects import S3Object
 from lambdas.stores.jobs import Jobs
 from lambdas.stores.pages import Pages
 from lambdas.stores.table import Table
-from tests.faults import scenario
+from tests.faults import scenario, sequences
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -20,6 +20,26 @@ def test_the_promise_holds(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_with_every_message_twice_each_page_is_read_once(seed):
     assert scenario.run(seed, scenario.HARMLESS)["duplicate"] > 50
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_sequence_of_commands_loses_a_page_or_a_correction(seed):
+    assert sequences.run(seed)["revisions"] > 5
+
+
+@pytest.mark.parametrize(
+    ("target", "replacement", "violation"),
+    [
+        ("lambdas.pipeline.reprocess.rerun.load_same_file", lambda *_: None, "page . is lost"),
+        ("pagefleet.results.merge._compare", lambda earlier, new, _: ((new, earlier), ""), "got worse"),
+        ("lambdas.stores.reviews.Reviews.of_file", lambda *_: [], "the correction of page . is lost"),
+    ],
+    ids=["the merge", "the better reading", "the stored reviews"],
+)
+def test_the_sequences_notice_what_is_taken_out(monkeypatch, target, replacement, violation):
+    monkeypatch.setattr(target, replacement)
+    with pytest.raises(AssertionError, match=violation):
+        any(sequences.run(seed) is None for seed in range(4))
 
 
 def unconditional(store, name):

@@ -255,6 +255,21 @@ def test_only_the_pages_that_are_read_again_go_to_the_fallback():
         assert run(world, formats=["hocr"])[1] == []
 
 
+def test_a_correction_that_is_made_just_as_the_result_is_taken_over_reaches_it(world):
+    put(world, {"a": FILE.content})
+    run(world, {2: FAILED})
+    path, answers = f"/v1/jobs/{stored(world)['job_id']}/pages/1/review", []
+
+    def correct(_bucket, key):
+        if key == "texts/a/document.txt" and not answers:
+            answers.append(world.api("POST", path, json={"changes": [{"action": "add", "text": "Typed"}]}))
+
+    world.stack.s3.after_change = correct
+    run(world)
+    promise.run_to_rest(world)
+    assert ("Typed" in promise.read(world.stack, "texts/a/document.txt"), statuses(world)[2]) == (True, "ok")
+
+
 def live_through_a_merge(function, write):
     faults = OneCrash(function, 10**6)
     with open_memory_world(CONFIG, faults, Workers(0, 0)) as world:

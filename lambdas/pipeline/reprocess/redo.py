@@ -12,6 +12,7 @@ from lambdas.model.job import ChildJob, Job
 from lambdas.pipeline.assemble.export import export, scratch_folder
 from lambdas.pipeline.assemble.publish import remove_outdated, result_was_replaced, revise, revising, was_revised_by
 from lambdas.pipeline.ingest import create_job
+from lambdas.pipeline.reprocess.rerun import pass_on_reviews
 from lambdas.services import Services, logger
 from pagefleet.errors import DocumentError, PagefleetError
 from pagefleet.exports.report.records import pages_in
@@ -101,6 +102,7 @@ def finish_redo(services: Services, redo: ChildJob, readings: Iterable[PageResul
             outcome = readings if isinstance(readings, Reason) else _merge(services, job, redo, readings)
         except DocumentError as error:
             outcome = error.reason
+            pass_on_reviews(services, job)
         services.jobs.end_redo(redo, outcome)
         logger.info("Finished a redo", job_id=job.id, error=outcome.code if isinstance(outcome, Reason) else None)
     services.jobs.mark_deleted(redo.id)

@@ -5,7 +5,7 @@ So starting a batch again, or putting a file again, loses no page, export or red
 
 from pathlib import Path
 
-from lambdas.model.job import Job
+from lambdas.model.job import Job, Step
 from lambdas.model.objects import S3Object
 from lambdas.pipeline.assemble import publish
 from lambdas.pipeline.assemble.export import export
@@ -81,6 +81,14 @@ def write_result(
         publish.take_over(files, job, existing, folder, names)
         publish.remove_outdated(files, existing, document.files)
         return document, publish.prefix_of(existing)
+
+
+def pass_on_reviews(services: Services, job: Job) -> None:
+    """For a job whose result was taken over, perhaps just as one of its pages was being reviewed."""
+    writer = writer_of(services, publish.shared_result(services.files, job.shared_prefix))
+    if writer and writer.id != job.id and writer.owner == job.owner and may_be_of(job.sha256, writer):
+        services.jobs.mark_review_due(writer.id)
+        services.queues.request_step(writer.id, Step.EXPORT_REVIEWS)
 
 
 def _was_given_up(job: Job, page: PageResult) -> bool:
