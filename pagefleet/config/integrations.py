@@ -30,6 +30,9 @@ class InboxRule(StrictModel):
 class InboxConfig(InboxRule):
     prefixes: dict[str, InboxRule] = {}
 
+    def owners(self) -> set[str]:
+        return {self.rule_for(prefix)[0] for prefix in ("", *self.prefixes)}
+
     def rule_for(self, name: str) -> tuple[str, Options]:
         """The owner and options of `inbox/<name>`. For each setting, the longest matching prefix wins."""
         owner, options = DEFAULT_KEY_NAME, dict[str, Any]()
@@ -62,4 +65,6 @@ class WebhookConfig(StrictModel):
 
 class MistralConfig(StrictModel):
     waiting_calls: Positive = 2
+    # They borrow from the pipeline's least share of eight, which leaves one for each consumer and one for the API.
+    burst_calls: int = Field(3, ge=0, le=3)
     wait_seconds: int = Field(TIMEOUT_SECONDS["mistral"] - 60, ge=1, le=TIMEOUT_SECONDS["mistral"] - 60)

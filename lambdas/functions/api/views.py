@@ -11,6 +11,7 @@ from lambdas.services import Services
 from pagefleet.errors import PagefleetError
 from pagefleet.schemas.formats import FILE_NAMES, is_table
 from pagefleet.schemas.jobs import JobView, ModelList, ModelView, PageCounts
+from pagefleet.schemas.options import Options
 from pagefleet.schemas.reasons import Reason
 
 _WAITING = {
@@ -31,6 +32,9 @@ def job_view(services: Services, job: Job, *, urls_for: Caller | None = None) ->
     view = JobView(
         id=job.id,
         name=job.name,
+        key=job.owner,
+        sha256=job.sha256,
+        metadata=job.metadata,
         status="running" if next_step(active) is Step.EXPORT_REVIEWS else active.status,
         created_at=datetime.fromisoformat(job.created_at),
         settings=job.settings,
@@ -42,6 +46,8 @@ def job_view(services: Services, job: Job, *, urls_for: Caller | None = None) ->
         revision=job.revision,
         redo_error=redo.error if redo and redo.finished else job.redo_error,
         export_errors=job.export_errors,
+        result=job.result_prefix and f"s3://{services.files.documents_bucket}/{job.result_prefix}",
+        out=job.shared_prefix and f"s3://{services.files.documents_bucket}/{job.shared_prefix}",
     )
     if urls_for and urls_for.may(Right.SUBMIT) and next_step(job) is Step.AWAIT_UPLOAD:
         view.upload = services.files.upload_form(job.id, services.config.limits.max_bytes)
@@ -91,4 +97,5 @@ def models_view(services: Services) -> ModelList:
         context_length = model.ctx and (services.fleets.get(name).served_context_length(model) or model.ctx)
         default = name == services.config.default_model
         views.append(ModelView(id=name, engine=model.engine, default=default, max_model_len=context_length))
+        views[-1].settings = services.config.settings_for(Options(model=name))
     return ModelList(data=views)
