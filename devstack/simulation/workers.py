@@ -149,6 +149,7 @@ class Workers:
             "worker_config": script.config.model.config_id,
             "worker_boot_seconds": script.boot_seconds,
             "seconds": held.seconds,
+            "finished_at": time.time(),
             "served_context_tokens": script.config.model.ctx,
             "server_load": {"cache_use": 0.25, "running": len(script.pages), "waiting": 0},
         }

@@ -5,11 +5,12 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, Json
 
+from lambdas.model.speed import Timings
 from pagefleet.cloud.names import BATCH_REPORT
 from pagefleet.cloud.stored import StoredModel
 from pagefleet.exports.report import Report
 from pagefleet.exports.report.records import FileRecord
-from pagefleet.schemas.batches import BatchStatus, Estimate, Refusal
+from pagefleet.schemas.batches import BatchStatus, Estimate, Projection, Refusal
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.reasons import Reason
 
@@ -28,6 +29,8 @@ class Batch(BaseModel):
     """The id of the batch whose files these are, which for a dry run is another."""
     run: int = 1
     mode: Literal["read", "redo", "estimate"]
+    sample: int | None = None
+    """Set if this run reads only so many files."""
     options: Json[Options]
     has_password: bool = False
     started_at: float = Field(default_factory=lambda: time.time())
@@ -71,6 +74,10 @@ class Sampled(BaseModel):
     pages: int | None = None
     """Null until it has been opened."""
     refusal: str | None = None
+    # If it is read too.
+    result_pages: int = 0
+    flagged: int = 0
+    seconds: float = 0
 
 
 class PartialFile(BaseModel):
@@ -117,6 +124,8 @@ class Progress(StoredModel):
     refused: dict[str, int] = {}
     refused_files: list[Refusal] = []
     estimate: Estimate | None = None
+    timings: Timings = Timings()
+    projection: Projection | None = None
 
     report: Report | None = None
     report_pass: int = 0

@@ -11,6 +11,7 @@ from pagefleet.cli import flags
 from pagefleet.cli.erasing import watch_erasure
 from pagefleet.cli.exits import exit_status, if_interrupted
 from pagefleet.cli.printing import print_json, print_lines, print_message, with_spaces
+from pagefleet.cli.projection import projection_lines
 from pagefleet.errors import WaitTimeoutError
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ Budget = Annotated[float | None, typer.Option(metavar="USD", help="Stop before t
 Wait = Annotated[bool, typer.Option("--wait", help="Watch the batch until it stops, and exit with its status.")]
 Timeout = Annotated[int, typer.Option(min=1, metavar="SECONDS", help="How long to watch. The batch keeps running.")]
 Out = Annotated[str | None, typer.Option(metavar="S3_PREFIX", help="Where in the documents bucket the results go.")]
+Sample = Annotated[
+    int | None, typer.Option(metavar="N", help="Read only N files at random, and project the cost of them all.")
+]
 _MONTH = 30 * flags.DAY
 
 
@@ -33,6 +37,7 @@ def start(
     source: Annotated[str, typer.Argument(metavar="S3_PREFIX", hidden=True)],
     options: "Options",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate time and cost. No GPU starts.")] = False,
+    sample: Sample = None,
     budget: Budget = None,
     out: Out = None,
     wait: Wait = False,
@@ -45,8 +50,10 @@ def start(
     S3_PREFIX is like s3://bucket/prefix. Starting the same batch again reads only new, changed or unfinished files.
     """
     with flags.connect(api) as client:
-        batch = client.start_batch(source, out=out, budget_usd=budget, dry_run=dry_run, **options.arguments())
-        _show(client, batch, as_json, timeout if wait or dry_run else None)
+        batch = client.start_batch(
+            source, out=out, budget_usd=budget, dry_run=dry_run, sample=sample, **options.arguments()
+        )
+        _show(client, batch, as_json, timeout if wait or dry_run or sample else None)
 
 
 @app.command()
@@ -149,6 +156,11 @@ def _watch(client: "Client", batch: "BatchView", seconds: int, as_json: bool) ->
         print_json(batch)
     elif batch.estimate:
         print_lines(*_estimate_lines(batch.estimate))
+    elif batch.projection:
+        print_lines(*projection_lines(batch.projection))
+        print_message("To read the other files, start the batch again without --sample.")
+    elif batch.sample and batch.files_total == 0:
+        print_message("There is no unread file to take a sample of.")
     if batch.report:
         print_message(f"The results are in {batch.out}, and the report is in its folder _report/.")
     if batch.status == "over_budget":
@@ -159,6 +171,7 @@ def _watch(client: "Client", batch: "BatchView", seconds: int, as_json: bool) ->
 def _summary(batch: "BatchView") -> str:
     parts = [
         f"{with_spaces(batch.status)}: {_file_counts(batch)}",
+        batch.sample and "a sample",
         batch.files_unchanged and f"{batch.files_unchanged:,} unchanged",
         f"{batch.pages_done:,} pages",
         batch.status == "running" and batch.pages_per_second and f"{batch.pages_per_second:g} per second",

@@ -187,11 +187,14 @@ class Client:
         out: str | None = None,
         budget_usd: float | None = None,
         dry_run: bool = False,
+        sample: int | None = None,
         **options: Unpack[OptionArguments],
     ) -> BatchView:
         """Read every file under s3://bucket/prefix. Starting it again reads only new, changed or unfinished files."""
         asked = Options.of(options)
-        request = checked(BatchRequest, source=source, out=out, options=asked, budget_usd=budget_usd, dry_run=dry_run)
+        request = checked(
+            BatchRequest, source=source, out=out, options=asked, budget_usd=budget_usd, dry_run=dry_run, sample=sample
+        )
         return self._transport.call(BatchView, "POST", "/v1/batches", request)
 
     def batch(self, batch: BatchView | str) -> BatchView:

@@ -22,6 +22,7 @@ class BatchRequest(StrictModel):
     options: Options = Options()
     budget_usd: Dollars | None = None
     dry_run: bool = False
+    sample: int | None = Field(None, ge=2, le=1000, description="Read only so many files, chosen at random.")
 
 
 class BatchResume(StrictModel):
@@ -53,6 +54,36 @@ class Estimate(OpenModel):
     assumptions: list[str]
 
 
+class Interval(OpenModel):
+    """An estimate, and its 95% confidence interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+class Speed(OpenModel):
+    workers: int = Field(description="How many workers read the sample.")
+    pages_per_second: float = Field(description="Of one worker, while it had any page.")
+    boot_seconds: float | None = Field(description="The median time from a container's start until it took pages.")
+    limit: str = Field(description="What limited a worker: gpu, cpu, pages (it had too few) or unknown.")
+    advice: str
+
+
+class Projection(OpenModel):
+    """From a sample to all the files that were unread when it began."""
+
+    files: int
+    sampled: int
+    pages: Interval
+    flagged_share: Interval = Field(description="The share of the pages that are flagged, from 0 to 1.")
+    seconds: Interval
+    gpu_usd: Interval
+    aws_usd: float
+    speed: Speed | None = Field(description="Null if no worker timed a page.")
+    assumptions: list[str]
+
+
 class BatchView(OpenModel):
     id: str
     key: str | None = Field(None, description="The name of the API key that owns the batch.")
@@ -73,6 +104,8 @@ class BatchView(OpenModel):
     waiting: Reason | None = None
     error: Reason | None = None
     estimate: Estimate | None = None
+    sample: int | None = Field(None, description="If this run reads only a sample, how many files were asked for.")
+    projection: Projection | None = None
     report: dict[str, str] | None = Field(None, description="Short-lived URLs by file name.")
 
 

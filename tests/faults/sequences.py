@@ -105,7 +105,9 @@ class Users:
 
     def start_batch(self):
         options = self._options(pages=["1-2", "3", "2-"], reuse=[False])
-        answer = self._post("/v1/batches", source="s3://scans/", out=f"s3://{self._stack.bucket}/texts", options=options)
+        answer = self._post(
+            "/v1/batches", source="s3://scans/", out=f"s3://{self._stack.bucket}/texts", options=options
+        )
         self._batch = answer.json()["id"] if answer.is_success else self._batch
 
     def redo_batch(self):

@@ -28,6 +28,10 @@ def test_a_prefix_is_estimated_read_reported_and_not_read_twice(stack, api, buck
     assert httpx.get(link).json()["totals"]["files"] == {"complete": 2, "needs_review": 0, "failed": 1, "skipped": 0}
     assert "3 unchanged; 0 pages" in run(*start, "--wait").stderr
 
+    sample = run(*start, "--sample", 3, "--force").stdout
+    assert "Pages: 3\n" in sample
+    assert "pages a second for each worker, after a boot of" in sample
+
     assert run("report", "--prefix", "2024/").returncode == 0
     rows = list(csv.reader((tmp_path / "report/files.csv").read_text("utf-8-sig").splitlines()))
     assert [row[:2] for row in rows[1:]] == [["2024/año 1.pdf", "complete"]]

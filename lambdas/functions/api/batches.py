@@ -17,7 +17,8 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
     status, (pages_rate, files_rate) = status_of(batch, progress), progress.rates()
     files_done = sum(progress.files.values())
     total = files_done + len(progress.active) if progress.is_fed else None
-    total = progress.files_total if total is None and progress.is_counted else total
+    if total is None and progress.is_counted:
+        total = len(progress.sample) if batch.sample else progress.files_total
     is_moving = status == "running" and total is not None and files_rate > 0
     has_report = batch.finished and batch.mode != "estimate" and progress.is_over
     return BatchView(
@@ -31,7 +32,7 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
         started_at=datetime.fromtimestamp(batch.started_at, UTC),
         files_total=total,
         files=progress.files,
-        files_unchanged=progress.unchanged,
+        files_unchanged=0 if batch.sample else progress.unchanged,
         pages_done=progress.pages_done,
         pages_per_second=round(pages_rate, 2),
         seconds_left=round(max(0, (total or 0) - files_done) / files_rate) if is_moving else None,
@@ -40,6 +41,8 @@ def batch_view(services: Services, batch: Batch) -> BatchView:
         waiting=_why_it_waits(services, batch) if status == "running" and progress.active else None,
         error=progress.error,
         estimate=progress.estimate,
+        sample=batch.sample,
+        projection=progress.projection,
         report={name: services.files.result_url(batch.report_key(name)) for name in REPORT_FILES}
         if has_report and may_sign_report(services, batch, progress)
         else None,

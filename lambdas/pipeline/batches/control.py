@@ -1,6 +1,7 @@
 """Starting, pausing, resuming, cancelling and redoing a batch."""
 
 import uuid
+from typing import Any
 
 from lambdas.model.batch import Batch
 from lambdas.model.ids import derived_id
@@ -21,16 +22,19 @@ def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
     if not may_read(services, owner, bucket, prefix):
         raise PagefleetError("source_not_allowed", "This key may not read that source. See allowed_sources.")
     services.config.settings_for(request.options)
+    if request.sample and request.dry_run:
+        raise PagefleetError("invalid_request", "A dry run reads no page, so it takes no `sample`.")
     out = _out_prefix(services, request.out, bucket, prefix)
     ledger = derived_id(owner, "batch", bucket, prefix, out or "")
     earlier = None if request.dry_run else services.batches.get(ledger)
     if earlier and earlier.deleted_at:
         raise PagefleetError("not_finished", "This batch is being deleted. Start it again when that is done.")
     if earlier and not earlier.finished:
-        is_the_same = earlier.mode == "read" and earlier.options == _without_password(request.options)
+        asked = "read", request.sample, _without_password(request.options)
+        is_the_same = (earlier.mode, earlier.sample, earlier.options) == asked
         password = request.options.password
         if not is_the_same or (password and not earlier.has_password) or earlier.wanted == "cancelled":
-            message = "This batch is being redone, cancelled, or read with other options. Wait for it, or cancel it."
+            message = "This batch is being redone, cancelled, or read in another way. Wait for it, or cancel it."
             raise PagefleetError("not_finished", message)
         if password:
             services.files.put_work(password_key(ledger), password.encode())
@@ -39,7 +43,9 @@ def start_batch(services: Services, owner: str, request: BatchRequest) -> str:
     fields = {"id": uuid.uuid4().hex if request.dry_run else ledger, "owner": owner, "bucket": bucket, "prefix": prefix}
     fields |= {"out": out or f"{BATCH_RESULTS}{ledger}/", "ledger": ledger}
     mode = "estimate" if request.dry_run else "read"
-    return _begin(services, fields | {"mode": mode}, earlier, request.options, request.budget_usd)
+    return _begin(
+        services, {**fields, "mode": mode, "sample": request.sample}, earlier, request.options, request.budget_usd
+    )
 
 
 def redo_batch(services: Services, batch: Batch, request: BatchRedo) -> None:
@@ -62,7 +68,7 @@ def redo_batch(services: Services, batch: Batch, request: BatchRedo) -> None:
 
 
 def _begin(
-    services: Services, fields: dict[str, str], earlier: Batch | None, options: Options, usd: float | None
+    services: Services, fields: dict[str, Any], earlier: Batch | None, options: Options, usd: float | None
 ) -> str:
     last_run = earlier.run if earlier else services.batches.last_deleted_run(fields["id"])
     run = {"run": last_run + 1, "budget_usd": usd, "has_password": bool(options.password)}

@@ -11,6 +11,7 @@ from lambdas.model.job import Job, Step
 from lambdas.model.objects import S3Object
 from lambdas.pipeline.batches.ledger import file_fingerprint, record_of, reusable_entry, with_failed_redo
 from lambdas.pipeline.batches.listing import list_some, why_skipped
+from lambdas.pipeline.batches.sample import measure, sampled_files
 from lambdas.pipeline.common.threads import in_threads
 from lambdas.pipeline.dispatch.budget import BudgetTracker
 from lambdas.pipeline.ingest import start_batch_file
@@ -60,6 +61,8 @@ class Feeder:
             else:
                 finished.append(job)
                 progress.pages_of_finished += self._pages_read(job)
+                if self._batch.sample:
+                    measure(self._services, progress, job)
         self._count(in_threads(self._record, finished))
 
     def _pages_read(self, job: Job) -> int:
@@ -86,6 +89,8 @@ class Feeder:
         batch, progress, most_bytes = self._batch, self._progress, _MOST_BYTES_A_STEP
         if progress.is_fed or ((batch.wanted != "running" or batch.held) and not progress.cancelled):
             return
+        if batch.sample and not (progress.is_counted or progress.cancelled):
+            return
         fleet = self._services.config.models[self._settings.model].fleet
         most_active = min(_MOST_ACTIVE, max(_LEAST_ACTIVE, _FILES_A_SLOT * fleet.slots))
         # Long files fill the fleet with few, and those that are not yet split may be long.
@@ -100,7 +105,10 @@ class Feeder:
     def _feed_files(self, room: int, most_bytes: int) -> int:
         """Returns the bytes of the files that it started."""
         progress = self._progress
-        files, following = list_some(self._services, self._batch, progress.fed_to or "")
+        if self._batch.sample:
+            files, following = sampled_files(self._services, self._batch, progress)
+        else:
+            files, following = list_some(self._services, self._batch, progress.fed_to or "")
         entries = in_threads(self._without_reading, files)
         fresh = [index for index, entry in enumerate(entries) if entry is None]
         sizes = list(accumulate((files[index].size for index in fresh), initial=0))

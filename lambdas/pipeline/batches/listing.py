@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from itertools import accumulate
 
 from lambdas.model.batch import Batch, Progress, Sampled
 from lambdas.model.ids import derived_id
@@ -22,7 +23,7 @@ from pagefleet.schemas.reasons import Reason
 
 SAMPLE_SIZE = 200
 _COUNTING_CALLS, _COUNTING_SECONDS = 20, 60
-_MOST_NAMED_BYTES = 60_000
+_MOST_NAMED_BYTES, _MOST_SAMPLE_BYTES = 60_000, 120_000  # Of a table item's 400 KB.
 _LAST_CHARACTER = "\U0010ffff"
 _ARCHIVED = Reason(code="archived", message="It is in a Glacier class. Unless it has been restored, it cannot be read.")
 
@@ -66,7 +67,7 @@ def count_some(services: Services, batch: Batch, progress: Progress) -> None:
         files, following = list_some(services, batch, progress.counted_to)
         progress.files_total += len(files)
         progress.bytes_total += sum(file.size for file in files)
-        if batch.mode == "estimate":
+        if batch.mode == "estimate" or batch.sample:
             _sample(services, batch, progress, files)
         progress.counted_to, progress.is_counted = following or "", following is None
         if progress.is_counted or time.monotonic() > stop_at:
@@ -75,7 +76,8 @@ def count_some(services: Services, batch: Batch, progress: Progress) -> None:
 
 def _sample(services: Services, batch: Batch, progress: Progress, files: list[S3Object]) -> None:
     """The keys with the smallest hashes are a fair sample, however the listing is cut into steps."""
-    settings, has_run = services.config.settings_for(batch.options), services.batches.get(batch.ledger) is not None
+    settings = services.config.settings_for(batch.options)
+    has_run = batch.run > 1 if batch.sample else services.batches.get(batch.ledger) is not None
 
     def is_read(file: S3Object) -> bool:
         return has_run and bool(reusable_entry(services, batch, batch.name_of(file.key), file, settings))
@@ -85,10 +87,13 @@ def _sample(services: Services, batch: Batch, progress: Progress, files: list[S3
             progress.unchanged += 1
         elif reason := _seen_in_the_listing(services, batch, file):
             progress.refused = dict(Counter(progress.refused) + Counter([reason.code]))
-            name_refusal(progress, batch.name_of(file.key), reason)
+            if not batch.sample:
+                name_refusal(progress, batch.name_of(file.key), reason)
         else:
             progress.sample.append(Sampled(key=file.key))
-    progress.sample = sorted(progress.sample, key=lambda one: derived_id(one.key))[:SAMPLE_SIZE]
+    first = sorted(progress.sample, key=lambda one: derived_id(one.key))[: batch.sample or SAMPLE_SIZE]
+    sizes = accumulate(len(one.key.encode()) for one in first)
+    progress.sample = first[: sum(size <= _MOST_SAMPLE_BYTES for size in sizes)]
 
 
 def name_refusal(progress: Progress, name: str, reason: Reason) -> None:

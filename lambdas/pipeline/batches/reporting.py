@@ -34,7 +34,7 @@ def report_some(services: Services, batch: Batch, progress: Progress) -> None:
     additions = _Additions()
     # A report without `sorted_pages` was begun by version 1, in another order and with other columns. It starts again.
     if progress.report is None or progress.sorted_pages is None:
-        stopped = ", cancelled" if progress.cancelled else ""
+        stopped = ", cancelled" if progress.cancelled else ", a sample" if batch.sample else ""
         progress.report, progress.sorted_pages = Report(title=f"{batch.source}{stopped}"), SortedPages()
         progress.report_pass, progress.reported_to, progress.partial_files = _FILES_PASS, None, {}
         additions.add(progress.report.header())

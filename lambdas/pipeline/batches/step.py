@@ -12,6 +12,7 @@ from lambdas.pipeline.batches.estimate import estimate
 from lambdas.pipeline.batches.feeder import Feeder
 from lambdas.pipeline.batches.listing import count_some
 from lambdas.pipeline.batches.reporting import report_some
+from lambdas.pipeline.batches.sample import project
 from lambdas.services import Services, logger
 from pagefleet.cloud.names import TIMEOUT_SECONDS
 from pagefleet.errors import PagefleetError
@@ -62,12 +63,15 @@ def _advance(services: Services, batch: Batch, progress: Progress) -> None:
                 estimate(services, batch, progress)
                 return
             feeder.feed()
+            if progress.sample and progress.is_fed and not (progress.active or progress.cancelled):
+                progress.projection = project(services, batch, progress)
     except PagefleetError as error:  # The prefix cannot be listed, or a deploy has removed the model.
         progress.error = error.reason
     progress.is_fed |= progress.error is not None
     if batch.mode == "estimate":
         progress.is_over = True
     elif progress.is_fed and not progress.active:
+        progress.sample = []
         report_some(services, batch, progress)
     elif progress.cancelled:
         feeder.cancel()
