@@ -13,6 +13,8 @@ _BUDGET_BYTES = 10 * 2**20
 _SECONDS = 300
 # Each entry: the bytes that must be left for each remaining page, the longer side in pixels, and the WebP quality.
 _SIZES = ((110_000, 1600, 50), (45_000, 1200, 35), (0, 900, 25))
+# A flagged page is the one that gets zoomed into. A Lambda function is not asked for this size, to spare its memory.
+_LARGEST = (400_000, 2600, 50)
 
 
 class Thumbnails:
@@ -21,6 +23,7 @@ class Thumbnails:
         self._bytes_left, self._pages_left, self._stop_at = _BUDGET_BYTES, count, time.monotonic() + _SECONDS
         if export.resources:  # The other half is for the text of the pages that then get no scan.
             self._stop_at = min(self._stop_at, time.monotonic() + export.resources.seconds_left / 2)
+        self._flagged_sizes = _SIZES if export.resources else (_LARGEST, *_SIZES)
         self._left_out = 0
         self._too_large: dict[int, str] = {}
         self._source_error: Reason | None = None
@@ -32,7 +35,8 @@ class Thumbnails:
             self._left_out += 1
             return None
         # A flagged page must be legible, even if that leaves less for the others.
-        side, quality = next(size[1:] for size in _SIZES if max(share, page.flagged * _SIZES[1][0]) >= size[0])
+        sizes, share = (self._flagged_sizes, max(share, _SIZES[1][0])) if page.flagged else (_SIZES, share)
+        side, quality = next(size[1:] for size in sizes if share >= size[0])
         try:
             thumbnail = self._source().thumbnail(page.page, page.rotation, side, quality)
         except PageError as error:

@@ -1,11 +1,9 @@
-"""How far a page can be trusted, as HTML: its risk, its verification, and where the two readers disagree."""
+"""How far a page can be trusted, as HTML: its risk, its verification, and who has reviewed it."""
 
 import math
-from collections.abc import Sequence
 
 from pagefleet.exports.risk import as_percent
 from pagefleet.exports.xml_writing import xml_text
-from pagefleet.schemas.reasons import Disagreement
 from pagefleet.schemas.results import PageResult, Settings, risk_of
 
 _RISK_MEANS = "The estimated share of the text that is wrong or missing"
@@ -15,7 +13,8 @@ def risk_label(page: PageResult) -> str:
     if page.risk is None and not page.flagged:
         return ""
     guessed = ", guessed from its status" if page.risk is None else ""
-    return f'<span class="risk" title="{_RISK_MEANS}">risk {as_percent(risk_of(page))}{guessed}</span>'
+    risk = as_percent(risk_of(page))
+    return f'<span class="risk" title="{_RISK_MEANS}" data-risk="{risk}">risk {risk}{guessed}</span>'
 
 
 def verification_note(page: PageResult, settings: Settings) -> str:
@@ -29,11 +28,5 @@ def verification_note(page: PageResult, settings: Settings) -> str:
     return f'<p class="verification">{note}</p>'
 
 
-def readings_table(disagreements: Sequence[Disagreement]) -> str:
-    rows = "".join(f"<tr>{_cell(one.model_text)}{_cell(one.second_text)}</tr>" for one in disagreements)
-    head = "<tr><th>The model read</th><th>The second reader read</th></tr>"
-    return rows and f'<table class="readings">{head}{rows}</table>'
-
-
-def _cell(text: str) -> str:
-    return f'<td dir="auto">{xml_text(text)}</td>' if text else '<td class="none">nothing</td>'
+def review_note(page: PageResult) -> str:
+    return ""

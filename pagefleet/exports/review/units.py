@@ -1,0 +1,112 @@
+"""A page's units: the blocks and table cells that the viewer selects and edits, each with its position on the scan."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from lxml.html import HtmlElement
+
+from pagefleet.exports.html_tree import Grid, grid_of, text_of
+from pagefleet.exports.inputs import words_of
+from pagefleet.schemas.base import Box
+from pagefleet.schemas.results import Block
+from pagefleet.text.layout.lines import enclose
+
+
+@dataclass(frozen=True)
+class Word:
+    """`start` and `end` are offsets in its unit's text."""
+
+    start: int
+    end: int
+    box: Box
+
+
+@dataclass(eq=False)
+class Unit:
+    block: int
+    """This, `row` and `column` count from 1, as they do in a correction."""
+    text: str
+    box: Box | None
+    words: list[Word] = field(default_factory=list)
+    """Those whose position is known."""
+    row: int | None = None
+    column: int | None = None
+    has_cells: bool = False
+
+
+def block_unit(number: int, block: Block) -> Unit:
+    (words,) = _placed_words([block.text], block)
+    return Unit(number, block.text, block.bbox, words)
+
+
+def cell_units(number: int, block: Block, table: HtmlElement) -> dict[HtmlElement, Unit]:
+    """No engine gives a cell's box, so it is the crossing of the bands that its row's and column's words fill."""
+    grid, spans = grid_of(table), defaultdict[HtmlElement, list[tuple[int, int]]](list)
+    for row, column, cell in _positions(grid):
+        spans[cell].append((row, column))
+    texts = [text_of(cell) for cell in spans]
+    words = dict(zip(spans, _placed_words(texts, block), strict=True))
+    rows, columns = defaultdict[int, list[Box]](list), defaultdict[int, list[Box]](list)
+    for cell, ((top, left), *rest) in spans.items():
+        bottom, right = rest[-1] if rest else (top, left)
+        rows[top] += [word.box for word in words[cell] if top == bottom]
+        columns[left] += [word.box for word in words[cell] if left == right]
+    units = {}
+    if grid and (box := block.bbox):
+        ys, xs = _bands(rows, len(grid), 1, box), _bands(columns, len(grid[0]), 0, box)
+    for (cell, positions), text in zip(spans.items(), texts, strict=True):
+        (top, left), (bottom, right) = positions[0], positions[-1]
+        units[cell] = Unit(number, text, None, words[cell], top + 1, left + 1)
+        if block.bbox:
+            corners = [(xs[x][0], ys[y][0], xs[x][1], ys[y][1]) for y, x in ((top, left), (bottom, right))]
+            units[cell].box = enclose([*corners, *(word.box for word in words[cell])])
+    return units
+
+
+def _positions(grid: Grid) -> Iterator[tuple[int, int, HtmlElement]]:
+    return ((y, x, cell) for y, row in enumerate(grid) for x, cell in enumerate(row) if cell is not None)
+
+
+def _bands(boxes: dict[int, list[Box]], count: int, axis: int, table: Box) -> list[tuple[int, int]]:
+    """The extent of each row or column. Those without a placed word share the space between their neighbours."""
+    known = {index: enclose(found)[axis::2] for index, found in boxes.items() if found}
+    known |= {-1: (table[axis],) * 2, count: (table[axis + 2],) * 2}
+    indexes, bands = sorted(known), []
+    for index in range(count):
+        at = bisect_right(indexes, index)
+        before, after = indexes[at - 1], indexes[at]
+        if before == index:
+            bands.append((known[index][0], known[index][1]))
+        else:
+            start, step = known[before][1], max(0, known[after][0] - known[before][1]) / (after - before - 1)
+            bands.append((round(start + step * (index - before - 1)), round(start + step * (index - before))))
+    return bands
+
+
+def _placed_words(texts: Sequence[str], block: Block) -> list[list[Word]]:
+    """Pairs the words of these parts of a block with the words of its printed lines."""
+    printed = [word for line in block.lines if line.text.strip() for word in words_of(line)]
+    keys = [_letters(word.text) for word in printed]
+    found = [(index, word) for index, text in enumerate(texts) for word in re.finditer(r"\S+", text)]
+    placed: list[list[Word]] = [[] for _ in texts]
+    # Counting letters also places a word that is hyphenated in print. A table's wrapped cells are in another order.
+    is_same_order = "".join(keys) == _letters("".join(texts))
+    ends, letters, unused = [*accumulate(map(len, keys))], 0, defaultdict[str, deque[Box]](deque)
+    for key, one in zip(keys, printed, strict=True):
+        unused[key].append(one.bbox)
+    for index, word in found:
+        key = _letters(word[0])
+        if key and is_same_order:
+            placed[index].append(Word(*word.span(), printed[bisect_right(ends, letters)].bbox))
+        elif key and unused[key]:
+            placed[index].append(Word(*word.span(), unused[key].popleft()))
+        letters += len(key)
+    return placed
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text))
