@@ -6,7 +6,7 @@ from html import escape
 import lxml.html
 import nh3
 
-from pagefleet.exports.html_tree import outer_tables, parse
+from pagefleet.exports.html_tree import grid_of, outer_tables, parse
 from pagefleet.exports.review.units import Unit, block_unit, cell_units
 from pagefleet.exports.xml_writing import xml_safe, xml_text
 from pagefleet.schemas.results import Block
@@ -44,8 +44,8 @@ def _with_cells_numbered(number: int, block: Block, first_unit: int) -> tuple[st
     tree = parse(block.html)
     for element in tree.iter("td", "th"):
         element.attrib.pop(_UNIT, None)
-    tables = outer_tables(tree)
-    cells = cell_units(number, block, tables[0]) if len(tables) == 1 else {}
+    # A correction counts rows on through all of a block's tables.
+    cells = cell_units(number, block, [row for table in outer_tables(tree) for row in grid_of(table)])
     for index, cell in enumerate(cells, first_unit):
         cell.set(_UNIT, str(index))
     return "".join(lxml.html.tostring(child, encoding="unicode") for child in tree), [*cells.values()]

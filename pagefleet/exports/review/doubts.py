@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pagefleet.exports.review.units import Unit, Word
+from pagefleet.exports.sentences import in_a_sentence
 from pagefleet.schemas.base import Box
-from pagefleet.schemas.reasons import Disagreement, registry
+from pagefleet.schemas.reasons import Disagreement
 from pagefleet.schemas.results import PageResult
 from pagefleet.text.layout.lines import enclose
 
 _LOW_CONFIDENCE = 0.9
+_MAX_WORDS_MARKED = 30
 _MAX_STORED = 2000  # Verification cuts a reading off at this length, so such a one must not replace any text.
 
 
@@ -33,20 +35,17 @@ class Doubt:
     """Whether the second reading can simply replace the one span, or become a new block if there is no span."""
     is_minor: bool = False
     """True of a doubt that did not flag the page."""
-
-
-def in_a_sentence(code: str) -> str:
-    known = registry().get(code)
-    return re.split(r"(?<=\.) ", known.meaning)[0].replace("`", "") if known else code.replace("_", " ")
+    blocks: list[Unit] = field(default_factory=list)
+    """In place of spans, if they would be so many that they hid the other doubts."""
 
 
 def doubts_of(page: PageResult, units: Sequence[Unit]) -> list[Doubt]:
-    """In the order of the text, with the minor ones last."""
+    """In the order of the text, with those about whole blocks after the rest, and the minor ones last."""
     leaves, doubts = [unit for unit in units if not unit.has_cells], dict[object, Doubt]()
     for reason in page.reasons:
         note = in_a_sentence(reason.code)
         for one in reason.disagreements or ():
-            doubt = _disagreement(note, one, leaves)
+            doubt = _disagreement(note, one, units)
             doubt.can_pick &= reason.code != "text_out_of_order"
             doubts.setdefault((one.place, one.model_text, one.second_text), doubt)
         for box in set(reason.places or ()) - {one.place for one in reason.disagreements or ()}:
@@ -57,9 +56,19 @@ def doubts_of(page: PageResult, units: Sequence[Unit]) -> list[Doubt]:
             doubts.setdefault(line.bbox, Doubt(note, line.bbox, _spans_under(line.bbox, leaves), is_minor=True))
     order = {unit: index for index, unit in enumerate(units)}
 
-    def position(doubt: Doubt) -> tuple[bool, int, int, Box]:
-        first = doubt.spans[0] if doubt.spans else None
-        return doubt.is_minor, order[first.unit] if first else len(order), first.start if first else 0, doubt.box
+    for doubt in (doubt for doubt in doubts.values() if not (doubt.can_pick or doubt.is_minor)):
+        if sum(len(span.unit.text[span.start : span.end].split()) for span in doubt.spans) > _MAX_WORDS_MARKED:
+            numbers = {span.unit.block for span in doubt.spans}
+            doubt.spans, doubt.blocks = [], [unit for unit in units if unit.block in numbers and not unit.row]
+
+    def position(doubt: Doubt) -> tuple[bool, bool, int, int, int, int]:
+        if doubt.spans:
+            unit, offset = order[doubt.spans[0].unit], doubt.spans[0].start
+        else:  # After the text that is printed just above it.
+            above = [one for one in leaves if one.box and _is_above(one.box, doubt.box)]
+            nearest = max(above, key=lambda one: one.box[1] if one.box else 0, default=None)
+            unit, offset = (order[nearest], len(nearest.text)) if nearest else (-1, 0)
+        return doubt.is_minor, bool(doubt.blocks), unit, offset, doubt.box[1], doubt.box[0]
 
     return sorted(doubts.values(), key=position)
 
@@ -67,14 +76,26 @@ def doubts_of(page: PageResult, units: Sequence[Unit]) -> list[Doubt]:
 def _disagreement(note: str, one: Disagreement, units: Sequence[Unit]) -> Doubt:
     doubt = Doubt(note, one.place, readings=(one.model_text, one.second_text))
     is_whole = max(len(one.model_text), len(one.second_text)) < _MAX_STORED
+    leaves = [unit for unit in units if not unit.has_cells]
     if not one.model_text.strip():
-        holders = [unit for unit in units if unit.box and _holds(unit.box, one.place)]
-        doubt.spans, doubt.can_pick = [_gap(unit, one.place) for unit in holders[:1]], is_whole
-    elif found := [*_occurrences(one, units)]:
+        holder = _holder(one.place, units)
+        doubt.spans, doubt.can_pick = [_gap(holder, one.place)] if holder else [], is_whole
+    elif found := [*_occurrences(one, leaves)]:
         doubt.spans, doubt.can_pick = [min(found, key=lambda span: _distance(span, one.place))], is_whole
     else:  # It runs over several blocks or cells.
-        doubt.spans = _spans_under(one.place, units)
+        doubt.spans = _spans_under(one.place, leaves)
     return doubt
+
+
+def _holder(place: Box, units: Sequence[Unit]) -> Unit | None:
+    """The block that missing text is printed in, or in a table the nearest cell of its row."""
+    x, y = _centre(place)
+    block = next((unit for unit in units if not unit.row and unit.box and _holds(unit.box, place)), None)
+    if not (block and block.has_cells):
+        return block
+    cells = ((unit, unit.box) for unit in units if unit.row and unit.block == block.block and unit.box)
+    gaps = {unit: max(box[0] - x, x - box[2]) for unit, box in cells if box[1] <= y <= box[3]}
+    return min(gaps, key=gaps.__getitem__, default=None)
 
 
 def _occurrences(one: Disagreement, units: Sequence[Unit]) -> Iterator[Span]:
@@ -127,6 +148,10 @@ def _centre(box: Box) -> tuple[float, float]:
 def _holds(box: Box, other: Box) -> bool:
     x, y = _centre(other)
     return box[0] <= x <= box[2] and box[1] <= y <= box[3]
+
+
+def _is_above(box: Box, other: Box) -> bool:
+    return box[1] <= other[1] and box[0] < other[2] and other[0] < box[2]
 
 
 def _overlap(one: Box, other: Box) -> bool:

@@ -17,10 +17,10 @@ _KEYS = (
     ("v", "Put the scan beside or above the text"),
     ("l", "Hide or show the list of pages"),
 )
-LEGEND = """<ul class="legend" aria-label="What the marks mean">
-<li><mark>Orange</mark> is why the page was flagged</li>
-<li><mark class="minor">Yellow</mark> is a line of low confidence</li>
-<li><span class="edited">Green</span> is a person's change</li></ul>"""
+_LEGEND = """<ul class="legend" aria-label="What the marks mean">
+<li><mark>Orange</mark> flagged the page</li>
+<li><mark class="minor">Yellow</mark> has low confidence</li>
+<li><span class="edited">Green</span> was corrected</li></ul>"""
 
 
 def asset(name: str) -> str:
@@ -39,7 +39,7 @@ def header(title: str) -> str:
 <span class="group">{button("k", "‹", "Previous page")}{button("j", "›", "Next page")}</span>
 <label>Page <input id="go" inputmode="numeric" autocomplete="off"></label>
 <span class="group">{button("-", "−", "Zoom out")}<button data-key="0" id="zoom" title="Fit the width (0)">100%</button>
-{button("+", "+", "Zoom in")}{button("z", "⌖", "Zoom to the selection")}</span>{button("?", "?", "Keys")}</header>"""
+{button("+", "+", "Zoom in")}{button("z", "Focus", "Zoom to the selection")}</span>{button("?", "?", "Keys")}</header>"""
 
 
 def footer(actions: str = "", keys: Keys = ()) -> str:
@@ -49,5 +49,6 @@ def footer(actions: str = "", keys: Keys = ()) -> str:
     )
     return f"""<footer><p id="message" role="status"></p><div id="doubt" hidden>
 <span class="group">{button("D", "‹", "Previous doubt")}{button("d", "›", "Next doubt")}</span>
-<p id="doubt-note"></p><div id="readings"></div></div><div class="last">{actions}{LEGEND}</div></footer>
-<dialog id="help"><form method="dialog"><h2>Keys <button>Close</button></h2></form><table>{rows}</table></dialog>"""
+<p id="doubt-note"></p><div id="readings"></div></div><div class="last">{actions}{_LEGEND}</div></footer>
+<dialog id="help"><form method="dialog"><h2>Keys <button>Close</button></h2></form><table>{rows}</table>
+{_LEGEND}</dialog>"""

@@ -6,9 +6,10 @@ from itertools import accumulate
 
 from pagefleet.exports.inputs import blocks_of
 from pagefleet.exports.review.blocks import block_element
-from pagefleet.exports.review.doubts import Doubt, doubts_of, in_a_sentence
+from pagefleet.exports.review.doubts import Doubt, doubts_of
 from pagefleet.exports.review.trust import review_note, risk_label, verification_note
 from pagefleet.exports.review.units import Unit
+from pagefleet.exports.sentences import in_a_sentence
 from pagefleet.exports.xml_writing import xml_safe, xml_text
 from pagefleet.results.explain import how_it_was_read
 from pagefleet.schemas.results import Block, PageResult, Settings
@@ -56,11 +57,14 @@ def _about(page: PageResult, settings: Settings) -> Iterator[str]:
 def _data(page: PageResult, blocks: list[Block], units: list[Unit], editable: bool) -> dict[str, object]:
     doubts, indexes = doubts_of(page, units), {unit: index for index, unit in enumerate(units)}
     doubted = {span.unit for doubt in doubts for span in doubt.spans}
+    edits = page.review.edits if page.review else []
+    edited = {(edit.block_id, edit.row, edit.column) for edit in edits if edit.block_id}
     return {
         "page": page.page,
         "size": [page.width, page.height] if page.width and page.height else None,
         "why": " ".join(dict.fromkeys(in_a_sentence(reason.code) for reason in page.reasons)),
         "units": [_unit(unit, blocks[unit.block - 1], editable or unit in doubted) for unit in units],
+        "edited": [indexes[one] for one in units if (blocks[one.block - 1].id, one.row, one.column) in edited],
         "doubts": [_doubt(doubt, indexes) for doubt in doubts],
     }
 
@@ -82,8 +86,8 @@ def _doubt(doubt: Doubt, indexes: dict[Unit, int]) -> dict[str, object]:
         [indexes[one.unit], _in_utf16(one.unit.text, one.start), _in_utf16(one.unit.text, one.end)]
         for one in doubt.spans
     ]
-    flags = {"canPick": doubt.can_pick, "isMinor": doubt.is_minor}
-    return {"note": doubt.note, "box": doubt.box, "spans": spans, "readings": doubt.readings, **flags}
+    more = {"canPick": doubt.can_pick, "isMinor": doubt.is_minor, "blocks": [indexes[one] for one in doubt.blocks]}
+    return {"note": doubt.note, "box": doubt.box, "spans": spans, "readings": doubt.readings, **more}
 
 
 def _in_utf16(text: str, offset: int) -> int:

@@ -6,10 +6,11 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from statistics import median_high, median_low
 
 from lxml.html import HtmlElement
 
-from pagefleet.exports.html_tree import Grid, grid_of, text_of
+from pagefleet.exports.html_tree import Grid, text_of
 from pagefleet.exports.inputs import words_of
 from pagefleet.schemas.base import Box
 from pagefleet.schemas.results import Block
@@ -43,27 +44,26 @@ def block_unit(number: int, block: Block) -> Unit:
     return Unit(number, block.text, block.bbox, words)
 
 
-def cell_units(number: int, block: Block, table: HtmlElement) -> dict[HtmlElement, Unit]:
-    """No engine gives a cell's box, so it is the crossing of the bands that its row's and column's words fill."""
-    grid, spans = grid_of(table), defaultdict[HtmlElement, list[tuple[int, int]]](list)
+def cell_units(number: int, block: Block, grid: Grid) -> dict[HtmlElement, Unit]:
+    """No engine gives a cell's box. It is that of its words, or else where its row and its column cross."""
+    first_positions: dict[HtmlElement, tuple[int, int]] = {}
     for row, column, cell in _positions(grid):
-        spans[cell].append((row, column))
-    texts = [text_of(cell) for cell in spans]
-    words = dict(zip(spans, _placed_words(texts, block), strict=True))
-    rows, columns = defaultdict[int, list[Box]](list), defaultdict[int, list[Box]](list)
-    for cell, ((top, left), *rest) in spans.items():
-        bottom, right = rest[-1] if rest else (top, left)
-        rows[top] += [word.box for word in words[cell] if top == bottom]
-        columns[left] += [word.box for word in words[cell] if left == right]
-    units = {}
-    if grid and (box := block.bbox):
-        ys, xs = _bands(rows, len(grid), 1, box), _bands(columns, len(grid[0]), 0, box)
-    for (cell, positions), text in zip(spans.items(), texts, strict=True):
-        (top, left), (bottom, right) = positions[0], positions[-1]
-        units[cell] = Unit(number, text, None, words[cell], top + 1, left + 1)
-        if block.bbox:
-            corners = [(xs[x][0], ys[y][0], xs[x][1], ys[y][1]) for y, x in ((top, left), (bottom, right))]
-            units[cell].box = enclose([*corners, *(word.box for word in words[cell])])
+        first_positions.setdefault(cell, (row + 1, column + 1))
+    texts = [text_of(cell) for cell in first_positions]
+    units, rows, columns = {}, defaultdict[int, list[Box]](list), defaultdict[int, list[Box]](list)
+    for (cell, (row, column)), text, words in zip(
+        first_positions.items(), texts, _placed_words(texts, block), strict=True
+    ):
+        box = enclose([word.box for word in words]) if words else None
+        units[cell] = Unit(number, text, box, words, row, column)
+        if box:
+            rows[row - 1].append(box)
+            columns[column - 1].append(box)
+    if units and block.bbox:
+        ys, xs = _bands(rows, len(grid), 1, block.bbox), _bands(columns, max(map(len, grid)), 0, block.bbox)
+        for cell, (row, column) in first_positions.items():
+            (left, right), (top, bottom) = xs[column - 1], ys[row - 1]
+            units[cell].box = units[cell].box or (left, top, right, bottom)
     return units
 
 
@@ -72,15 +72,18 @@ def _positions(grid: Grid) -> Iterator[tuple[int, int, HtmlElement]]:
 
 
 def _bands(boxes: dict[int, list[Box]], count: int, axis: int, table: Box) -> list[tuple[int, int]]:
-    """The extent of each row or column. Those without a placed word share the space between their neighbours."""
-    known = {index: enclose(found)[axis::2] for index, found in boxes.items() if found}
-    known |= {-1: (table[axis],) * 2, count: (table[axis + 2],) * 2}
+    """The usual extent of each row or column. Those without a placed word share the space between their neighbours."""
+    known = {
+        index: (median_low(box[axis] for box in found), median_high(box[axis + 2] for box in found))
+        for index, found in boxes.items()
+    }
+    known |= {-1: (table[axis], table[axis]), count: (table[axis + 2], table[axis + 2])}
     indexes, bands = sorted(known), []
     for index in range(count):
         at = bisect_right(indexes, index)
         before, after = indexes[at - 1], indexes[at]
         if before == index:
-            bands.append((known[index][0], known[index][1]))
+            bands.append(known[index])
         else:
             start, step = known[before][1], max(0, known[after][0] - known[before][1]) / (after - before - 1)
             bands.append((round(start + step * (index - before - 1)), round(start + step * (index - before))))

@@ -16,12 +16,21 @@ class Viewer {
     const { signal } = this.#listening;
     Object.assign(this, JSON.parse(section.querySelector(":scope > script").textContent), { section, signal });
     section.hidden = false;
+    section.querySelector("img")?.removeAttribute("loading");
     this.text = section.querySelector(".text");
     this.scan = new Scan(section.querySelector(".scan"), this.size, signal);
     scrollPane(this.text, 0, 0);
     for (const one of this.text.querySelectorAll("[data-unit]")) this.units[one.dataset.unit].element = one;
-    for (const unit of this.units) if (unit.box && !unit.row) unit.rect = this.scan.addBox(unit.box, "block");
-    for (const doubt of this.doubts) doubt.rect = this.scan.addBox(doubt.box, doubt.isMinor ? "doubt minor" : "doubt");
+    for (const unit of this.units) if (unit.box && !unit.row) this.scan.addBox(unit.box, "block");
+    for (const unit of this.edited.map((index) => this.units[index])) {
+      unit.isEdited = true;
+      unit.element.classList.add("edited");
+      this.scan.addBox(unit.box, "edited");
+    }
+    for (const doubt of this.doubts) {
+      doubt.rect = this.scan.addBox(doubt.box, `doubt ${doubt.isMinor ? "minor" : doubt.blocks.length ? "broad" : ""}`);
+      doubt.blocks.forEach((index) => this.units[index].element.classList.add("doubted"));
+    }
     [this.pointedBox, this.selectedBox, this.lineBox] = ["pointed", "selected", "line"].map((name) =>
       this.scan.addBox(null, name),
     );
@@ -95,7 +104,7 @@ class Viewer {
 
   goToDoubt(doubt) {
     if (!doubt) return;
-    this.select(this.units[this.spansOf(doubt)[0]?.[0]] ?? null, doubt);
+    this.select(this.units[this.spansOf(doubt)[0]?.[0] ?? doubt.blocks[0]] ?? null, doubt);
     const legible = (this.scan.zoom * LEGIBLE_PIXELS) / this.scan.onScreen(doubt.box).height;
     const zoom = Math.min(legible, this.scan.zoomToFit(doubt.box, 0.9), 8);
     this.scan.setZoom(Math.max(Scan.preferredZoom, doubt.readings ? zoom : 0));
@@ -187,7 +196,8 @@ class Viewer {
       else this.showLine(unit, this.shareOfCaret(unit));
     });
     this.scan.onClick = (point) => {
-      const hit = this.doubts.filter(({ box }) => !horizontalGap(box, point[0]) && !verticalGap(box, point[1]));
+      const isHit = ({ box, blocks }) => !blocks.length && !horizontalGap(box, point[0]) && !verticalGap(box, point[1]);
+      const hit = this.doubts.filter(isHit);
       const [unit, doubt] = [this.unitAt(point), least(hit, ({ box }) => (box[2] - box[0]) * (box[3] - box[1]))];
       this.select(unit, doubt);
       if (!unit) return;
