@@ -1,0 +1,111 @@
+// Changes that are not saved yet. Each keystroke goes to the browser's storage, and stays until the server confirms it.
+//
+// A draft is {document, page, name, version, edits, picks}. `error` is added if its save failed.
+// An edit is {key, block, row, column, box, was, text, spans}. One that adds text has no block, and may have a `doubt`.
+
+import { idOf } from "./api.js";
+
+export class Drafts {
+  onChange = () => {};
+  #unstored = new Map();
+
+  constructor(archive) {
+    this.prefix = `draft 1 ${archive} `;
+    addEventListener("beforeunload", (event) => this.#unstored.size && event.preventDefault());
+  }
+
+  keyOf(page) {
+    return this.prefix + idOf(page);
+  }
+
+  get(page) {
+    return this.#read(this.keyOf(page));
+  }
+
+  all() {
+    const keys = new Set([...Object.keys(localStorage), ...this.#unstored.keys()]);
+    return [...keys].filter((key) => key.startsWith(this.prefix)).map((key) => this.#read(key));
+  }
+
+  put(draft) {
+    const [key, text] = [this.keyOf(draft), JSON.stringify(draft)];
+    try {
+      localStorage.setItem(key, text);
+      this.#unstored.delete(key);
+    } catch {
+      this.#unstored.set(key, text);
+      say("The browser's storage is full, so this change would not survive a reload. Save the page.", true);
+    }
+    this.onChange();
+  }
+
+  remove(page) {
+    localStorage.removeItem(this.keyOf(page));
+    this.#unstored.delete(this.keyOf(page));
+    this.onChange();
+  }
+
+  #read(key) {
+    return JSON.parse(this.#unstored.get(key) ?? localStorage.getItem(key));
+  }
+}
+
+const words = (text) => text.trim().split(/\s+/).join(" ");
+
+// Moves a draft onto a page that has changed since it was begun. An edit whose text has changed meanwhile, or whose
+// block is gone, gets `theirs`, and the person must then choose.
+export function rebased(draft, version, units) {
+  const taken = new Set();
+  const edits = draft.edits.flatMap(({ doubt, ...edit }) => {
+    const free = units.filter((unit) => !taken.has(unit));
+    if (!edit.block) {
+      const isSaved = free.some((one) => words(one.text) === words(edit.text) && (!edit.box || isAt(one, edit.box)));
+      const other = edit.box && free.find((one) => one.isEdited && isAt(one, edit.box));
+      return isSaved ? [] : [{ ...edit, ...(other && { theirs: other.text }) }];
+    }
+    const unit = counterpart(edit, free);
+    if (!unit) return edit.text ? [{ key: `was ${edit.key} ${draft.version}`, box: edit.box, was: "", text: edit.text, theirs: "" }] : [];
+    taken.add(unit);
+    if (words(unit.text) === words(edit.text)) return []; // Its save arrived after all.
+    const { block, row, column, box, text } = unit;
+    const isInConflict = text !== edit.was || edit.theirs !== undefined;
+    const moved = { key: units.indexOf(unit), block, row, column, box, was: text, text: edit.text, spans: [] };
+    return [{ ...moved, ...(isInConflict && { theirs: text }) }];
+  });
+  return { ...draft, version, edits, picks: {}, error: undefined };
+}
+
+function counterpart(edit, units) {
+  const alike = units.filter((unit) => unit.row === edit.row && unit.column === edit.column);
+  const near = alike.filter((unit) => (edit.box ? isAt(unit, edit.box) : !unit.box));
+  const isSame = (unit) => unit.text === edit.was;
+  const inPlace = near.find((unit) => unit.block === edit.block);
+  // Repeated blocks have the same box and text, so only their numbers tell them apart.
+  return inPlace ?? near.find(isSame) ?? (edit.box ? near[0] : undefined);
+}
+
+// Whether most of the smaller box is in the other.
+function isAt({ box: one }, other) {
+  if (!one) return false;
+  const area = ([x0, y0, x1, y1]) => Math.max(0, x1 - x0) * Math.max(0, y1 - y0);
+  const shared = one.map((edge, index) => (index < 2 ? Math.max : Math.min)(edge, other[index]));
+  return `${one}` === `${other}` || area(shared) > 0.5 * Math.min(area(one), area(other));
+}
+
+// Where the marks in a text are after it has been changed in one place.
+export function movedSpans(spans, before, after) {
+  let [head, tail] = [0, 0];
+  const shorter = Math.min(before.length, after.length);
+  while (head < shorter && before[head] === after[head]) head++;
+  while (tail < shorter - head && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
+  return spansAfter(spans, head, before.length - tail, after.length - tail);
+}
+
+// The same, when the text from `start` to `end` now ends at `newEnd`. A mark that the change touches grows to hold it.
+export function spansAfter(spans, start, end, newEnd) {
+  return spans.map(([doubt, from, to]) => {
+    if (to < start) return [doubt, from, to];
+    if (from > end) return [doubt, from + newEnd - end, to + newEnd - end];
+    return [doubt, Math.min(from, start), Math.max(to + newEnd - end, newEnd)];
+  });
+}
