@@ -62,7 +62,7 @@ ACCESS = {
             "UpdateItem": ["job", "fleet", "batch"],
         },
         indexes=[BY_OWNER_INDEX, IN_FLIGHT_INDEX],
-        documents={GET: [INBOX_RESULTS, JOB_RESULTS, *BATCH_FILES]},
+        documents={GET: [INBOX, INBOX_RESULTS, JOB_RESULTS, *BATCH_FILES]},
         work={GET: [UPLOADS], PUT: [UPLOADS, PASSWORDS]},
         reads_sources=True,
         sends_to=["split", "dispatch", "assemble"],

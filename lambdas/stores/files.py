@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _UPLOAD_SECONDS = 3600
 _DOWNLOAD_SECONDS = 900
+_SOURCE_SECONDS = 120  # Short, since the URL would also fetch a later file with the same key.
 _LONGEST_PASSWORD_BYTES = 4096
 _MOST_EMPTY_PAGES = 200
 _GONE = ("404", "NoSuchKey", "NoSuchBucket")
@@ -164,6 +165,9 @@ class Files:
     def result_url(self, key: str) -> str:
         where = {"Bucket": self.documents_bucket, "Key": key}
         return self._s3.generate_presigned_url("get_object", where, _DOWNLOAD_SECONDS)
+
+    def source_url(self, file: S3Object) -> str:
+        return self._s3.generate_presigned_url("get_object", {"Bucket": file.bucket, "Key": file.key}, _SOURCE_SECONDS)
 
     def work_url(self, key: str, seconds: int) -> str:
         where = {"Bucket": self.work_bucket, "Key": key}

@@ -33,6 +33,8 @@ ALLOWED = {
     "POST /v1/batches/<batch_id>/cancel": OPERATORS,
     "POST /v1/batches/<batch_id>/redo": "full",
     "GET /v1/models": ALL,
+    "GET /v1/key": ALL,
+    "GET /v1/jobs/<job_id>/scan": READERS,
     "GET /v1/fleets": ALL,
     "POST /v1/fleets/<model>/resume": OPERATORS,
     "GET /v1/openapi.json": ALL,

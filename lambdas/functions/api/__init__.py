@@ -7,6 +7,7 @@ from aws_lambda_powertools.event_handler.exceptions import NotFoundError
 
 from lambdas.functions._http import json_reply, request_body
 from lambdas.functions._problems import problem
+from lambdas.functions.api import review_app  # noqa: F401 - it adds its routes
 from lambdas.functions.api.batches import batch_view
 from lambdas.functions.api.creating import create_job
 from lambdas.functions.api.fleets import fleet_view
