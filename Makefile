@@ -19,6 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
 .PHONY: test test-quick test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
+.PHONY: bench-review
 .PHONY: bench-verify test-vllm bench-vllm bench-memory test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
 .NOTPARALLEL:
 
@@ -96,6 +97,9 @@ bench-verify: install
 
 bench-exports: install
 	$(BIN)/python -m benchmarks.exports $(ARGS)
+
+bench-review: install
+	$(BIN)/python -m benchmarks.review_queue $(ARGS)
 
 bench-cost: install
 	$(BIN)/python -m benchmarks.cost $(ARGS)

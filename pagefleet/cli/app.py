@@ -164,6 +164,27 @@ def report(
 
 
 @app.command()
+def review(
+    results: Annotated[Path | None, typer.Argument(metavar="DIR", hidden=True)] = None,
+    api: flags.Api = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="By default 8642, if free.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="The name that reviews are recorded under.")] = None,
+    source: flags.Source = None,
+    password: Annotated[str | None, typer.Option(metavar="TEXT", help="The password of encrypted PDFs.")] = None,
+    server: flags.Server = None,
+    config: flags.Config = None,
+) -> None:
+    """Check and correct flagged pages in a browser.
+
+    It prints the address of an app on this machine, which lists the flagged pages in DIR, worst first. Without DIR it
+    lists those of this API key's jobs at a deployment, or else those in ./results.
+    """
+    from pagefleet.cli.review import Choices, serve
+
+    raise typer.Exit(serve(results, api, port, Choices(source, password, config, server, by)))
+
+
+@app.command()
 def models(config: flags.Config = None, as_json: flags.Json = False) -> None:
     """List the engines and models.
 

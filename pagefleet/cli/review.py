@@ -13,6 +13,7 @@ from pagefleet.errors import UsageError
 from pagefleet.review.archive import Archive, Choices
 from pagefleet.review.serving import serving
 
+__all__ = ["Choices", "serve"]
 _THREAD_SWITCH_SECONDS = 0.0002
 
 

@@ -44,6 +44,11 @@ def load_result(path: Path, pages: PageSpool | None = None) -> DocumentResult:
 
 def load_page(path: Path, number: int) -> PageResult | None:
     """One page, without validating the others. Raises ValueError if the file is not a result."""
+    return next((PageResult.model_validate(page) for page in page_fields(path) if page.get("page") == number), None)
+
+
+def page_fields(path: Path) -> Iterator[dict[str, Any]]:
+    """Each page as it is stored, not validated."""
     with path.open(encoding="utf-8-sig") as file:
         stream = _JsonStream(file)
         for _ in stream.members("{", "}"):
@@ -53,9 +58,8 @@ def load_page(path: Path, number: int) -> PageResult | None:
                 stream.value()
                 continue
             for _ in stream.members("[", "]"):
-                if isinstance(page := stream.value(), dict) and page.get("page") == number:
-                    return PageResult.model_validate(page)
-    return None
+                if isinstance(page := stream.value(), dict):
+                    yield page
 
 
 def why_not_a_result(error: ValueError) -> str:
