@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self, TypedDict
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, Field, field_validator, model_validator
 
 from pagefleet.schemas.base import OpenModel
 from pagefleet.schemas.results import Edit, PageResult
@@ -30,9 +30,14 @@ class Change(StrictModel):
     column: _Position | None = Field(None, description="Counts from 1. A merged cell is in each column that it spans.")
     text: str | None = Field(None, max_length=50_000, description="Plain text. In a table, tabs divide the cells.")
     bbox: tuple[_Pixel, _Pixel, _Pixel, _Pixel] | None = Field(
-        None, strict=False, description="Where added text is printed: left, top, right and bottom, in pixels."
+        None, description="Where added text is printed: left, top, right and bottom, in pixels."
     )
     edit: _Position | None = Field(None, description="The id of the edit to withdraw. Without it, all are withdrawn.")
+
+    @field_validator("bbox", mode="before")
+    @classmethod
+    def _take_a_json_array(cls, bbox: object) -> object:
+        return tuple(bbox) if isinstance(bbox, list) else bbox
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
