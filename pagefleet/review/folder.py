@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import pagefleet
 from pagefleet.config import load_config
@@ -101,7 +101,7 @@ class FolderArchive:
             children[:] = [child for child in children if child not in (DRAFT, REVIEWS)]
 
     def _folder(self, document: str) -> Path:
-        path = unquote(urlsplit(document).path, errors="surrogateescape")
+        path = unquote(document.removeprefix("file://"), errors="surrogateescape")
         folder = Path(os.path.realpath(path.replace("\0", "")))
         if not (folder.is_relative_to(self._root) and (folder / RESULT_FILE).is_file()):
             raise UsageError("not_found", f"That result is not in {self._root}, the folder that is being reviewed.")

@@ -3,7 +3,7 @@
 import hmac
 import sqlite3
 from dataclasses import asdict
-from typing import Any
+from typing import Annotated, Any
 
 from flask import Flask, Response, request
 from pydantic import Field, Json
@@ -18,7 +18,7 @@ from pagefleet.exports.sentences import in_a_sentence
 from pagefleet.review.archive import Archive
 from pagefleet.review.entries import queued_page
 from pagefleet.review.indexer import Indexer
-from pagefleet.review.queue import Filter, Position, Queue, Row
+from pagefleet.review.queue import Filter, Queue, Row
 from pagefleet.review.scans import Scans
 from pagefleet.review.shell import SHELL
 from pagefleet.schemas.options import Options
@@ -39,6 +39,7 @@ _HEADERS = {
 }
 _STATUSES = {"unauthorized": 401, "forbidden": 403, "review_conflict": 409}
 Reply = dict[str, Any]
+_Number = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class _Query(StrictModel):
@@ -50,7 +51,7 @@ class _Query(StrictModel):
     name: str = ""
     reason: str = ""
     done: bool = False
-    after: Json[Position] | None = None
+    after: Json[tuple[_Number, str, str, _Number]] | None = None
     limit: int = Field(100, ge=1, le=1000)
 
     @property

@@ -60,7 +60,13 @@ def _open_queue(identity: str) -> Queue:
     file = folder / f"review-queue-{FORMAT_VERSION}-{identity}.sqlite"
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        return Queue(file)
+        try:
+            return Queue(file)
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+                raise
+            file.unlink()
+            return Queue(file)
     except (OSError, sqlite3.Error) as error:
         logging.getLogger(__name__).warning("The queue is not kept for the next start. %s: %s", file, error)
         return Queue()

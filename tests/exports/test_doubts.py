@@ -107,5 +107,14 @@ def test_a_table_without_lines_is_divided_evenly_and_merged_cells_count_as_a_cor
     assert re.findall(r'data-unit="(\d)"', data["html"]) == ["0", "1", "2", "3"]
 
 
+def test_lines_that_run_on_from_row_to_row_give_a_cell_no_more_than_its_row():
+    sheet, rows = Sheet(), [("188. Lake", "oil"), ("189. Old tree", "ink"), ("190. Hill", "oil")]
+    table = sheet.table(100, 100, rows)
+    texts = "188. Lake oil 189.", "Old tree ink 190.", "Hill oil"
+    table.lines = [sheet.line(100, 100 + 36 * row, text) for row, text in enumerate(texts)]
+    price = Disagreement(place=(330, 136, 350, 164), model_text="", second_text="40")
+    assert marked(viewed([table], disputed("text_missing", price))) == [["ink[]"]]
+
+
 def test_a_cell_outside_any_table_cannot_claim_a_unit():
     assert re.findall(r'data-unit="(\d)"', viewed([block('<td data-unit="7">a</td>')])["html"]) == ["0"]

@@ -6,6 +6,7 @@ from devstack.harness.browser import CHROMIUM, browser_page
 from devstack.samples.doubtful import ruling
 from devstack.samples.files import pdf, text_page
 from pagefleet import Reason
+from pagefleet.documents import sandboxed
 from pagefleet.exports.review import thumbnails
 from pagefleet.schemas.reasons import Disagreement
 from tests.support.results import block, exported, page_of, result_of
@@ -51,6 +52,7 @@ def result():
 def browser(tmp_path_factory):
     if not CHROMIUM:
         pytest.skip("Chromium is not installed")
+    sandboxed._opener.end()  # One that a simulated deployment started has lost its temporary folder.
     folder, (scan, pages) = tmp_path_factory.mktemp("review"), ruling()
     (folder / "hostile.html").write_bytes(exported(result(), SOURCE)["document.html"])
     (folder / "ruling.html").write_bytes(exported(result_of(*pages, formats=["html"]), scan)["document.html"])
@@ -133,7 +135,7 @@ def test_doubtful_words_are_marked_in_the_text_and_on_the_scan_and_the_marks_hav
     marked = "all => all.map(one => one.previousSibling?.data.slice(-4) + '|' + one.textContent)"
     assert page.eval_on_selector_all("#page-1 mark", marked) == [" did|", "pay |250", "|980"]
     assert page.locator("#page-1 rect.doubt").count() == 4
-    assert "Orange flagged the page" in page.inner_text("footer .legend")
+    assert page.inner_text("footer .legend mark >> nth=0") == "flagged"
     page.keyboard.type("jkjk")
     assert page.locator("#page-1 mark").count() == 3
 
@@ -141,7 +143,7 @@ def test_doubtful_words_are_marked_in_the_text_and_on_the_scan_and_the_marks_hav
 def test_pointing_at_a_block_or_a_cell_shows_its_box_and_the_other_way_round(visit):
     page = visit("ruling.html#page-1")
     page.hover("#page-1 td >> text=Deeds")
-    assert page.get_attribute("rect.pointed", "y") == "436"
+    assert float(page.get_attribute("rect.pointed", "y")) == pytest.approx(436, abs=5)
     box = page.locator("rect.doubt").first.bounding_box()
     page.mouse.move(box["x"] - 30, box["y"] + 3)
     assert page.inner_text(".text .pointed").startswith("The landlord")

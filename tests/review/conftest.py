@@ -7,12 +7,19 @@ import pytest
 
 from devstack.harness.commands import eventually
 from devstack.samples.doubtful import ruling, store
+from pagefleet.documents import sandboxed
 from pagefleet.review.archive import Choices
 from pagefleet.review.folder import FolderArchive
 from pagefleet.review.routes import KEY_HEADER
 from pagefleet.review.serving import serving
 
 sample = cache(ruling)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def new_sandbox():
+    """One that a simulated deployment started has lost its temporary folder, which rendering an image needs."""
+    sandboxed._opener.end()
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +33,9 @@ def results(tmp_path):
     scan, pages = sample()
     (tmp_path / "scan.tif").write_bytes(scan)
     store(tmp_path / "results", "ruling.tif", tmp_path / "scan.tif", pages)
-    store(tmp_path / "results", "1887/Zürich <b>.tif", tmp_path / "scan.tif", [pages[1].model_copy(update={"risk": 0.1})])
+    store(
+        tmp_path / "results", "1887/Zürich <b>.tif", tmp_path / "scan.tif", [pages[1].model_copy(update={"risk": 0.1})]
+    )
     return tmp_path / "results"
 
 

@@ -35,7 +35,9 @@ def page(browser):
     errors = []
     with browser.new_context(viewport=SIZES[0]) as context:
         context.on("weberror", lambda error: errors.append(error.error))
-        context.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1", "blob:", "file:")) or errors.append(sent))
+        context.on(
+            "request", lambda sent: sent.url.startswith(("http://127.0.0.1", "blob:", "file:")) or errors.append(sent)
+        )
         context.on("console", lambda message: "Content Security" in message.text and errors.append(message.text))
         context.on("dialog", lambda dialog: dialog.accept())
         yield context.new_page()
@@ -53,7 +55,7 @@ def open_at(page, app, number):
 
 
 def saved_texts(results, number):
-    eventually(lambda: open_page(results / "ruling.tif", number).page.review, 60)
+    eventually(lambda: open_page(results / "ruling.tif", number).page.review, 30)
     return [block.text for block in open_page(results / "ruling.tif", number).page.blocks]
 
 
@@ -100,7 +102,10 @@ def test_invented_text_goes_with_its_space_and_comes_back_with_it(page, results)
         page.keyboard.type("2")
         assert page.locator("article").first.text_content().endswith("did pay in time.")
         page.keyboard.type("D1")
-        assert (page.locator("article").first.text_content(), page.inner_text("#accept")) == (CLAIM.format("", 250), "Accept")
+        assert (page.locator("article").first.text_content(), page.inner_text("#accept")) == (
+            CLAIM.format("", 250),
+            "Accept",
+        )
 
 
 def test_the_mouse_alone_edits_a_cell_removes_a_block_adds_text_and_saves(page, app, results):
@@ -121,10 +126,15 @@ def test_the_mouse_alone_edits_a_cell_removes_a_block_adds_text_and_saves(page, 
     page.mouse.up()
     page.keyboard.type("Heading")
     page.click("#accept")
-    assert "differ at 1 more place" in page.inner_text("#message")
+    assert "differ at 3 more places" in page.inner_text("#message")
     page.click("#accept")
     texts = saved_texts(results, 1)
-    assert (texts[0], texts[1], texts[2][-12:], texts[3]) == ("Heading", CLAIM.format(" not", 250), "Wills\t45\t370", "")
+    assert (texts[0], texts[1], texts[2][-12:], texts[3]) == (
+        "Heading",
+        CLAIM.format(" not", 250),
+        "Wills\t45\t370",
+        "",
+    )
     scale = 1200 / sheet["width"]
     box = open_page(results / "ruling.tif", 1).page.blocks[0].bbox
     assert box == pytest.approx([50 * scale, 10 * scale, 200 * scale, 40 * scale], abs=2)
@@ -172,9 +182,13 @@ def test_a_save_whose_answer_was_lost_is_not_made_twice(page, app, results):
 
 
 @pytest.mark.parametrize(("choice", "kept"), [("Keep mine", "Clause 1 is two rows long."), ("Take theirs", "Theirs")])
-def test_after_a_conflict_both_texts_are_shown_and_the_other_edits_follow_their_blocks(page, app, results, choice, kept):
+def test_after_a_conflict_both_texts_are_shown_and_the_other_edits_follow_their_blocks(
+    page, app, results, choice, kept
+):
     open_at(page, app, 2)
-    page.keyboard.type("erows\tMy ")
+    page.keyboard.type("erows")
+    page.keyboard.press("Tab")
+    page.keyboard.type("My ")
     page.keyboard.press("Escape")
     pagefleet.correct(results / "ruling.tif", 2, "Theirs", block=1, by="second reviewer")
     pagefleet.correct(results / "ruling.tif", 2, "Title", block=1, add=True, by="second reviewer")
@@ -232,7 +246,11 @@ def test_the_filters_survive_back_and_the_queue_ends(page, app):
     shows(page, 2)
     page.go_back()
     shows(page, 2, "1887/Zürich <b>.tif")
-    assert (page.input_value("#name"), page.input_value("#reason"), page.locator("#pages li").count()) == ("", "smudged", 2)
+    assert (page.input_value("#name"), page.input_value("#reason"), page.locator("#pages li").count()) == (
+        "",
+        "smudged",
+        2,
+    )
     page.keyboard.press("Escape")
     page.keyboard.press("a")
     shows(page, 2)
@@ -243,7 +261,12 @@ def test_the_filters_survive_back_and_the_queue_ends(page, app):
 
 def test_a_long_queue_loads_more_rows_as_they_are_reached(page, results):
     failed = sample()[1][3]
-    store(results, "ruling.tif", results.parent / "scan.tif", [failed.model_copy(update={"page": n}) for n in range(1, 251)])
+    store(
+        results,
+        "ruling.tif",
+        results.parent / "scan.tif",
+        [failed.model_copy(update={"page": n}) for n in range(1, 251)],
+    )
     with serve(FolderArchive(results, Choices())) as app:
         page.goto(app.address)
         expect(page.locator("#pages li")).to_have_count(100)
@@ -266,7 +289,9 @@ def test_a_redo_runs_in_the_background_and_its_failure_is_explained(page, app):
 
 
 def test_a_models_markup_a_name_and_typed_markup_stay_text(page, results):
-    (results / "ruling.tif/document.json").write_text(result().model_dump_json().replace('"sha256":null', '"sha256":"a"'))
+    (results / "ruling.tif/document.json").write_text(
+        result().model_dump_json().replace('"sha256":null', '"sha256":"a"')
+    )
     with serve(FolderArchive(results, Choices())) as app:
         page.goto(f"{app.address}#document={(results / 'ruling.tif').as_uri()}&page=1")
         expect(page).to_have_title(f"{NAME}, page 1: review")
@@ -307,5 +332,7 @@ def test_a_reports_links_open_their_page_in_the_app(page, app, results, size):
     report_on_folder(results, FileFilter("", None, None), results.parent / "report")
     page.goto((results.parent / "report/report.html").as_uri())
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    page.goto(page.get_attribute("a:text('Review') >> nth=3", "href").replace(f"http://127.0.0.1:{REVIEW_PORT}", app.base))
+    page.goto(
+        page.get_attribute("a:text('Review') >> nth=3", "href").replace(f"http://127.0.0.1:{REVIEW_PORT}", app.base)
+    )
     shows(page, 2, "1887/Zürich <b>.tif")

@@ -124,7 +124,10 @@ def _gap(unit: Unit, place: Box) -> Span:
         x, y = _centre(word.box)
         return y < place[1] or (y <= first_line_ends and x < place[0])
 
-    end = max((word.end for word in unit.words if is_before(word)), default=0 if unit.words else len(unit.text))
+    if unit.words or unit.box is None:
+        end = max((word.end for word in unit.words if is_before(word)), default=0)
+    else:  # Only one of its two ends can be told.
+        end = 0 if _centre(place)[0] < (3 * unit.box[0] + unit.box[2]) / 4 else len(unit.text)
     return Span(unit, end, end)
 
 

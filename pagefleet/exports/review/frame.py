@@ -17,10 +17,8 @@ _KEYS = (
     ("v", "Put the scan beside or above the text"),
     ("l", "Hide or show the list of pages"),
 )
-_LEGEND = """<ul class="legend" aria-label="What the marks mean">
-<li><mark>Orange</mark> flagged the page</li>
-<li><mark class="minor">Yellow</mark> has low confidence</li>
-<li><span class="edited">Green</span> was corrected</li></ul>"""
+_LEGEND = """<p class="legend">Marks: <mark>flagged</mark> <mark class="minor">low confidence</mark>
+<span class="edited">corrected</span></p>"""
 
 
 def asset(name: str) -> str:

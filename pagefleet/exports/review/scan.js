@@ -3,6 +3,7 @@
 const SVG = "http://www.w3.org/2000/svg";
 const MAX_ZOOM = 32;
 const DRAG_PIXELS = 4;
+const BOX_MARGIN = 0.002; // Of the page's longer side. An outline on the box itself would hide the edges of letters.
 
 class Scan {
   // The last zoom that was set by hand, which the next page starts with. At 1 the page fills the pane's width.
@@ -43,7 +44,8 @@ class Scan {
   }
 
   moveBox(rect, box) {
-    const [x, y, right, bottom] = box ?? [0, 0, 0, 0];
+    const margin = Math.max(...this.size) * BOX_MARGIN;
+    const [x, y, right, bottom] = box?.map((edge, index) => edge + (index < 2 ? -margin : margin)) ?? [0, 0, 0, 0];
     const attributes = { x, y, width: Math.max(0, right - x), height: Math.max(0, bottom - y) };
     for (const [name, value] of Object.entries(attributes)) rect.setAttribute(name, value);
   }

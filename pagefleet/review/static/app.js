@@ -94,6 +94,7 @@ function show(own, shown, scan) {
   };
   offerWithdrawals(viewer.section);
   if (own.editor.conflicts.length) showConflict();
+  else if (own.editor.error) say(`This page was not saved. ${own.editor.error}`, true);
   else if (own.editor.wasRebased && own.editor.draft.edits.length) {
     say("This page has changed since you began to edit it. Your changes are kept. Check them, and save again.");
   }
@@ -162,6 +163,8 @@ async function accept() {
   const { editor, shown } = own;
   editor.finish();
   if (editor.conflicts.length) return showConflict();
+  const isUnread = ["failed", "not_read"].includes(shown.status) && !editor.viewer.units.some((unit) => unit.text);
+  if (isUnread && !editor.draft.edits.length) return say("There is no text to accept. Read the page again with r, or add its text with t.", true);
   if (shown.flagged || editor.draft.edits.length) {
     if (!own.isWarned && warningAbout(own)) {
       own.isWarned = true;

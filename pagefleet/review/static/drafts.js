@@ -77,11 +77,13 @@ export function rebased(draft, version, units) {
 
 function counterpart(edit, units) {
   const alike = units.filter((unit) => unit.row === edit.row && unit.column === edit.column);
-  const near = alike.filter((unit) => (edit.box ? isAt(unit, edit.box) : !unit.box));
-  const isSame = (unit) => unit.text === edit.was;
-  const inPlace = near.find((unit) => unit.block === edit.block);
+  const exact = alike.filter((unit) => `${unit.box}` === `${edit.box}`);
+  const near = exact.length || !edit.box ? exact : alike.filter((unit) => isAt(unit, edit.box));
+  const same = near.filter((unit) => unit.text === edit.was);
+  const hasItsNumber = (unit) => unit.block === edit.block;
   // Repeated blocks have the same box and text, so only their numbers tell them apart.
-  return inPlace ?? near.find(isSame) ?? (edit.box ? near[0] : undefined);
+  if (edit.box) return near.find(hasItsNumber) ?? same[0] ?? near[0];
+  return same.find(hasItsNumber) ?? same[0] ?? near.find(hasItsNumber);
 }
 
 // Whether most of the smaller box is in the other.

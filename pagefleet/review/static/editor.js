@@ -28,8 +28,13 @@ export class Editor {
 
   // The disagreements that were neither picked nor edited.
   get undecided() {
-    const isEdited = (doubt) => doubt.spans.some(([index]) => this.#editOf(this.viewer.units[index]));
-    return this.viewer.doubts.filter((one, number) => one.canPick && !(number in this.draft.picks) && !isEdited(one));
+    const isAsRead = (doubt) => {
+      if (!doubt.spans.length) return !this.draft.edits.some((edit) => `${edit.box}` === `${doubt.box}`);
+      const [index, start, end] = this.#spansOf(doubt)[0] ?? [];
+      const { units } = this.viewer;
+      return index !== undefined && this.#textOf(units[index]).slice(start, end) === units[index].text.slice(...doubt.spans[0].slice(1));
+    };
+    return this.viewer.doubts.filter((one, number) => one.canPick && !(number in this.draft.picks) && isAsRead(one));
   }
 
   // The draft as the server takes it. Text is added last and from the end, since it renumbers the blocks after it.
@@ -157,7 +162,10 @@ export class Editor {
     const units = this.viewer.units.filter((unit) => unit.block);
     this.draft = this.wasRebased ? rebased(stored, version, units) : stored;
     this.draft ??= { document, page, name, version, edits: [], picks: {} };
-    if (this.wasRebased) this.#store();
+    // From here on it is an ordinary draft again.
+    this.error = this.draft.error;
+    Object.assign(this.draft, { error: undefined, isSent: undefined });
+    if (stored) this.#store();
   }
 
   #takeFromOtherTab() {
