@@ -6,6 +6,8 @@ They are written in another process, so that the app's own sandbox stays free to
 import math
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +29,7 @@ class Exporter:
         self._arguments = source, limits, password
         self.failures: dict[Path, str] = {}
         self._due: set[Path] = set()
+        self._busy: set[Path] = set()
         self._not_before: dict[Path, float] = {}
         self._changed, self._is_closing = threading.Condition(), False
         self._sandbox: Sandbox | None = None
@@ -36,13 +39,29 @@ class Exporter:
     def request(self, folder: Path) -> None:
         with self._changed:
             self._due.add(folder)
-            self._changed.notify()
+            self._changed.notify_all()
+
+    @contextmanager
+    def paused(self, folder: Path) -> Iterator[None]:
+        """For a redo, which needs the result's lock."""
+        with self._changed:
+            self._changed.wait_for(lambda: folder not in self._busy, _MAX_SECONDS)
+            self._busy.add(folder)
+        try:
+            yield
+        finally:
+            self._release(folder)
+
+    def _release(self, folder: Path) -> None:
+        with self._changed:
+            self._busy.discard(folder)
+            self._changed.notify_all()
 
     def close(self) -> None:
         """Waits until all that was requested is written."""
         with self._changed:
             self._is_closing = True
-            self._changed.notify()
+            self._changed.notify_all()
         self._thread.join()
 
     def _run(self) -> None:
@@ -53,16 +72,20 @@ class Exporter:
             else:
                 self.failures.pop(folder, None)
             self._not_before[folder] = time.monotonic() + _PAUSE_PER_SECOND_OF_WORK * (time.monotonic() - started)
+            self._release(folder)
         if self._sandbox:
             self._sandbox.close()
 
     def _next(self) -> Path | None:
         with self._changed:
             while self._due or not self._is_closing:
-                waits = {folder: self._not_before.get(folder, 0) - time.monotonic() for folder in self._due}
+                waits = {
+                    folder: self._not_before.get(folder, 0) - time.monotonic() for folder in self._due - self._busy
+                }
                 soonest = min(waits.values(), default=math.inf)
                 if waits and (soonest <= 0 or self._is_closing):
                     self._due.remove(folder := min(waits, key=waits.__getitem__))
+                    self._busy.add(folder)
                     return folder
                 self._changed.wait(soonest if waits else None)
         return None

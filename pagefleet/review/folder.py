@@ -75,12 +75,23 @@ class FolderArchive:
         given = vars(self._choices) | options.model_dump(include={"pages", "model", "max_tokens"})
         given.pop("by")
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value is not None]
-        command = [sys.executable, "-P", "-m", "pagefleet", "redo", "--local", "--json", *flags, self._folder(document)]
+        folder = self._folder(document)
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "pagefleet",
+            "redo",
+            "--local",
+            "--json",
+            *flags,
+            str(folder / RESULT_FILE),
+        ]
         path = os.pathsep.join(filter(None, [str(Path(pagefleet.__file__).parents[1]), *sys.path]))
+        environment = os.environ | {"PYTHONPATH": path}
         try:
-            done = subprocess.run(
-                command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, timeout=REDO_SECONDS, check=False
-            )
+            with self._exporter.paused(folder):
+                done = subprocess.run(command, env=environment, capture_output=True, timeout=REDO_SECONDS, check=False)
         except subprocess.TimeoutExpired:
             raise PagefleetError("page_timeout", f"It took more than {REDO_SECONDS // 60} minutes.") from None
         if not done.stdout.strip():

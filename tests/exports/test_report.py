@@ -5,7 +5,9 @@ import json
 import random
 import re
 import shutil
+from html import unescape
 from types import SimpleNamespace
+from urllib.parse import parse_qs
 
 import pytest
 
@@ -50,7 +52,7 @@ def test_every_format_lists_pages_by_risk_then_status_file_and_page(tmp_path):
     assert [(page["name"], page["page"], page["risk"]) for page in report["flagged_pages"]] == expected
     assert flagged[0] == ["file", "page", "status", "reasons", "result", "risk"]
     assert [(row[0], int(row[1]), float(row[-1])) for row in flagged[1:]] == expected
-    assert re.findall(r"<tr><td>(\w)</td><td>(\d)</td><td>([\d.]+)%", html) == [
+    assert re.findall(r"<tr><td><a [^>]+>(\w)</a></td><td>(\d)</td><td>([\d.]+)%", html) == [
         (name, str(page), f"{100 * risk:g}") for name, page, risk in expected
     ]
 
@@ -87,6 +89,28 @@ def test_a_file_has_its_worst_pages_risk_and_1_if_it_failed(tmp_path):
     assert [(row[0], row[-1]) for row in flagged[1:]] == [("failed", "1.0"), ("'=1+1<i>", "0.2"), ("'=1+1<i>", "0.01")]
     assert "<td>unopened</td><td>100%</td>" in html
     assert not re.search("<[bi]>", html)
+
+
+def test_the_page_links_to_the_best_file_that_a_result_has_and_to_the_app(tmp_path):
+    for name, file in (("a #1?", "document.html"), ("b", "document.pdf"), ("c", "document.json")):
+        store(tmp_path, name, ("ok", 0), ("suspect", 0.1))
+        (tmp_path / name / file).touch()
+    links = re.findall(r'href="([^"]+)"', report_on(tmp_path)[3])
+    assert links[::2] == ["../a%20%231%3F/document.html#page-2", "../b/document.pdf#page=2", "../c/document.json"]
+    query = parse_qs(unescape(links[1]).removeprefix("http://127.0.0.1:8642/#"))
+    assert query == {"document": [(tmp_path / "a #1?").as_uri()], "page": ["2"]}
+
+
+@pytest.mark.parametrize(("count", "is_cut"), [(100, False), (101, True)])
+def test_the_page_says_when_it_lists_only_the_worst(tmp_path, count, is_cut):
+    store(tmp_path, "a", *[("suspect", 0.1)] * count, ("ok", 0))
+    for number in range(count):
+        store(tmp_path, f"unopened {number}")
+    html = report_on(tmp_path)[3]
+    assert html.count(">Review</a>") == 100
+    assert ("only the worst 100 of the 101 flagged pages" in html) == is_cut
+    assert ("only the first 100 of the 101 files that failed" in html) == is_cut
+    assert ("These are only" in html) == is_cut
 
 
 def test_jobs_are_tied_by_name_and_a_server_may_send_no_risks(tmp_path):

@@ -1,6 +1,7 @@
 """The review app over a deployment, in virtual time."""
 
 import io
+import re
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -21,7 +22,7 @@ from pagefleet.review.queue import Queue
 from pagefleet.review.routes import KEY_HEADER, Routes, create_app
 from pagefleet.review.scans import Scans
 from tests.faults.promise import file_of
-from tests.faults.test_batches import CONFIG, put, settled, start
+from tests.faults.test_batches import CONFIG, put, report_of, settled, start
 
 RISKS = {1: 0.02, 3: 0.4}
 ADD = {"changes": [{"action": "add", "text": "Missed", "bbox": [1, 2, 30, 20]}]}
@@ -145,3 +146,12 @@ def test_a_superseded_job_leaves_the_queue_when_it_is_opened(world, open_app):
         app.call("page", row["document"])
     app.indexer.run_once()
     assert app.queued() == [("c.tif", 1)]
+
+
+def test_a_batchs_report_links_to_its_review_pages_and_to_the_app(world):
+    put(world, {"1887/a #1%.tif": file_of(3, 5).content})
+    view = settled(world, start(world, options={"formats": ["html"]}, out=f"s3://{world.stack.bucket}/my texts"))
+    first, second = re.findall(r'href="([^"]+)"', report_of(world, view, "report.html"))[:2]
+    assert first == "../1887/a%20%231%25.tif/document.html#page-3"
+    assert "my texts/1887/a #1%.tif/document.html" in world.stack.s3.buckets[world.stack.bucket]
+    assert second == "http://127.0.0.1:8642/#file=1887%2Fa+%231%25.tif&amp;page=3"

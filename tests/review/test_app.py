@@ -8,7 +8,7 @@ import pagefleet
 from devstack.harness.browser import CHROMIUM, browser_page
 from devstack.harness.commands import eventually
 from devstack.loopback import LoopbackServer
-from devstack.samples.doubtful import store
+from devstack.samples.doubtful import Sheet, disputed, misread, page_of, store
 from pagefleet.cli.report import FileFilter, report_on_folder
 from pagefleet.exports.report.links import REVIEW_PORT
 from pagefleet.review.archive import Choices
@@ -47,6 +47,11 @@ def page(browser):
 def shows(page, number, name="ruling.tif"):
     expect(page).to_have_title(f"{name}, page {number}: review")
     page.wait_for_selector(".sheet img")
+
+
+def pause(page, seconds=0):
+    """Sets the page's clock, which stands still. An accept is ignored just after another."""
+    page.clock.set_fixed_time(2_000_000_000 + seconds)
 
 
 def open_at(page, app, number):
@@ -106,6 +111,38 @@ def test_invented_text_goes_with_its_space_and_comes_back_with_it(page, results)
             CLAIM.format("", 250),
             "Accept",
         )
+
+
+@pytest.mark.parametrize("keys", ["22", "d2D2", "22D1122"])
+def test_picks_that_touch_each_other_do_not_swallow_one_another(page, results, keys):
+    text = Sheet().paragraph(100, 150, "Pay 260 pounds today")
+    number, lost = misread(text, 0, 1, "250"), misread(text, 0, 2, "")
+    first = page_of(1, "suspect", 0.1, [text], disputed("number_differs", number), disputed("text_missing", lost))
+    store(results, "ruling.tif", results.parent / "scan.tif", [first])
+    with serve(FolderArchive(results, Choices())) as app:
+        open_at(page, app, 1)
+        page.keyboard.type(keys)
+        assert page.text_content("article") == "Pay 260 pounds today"
+
+
+def test_a_whole_table_is_edited_as_text_to_add_a_row(page, app, results):
+    open_at(page, app, 1)
+    page.click("td >> text=Deeds")
+    page.keyboard.press("Shift+E")
+    page.keyboard.press("Control+End")
+    for key in ("Enter", "M", "Tab", "1", "Tab", "2", "Escape", "a", "a"):
+        page.keyboard.press(key)
+    assert saved_texts(results, 1)[1].endswith("Wills\t\t370\nM\t1\t2")
+
+
+def test_a_read_only_app_offers_no_editing(page, results):
+    archive = FolderArchive(results, Choices())
+    archive.can_edit = False
+    with serve(archive) as app:
+        open_at(page, app, 1)
+        page.keyboard.type("2ea")
+        assert page.locator("#actions:visible, textarea, .draft, button.reading").count() == 0
+        assert (page.inner_text("#message"), page.locator(".reading").count()) == ("This API key may only read.", 2)
 
 
 def test_the_mouse_alone_edits_a_cell_removes_a_block_adds_text_and_saves(page, app, results):
@@ -196,6 +233,7 @@ def test_after_a_conflict_both_texts_are_shown_and_the_other_edits_follow_their_
     expect(page.locator("#unsaved")).to_contain_text("Someone else has changed the page.")
     page.click("#unsaved a")
     shows(page, 2)
+    pause(page)
     page.keyboard.press("a")
     assert page.inner_text("#message").startswith("second reviewer has changed text")
     assert page.inner_text("article.draft:has(.conflict)").startswith("Clause 1 is two rows long.")
@@ -205,15 +243,19 @@ def test_after_a_conflict_both_texts_are_shown_and_the_other_edits_follow_their_
     eventually(lambda: saved_texts(results, 2)[:3] == ["Title", kept, "My Clause 2 is two lines long."], 60)
 
 
-def test_a_failed_or_cut_off_page_needs_a_second_press_and_a_held_key_accepts_nothing(page, app, results):
+def test_a_failed_or_cut_off_page_needs_a_second_press_and_a_held_or_doubled_key_accepts_nothing(page, app, results):
     page.goto(app.address)
     shows(page, 4)
     page.keyboard.type("tNobody read this.")
     page.keyboard.press("Escape")
     page.keyboard.press("a")
     assert "could not be read" in page.inner_text("#message")
+    pause(page)
     page.keyboard.press("a")
     shows(page, 3)
+    page.keyboard.type("aa")
+    assert page.inner_text("#message") == ""
+    pause(page, 1)
     for _ in range(4):
         page.keyboard.down("a")
     assert "was cut off" in page.inner_text("#message")
@@ -254,6 +296,7 @@ def test_the_filters_survive_back_and_the_queue_ends(page, app):
     page.keyboard.press("Escape")
     page.keyboard.press("a")
     shows(page, 2)
+    pause(page)
     page.keyboard.press("a")
     expect(page.locator(".note")).to_have_text("No page is left with these filters.")
     expect(page.locator("#count")).to_have_text("0 to review, 2 done")

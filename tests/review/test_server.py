@@ -167,10 +167,11 @@ def test_a_save_does_not_wait_for_the_files_and_a_review_left_unwritten_is_writt
 
 
 @pytest.mark.slow
-def test_a_redo_reads_one_page_with_another_model(app, results):
+def test_a_redo_just_after_a_review_reads_one_page_with_another_model(app, results):
+    app.http.post("review", params=at(results, 3), json=ACCEPT).raise_for_status()
     shown = app.http.post("redo", params=at(results, 4), json={"model": "paddle"}).json()
     assert (shown["status"], "Nobody read this." in shown["html"]) == ("ok", True)
-    assert queued(app) == QUEUE[1:]
+    assert (queued(app), app.archive.warnings()) == (QUEUE[2:], [])
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -34,12 +34,12 @@ def report_page(
     pages = (_page_row(one, link) for one, link in zip(worst, links, strict=True))
     unread = (map(escape, (one.name, as_percent(FAILED_FILE_RISK), *one.why)) for one in failed)
     flagged = sum(count for status, count in totals.pages.items() if status not in ("ok", "blank"))
-    pages_note = _limit_note(len(worst), flagged, "worst of the", "flagged pages", "flagged.csv")
+    pages_note = _limit_note(len(worst), flagged, "worst", "flagged pages", "flagged.csv")
     pages_note += "“Review” opens a page in <code>pagefleet review</code>, while that runs on this machine."
     if any(links):
         where = ", once this report is downloaded with the results" if folder.startswith("s3:") else ""
         pages_note += f" A file's name opens its result{where}."
-    failed_note = _limit_note(len(failed), files["failed"], "first of the", "files that failed", "files.csv")
+    failed_note = _limit_note(len(failed), files["failed"], "first", "files that failed", "files.csv")
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><title>{escape(title)}</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -75,7 +75,7 @@ def _page_row(page: FlaggedPage, link: str | None) -> tuple[str, ...]:
 
 
 def _limit_note(shown: int, total: int, which: str, what: str, file: str) -> str:
-    note = f'These are only the {shown:,} {which} {total:,} {what}. <a href="{file}">{file}</a> lists them all. '
+    note = f'These are only the {which} {shown:,} of the {total:,} {what}. <a href="{file}">{file}</a> lists them all. '
     return note if total > shown else ""
 
 

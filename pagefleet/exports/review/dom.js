@@ -49,7 +49,7 @@ function revealIn(pane, rect) {
 // The position in `root` of each character of `text`. The element may lack some, such as the ~~ of struck-out words.
 function positionsOf(text, root) {
   const shown = [];
-  for (const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT); walker.nextNode(); ) {
+  for (const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT); walker.nextNode();) {
     const node = walker.currentNode;
     for (let offset = 0; offset < node.length; offset++) if (/\S/.test(node.data[offset])) shown.push([node, offset]);
   }

@@ -186,7 +186,9 @@ class Viewer {
     on(this.text, "scroll", () => wasScrolledByUser(this.text) && this.#scanFollowsText());
     on(this.scan.pane, "scroll", () => wasScrolledByUser(this.scan.pane) && this.#textFollowsScan());
     on(this.text, "mousemove", (event) => this.#point(this.unitOf(event.target)));
-    on(this.scan.pane, "mousemove", (event) => this.#point(this.unitAt(this.scan.pointAt(event.clientX, event.clientY))));
+    on(this.scan.pane, "mousemove", (event) =>
+      this.#point(this.unitAt(this.scan.pointAt(event.clientX, event.clientY))),
+    );
     on(this.text.parentElement, "mouseleave", () => this.#point(null));
     on(this.text, "click", (event) => {
       const [unit, doubt] = [this.unitOf(event.target), this.doubts[event.target.closest("mark")?.dataset.doubt]];
@@ -251,7 +253,12 @@ class Viewer {
     const cost = ({ box }) =>
       verticalGap(box, y) +
       this.size[1] * (isBeside(box, left, right) + 0.25 * Boolean(last && isBeside(box, last.box[0], last.box[2])));
-    const unit = this.size && least(this.leaves.filter((one) => one.box), cost);
+    const unit =
+      this.size &&
+      least(
+        this.leaves.filter((one) => one.box),
+        cost,
+      );
     if (!unit) return this.#followInProportion(pane, this.text);
     this.#lastMatched = unit;
     const to = unit.element.getBoundingClientRect();

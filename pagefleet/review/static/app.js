@@ -7,6 +7,7 @@ import { fetchAhead, fetchPage, showScan } from "./pages.js";
 import { Queue } from "./queue.js";
 import { Saving } from "./saving.js";
 
+const DOUBLE_PRESS_MS = 500; // The next page appears at once, and one press too many must not accept it unseen.
 const TYPING_MS = 200;
 const MOST_UNSAVED_NAMED = 3;
 const INCOMPLETE = {
@@ -25,6 +26,7 @@ const saving = new Saving(drafts);
 const queue = new Queue(addressOf);
 // The page that is asked for: {document, page}. Once it is loaded it also has `shown`, and `editor` if it may be edited.
 let current = null;
+let acceptedAt = 0;
 
 const nameOf = ({ name, page }) => `${name}, page ${page}`;
 const isOpen = (row) => !row.done && !saving.saves.has(idOf(row)) && !saving.redos.has(idOf(row));
@@ -41,7 +43,14 @@ function showNote(...content) {
 }
 
 async function followAddress() {
-  const { document, file, page, name = "", reason = "", done } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const {
+    document,
+    file,
+    page,
+    name = "",
+    reason = "",
+    done,
+  } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   await queue.setFilters({ name, reason, done: Boolean(done) });
   let wanted = document ? { document, page: Number(page) || 1 } : queue.rows[0];
   if (file) wanted = await getJson("find", { name: file, page }).catch((error) => error);
@@ -85,7 +94,7 @@ function show(own, shown, scan) {
   byId("title").textContent = shown.name;
   document.title = `${nameOf(shown)}: review`;
   showScan(viewer, shown, scan).then((isShown) => (own.hasScan = isShown));
-  if (queue.rowOf(shown)) queue.rowOf(shown).done = !shown.flagged;
+  Object.assign(queue.rowOf(shown) ?? {}, { done: !shown.flagged, isNew: false });
   if (!viewer.doubts[0]?.isMinor) viewer.goToDoubt(viewer.doubts[0]);
   if (!own.editor) return;
   own.editor.onChange = () => {
@@ -104,7 +113,13 @@ function showEmptyQueue() {
   const { name, reason, done } = queue.filters;
   const isLooking = queue.progress?.indexing.isFirstPass;
   const isFiltered = name || reason || done;
-  showNote(isLooking ? "Looking for flagged pages…" : isFiltered ? "No page is left with these filters." : "No page is left to review.");
+  showNote(
+    isLooking
+      ? "Looking for flagged pages…"
+      : isFiltered
+        ? "No page is left with these filters."
+        : "No page is left to review.",
+  );
   document.title = byId("title").textContent = about.title;
 }
 
@@ -112,7 +127,10 @@ function showConflict() {
   const { editor, shown } = current;
   frame.viewer.goToUnit(editor.unitOf(editor.conflicts[0]));
   frame.viewer.unit.element.querySelector("button").focus({ preventScroll: true });
-  say(`${shown.reviewer ?? "Someone"} has changed text that you edited too. Choose which to keep, and save again.`, true);
+  say(
+    `${shown.reviewer ?? "Someone"} has changed text that you edited too. Choose which to keep, and save again.`,
+    true,
+  );
 }
 
 function showState() {
@@ -125,7 +143,9 @@ function showState() {
   for (const button of byId("actions").children) button.disabled = !current?.editor && button.dataset.key !== "j";
   if (row) queue.decorate(row);
   const isOther = (draft) => !current || idOf(draft) !== idOf(current);
-  const unsaved = drafts.all().filter((one) => !saving.saves.has(idOf(one)) && (one.error || (isOther(one) && (one.edits.length || one.isSent))));
+  const unsaved = drafts
+    .all()
+    .filter((one) => !saving.saves.has(idOf(one)) && (one.error || (isOther(one) && (one.edits.length || one.isSent))));
   const links = unsaved.slice(0, MOST_UNSAVED_NAMED).map((draft) => {
     const link = element("a", { href: addressOf(draft) }, nameOf(draft));
     return element("span", {}, link, draft.error ? `: ${draft.error} ` : ". ");
@@ -141,7 +161,10 @@ queue.decorate = (row) => {
   const [id, badge] = [idOf(row), row.element.querySelector(".badge")];
   const running = saving.saves.has(id) ? "saving" : saving.redos.has(id) && "reading";
   const state = running || (drafts.get(row)?.edits.length ? "draft" : row.done && "done");
-  Object.assign(badge, { className: `badge ${state || row.status}`, textContent: state || row.status.replace("_", " ") });
+  Object.assign(badge, {
+    className: `badge ${state || row.status}`,
+    textContent: state || row.status.replace("_", " "),
+  });
 };
 
 function refresh(page, done) {
@@ -155,16 +178,20 @@ function warningAbout({ editor, shown, hasScan }) {
   const { length } = editor.undecided;
   if (INCOMPLETE[shown.status]) return `${INCOMPLETE[shown.status]} Press a again if the text shown is now all of it.`;
   if (!hasScan) return "The scan is not shown. Press a again to accept the page without it.";
-  return length ? `The readers differ at ${length} more ${length > 1 ? "places" : "place"}. Press a again to keep the model's text there.` : null;
+  return length
+    ? `The readers differ at ${length} more ${length > 1 ? "places" : "place"}. Press a again to keep the model's text there.`
+    : null;
 }
 
 async function accept() {
   const own = current;
   const { editor, shown } = own;
+  if (Date.now() - acceptedAt < DOUBLE_PRESS_MS) return;
   editor.finish();
   if (editor.conflicts.length) return showConflict();
   const isUnread = ["failed", "not_read"].includes(shown.status) && !editor.viewer.units.some((unit) => unit.text);
-  if (isUnread && !editor.draft.edits.length) return say("There is no text to accept. Read the page again with r, or add its text with t.", true);
+  if (isUnread && !editor.draft.edits.length)
+    return say("There is no text to accept. Read the page again with r, or add its text with t.", true);
   if (shown.flagged || editor.draft.edits.length) {
     if (!own.isWarned && warningAbout(own)) {
       own.isWarned = true;
@@ -176,8 +203,12 @@ async function accept() {
     });
   } else drafts.remove(own);
   own.editor = null;
+  acceptedAt = Date.now();
   const isNext = (row) => queue.filters.done || (isOpen(row) && idOf(row) !== idOf(own));
-  const next = await queue.neighbour(own, 1, isNext).catch(() => null);
+  // Worse pages may have been found since this one was opened.
+  const above = queue.rows.slice(0, Math.max(0, queue.rows.indexOf(queue.rowOf(own))));
+  const next =
+    above.find((row) => row.isNew && isOpen(row)) ?? (await queue.neighbour(own, 1, isNext).catch(() => null));
   if (own === current) await visit(next ?? queue.rows.find((row) => isOpen(row) && idOf(row) !== idOf(own)));
 }
 
@@ -193,7 +224,12 @@ function offerWithdrawals(section) {
 async function withdraw(edit) {
   const own = current;
   if (!own.shown.isReviewed) return say("This page has no saved review.");
-  if (!confirm(edit ? "Withdraw this change?" : "Withdraw this page's review? The machine's text and its flags come back.")) return;
+  if (
+    !confirm(
+      edit ? "Withdraw this change?" : "Withdraw this page's review? The machine's text and its flags come back.",
+    )
+  )
+    return;
   try {
     const shown = await post("review", own, { version: own.shown.version, changes: [{ action: "withdraw", edit }] });
     refresh(own, !shown.flagged);
@@ -222,14 +258,19 @@ function askToRedo() {
   dialog.onclose = () => {
     const { model, max_tokens: tokens } = Object.fromEntries(new FormData(dialog.firstElementChild));
     document.activeElement.blur();
-    if (dialog.returnValue === "start") report(redo(own, { model: model || undefined, max_tokens: tokens ? Number(tokens) : undefined }));
+    if (dialog.returnValue === "start")
+      report(redo(own, { model: model || undefined, max_tokens: tokens ? Number(tokens) : undefined }));
   };
   dialog.showModal();
   dialog.querySelector("button").focus();
 }
 
 async function applyFilters() {
-  const filters = { name: byId("name").value.trim(), reason: byId("reason").value, done: byId("show").value === "done" };
+  const filters = {
+    name: byId("name").value.trim(),
+    reason: byId("reason").value,
+    done: byId("show").value === "done",
+  };
   await queue.setFilters(filters);
   if (queue.filters !== filters) return;
   if (!queue.rowOf(current)) return visit(queue.rows[0]);
@@ -249,7 +290,12 @@ Object.assign(keys, {
   2: editing((editor) => editor.pick(1)),
   e: editSelection,
   Enter: editSelection,
-  E: editing((editor, { unit, units }) => editor.edit(units.find((one) => one.block === unit?.block && !one.row), 0)),
+  E: editing((editor, { unit, units }) =>
+    editor.edit(
+      units.find((one) => one.block === unit?.block && !one.row),
+      0,
+    ),
+  ),
   t: editing((editor) => editor.startAdding()),
   Escape: () => current?.editor?.stopAdding(),
   x: editing((editor) => editor.remove()),
@@ -286,7 +332,9 @@ for (const select of [byId("reason"), byId("show")]) {
   select.addEventListener("change", () => report(applyFilters()));
   select.addEventListener("change", () => select.matches(":hover") && select.blur());
 }
-byId("redo").querySelector("select").append(new Option("As before", ""), ...about.models.map((name) => new Option(name)));
+byId("redo")
+  .querySelector("select")
+  .append(new Option("As before", ""), ...about.models.map((name) => new Option(name)));
 drafts.onChange = saving.onChange = showState;
 queue.onRefreshed = () => {
   if (current) showState();

@@ -64,7 +64,10 @@ export function rebased(draft, version, units) {
       return isSaved ? [] : [{ ...edit, ...(other && { theirs: other.text }) }];
     }
     const unit = counterpart(edit, free);
-    if (!unit) return edit.text ? [{ key: `was ${edit.key} ${draft.version}`, box: edit.box, was: "", text: edit.text, theirs: "" }] : [];
+    if (!unit)
+      return edit.text
+        ? [{ key: `was ${edit.key} ${draft.version}`, box: edit.box, was: "", text: edit.text, theirs: "" }]
+        : [];
     taken.add(unit);
     if (words(unit.text) === words(edit.text)) return []; // Its save arrived after all.
     const { block, row, column, box, text } = unit;
@@ -92,22 +95,4 @@ function isAt({ box: one }, other) {
   const area = ([x0, y0, x1, y1]) => Math.max(0, x1 - x0) * Math.max(0, y1 - y0);
   const shared = one.map((edge, index) => (index < 2 ? Math.max : Math.min)(edge, other[index]));
   return `${one}` === `${other}` || area(shared) > 0.5 * Math.min(area(one), area(other));
-}
-
-// Where the marks in a text are after it has been changed in one place.
-export function movedSpans(spans, before, after) {
-  let [head, tail] = [0, 0];
-  const shorter = Math.min(before.length, after.length);
-  while (head < shorter && before[head] === after[head]) head++;
-  while (tail < shorter - head && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
-  return spansAfter(spans, head, before.length - tail, after.length - tail);
-}
-
-// The same, when the text from `start` to `end` now ends at `newEnd`. A mark that the change touches grows to hold it.
-export function spansAfter(spans, start, end, newEnd) {
-  return spans.map(([doubt, from, to]) => {
-    if (to < start) return [doubt, from, to];
-    if (from > end) return [doubt, from + newEnd - end, to + newEnd - end];
-    return [doubt, Math.min(from, start), Math.max(to + newEnd - end, newEnd)];
-  });
 }

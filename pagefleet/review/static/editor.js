@@ -1,6 +1,7 @@
 // Editing the page in the viewer. Every change goes into the page's draft, and the text pane is drawn from that.
 
-import { movedSpans, rebased, spansAfter } from "./drafts.js";
+import { rebased } from "./drafts.js";
+import { movedSpans, withReading } from "./spans.js";
 
 export class Editor {
   onChange = () => {};
@@ -18,7 +19,9 @@ export class Editor {
     const { signal, text, scan } = viewer;
     const onDoubleClick = ({ target }) => target.matches("textarea") || this.edit(viewer.unitOf(target));
     text.addEventListener("dblclick", onDoubleClick, { signal });
-    scan.sheet.addEventListener("dblclick", (event) => this.#editAt(scan.pointAt(event.clientX, event.clientY)), { signal });
+    scan.sheet.addEventListener("dblclick", (event) => this.#editAt(scan.pointAt(event.clientX, event.clientY)), {
+      signal,
+    });
     addEventListener("storage", ({ key }) => key === drafts.keyOf(shown) && this.#takeFromOtherTab(), { signal });
   }
 
@@ -32,7 +35,10 @@ export class Editor {
       if (!doubt.spans.length) return !this.draft.edits.some((edit) => `${edit.box}` === `${doubt.box}`);
       const [index, start, end] = this.#spansOf(doubt)[0] ?? [];
       const { units } = this.viewer;
-      return index !== undefined && this.#textOf(units[index]).slice(start, end) === units[index].text.slice(...doubt.spans[0].slice(1));
+      return (
+        index !== undefined &&
+        this.#textOf(units[index]).slice(start, end) === units[index].text.slice(...doubt.spans[0].slice(1))
+      );
     };
     return this.viewer.doubts.filter((one, number) => one.canPick && !(number in this.draft.picks) && isAsRead(one));
   }
@@ -79,7 +85,8 @@ export class Editor {
       viewer.showLine(unit, before / (printedLength(field.value) || 1));
     };
     field.addEventListener("input", () => {
-      this.#setText(unit, field.value, movedSpans(this.#spansIn(unit), this.#textOf(unit), field.value));
+      const spans = movedSpans(this.#spansIn(unit), this.#textOf(unit), field.value, viewer.doubts.indexOf(doubt));
+      this.#setText(unit, field.value, spans);
       grow();
     });
     field.addEventListener("selectionchange", follow);
@@ -102,13 +109,21 @@ export class Editor {
     const { doubt } = viewer;
     if (!doubt?.readings) return say("Press d to go to a place where the two readers differ.");
     const [number, span, reading] = [viewer.doubts.indexOf(doubt), this.#spansOf(doubt)[0], doubt.readings[choice]];
-    if (!doubt.canPick || (doubt.spans.length && !span)) return say("This cannot be picked. Edit the text with e.", true);
+    if (!doubt.canPick || (doubt.spans.length && !span))
+      return say("This cannot be picked. Edit the text with e.", true);
     this.#remember();
     draft.picks[number] = choice;
-    if (span) this.#replace(number, span, reading);
+    if (span) this.#replace(number, choice ? reading : null);
     else {
       draft.edits = draft.edits.filter((edit) => edit.doubt !== number);
-      if (reading) draft.edits.push({ key: `doubt ${number} ${draft.version}`, doubt: number, box: doubt.box, was: "", text: reading });
+      if (reading)
+        draft.edits.push({
+          key: `doubt ${number} ${draft.version}`,
+          doubt: number,
+          box: doubt.box,
+          was: "",
+          text: reading,
+        });
     }
     this.#store();
     this.#draw();
@@ -147,8 +162,12 @@ export class Editor {
   undo() {
     const { draft } = this;
     if (!this.#undo.length && !draft.edits.length) return say("There is nothing to undo on this page.");
-    const before = this.#undo.length ? JSON.parse(this.#undo.pop()) : { ...draft, edits: draft.edits.slice(0, -1), picks: {} };
-    const changed = draft.edits.find((edit) => !before.edits.some((one) => one.key === edit.key && one.text === edit.text));
+    const before = this.#undo.length
+      ? JSON.parse(this.#undo.pop())
+      : { ...draft, edits: draft.edits.slice(0, -1), picks: {} };
+    const changed = draft.edits.find(
+      (edit) => !before.edits.some((one) => one.key === edit.key && one.text === edit.text),
+    );
     this.draft = before;
     this.#store();
     this.#draw();
@@ -185,7 +204,8 @@ export class Editor {
   }
 
   #spansIn(unit) {
-    const own = (doubt, number) => doubt.spans.filter(([index]) => index === unit.key).map(([, ...at]) => [number, ...at]);
+    const own = (doubt, number) =>
+      doubt.spans.filter(([index]) => index === unit.key).map(([, ...at]) => [number, ...at]);
     return this.#editOf(unit)?.spans ?? this.viewer.doubts.flatMap(own);
   }
 
@@ -198,25 +218,12 @@ export class Editor {
     });
   }
 
-  // Text that only one reader has takes a space with it when it comes or goes.
-  #replace(number, [index, start, end], reading) {
+  // Without a reading, the machine's own text comes back.
+  #replace(number, reading) {
+    const [index, start, end] = this.viewer.doubts[number].spans[0];
     const unit = this.viewer.units[index];
-    const text = this.#textOf(unit);
-    const isMissingText = !this.viewer.doubts[number].readings[0];
-    if (isMissingText && reading) reading = start ? ` ${reading}` : `${reading}${text.slice(end) && " "}`;
-    const doubled = !isMissingText && !reading && text[end] === " " && /^\s?$/.test(text[start - 1] ?? "");
-    const stranded = !isMissingText && !reading && text[start - 1] === " " && /^[.,;:!?\n]?$/.test(text[end] ?? "");
-    const original = this.viewer.doubts[number].spans[0];
-    if (!isMissingText && reading && start === end) reading = this.#spaced(unit.text, original, text, start, reading);
-    [start, end] = [start - stranded, end + doubled];
-    const spans = spansAfter(this.#spansIn(unit), start, end, start + reading.length);
-    this.#setText(unit, text.slice(0, start) + reading + text.slice(end), spans);
-  }
-
-  // Puts back the space that went with a removed reading.
-  #spaced(was, [, start, end], text, at, reading) {
-    const [before, after] = [was[start - 1] === " " && text[at - 1] !== " ", was[end] === " " && text[at] !== " "];
-    return (before ? " " : "") + reading + (after ? " " : "");
+    const was = [unit.text.slice(0, start), unit.text.slice(start, end), unit.text.slice(end)];
+    this.#setText(unit, ...withReading(this.#textOf(unit), this.#spansIn(unit), number, reading ?? was[1], was));
   }
 
   #setText(unit, text, spans) {
@@ -237,7 +244,10 @@ export class Editor {
     const unit = { key, box, text: "", element: element("article", { dir: "auto" }), rect: scan.addBox(box, "edited") };
     const blocks = units.filter((one) => box && one.box && !one.row && one.element.isConnected);
     const above = blocks.filter((one) => one.box[1] <= box[1]);
-    const nearest = least(above, (one) => verticalGap(one.box, box[1]) + 3 * horizontalGap(one.box, (box[0] + box[2]) / 2));
+    const nearest = least(
+      above,
+      (one) => verticalGap(one.box, box[1]) + 3 * horizontalGap(one.box, (box[0] + box[2]) / 2),
+    );
     if (nearest) nearest.element.after(unit.element);
     else if (blocks.length) text.prepend(unit.element);
     else text.append(unit.element);
@@ -303,14 +313,18 @@ export class Editor {
     const choice = (label, keep) => {
       const onclick = () => {
         this.#remember();
-        this.draft.edits = this.draft.edits.flatMap((one) => (one !== edit ? [one] : keep ? [{ ...one, theirs: undefined }] : []));
+        this.draft.edits = this.draft.edits.flatMap((one) =>
+          one !== edit ? [one] : keep ? [{ ...one, theirs: undefined }] : [],
+        );
         this.#store();
         this.#draw();
       };
       return element("button", { onclick }, label);
     };
     const isGone = !edit.block && !edit.theirs;
-    const note = isGone ? "The block that you edited is gone. Your text can be added." : "Meanwhile, this was saved here:";
+    const note = isGone
+      ? "The block that you edited is gone. Your text can be added."
+      : "Meanwhile, this was saved here:";
     const theirs = element("bdi", { className: edit.theirs ? "" : "none" }, edit.theirs || (isGone ? "" : "nothing"));
     const choices = [choice("Keep mine", true), " ", choice(isGone ? "Discard mine" : "Take theirs", false)];
     return element("div", { className: "conflict" }, element("small", {}, note), theirs, element("p", {}, ...choices));

@@ -27,7 +27,11 @@ export function fetchPage(page) {
 export async function showScan({ scan, signal }, shown, blob) {
   const note = scan.sheet.appendChild(element("p", { className: "no-scan" }, "Loading the scan…"));
   const decoded = async (content) => {
-    const image = element("img", { src: URL.createObjectURL(await content), alt: `Scan of page ${shown.page}`, draggable: false });
+    const image = element("img", {
+      src: URL.createObjectURL(await content),
+      alt: `Scan of page ${shown.page}`,
+      draggable: false,
+    });
     await image.decode().finally(() => URL.revokeObjectURL(image.src));
     return image;
   };
@@ -37,7 +41,10 @@ export async function showScan({ scan, signal }, shown, blob) {
     scan.onZoom = async () => {
       if (signal.aborted || image.clientWidth * devicePixelRatio < 1.1 * image.naturalWidth) return;
       scan.onZoom = () => {};
-      await decoded(getScan(shown, true)).then((sharper) => image.replaceWith(sharper), () => {});
+      await decoded(getScan(shown, true)).then(
+        (sharper) => image.replaceWith(sharper),
+        () => {},
+      );
     };
     scan.onZoom();
     return true;

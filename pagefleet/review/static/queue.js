@@ -49,7 +49,9 @@ export class Queue {
   async watch() {
     const progress = await this.showProgress().catch(() => null);
     if (progress && progress.changes !== this.#changes) {
-      await this.#load(() => ({ limit: clamp(this.rows.length, ROWS_AT_ONCE, MOST_ROWS_REFRESHED) })).catch(() => {});
+      await this.#load(() => ({ limit: clamp(this.rows.length, ROWS_AT_ONCE, MOST_ROWS_REFRESHED) }), true).catch(
+        () => {},
+      );
     }
     if (progress) this.onRefreshed();
     setTimeout(() => this.watch(), progress?.indexing.isFirstPass ? BUSY_POLL_MS : IDLE_POLL_MS);
@@ -62,12 +64,15 @@ export class Queue {
     const { left, done, reasons, indexing, problems, warnings } = (this.progress = progress);
     byId("count").replaceChildren(element("b", {}, `${count(left)} to review`), `, ${count(done)} done`);
     Object.assign(byId("progress"), { max: left + done || 1, value: done });
-    const note = indexing.error ?? (indexing.isFirstPass ? `Looking for flagged pages: ${count(indexing.seen)} files so far.` : "");
+    const note =
+      indexing.error ??
+      (indexing.isFirstPass ? `Looking for flagged pages: ${count(indexing.seen)} files so far.` : "");
     Object.assign(byId("indexing"), { textContent: note, hidden: !note });
     Object.assign(byId("warnings"), { textContent: warnings.join(" "), hidden: !warnings.length });
     this.#showReasons(reasons);
     byId("problems").hidden = !problems.count;
-    byId("problems").firstChild.textContent = `${count(problems.count)} ${problems.count > 1 ? "files" : "file"} without pages to review`;
+    byId("problems").firstChild.textContent =
+      `${count(problems.count)} ${problems.count > 1 ? "files" : "file"} without pages to review`;
     const items = problems.first.map(([name, problem]) => element("li", {}, element("b", {}, name), ` ${problem}`));
     if (problems.count > items.length) items.push(element("li", {}, "pagefleet report lists the rest."));
     byId("problems").lastChild.replaceChildren(...items);
@@ -77,7 +82,8 @@ export class Queue {
   #showReasons(reasons) {
     const [select, chosen] = [byId("reason"), this.filters.reason];
     const options = reasons.map(([code, sentence, pages]) => [code, `${count(pages)}: ${sentence}`]);
-    if (chosen && !options.some(([code]) => code === chosen)) options.push([chosen, `0: ${chosen.replaceAll("_", " ")}`]);
+    if (chosen && !options.some(([code]) => code === chosen))
+      options.push([chosen, `0: ${chosen.replaceAll("_", " ")}`]);
     // Replacing the options would close the menu under the person's hand.
     if (this.shownReasons !== `${options}`) {
       select.replaceChildren(...[["", "Any reason"], ...options].map(([code, label]) => new Option(label, code)));
@@ -92,11 +98,15 @@ export class Queue {
   }
 
   // Loads run one after another, so `queryOf` is asked only when the rows before are in.
-  #load(queryOf) {
+  #load(queryOf, isRefresh = false) {
     const run = async () => {
       const query = queryOf();
       if (!query) return;
       const { rows, hasMore, changes } = await getJson("queue", { ...this.filters, ...query });
+      if (isRefresh) {
+        const old = new Set(this.rows.filter((row) => !row.isNew).map(idOf));
+        rows.forEach((row) => (row.isNew = !old.has(idOf(row))));
+      }
       if (!query.after) [this.rows, this.#changes] = [[], changes];
       const known = new Set(this.rows.map(idOf));
       const added = rows.filter((row) => !known.has(idOf(row)));
