@@ -78,7 +78,7 @@ def _jobs(client: Client, wanted: FileFilter) -> Iterator[FileRecord]:
 
 
 def _write(title: str, records: Iterator[FileRecord], out: Path) -> Totals:
-    report = Report(title=readable_name(title))
+    report = Report(title=readable_name(title), folder=out.resolve().as_uri())
     try:
         with ExitStack() as stack:
             spool = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))

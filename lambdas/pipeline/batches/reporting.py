@@ -10,7 +10,7 @@ from lambdas.stores.multipart import LEAST_PART_BYTES
 from pagefleet.cloud.names import REPORTS
 from pagefleet.errors import DocumentError
 from pagefleet.exports.report import REPORT_FILES, Report
-from pagefleet.schemas.formats import content_type
+from pagefleet.schemas.formats import DEFAULT_FORMATS, content_type
 
 _FILES_PASS, _PAGES_PASS = 0, 1
 _ENTRIES_AT_ONCE, _ENTRIES_A_STEP, _CHUNKS_A_STEP = 1000, 20_000, 1000
@@ -45,6 +45,8 @@ def report_some(services: Services, batch: Batch, progress: Progress) -> None:
         _list_pages(progress, sorter, additions)
     if is_last := progress.report_pass == _PAGES_PASS and not progress.sorted_pages.chunks:
         progress.report.spent_usd = round(batch.spent_usd, 4)
+        progress.report.folder = services.files.result_uri(batch.report_key(""))
+        progress.report.formats = batch.options.formats or list(DEFAULT_FORMATS)
         additions.add(progress.report.footer())
     progress.report_steps += 1
     for name in reversed(REPORT_FILES):  # The JSON comes last, so that its arrival means done.

@@ -22,6 +22,9 @@ _MAX_SHOWN = 100
 
 class Report(BaseModel):
     title: str
+    folder: str = ""
+    """Its own URL. With a batch's `formats`, it is for the links to the results."""
+    formats: list[str] = []
     spent_usd: float | None = None
     totals: Totals = Totals()
     worst: list[FlaggedPage] = []
@@ -59,7 +62,7 @@ class Report(BaseModel):
     def footer(self) -> dict[str, str]:
         totals = self.totals.model_dump() | {"files": dict.fromkeys(OUTCOMES, 0) | self.totals.files}
         rest = json.dumps({"totals": totals, "estimated_gpu_usd": self.spent_usd})[1:]
-        page = report_page(self.title, self.totals, self.spent_usd, self.worst, self.unread)
+        page = report_page(self.title, self.totals, self.spent_usd, self.worst, self.unread, self.folder, self.formats)
         return {JSON: f"{self._begin_flagged()}\n],\n{rest}\n", PAGE: page}
 
     def _begin_flagged(self) -> str:
