@@ -19,7 +19,6 @@ from PIL import Image
 from devstack.harness.real_vllm.server import build_checkpoint, serving
 from devstack.samples.files import A4, encode, full_page
 from devstack.samples.replies import div
-from handler.vllm_command import ALLOCATOR, API_PROCESS_FLAGS
 from pagefleet.config import Config, parse_config
 from pagefleet.ocr.engines import surya
 from pagefleet.ocr.engines.base import ServerTimeouts
@@ -28,6 +27,7 @@ from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.reader import PageReader
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.results import PageResult
+from pagefleet.serving.command import ALLOCATOR, API_PROCESS_FLAGS
 
 _WARM_UP_PAGES = 2
 

@@ -8,13 +8,10 @@ from dataclasses import replace
 import httpx
 import psutil
 
-from handler.background import in_background
 from handler.compile_cache import CompileCache
 from handler.job import Worker
 from handler.load import ServerLoad
 from handler.settings import WorkerSettings
-from handler.vllm import Vllm, run_vllm
-from handler.vllm_command import serve_arguments
 from pagefleet.config import ModelConfig
 from pagefleet.config.engines import ENGINES
 from pagefleet.errors import ServerDeadError, ServerError
@@ -23,6 +20,9 @@ from pagefleet.ocr.engines.base import ServerTimeouts
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.pool.sizing import pool_size
 from pagefleet.ocr.reader import open_reader
+from pagefleet.serving.background import in_background
+from pagefleet.serving.command import serve_arguments
+from pagefleet.serving.process import Vllm, run_vllm
 
 # RunPod would end a slow boot without a word, so we give up first and say why.
 _SHARE_OF_BOOT_LIMIT = 0.9

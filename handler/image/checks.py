@@ -9,7 +9,6 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from handler.vllm_command import serve_arguments
 from pagefleet.config import ModelConfig
 from pagefleet.config.engines import ENGINES
 from pagefleet.errors import UsageError
@@ -19,6 +18,7 @@ from pagefleet.ocr.engines.served.images import render_page_image
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.reader import open_reader
 from pagefleet.schemas.results import Settings
+from pagefleet.serving.command import serve_arguments
 
 _CHECK_SECONDS = 600
 _WORDS = "Built and checked"

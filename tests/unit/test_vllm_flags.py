@@ -1,8 +1,8 @@
 import pytest
 
-from handler.vllm_command import serve_arguments
 from pagefleet.config import parse_config
 from pagefleet.errors import UsageError
+from pagefleet.serving.command import serve_arguments
 
 
 def model(flags, engine="surya", **more):

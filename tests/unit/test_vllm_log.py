@@ -2,7 +2,7 @@
 
 import pytest
 
-from handler.vllm_log import VllmLog
+from pagefleet.serving.log import VllmLog
 
 API, ENGINE = "(APIServer pid=7) ", "(EngineCore pid=8) "
 ERROR = "ERROR 01-02 09:12:33 [core.py:704] "

@@ -15,9 +15,9 @@ import httpx
 from devstack.harness.commands import eventually, free_port
 from devstack.samples.files import CHECKOUT
 from devstack.samples.replies import DOCTAGS_REPLY, PAGE_REPLY
-from handler.vllm_command import serve_arguments, serve_environment
 from pagefleet.config import ModelConfig
 from pagefleet.ocr.engines import granite, surya
+from pagefleet.serving.command import serve_arguments, serve_environment
 
 ENVIRONMENT = CHECKOUT / ".venv/vllm"
 PATH = f"{Path(__file__).with_name('bin')}{os.pathsep}{os.environ['PATH']}"

@@ -11,11 +11,11 @@ from collections.abc import AsyncIterator, Callable, Mapping
 
 import psutil
 
-from handler.background import in_background
-from handler.vllm_command import serve_arguments, serve_environment
-from handler.vllm_log import VllmLog
 from pagefleet.config import ModelConfig
 from pagefleet.errors import UsageError
+from pagefleet.serving.background import in_background
+from pagefleet.serving.command import serve_arguments, serve_environment
+from pagefleet.serving.log import VllmLog
 
 logger = logging.getLogger(__name__)
 
