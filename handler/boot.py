@@ -34,7 +34,7 @@ async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> Async
     """`retire` is called, with the cause, on definite evidence that the model server has died."""
     model, spec = settings.config.model, ENGINES[settings.config.model.engine]
     if settings.baked and settings.baked.weights_folder:
-        model = model.model_copy(update={"weights": str(settings.baked.weights_folder), "revision": None})
+        model = model.with_weights_in(settings.baked.weights_folder)
     started = psutil.Process().create_time()
     ready_by = started + _SHARE_OF_BOOT_LIMIT * settings.boot_limit_seconds
     async with AsyncExitStack() as stack:

@@ -1,9 +1,19 @@
-"""Model replies in surya's and granite's markup, which the fake vLLM and the tiny checkpoint both give."""
+"""Model replies in each model's markup, which the fake vLLM and the tiny checkpoint both give."""
 
 
 def div(html: str, box: str = "50 50 950 950", label: str = "Text") -> str:
     """One block of a surya reply."""
     return f'<div data-bbox="{box}" data-label="{label}">{html}</div>'
+
+
+def compact(html: str, box: str = "0 0 1000 1000", label: str = "Text") -> str:
+    """One block of a surya 2.5 reply."""
+    return "".join(f"<|{token}|>" for token in (label, *box.split())) + html
+
+
+def grounded(markdown: str, box: str = "0 0 1000 1000", label: str = "text") -> str:
+    """One block of a LightOnOCR reply."""
+    return f"![{label}]({','.join(box.split())}) {markdown}\n\n"
 
 
 HEADING = "Sentenza della Corte: società e città"

@@ -23,6 +23,7 @@ PROMPT_KINDS = {
     "Output the layout": "layout",
     "OCR this block": "block",
     "Convert this page to docling": "page",
+    "grounding": "page",
 }
 END_TOKEN, END_TOKEN_ID = "<|im_end|>", 0x110000
 DOCTAGS_SPECIAL_TOKENS = re.compile("</?(doctag|text)>")

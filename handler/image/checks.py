@@ -47,7 +47,7 @@ async def _try_page(model: ModelConfig, page_file: bytes) -> None:
 
 def check_vllm(model: ModelConfig, weights: Path, python: str) -> None:
     """vLLM's environment takes our flags, and its tokenizer keeps accents."""
-    arguments = serve_arguments(model.model_copy(update={"weights": str(weights), "revision": None}), 8000)
+    arguments = serve_arguments(model.with_weights_in(weights), 8000)
     probe = PROBE_TEXT if ENGINES[model.engine].load().adapter().find_vocabulary else ""
     done = subprocess.run(
         [python, "-P", Path(__file__).with_name("inside_vllm.py"), probe, *arguments],

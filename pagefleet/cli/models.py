@@ -24,7 +24,9 @@ def list_models(config_file: Path | None) -> Iterator[ListedModel]:
     config = load_config(config_file).with_engine_models()
     for name in sorted(config.models, key=lambda name: name != config.default_model):
         model, is_default = config.model_named(name), name == config.default_model
-        licence = "see the custom weights' licence" if model.weights else ENGINES[model.engine].licence
+        spec = ENGINES[model.engine]
+        is_custom = model.weights and not (spec.served and model.weights == model.served_defaults.weights)
+        licence = "see the custom weights' licence" if is_custom else spec.licence
         yield ListedModel(name, is_default, model.engine, model.ctx, model.fallback, licence, _runs_here(model))
 
 

@@ -3,13 +3,14 @@
 import hashlib
 import json
 import math
+from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from pagefleet.addresses import check_http_url
-from pagefleet.config.engines import ENGINES
+from pagefleet.config.engines import ENGINES, ServedDefaults
 from pagefleet.config.vllm_flags import normalised
 from pagefleet.schemas.options import Continuations, Tokens, Verify
 from pagefleet.schemas.validation import StrictModel, suggest
@@ -68,13 +69,17 @@ class ModelConfig(StrictModel):
     registry: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
     fallback: Name | None = None
     fleet: FleetConfig = FleetConfig()
+    _original_defaults: ServedDefaults | None = None
+
+    @property
+    def served_defaults(self) -> ServedDefaults:
+        """A served model's context length, vLLM version and flags, which may depend on its `weights`."""
+        return self._original_defaults or ENGINES[self.engine].defaults_for(self.weights)
 
     @property
     def weights_source(self) -> str:
         """Where a served model's weights come from: a name on Hugging Face, or a folder."""
-        served = ENGINES[self.engine].served
-        assert served
-        return self.weights or served.weights
+        return self.weights or self.served_defaults.weights
 
     @property
     def pinned_weights(self) -> str | None:
@@ -102,6 +107,12 @@ class ModelConfig(StrictModel):
         fleet = FleetConfig(pages_per_worker=self.fleet.pages_per_worker)
         unused = {"image": None, "registry": None, "fallback": None, "verify": "auto"}  # Each page brings its `verify`.
         return self.model_copy(update=unused | {"fleet": fleet})
+
+    def with_weights_in(self, folder: Path) -> Self:
+        """The same model, loaded from a folder that its weights were downloaded to, whose name may say nothing."""
+        copy = self.model_copy(update={"weights": str(folder), "revision": None})
+        copy._original_defaults = self.served_defaults
+        return copy
 
     def with_hashed_image(self) -> Self:
         """For a Lambda's 4 KB of environment variables. The Lambdas only need to notice that the image has changed."""

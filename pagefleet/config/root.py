@@ -96,8 +96,8 @@ class Config(StrictModel):
         if name not in self.models:
             raise UsageError("unknown_model", f"Unknown model {name!r}; {suggest(name, list(self.models))}")
         model = self.models[name]
-        served = ENGINES[model.engine].served
-        return model.model_copy(update={"ctx": (model.ctx or self.ctx or served.ctx) if served else None})
+        ctx = (model.ctx or self.ctx or model.served_defaults.ctx) if ENGINES[model.engine].served else None
+        return model.model_copy(update={"ctx": ctx})
 
     def settings_for(self, options: Options) -> Settings:
         name = self.default_model if options.model is None else options.model
@@ -108,8 +108,7 @@ class Config(StrictModel):
         settings.text_layer, settings.model_source = options.text_layer or "never", model.source_id
         if model.fallback:  # A request's budgets count its own model's tokens, so the fallback does not inherit them.
             settings.fallback = self.settings_for(Options(model=model.fallback, formats=[], verify=options.verify))
-        served = ENGINES[model.engine].served
-        if not served:
+        if not ENGINES[model.engine].served:
             return settings
         written = self.models[name].model_dump(exclude_unset=True)
         asked = options.model_dump(exclude_none=True)
@@ -117,7 +116,7 @@ class Config(StrictModel):
             setattr(settings, budget, asked.get(budget, getattr(model, budget)))
             settings.origins[budget] = "request" if budget in asked else "model" if budget in written else "engine"
         if not settings.max_tokens:
-            settings.max_tokens, settings.origins["max_tokens"] = served.max_tokens, "engine"
+            settings.max_tokens, settings.origins["max_tokens"] = model.served_defaults.max_tokens, "engine"
         settings.ctx, settings.context_tokens = model.ctx, options.context_tokens or None
         settings.model_revision, settings.verify = model.pinned_weights, options.verify or model.verify
         settings.origins |= {"verify": "request"} if options.verify else {}

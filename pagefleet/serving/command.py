@@ -5,22 +5,21 @@ import os
 from pathlib import Path
 
 from pagefleet.config import ModelConfig
-from pagefleet.config.engines import ENGINES
 from pagefleet.config.vllm_flags import name_of, overlaid
 
 logger = logging.getLogger(__name__)
 
 # One process of vLLM's prepares every image and streams every token, and would hold a fast GPU back.
 # `make bench-vllm` measures what these and the allocator's settings save it.
-API_PROCESS_FLAGS = ("--stream-interval=16", "--mm-processor-cache-gb=0", "--renderer-num-workers=2")
+_RENDERER_THREADS = "--renderer-num-workers=2"
+API_PROCESS_FLAGS = ("--stream-interval=16", "--mm-processor-cache-gb=0", _RENDERER_THREADS)
 # Otherwise glibc hands each image's buffers back to the kernel, and faults them in again for the next.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_ARENA_MAX": "1"}
 
 
 def serve_arguments(model: ModelConfig, port: int) -> list[str]:
     """What follows `vllm serve`."""
-    served, slots = ENGINES[model.engine].served, model.fleet.pages_per_worker
-    assert served
+    served, slots = model.served_defaults, model.fleet.pages_per_worker
     assert model.ctx
     ours = [
         *([f"--revision={model.revision}"] if model.revision else []),
@@ -35,6 +34,8 @@ def serve_arguments(model: ModelConfig, port: int) -> list[str]:
         "--disable-uvicorn-access-log",
         *API_PROCESS_FLAGS,
     ]
+    if not served.vllm_is_at_least(0, 20):  # The older versions that models name do not know this flag.
+        ours.remove(_RENDERER_THREADS)
     flags = overlaid(ours, served.vllm_flags, model.vllm_flags)
     if any(map(_turns_on_speculation, flags)):
         # Together they have given wrong text on surya's architecture, and pages share no prefix anyway.

@@ -10,6 +10,7 @@ from pagefleet.ocr.engines.base import ServerTimeouts
 from pagefleet.ocr.reader import open_reader
 from pagefleet.schemas.options import Options
 from tests.served.conftest import UNVERIFIED, pool, server  # noqa: F401
+from tests.support.replies import REPLIES, model_table
 
 LINES = ["The appeal is upheld and the order set aside.", "Costs of 1.250,00 follow the event."]
 PAGE = encode(text_page(*LINES))
@@ -37,7 +38,7 @@ def read(request, server, pool, monkeypatch):  # noqa: F811
 
     @asynccontextmanager
     async def opened(engine):
-        model = {"engine": engine} | ({"server": server.url, **UNVERIFIED} if ENGINES[engine].served else {})
+        model = model_table(engine) | ({"server": server.url, **UNVERIFIED} if engine in REPLIES else {})
         model |= {"weights": request.getfixturevalue("untrained_doctr")} if engine == "doctr" else {}
         config = parse_config({"models": {"m": model}})
         async with open_reader(config.model_named("m"), pool, ServerTimeouts(time.time() + 60, 30)) as reader:

@@ -1,6 +1,7 @@
 """What every engine must do, using its real upstream package. Every engine in the registry is tested."""
 
 import itertools
+import re
 from importlib import import_module
 
 import pytest
@@ -16,12 +17,12 @@ from pagefleet.schemas.formats import FILE_NAMES
 from pagefleet.text.markup import html_to_text
 from tests.engines.conftest import LINES, PAGE
 from tests.served.conftest import attempts, codes
-from tests.support.replies import REPLIES
+from tests.support.replies import REPLIES, SUCCESSORS
 from tests.support.results import exported, result_of
 
 pytestmark = pytest.mark.anyio
-EVERY = pytest.mark.parametrize("engine", ENGINES)
-SERVED = pytest.mark.parametrize("engine", [name for name, spec in ENGINES.items() if spec.served])
+EVERY = pytest.mark.parametrize("engine", [*ENGINES, *SUCCESSORS])
+SERVED = pytest.mark.parametrize("engine", [*(name for name, spec in ENGINES.items() if spec.served), *SUCCESSORS])
 LONG = [prose(500, seed) for seed in range(3)]
 
 
@@ -43,7 +44,7 @@ async def test_a_page_is_read_whole_or_says_why_not(read, engine):
         assert 0 <= x0 <= x1 <= page.width == 800
         assert 0 <= y0 <= y1 <= page.height == 600
     assert ("boxes" in page.diagnostics) == any(block.bbox is None for block in page.blocks)
-    assert ENGINES[engine].served or page.diagnostics["device"] in ("cpu", "cuda")
+    assert engine in REPLIES or page.diagnostics["device"] in ("cpu", "cuda")
     assert PageResult.model_validate_json(page.model_dump_json()) == page
     document = result_of(page, formats=list(FILE_NAMES))
     assert (len(exported(document, PAGE)) >= 7, document.export_errors) == (True, {})
@@ -147,6 +148,6 @@ async def test_an_unavailable_server_is_waited_for(read, server, engine):
 async def test_text_that_disagrees_with_the_ink_is_flagged(read, server, engine):
     server.script = lambda seen: REPLIES[engine](*LONG)
     assert codes(await read(engine, encode(text_page("7")))) == ["text_over_no_ink"]
-    one_line = REPLIES[engine]("One line.").replace("0 0 1000 1000", "100 80 900 110")
+    one_line = re.sub(r"0(\D+)0\D+1000\D+1000", r"100\g<1>80\g<1>900\g<1>110", REPLIES[engine]("One line."))
     server.script = lambda seen: one_line.replace("<loc_500>One", "<loc_55>One")
     assert codes(await read(engine, encode(full_page()))) == ["ink_not_read"]

@@ -1,6 +1,13 @@
 """Some paragraphs, as each served model would write them."""
 
-from devstack.simulation.vllm import div
+from devstack.samples.replies import compact, div, grounded
+
+SUCCESSORS = {"surya-2.5": {"engine": "surya", "weights": "datalab-to/surya-ocr-2.5"}}
+
+
+def model_table(name):
+    """The configuration of an engine's default model, or of one of `SUCCESSORS`."""
+    return SUCCESSORS.get(name, {"engine": name})
 
 
 def front_matter(valid=True, correction=0):
@@ -22,6 +29,8 @@ def doctags(*elements):
 
 REPLIES = {
     "surya": _divs,
+    "surya-2.5": lambda *paragraphs: compact("".join(f"<p>{text}</p>" for text in paragraphs)),
+    "lighton": lambda *paragraphs: grounded("\n\n".join(paragraphs)),
     "chandra": _divs,
     "granite": lambda *paragraphs: doctags(doctag("text", " ".join(paragraphs))),
     "olmocr": lambda *paragraphs: front_matter() + "\n\n".join(paragraphs),

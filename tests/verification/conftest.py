@@ -11,6 +11,7 @@ from pagefleet.ocr.engines.base import ServerTimeouts
 from pagefleet.ocr.reader import open_reader
 from pagefleet.schemas.options import Options
 from tests.served.conftest import pool, server  # noqa: F401
+from tests.support.replies import model_table
 
 LINES = (
     "The tenant appealed against the order of the county",
@@ -51,7 +52,7 @@ def row_of(place):
 def attached(server, pool):  # noqa: F811
     @asynccontextmanager
     async def attached(engine="surya", **model):
-        config = parse_config({"models": {"m": {"engine": engine, "server": server.url, **model}}})
+        config = parse_config({"models": {"m": {**model_table(engine), "server": server.url, **model}}})
         async with open_reader(config.model_named("m"), pool, ServerTimeouts(time.time() + 60, 30)) as reader:
             yield lambda page=PAGE, **options: reader.read(page, 1, config.settings_for(Options(**options)))
 

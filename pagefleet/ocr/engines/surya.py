@@ -1,9 +1,11 @@
-"""surya-ocr-2. Its package supplies the prompts, the image resizing, the parsers and the labels.
+"""surya 2 and 2.5, which take the same requests. A reply is parsed in whichever of their formats it comes.
 
+surya's package supplies the prompts, the image resizing, the parsers of surya 2 and the labels.
 Importing any of those loads torch, so it is done inside functions, which pool processes never call.
 """
 
 import json
+import re
 from contextlib import AbstractAsyncContextManager
 from functools import cache, partial
 from pathlib import Path
@@ -22,7 +24,8 @@ from pagefleet.ocr.engines.served.adapter import (
     Sampling,
     patch_tokens,
 )
-from pagefleet.ocr.engines.served.divs import in_pixels, parse_divs
+from pagefleet.ocr.engines.served.compact import parse_compact, standard_html
+from pagefleet.ocr.engines.served.divs import in_pixels
 from pagefleet.ocr.engines.served.engine import open_served
 from pagefleet.ocr.engines.upstream import import_from, import_from_file, missing_part
 from pagefleet.ocr.pool import ProcessPool
@@ -36,6 +39,8 @@ _IMPORTS = {
     "surya.inference.util": ("scale_to_fit",),
     "surya.layout.label": ("LAYOUT_PRED_RELABEL",),
 }
+_DESCRIPTION = re.compile(r"""<p class=["']img-desc["']>(.*?)(?:</p>|\Z)""", re.DOTALL)
+_ALT = re.compile(r"""<img\b[^<>]*\salt=(["'])(.*?)\1""", re.DOTALL)
 
 
 def open_engine(model: ModelConfig, pool: ProcessPool, timeouts: ServerTimeouts) -> AbstractAsyncContextManager[Engine]:
@@ -88,22 +93,28 @@ def _find_vocabulary(model: ModelConfig) -> Path | None:
 
 
 def _parse_page(reply: str, width: int, height: int) -> ParsedPage:
-    return parse_divs(reply, partial(_parse_div, width, height))
+    return parse_compact(reply, partial(_parse_div, width, height))
 
 
-def _parse_div(width: int, height: int, markup: str) -> Block | None:
+def _parse_div(width: int, height: int, markup: str, is_compact: bool) -> Block | None:
     parsed = _surya().parse_full_page_html(markup)
     if len(parsed) != 1 or not (bbox := in_pixels(parsed[0].bbox, width, height)):
         return None
     block = _block(_label(parsed[0].label), bbox, parsed[0].html)
-    if parsed[0].label == "Complex-Block" and not block.text:
-        block.label = "ComplexBlock"  # Labelled as a Figure, its unread print would not be flagged.
+    if parsed[0].label == "Complex-Block":
+        if not block.text:
+            block.label = "ComplexBlock"  # Labelled as a Figure, its unread print would not be flagged.
+    elif _is_picture(block.label) and (is_compact or block.description):
+        # surya 2.5 fills a picture with its own words and with guesses at the labels. Its package discards both.
+        alt = _ALT.search(parsed[0].html)
+        words = [block.description or (alt and html_to_text(alt[2])), block.text]
+        block.text, block.html, block.description = "", "", "\n".join(filter(None, words)) or None
     return block
 
 
 def _parse_layout(reply: str, width: int, height: int) -> list[Region]:
     try:
-        parsed = _surya().parse_layout(reply)
+        parsed = _surya().parse_layout(re.sub(r"<\|([0-9]+)\|>", r" \1 ", reply))
     except (ValueError, TypeError, AttributeError):
         return []
     boxes = [in_pixels(item.bbox, width, height) for item in parsed]
@@ -115,15 +126,21 @@ def _parse_layout(reply: str, width: int, height: int) -> list[Region]:
 
 
 def _parse_block(reply: str, region: Region) -> Block:
-    return _block(region.label, region.bbox, _surya().clean_block_html(without_unfinished_tag(reply)))
+    return _block(region.label, region.bbox, _surya().clean_block_html(standard_html(without_unfinished_tag(reply))))
 
 
 def _label(raw: str) -> str:
     return str(_surya().LAYOUT_PRED_RELABEL.get(raw, raw))
 
 
+def _is_picture(label: str) -> bool:
+    return label in {_label(raw) for raw in _surya().SKIP_OCR_LABELS}
+
+
 def _block(label: str, bbox: Box | None, html: str) -> Block:
+    description = html_to_text("<br>".join(_DESCRIPTION.findall(html))) or None
+    html = _DESCRIPTION.sub("", html)
     # surya discards every figure's content, including a Complex-Block's text. We do so only where there is no text.
     text = html_to_text(html)
-    is_picture = label in {_label(raw) for raw in _surya().SKIP_OCR_LABELS}
-    return Block(label=label, bbox=bbox, text=text, html="" if is_picture and not text else html)
+    html = "" if _is_picture(label) and not text else html
+    return Block(label=label, bbox=bbox, text=text, html=html, description=description)

@@ -1,19 +1,20 @@
 """Finding accented characters that a server's tokenizer has damaged, and recovering them from token ids.
 
-transformers 5.18 and later build a byte-level tokenizer over surya's per-character vocabulary. It decodes
+transformers 5.18 and later build a byte-level tokenizer over surya's vocabulary of plain text. It decodes
 each character from U+00A1 to U+0143 as one raw byte, which gives U+FFFD or a control character.
 """
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from pagefleet.errors import UsageError
 
 DAMAGE = re.compile("[\ufffd\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
-PROBE_TEXT = "à è"
+PROBE_TEXT = "Þ ð"
+"""The wrong tokenizer counts more tokens than characters. No word piece, which would lower the count, holds these."""
 _TRACE_LENGTH = 20
 
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -49,11 +50,17 @@ class Vocabulary:
             ours == theirs or DAMAGE.match(theirs) for ours, theirs in zip(true, served, strict=True)
         )
         # Two damaged neighbours can also merge into one U+FFFD, or into a wrong but valid character.
-        return pieces if same_but_for_damage or _undamaged(as_misdecoded(true)) == _undamaged(served) else None
+        return pieces if same_but_for_damage or _undamaged(as_misdecoded(pieces)) == _undamaged(served) else None
 
 
-def as_misdecoded(text: str) -> str:
-    return b"".join(_RAW_BYTE.get(character) or character.encode() for character in text).decode(errors="replace")
+def as_misdecoded(tokens: Iterable[str]) -> str:
+    return b"".join(map(_as_bytes, tokens)).decode(errors="replace")
+
+
+def _as_bytes(token: str) -> bytes:
+    """A token survives whole if any of its characters stands for no byte, as a space does."""
+    is_damaged = all(character in _RAW_BYTE for character in token)
+    return b"".join(_RAW_BYTE[character] for character in token) if is_damaged else token.encode()
 
 
 def _undamaged(text: str) -> str:

@@ -23,6 +23,8 @@ class Prompt:
     before_image: bool = False
     keeps_special_tokens: bool = False
     """The reply's markup is made of special tokens, which a server leaves out unless it is asked."""
+    template_options: dict[str, Any] | None = None
+    """Variables for the model's chat template."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Region:
     label: str
     bbox: Box
     has_text: bool
-    expected_characters: int
+    expected_tokens: int
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class ModelAdapter:
     block_mode: BlockMode | None = None
     smaller_image_saves_tokens: bool = True
     find_vocabulary: Callable[[ModelConfig], Path | None] | None = None
-    """For a model whose tokens are single characters: its tokenizer.json, if that is on this machine."""
+    """For a model whose tokens are plain text and not bytes: its tokenizer.json, if that is on this machine."""
 
 
 def patch_tokens(patch_side: int, prompt_tokens: int) -> Callable[[int, int], int]:

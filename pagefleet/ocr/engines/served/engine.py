@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import httpx
 
 from pagefleet.config import ModelConfig
-from pagefleet.config.engines import ENGINES
 from pagefleet.errors import PageError, PagefleetError, ServerError, UsageError
 from pagefleet.http import async_client
 from pagefleet.ocr.engines.base import Reading, ServerTimeouts
@@ -150,8 +149,7 @@ async def open_served(
             f"The {model.engine} engine reads through a model server. Give its address (the model's `server`, or "
             "--server if it is no fallback), or send the files to a deployment (--api).",
         )
-    served = ENGINES[model.engine].served
-    assert served
+    served = model.served_defaults
     assert model.ctx
     # There is no read timeout: a busy server may be silent for a long time, and the page's deadline covers that.
     async with async_client(model.server, httpx.Timeout(None, connect=10)) as http:
@@ -171,7 +169,7 @@ async def open_served(
 
 async def _has_wrong_tokenizer(server: ModelServer, vocabulary: Vocabulary | None) -> bool:
     # A round trip through the wrong tokenizer looks fine, so only the token count reveals it.
-    if (count := await server.count_tokens(PROBE_TEXT)) in (None, len(PROBE_TEXT)):
+    if (count := await server.count_tokens(PROBE_TEXT)) is None or count <= len(PROBE_TEXT):
         return False
     logger.warning(
         "The server's tokenizer damages accents (%r counts %d tokens, not %d). It also garbles the prompt, which "

@@ -2,7 +2,9 @@
 
 import asyncio
 import math
+import re
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -24,6 +26,8 @@ _CONTINUATION_OVERHEAD = 8
 # In characters.
 _FIRST_LOOP_CHECK = 600
 _MIN_RESTART_MATCH, _MAX_RESTART_MATCH = 12, 60
+_MAX_BOX_DRIFT = 5  # In thousandths of the page: less than the height of a line.
+_BOX = re.compile(r"(?:[ ,]|\|><\|)".join(["([0-9]{1,4})"] * 4))
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Request:
     sampling: Sampling
     estimated_tokens: int
     block: int | None = None
-    expected_characters: int = 0
+    expected_tokens: int = 0
     """The page is known to hold this much text, so a reply up to this long is not a loop however it repeats."""
     find_loop: Callable[..., int | None] = loops.find_loop
 
@@ -47,6 +51,8 @@ class Completion:
     stop_reason: StopReason = "deadline"
     error: str | None = None
     last_attempt: Attempt | None = None
+    token_count: int = 0
+    """By the server's count. An item of `tokens` may hold several."""
 
     @property
     def text(self) -> str:
@@ -66,7 +72,10 @@ class Completion:
     def truncate(self, characters: int) -> None:
         length = len(self.text)
         while length > characters:
-            length -= len(self.tokens.pop().text)
+            last = self.tokens.pop()
+            length -= len(last.text)
+            if length < characters:  # The cut falls inside this token.
+                self.tokens.append(last._replace(text=last.text[: characters - length]))
 
 
 @dataclass
@@ -113,12 +122,14 @@ class Generator:
         prefix_text = "".join(token.text for token in prefix)
         completion.stop_reason = "deadline"
         attempts: list[Attempt] = []
+        remaining = replace(request, expected_tokens=request.expected_tokens - completion.token_count)
         try:
-            await self._request_with_retries(request, prefix_text, max_tokens, attempts, continuing=continuing)
+            await self._request_with_retries(remaining, prefix_text, max_tokens, attempts, continuing=continuing)
         finally:
             restarted = self._join(completion, prefix, prefix_text, attempts)
         attempt = completion.last_attempt = attempts[-1]
         completion.error = attempt.reply.error
+        completion.token_count += attempt.reply.token_count
         completion.stop_reason = self._stop_reason(attempt)
         if completion.stop_reason != "error":
             self._check_for_loop(request, completion, attempt)
@@ -133,8 +144,7 @@ class Generator:
         reply = max((attempt.reply for attempt in attempts), key=lambda r: r.characters) if unfinished else last
         tokens = self._repaired_tokens(reply)
         opening = "".join(token.text for token in tokens[:_MAX_RESTART_MATCH]).lstrip()[:_MAX_RESTART_MATCH]
-        shared = min(len(opening), len(prefix_text.lstrip()))
-        if shared >= _MIN_RESTART_MATCH and prefix_text.lstrip().startswith(opening[:shared]):
+        if _begin_alike(opening, prefix_text.lstrip()):
             if last.finish_reason == "stop" or reply.characters > len(prefix_text):
                 completion.tokens = tokens
             return True
@@ -146,8 +156,7 @@ class Generator:
         pieces = self.vocabulary.repair(reply.text, reply.token_ids) if self.vocabulary and reply.token_ids else None
         if pieces is None:
             return list(reply.tokens)
-        served = set(reply.text)
-        self.trace.accents_repaired += sum(character not in served for character in "".join(pieces))
+        self.trace.accents_repaired += (Counter("".join(pieces)) - Counter(reply.text)).total()
         if len(reply.logprobs) == len(pieces):
             return list(map(Token, pieces, reply.logprobs))
         return [Token(piece, None) for piece in pieces]
@@ -167,9 +176,8 @@ class Generator:
         return "error"
 
     def _check_for_loop(self, request: Request, completion: Completion, attempt: Attempt) -> None:
-        text = completion.text
-        if len(text) > request.expected_characters:
-            onset = request.find_loop(text, cut=completion.stop_reason != "complete")
+        if not request.expected_tokens or completion.token_count > request.expected_tokens:
+            onset = request.find_loop(completion.text, cut=completion.stop_reason != "complete")
             if onset is not None:
                 completion.stop_reason = "loop"
                 completion.truncate(onset)
@@ -195,7 +203,7 @@ class Generator:
 
     async def _request(self, request: Request, prefix: str, attempt: Attempt) -> None:
         reply, budget = attempt.reply, self.trace.budget
-        next_check = max(_FIRST_LOOP_CHECK, request.expected_characters)
+        next_check = _FIRST_LOOP_CHECK
 
         def should_stop() -> str | None:
             nonlocal next_check
@@ -204,7 +212,7 @@ class Generator:
             if budget.context_length < budget.server_context_length and used > budget.context_length:
                 return "window"
             length = len(prefix) + reply.characters
-            if length < next_check:
+            if length < next_check or reply.token_count < request.expected_tokens:
                 return None
             next_check = length + max(200, length // 16)
             return None if request.find_loop(prefix + reply.text) is None else "loop"
@@ -214,6 +222,17 @@ class Generator:
         finally:
             reply.finish_reason = reply.finish_reason or "deadline"
             attempt.seconds = time.monotonic() - attempt.started
+
+
+def _begin_alike(opening: str, earlier: str) -> bool:
+    """A model that samples may write its first box a little differently each time."""
+    now, then = _BOX.search(opening), _BOX.search(earlier, 0, _MAX_RESTART_MATCH)
+    if now and then:
+        edges = zip(now.groups(), then.groups(), strict=True)
+        if all(abs(int(edge) - int(before)) <= _MAX_BOX_DRIFT for edge, before in edges):
+            opening = opening.replace(now[0], then[0], 1)
+    shared = min(len(opening), len(earlier))
+    return shared >= _MIN_RESTART_MATCH and opening[:shared] == earlier[:shared]
 
 
 def _request_body(request: Request, prefix: str, max_tokens: int) -> dict[str, Any]:
@@ -228,6 +247,7 @@ def _request_body(request: Request, prefix: str, max_tokens: int) -> dict[str, A
         **({} if request.sampling.top_p is None else {"top_p": request.sampling.top_p}),
         "return_token_ids": True,
         **({"skip_special_tokens": False} if request.prompt.keeps_special_tokens else {}),
+        **({"chat_template_kwargs": request.prompt.template_options} if request.prompt.template_options else {}),
     }
     if prefix:
         body["messages"].append({"role": "assistant", "content": prefix})

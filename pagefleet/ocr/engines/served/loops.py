@@ -10,8 +10,11 @@ from itertools import accumulate, pairwise
 
 from pagefleet.text.markup import ends_inside_a_table
 
+_UNFINISHED_HEADER = r"(?:<\|[\w-]{0,30}\|?|!\[[\w+-]{0,30}\]?\(?)\Z"
+# What begins a block in surya 2.5's replies and in LightOnOCR's.
+_BLOCK_HEADER = r"<\|[A-Z][\w-]{0,30}\|>|!\[[\w+-]{1,30}\]\([0-9][0-9, ]{0,30}\)?"
 # In Markdown a < may be only a sign, and must not hide the text after it.
-_TAG = r"</?[A-Za-z][^<>]{0,300}>?"
+_TAG = rf"</?[A-Za-z][^<>]{{0,300}}>?|{_BLOCK_HEADER}|<\|(?:box|[0-9]{{1,4}})\|>|{_UNFINISHED_HEADER}"
 _TAG_OR_WORD = re.compile(_TAG + r"|&#?\w+;|([^\W_]+)")
 
 # These thresholds were set by inspection of synthetic replies, not measured on a model's output. They separate LOOPS
@@ -35,9 +38,9 @@ _MAX_EMPTY_ROW = 1500
 _MAX_EMPTY_MARKUP = 8000
 _MAX_EMPTY_TABLE = 11_000
 
-# Where a table's row, or a block or a line, ends: in HTML and in DocTags.
+# Where a table's row, or a block or a line, ends: in each model's markup.
 _ROW_BREAK = re.compile("<tr|<nl>")
-_LINE_BREAK = re.compile("<tr|<nl>|</div>|<br|</picture>|</checkbox_")
+_LINE_BREAK = re.compile(f"<tr|<nl>|</div>|<br|</picture>|</checkbox_|{_BLOCK_HEADER}")
 
 
 def find_loop(reply: str, *, cut: bool = False) -> int | None:
@@ -101,8 +104,9 @@ def _earlier_copies(content: str) -> list[int]:
 
 def _is_endless_filler(filler: str) -> bool:
     line = re.split(r"[._-] ?[._-] ?\n", filler)[-1]  # A form's blank lines are measured one at a time.
+    line = _LINE_BREAK.split(line)[-1]
     return (
         len(filler) > (_MAX_EMPTY_TABLE if _ROW_BREAK.search(filler) else _MAX_EMPTY_MARKUP)
-        or len(_LINE_BREAK.split(line)[-1]) > _MAX_EMPTY_ROW
+        or len(line) > _MAX_EMPTY_ROW
         or len(line.rpartition(">")[2]) > _MAX_UNTAGGED_FILLER
     )

@@ -121,7 +121,7 @@ class PageRun:
         if DAMAGE.search(completion.text):
             return ""
         if mode := self.adapter.block_mode:
-            region = Region(block.label, block.bbox, True, len(block.text))
+            region = Region(block.label, block.bbox, True, 0)
             return "" if _block_fault(completion) else mode.parse_block(completion.text, region).html
         parsed = self.adapter.parse_page(completion.text, crop.width, crop.height)
         is_sound = not (_fault(completion, parsed.recognised) or parsed.malformed or parsed.warnings)
@@ -210,7 +210,7 @@ class PageRun:
             if (scale := self._scale_to_leave_room(crop)) < 1:
                 (crop,) = await self.renderer.views(self.rendered, [View(region.bbox, scale)])
             # The layout's length estimate lets a block that really repeats itself pass the loop check.
-            expected = round(1.25 * region.expected_characters) + 100
+            expected = round(1.25 * region.expected_tokens) + 100
             for sampling in self.adapter.samplings[:2]:
                 completions[number] = completion = Completion()
                 request = self._request("block", crop, mode.block_prompt, sampling, number + 1, expected)
@@ -225,10 +225,10 @@ class PageRun:
         prompt: Prompt,
         sampling: Sampling,
         block: int | None = None,
-        expected_characters: int = 0,
+        expected_tokens: int = 0,
     ) -> Request:
         estimate = self.adapter.image_tokens(image.width, image.height)
-        return Request(kind, image, prompt, sampling, estimate, block, expected_characters)
+        return Request(kind, image, prompt, sampling, estimate, block, expected_tokens)
 
     def _scale_to_leave_room(self, image: EncodedImage) -> float:
         """The scale at which the image takes at most half of the context length, but no less than is legible."""
