@@ -11,7 +11,7 @@ from pagefleet.schemas.worker import (
     Deadlines,
 )
 
-_LEAST_CUDA = "13.0"  # What the pinned vLLM's torch is built for.
+_LEAST_CUDA = "13.0"  # What vLLM 0.20 and later are built for.
 _DISK_GB = 30  # The image unpacks to about 20.
 _CACHE_FOLDER = "/runpod-volume/pagefleet"  # RunPod mounts a network volume at /runpod-volume.
 _QUEUE_DELAY_SECONDS = 1
@@ -21,6 +21,7 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
     """The request body for RunPod's REST API v2."""
     model = config.model_named(name)
     fleet = model.fleet
+    excluded = {"excludedTypes": fleet.excluded_gpus} if fleet.excluded_gpus else {}
     workers = {"min": 0, "max": fleet.max_workers}
     scaling: dict[str, object] = {"type": "REQUEST_COUNT", "requestCount": fleet.pages_per_worker}
     if fleet.idle_seconds:  # RunPod allows no idle timeout with REQUEST_COUNT.
@@ -33,7 +34,7 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
         "image": image,
         "registry": model.registry,
         "disk": _DISK_GB,
-        "gpu": {"pools": fleet.gpus, "minCudaVersion": _LEAST_CUDA},
+        "gpu": {"pools": fleet.gpus, "minCudaVersion": _LEAST_CUDA, **excluded},
         "dataCenterIds": fleet.data_centers,
         # An empty list detaches a volume, where a missing one would leave it.
         "mounts": {"network": [{"volumeId": fleet.network_volume}] if fleet.network_volume else []},

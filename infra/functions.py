@@ -31,7 +31,8 @@ _FIXED_VARIABLE_BYTES = 1200
 _VARIABLE_BYTES_A_MODEL = 330
 _VARIABLE_BYTES_A_QUEUE = 150
 _SPOOL_MB = 9216
-_DEPLOY_ONLY = {"region": True, "alarm_email": True, "kms_keys": True, "models": {"__all__": {"registry"}}}
+_DEPLOY_ONLY_OF_A_MODEL = {"registry": True, "fleet": {"excluded_gpus"}}
+_DEPLOY_ONLY = {"region": True, "alarm_email": True, "kms_keys": True, "models": {"__all__": _DEPLOY_ONLY_OF_A_MODEL}}
 
 
 class Functions(Construct):

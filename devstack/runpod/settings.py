@@ -9,6 +9,13 @@ Pool = Literal[
     "AMPERE_16", "AMPERE_24", "ADA_24", "ADA_32_PRO", "AMPERE_48", "ADA_48_PRO", "AMPERE_80", "ADA_80_PRO", "HOPPER_141"
 ]
 
+# The types of the pools that tests exclude from. RunPod's catalogue has more.
+_TYPES = {
+    "AMPERE_24": ("NVIDIA L4", "NVIDIA RTX A5000", "NVIDIA GeForce RTX 3090"),
+    "ADA_24": ("NVIDIA GeForce RTX 4090",),
+    "AMPERE_48": ("NVIDIA A40", "NVIDIA RTX A6000"),
+}
+
 
 class _Part(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, alias_generator=to_camel)
@@ -16,8 +23,16 @@ class _Part(BaseModel):
 
 class Gpu(_Part):
     pools: list[Pool] = Field(min_length=1)
+    excluded_types: list[str] | None = None
     count: int = Field(1, ge=1)
     min_cuda_version: str | None = Field(None, pattern=r"^\d+\.\d+$")
+
+    @model_validator(mode="after")
+    def _check_exclusions(self) -> Self:
+        for name in self.excluded_types or ():
+            if not any(name in _TYPES.get(pool, ()) for pool in self.pools):
+                raise ValueError(f"excludedTypes: {name} is not a GPU type in one of the pools")
+        return self
 
 
 class Workers(_Part):
@@ -74,5 +89,7 @@ class EndpointSettings(_Part):
         current = self.describe()
         if "scaling" in changes and changes["scaling"].get("type") == "REQUEST_COUNT":
             current["workers"].pop("idleTimeout", None)
+        if "pools" in changes.get("gpu", {}):
+            current["gpu"].pop("excludedTypes", None)
         merged = {part: current[part] | changes[part] for part in ("gpu", "workers", "mounts") if part in changes}
         return self.model_validate(current | changes | merged)

@@ -17,6 +17,7 @@ from pagefleet.http import retry_temporary
 logger = Logger(service="pagefleet")
 
 _DELEGATION_NAME = "pagefleet"
+_EXCLUDED = "excludedTypes"
 EndpointSettings = dict[str, Any]
 
 
@@ -109,7 +110,10 @@ def _changes(endpoint: Endpoint, settings: EndpointSettings) -> EndpointSettings
 
     def differs(name: str, wanted: Any) -> bool:
         if name in ("gpu", "workers"):  # RunPod adds its defaults to these.
-            return any((live.get(name) or {}).get(part) != value for part, value in wanted.items())
+            now = live.get(name) or {}
+            # Sending the pools without exclusions is what clears them.
+            excludes_others = set(now.get(_EXCLUDED) or ()) != set(wanted.get(_EXCLUDED, ()))
+            return excludes_others or any(now.get(part) != value for part, value in wanted.items() if part != _EXCLUDED)
         if name == "mounts":
             return _network_volumes(live.get(name)) != _network_volumes(wanted)
         return (live.get(name) or None) != (wanted or None)

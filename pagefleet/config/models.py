@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from pagefleet.addresses import check_http_url
 from pagefleet.config.engines import ENGINES, ServedDefaults
+from pagefleet.config.gpu_types import as_gpu_types
 from pagefleet.config.vllm_flags import normalised
 from pagefleet.schemas.options import Continuations, Tokens, Verify
 from pagefleet.schemas.validation import StrictModel, suggest
@@ -27,6 +28,7 @@ Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 class FleetConfig(StrictModel):
     gpus: list[str] = Field(["ADA_24", "AMPERE_48"], min_length=1)
+    excluded_gpus: Annotated[list[str], AfterValidator(as_gpu_types)] = []
     max_workers: Positive = 5
     max_parallel_boots: Positive = 4
     pages_per_worker: Positive = 32

@@ -80,6 +80,21 @@ def test_a_network_volume_is_attached_left_alone_replaced_and_detached(world, ev
     assert patches[-1]["mounts"] == {"network": []}
 
 
+def test_gpu_types_are_excluded_left_alone_and_allowed_again(world, event, monkeypatch):
+    patches, change = [], Management.change_endpoint
+    monkeypatch.setattr(Management, "change_endpoint", lambda *call: (patches.append(call[2]), change(*call)))
+
+    def excluded(kind, *types, gpus=("AMPERE_24", "AMPERE_48")):
+        assert event(kind, gpus=list(gpus), excluded_gpus=list(types))["Status"] == "SUCCESS"
+        return world.endpoint.settings.gpu.excluded_types
+
+    assert excluded("Create", "NVIDIA L4", "NVIDIA A40") == ["NVIDIA L4", "NVIDIA A40"]
+    assert (excluded("Update", "NVIDIA A40", "NVIDIA L4"), patches) == (["NVIDIA L4", "NVIDIA A40"], [])
+    assert excluded("Update", "NVIDIA L4") == excluded("Update", "NVIDIA L4", gpus=["AMPERE_24"]) == ["NVIDIA L4"]
+    assert excluded("Update", gpus=["AMPERE_24"]) is None
+    assert "NVIDIA L5 is not a GPU type" in event("Update", excluded_gpus=["NVIDIA L5"])["Reason"]
+
+
 def test_a_deploy_lowers_the_live_worker_limit_and_never_raises_it(world, event):
     event("Create")
     world.endpoint.change(world.endpoint.settings.patched({"workers": {"max": 6}}))

@@ -143,3 +143,13 @@ def test_lambda_memory_has_a_minimum_and_does_not_change_a_jobs_settings():
     assert small.model_named("surya").config_id == usual.model_named("surya").config_id
     with pytest.raises(UsageError, match="lambda_memory_mb"):
         parse_config({"lambda_memory_mb": 511})
+
+
+def test_excluded_gpus_are_taken_as_pasted_and_a_short_name_is_refused():
+    def fleet(*names):
+        return parse_config({"models": {"m": {"engine": "surya", "fleet": {"excluded_gpus": list(names)}}}})
+
+    assert fleet(" NVIDIA\xa0L4", "NVIDIA L4").models["m"].fleet.excluded_gpus == ["NVIDIA L4"]
+    assert fleet("NVIDIA L4").models["m"].config_id == fleet().models["m"].config_id
+    with pytest.raises(UsageError, match=r"excluded_gpus.*'L4' is not a GPU type"):
+        fleet("L4")
