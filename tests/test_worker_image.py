@@ -20,7 +20,7 @@ from tests.support.dockerfile import DOCKERFILE, Build
 pytestmark = pytest.mark.slow
 
 COMMIT = "5" * 40
-FILES = {"tokenizer.json": b"{}", "model.safetensors": b"weights"}
+FILES = {"tokenizer.json": b"{}", "model.safetensors": b"weights", "config.json": b'{"mtp_num_hidden_layers": 1}'}
 CONFIG = """
 ctx = 32768
 models.court = { engine = "surya", ctx = 9000, weights = "maker/model", revision = "v1" }
@@ -29,13 +29,15 @@ models.small = { engine = "paddle" }
 models.chandra = { engine = "chandra", weights = "maker/model", revision = "v1" }
 models.olmocr = { engine = "olmocr", weights = "maker/model", revision = "v1" }
 models.granite = { engine = "granite", weights = "maker/model", revision = "v1" }
+models.lighton = { engine = "lighton", weights = "maker/model", revision = "v1" }
+models.newer = { engine = "surya", weights = "maker/surya-ocr-2.5", revision = "v1" }
 models.doctr = { engine = "doctr" }
 """
 VLLM_ENVIRONMENT = {
     "vllm/platforms/cpu.py": "CpuPlatform = object",
-    "vllm/utils/argparse_utils.py": "from argparse import ArgumentParser as FlexibleArgumentParser",
-    "vllm/entrypoints/openai/cli_args.py": """
+    "vllm/entrypoints/cli/serve.py": """
 import os
+from argparse import ArgumentParser as FlexibleArgumentParser
 def make_arg_parser(parser):
     parser.parse_args = parser.parse_args if os.environ.get("KNOWS_NO_FLAGS") else list
     return parser
@@ -53,17 +55,18 @@ class AutoTokenizer:
 
 
 def hub(request):
-    if re.fullmatch(f"/api/models/maker/model/revision/(v1|{COMMIT})", request.path):
+    path = request.path.replace("surya-ocr-2.5", "model")
+    if re.fullmatch(f"/api/models/maker/model/revision/(v1|{COMMIT})", path):
         return Response(
             json.dumps({"id": "maker/model", "sha": COMMIT, "siblings": [{"rfilename": name} for name in FILES]})
         )
-    if request.path.startswith(f"/api/models/maker/model/tree/{COMMIT}"):
+    if path.startswith(f"/api/models/maker/model/tree/{COMMIT}"):
         entries = [
             {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
             for name, data in FILES.items()
         ]
         return Response(json.dumps(entries))
-    if content := FILES.get(request.path.removeprefix(f"/maker/model/resolve/{COMMIT}/")):
+    if content := FILES.get(path.removeprefix(f"/maker/model/resolve/{COMMIT}/")):
         return Response(content, headers={"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(content).hexdigest()})
     return Response(status=404)
 
@@ -93,6 +96,7 @@ def build(tmp_path, context):
 
         def build(model, until=None, **env):
             env |= {"PATH": f"{tmp_path}{os.pathsep}{os.defpath}", "HOME": str(tmp_path), "MODEL": model}
+            env.setdefault("VLLM_VERSION", re.findall("^ARG VLLM_VERSION=(.*)", DOCKERFILE, re.MULTILINE)[0])
             env |= {"HF_ENDPOINT": server.url, "HF_HUB_DISABLE_TELEMETRY": "1"}
             return Build(context, tmp_path / "stages", env, until)
 
@@ -123,6 +127,7 @@ def test_an_embedded_engine_needs_no_download(build, tmp_path):
     [
         ("cort", {}, "did you mean 'court'"),
         ("absent", {}, "maker/model at v9 cannot be downloaded"),
+        ("lighton", {}, "needs vLLM 0.30.0, not 0.20.1. Add --build-arg VLLM_VERSION=0.30.0"),
         ("court", {"BYTE_LEVEL": "1"}, "counts 5 tokens and not 3"),
         ("court", {"KNOWS_NO_FLAGS": "1"}, "unrecognized arguments"),
     ],
@@ -142,10 +147,18 @@ def test_the_image_runs_the_versions_that_the_tests_ran():
     assert f"onnxruntime=={ENGINES['paddle'].image_packages.partition('==')[2]}" in {line.split()[0] for line in worker}
 
 
-@pytest.mark.parametrize("model", ["chandra", "olmocr", "granite"])
-def test_every_served_engine_builds(build, model):
-    done = build(model)
+@pytest.mark.parametrize(
+    ("model", "vllm"), [("chandra", "0.17.0"), ("olmocr", "0.11.2"), ("granite", "0.20.1"), ("lighton", "0.30.0")]
+)
+def test_every_served_engine_builds(build, model, vllm):
+    done = build(model, VLLM_VERSION=vllm)
     assert done.returncode == 0, done.stderr
+
+
+def test_weights_without_an_mtp_head_build_only_without_speculative_decoding(build, monkeypatch):
+    monkeypatch.setitem(FILES, "config.json", b'{"text_config": {"mtp_num_hidden_layers": 0}}')
+    assert "maker/model has no MTP head" in build("court").stderr
+    assert "ctx 32768" in build("newer", VLLM_VERSION="0.25.1").stdout
 
 
 @pytest.mark.parametrize(
@@ -154,7 +167,7 @@ def test_every_served_engine_builds(build, model):
         ("court", ["cpu torch=="]),
         ("small", ["uninstall onnxruntime ", "onnxruntime-gpu"]),
         ("doctr", ["cu130"]),
-        ("olmocr", []),
+        ("granite", []),
     ],
 )
 def test_an_image_gets_only_its_own_engines_packages(build, tmp_path, model, steps):

@@ -2,7 +2,9 @@
 
 import asyncio
 import io
+import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -48,6 +50,7 @@ async def _try_page(model: ModelConfig, page_file: bytes) -> None:
 def check_vllm(model: ModelConfig, weights: Path, python: str) -> None:
     """vLLM's environment takes our flags, and its tokenizer keeps accents."""
     arguments = serve_arguments(model.with_weights_in(weights), 8000)
+    _check_draft_head(model, weights, arguments)
     probe = PROBE_TEXT if ENGINES[model.engine].load().adapter().find_vocabulary else ""
     done = subprocess.run(
         [python, "-P", Path(__file__).with_name("inside_vllm.py"), probe, *arguments],
@@ -59,3 +62,18 @@ def check_vllm(model: ModelConfig, weights: Path, python: str) -> None:
     if done.returncode:
         last_line = done.stderr.strip().rpartition("\n")[2]
         raise UsageError("vllm_unusable", f"vLLM's environment failed its check: {last_line}")
+
+
+def _check_draft_head(model: ModelConfig, weights: Path, arguments: list[str]) -> None:
+    """vLLM's parser accepts this flag for any weights, and only the boot would fail."""
+    config_file = weights / "config.json"
+    if not (config_file.exists() and any(re.search(r'"method": *"mtp"', flag) for flag in arguments)):
+        return
+    config = json.loads(config_file.read_bytes())
+    parts = config, config.get("text_config") or {}
+    if not any(part.get(key) for part in parts for key in ("mtp_num_hidden_layers", "num_nextn_predict_layers")):
+        raise UsageError(
+            "vllm_unusable",
+            f"{model.weights_source} has no MTP head, so vLLM could not boot with speculative decoding. "
+            'Add "--speculative-config=None" to the model\'s vllm_flags.',
+        )

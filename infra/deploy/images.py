@@ -115,8 +115,12 @@ class Images:
             (context / "infra/pagefleet.toml").write_text(_only_model(name, self._config.model_named(name)), "utf-8")
             secret = ["--secret", "id=hf_token,env=HF_TOKEN"] if os.environ.get("HF_TOKEN") else []
             flags = ["--platform", "linux/amd64", "--provenance=false", "--build-arg", f"MODEL={name}", *secret]
-            flags += [] if ENGINES[self._config.models[name].engine].served else ["--build-arg", "BASE=embedded"]
+            flags += ["--build-arg", _base_argument(self._config.models[name])]
             run(["docker", "build", *flags, "-f", f"{context}/Dockerfile.worker", "-t", self.by_model[name], folder])
+
+
+def _base_argument(model: ModelConfig) -> str:
+    return f"VLLM_VERSION={model.served_defaults.vllm_version}" if ENGINES[model.engine].served else "BASE=embedded"
 
 
 def _only_model(name: str, model: ModelConfig) -> str:

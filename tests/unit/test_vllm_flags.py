@@ -74,3 +74,28 @@ def test_prefix_caching_is_off_with_speculative_decoding(engine, flags, prefix_c
 def test_forcing_prefix_caching_with_speculative_decoding_logs_a_warning(caplog):
     assert [flag for flag in served("--enable-prefix-caching") if "prefix" in flag] == ["--enable-prefix-caching"]
     assert "has given wrong text" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "weights",
+    ["datalab-to/surya-ocr-2.5", "/models/Surya-2.5-court", "hub/models--datalab-to--surya-ocr-2.5/snapshots/00c8"],
+)
+def test_surya_2_5_has_its_own_defaults_even_in_a_folder_of_another_name(weights, tmp_path):
+    newer = model([], weights=weights).with_weights_in(tmp_path).model_copy(update={"server": "http://127.0.0.1"})
+    folder, *flags = serve_arguments(newer, 8000)
+    assert (folder, newer.served_defaults.vllm_version) == (str(tmp_path), "0.25.1")
+    assert {"--max-model-len=24576", "--served-model-name=datalab-to/surya-ocr-2.5"} <= set(flags)
+    assert [flag for flag in flags if "speculative" in flag] == []
+
+
+@pytest.mark.parametrize("weights", ["datalab-to/surya-ocr-2", "team/surya-2-5k-steps", "team/surya-2.50"])
+def test_other_weights_keep_the_defaults_that_their_finished_work_was_read_with(weights):
+    assert (model([], weights=weights).ctx, model([], weights=weights).served_defaults) == (
+        18_432,
+        model([]).served_defaults,
+    )
+
+
+@pytest.mark.parametrize(("engine", "is_known"), [("lighton", True), ("chandra", False), ("olmocr", False)])
+def test_an_older_vllm_is_not_given_a_flag_that_it_lacks(engine, is_known):
+    assert ("--renderer-num-workers=2" in served(engine=engine)) == is_known
