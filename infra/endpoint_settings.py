@@ -1,6 +1,7 @@
 """The settings of a model's RunPod endpoint."""
 
 from pagefleet.config import Config
+from pagefleet.config.server_keys import KEY_VARIABLE
 from pagefleet.config.worker import WorkerConfig
 from pagefleet.schemas.worker import (
     BOOT_LIMIT_SECONDS,
@@ -26,6 +27,7 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
     if fleet.idle_seconds:  # RunPod allows no idle timeout with REQUEST_COUNT.
         workers["idleTimeout"] = fleet.idle_seconds
         scaling = {"type": "QUEUE_DELAY", "queueDelay": _QUEUE_DELAY_SECONDS}
+    secret = f"{{{{ RUNPOD_SECRET_{model.api_key_env} }}}}"  # RunPod puts in the value, so no template holds it.
     return {
         # Other stages' deploys read max_workers from the name. In `env`, changing it would replace the workers.
         "name": f"pagefleet-{config.stage}-{name}-max{fleet.max_workers}",
@@ -46,5 +48,6 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
             BOOT_LIMIT_VARIABLE: str(BOOT_LIMIT_SECONDS),
             IMAGE_VARIABLE: image,
             **({CACHE_VARIABLE: _CACHE_FOLDER} if fleet.network_volume else {}),
+            **({KEY_VARIABLE: secret} if model.server and model.api_key_env else {}),
         },
     }

@@ -78,11 +78,14 @@ class FakeVllm:
     gives_logprobs: bool = True
     tokens_per_chunk: int = 3
     owner: str = "vllm"
+    version: str = "0.20.1"
     engine_is_dead: bool = False
     port: int = 0
+    api_key: str | None = None
     routes: dict[str, Route] = field(default_factory=dict)  # Handlers that replace ours, by path.
     seen: list[Seen] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
+    authorizations: set[str | None] = field(default_factory=set)
     running: int = 0
     most_running: int = 0
 
@@ -120,9 +123,15 @@ class FakeVllm:
 
     async def _route(self, request: web.Request) -> web.StreamResponse:
         self.paths.append(request.path)
+        self.authorizations.add(request.headers.get("authorization"))
         if (replacement := self.routes.get(request.path)) and (response := await replacement(request)) is not None:
             return response
+        is_guarded = self.api_key and request.path.startswith("/v1")
+        if is_guarded and request.headers.get("authorization") != f"Bearer {self.api_key}":
+            return web.json_response({"error": "Unauthorized"}, status=401)
         match request.path:
+            case "/version":
+                return web.json_response({"version": self.version})
             case "/health":
                 return web.Response(status=503 if self.engine_is_dead else 200)
             case "/v1/models":

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
@@ -22,6 +23,12 @@ NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}$"
 
 Positive = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+
+
+def _check_variable_name(name: str) -> str:
+    if not re.fullmatch("([A-Z_][A-Z0-9_]*)?", name):  # Capitals only, so that a pasted key is never quoted as a name.
+        raise ValueError("must be the name of an environment variable in capitals, such as MY_KEY, and not the key")
+    return name
 
 
 class FleetConfig(StrictModel):
@@ -61,6 +68,7 @@ class ModelConfig(StrictModel):
     verify: Verify = "auto"
     page_seconds: int = Field(1200, ge=1, le=LONGEST_PAGE_SECONDS)
     server: Annotated[str, AfterValidator(check_http_url)] | None = None
+    api_key_env: Annotated[str, AfterValidator(_check_variable_name)] | None = None
     weights: str | None = Field(None, min_length=1)
     revision: str | None = Field(None, min_length=1)
     vllm_flags: Annotated[list[str], AfterValidator(normalised)] = []
@@ -101,7 +109,8 @@ class ModelConfig(StrictModel):
         """Only the keys that a worker uses, so that changing another does not discard its reported context length."""
         fleet = FleetConfig(pages_per_worker=self.fleet.pages_per_worker)
         unused = {"image": None, "registry": None, "fallback": None, "verify": "auto"}  # Each page brings its `verify`.
-        return self.model_copy(update=unused | {"fleet": fleet})
+        # An endpoint gives its workers the server's key in the default variable.
+        return self.model_copy(update=unused | {"fleet": fleet, "api_key_env": None})
 
     def with_hashed_image(self) -> Self:
         """For a Lambda's 4 KB of environment variables. The Lambdas only need to notice that the image has changed."""

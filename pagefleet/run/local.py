@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pagefleet.addresses import check_http_url
-from pagefleet.config import Config, Limits
+from pagefleet.config import Config, Limits, ModelConfig
 from pagefleet.config.engines import ENGINES
+from pagefleet.config.server_keys import with_default_key_for_one_server, with_server
 from pagefleet.documents import pages_to_read
 from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
 from pagefleet.errors import DocumentError, PageError, ServerError, UsageError
@@ -106,6 +107,11 @@ async def _read(reader: PageReader, settings: Settings, page_file: bytes, number
         return error.partial or failed_page(number, settings.model, error.reason)
 
 
+def _timeouts(model: ModelConfig) -> ServerTimeouts:
+    ready_by = time.time() + _SERVER_WAIT_SECONDS
+    return ServerTimeouts(ready_by, _SERVER_WAIT_SECONDS, cold_start_seconds=model.page_seconds)
+
+
 @asynccontextmanager
 async def open_local(
     config: Config, options: Options, server: str | None, observer: Observer, *, with_fallbacks: bool = True
@@ -124,15 +130,15 @@ async def open_local(
     if server:
         if not specs[0].served:
             raise UsageError("invalid_options", f"The {specs[0].name} engine takes no --server. Try --model surya.")
-        models[0] = models[0].model_copy(update={"server": server})
+        models[0] = with_server(models[0], server)
+    models = with_default_key_for_one_server(models)
     through = f" through {without_credentials(models[0].server)}" if models[0].server else ""
     then = "".join(f", then {one.model} for flagged pages" for one in chain[1:])
     observer.say(f"Reading on this machine with {chain[0].model}{through}{then}")
     held, megabytes = models[0].fleet.pages_held, sum(spec.process_megabytes for spec in specs)
     size = pool_size(held, megabytes, on_gpu=not all(spec.served for spec in specs))
-    timeouts = ServerTimeouts(time.time() + _SERVER_WAIT_SECONDS, _SERVER_WAIT_SECONDS)
     async with ProcessPool(size) as pool, AsyncExitStack() as stack:
-        readers = [await stack.enter_async_context(open_reader(model, pool, timeouts)) for model in models]
+        readers = [await stack.enter_async_context(open_reader(model, pool, _timeouts(model))) for model in models]
         for reader, settings, model in zip(readers, chain, models, strict=True):
             # A local run uses no image, and the engine's own `model_revision` identifies the weights.
             settings.model_source = model.model_copy(update={"image": None, "weights": None}).source_id

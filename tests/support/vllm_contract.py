@@ -23,6 +23,7 @@ from devstack.simulation.vllm import END_TOKEN, ENGINE_DEAD, MODEL
 from pagefleet.http import async_client
 from pagefleet.ocr.engines import granite, surya
 from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.engines.served.access import Access
 from pagefleet.ocr.engines.served.server import ModelServer
 from pagefleet.ocr.engines.served.stream import Reply
 
@@ -158,7 +159,7 @@ class VllmContract:
         overruns = [prompt_of(vllm, CTX), prompt_of(vllm, CTX + 1), request(max_tokens=CTX), request(max_tokens=9999)]
         reasons = []
         async with async_client(vllm.url, httpx.Timeout(600)) as http:
-            server = ModelServer(vllm.url, http, ServerTimeouts(time.time() + 60, 30))
+            server = ModelServer(vllm.url, http, ServerTimeouts(time.time() + 60, 30), Access())
             await server.attach([MODEL])
             for body in (one for overrun in overruns for one in (overrun, request(max_tokens=2))):
                 await server.generate(body, reply := Reply(), lambda: None)

@@ -41,6 +41,8 @@ class ServerTimeouts:
     """For a server that we started: why its process exited, or None while it runs."""
     explain_dead_engine: Callable[[], Awaitable[str]] | None = None
     """For a server that we started: the cause of its engine's crash, from its log."""
+    cold_start_seconds: float = 0
+    """Extends both limits for a server that shows that it is starting, as a serverless endpoint does."""
 
 
 class Engine(Protocol):

@@ -15,6 +15,7 @@ from pagefleet.http import async_client
 from pagefleet.ocr.engines.base import Reading, ServerTimeouts
 from pagefleet.ocr.engines.served import reasons
 from pagefleet.ocr.engines.served.accents import DAMAGE, PROBE_TEXT, Vocabulary, damage_trace
+from pagefleet.ocr.engines.served.access import Access
 from pagefleet.ocr.engines.served.adapter import ModelAdapter
 from pagefleet.ocr.engines.served.generation import Generator
 from pagefleet.ocr.engines.served.images import PageImages, PageRenderer
@@ -148,14 +149,14 @@ async def open_served(
         raise UsageError(
             "server_required",
             f"The {model.engine} engine reads through a model server. Give its address (the model's `server`, or "
-            "--server if it is no fallback), or send the files to a deployment (--api).",
+            "--server if it is no fallback), or send the files to a deployment (--api). pagefleet serve starts one.",
         )
     served = ENGINES[model.engine].served
     assert served
     assert model.ctx
     # There is no read timeout: a busy server may be silent for a long time, and the page's deadline covers that.
     async with async_client(model.server, httpx.Timeout(None, connect=10)) as http:
-        server = ModelServer(model.server, http, timeouts)
+        server = ModelServer(model.server, http, timeouts, Access.to(model))
         await server.attach([name for name in (model.weights, served.weights, model.engine) if name])
         if server.context_length and server.context_length != model.ctx:
             logger.warning("The server's context length is %d, not the configured %d", server.context_length, model.ctx)

@@ -5,7 +5,8 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import httpx
 from pydantic_core import from_json, to_json
@@ -13,13 +14,22 @@ from pydantic_core import from_json, to_json
 from pagefleet.errors import ServerDeadError, ServerError, UsageError
 from pagefleet.http import without_credentials
 from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.engines.served.access import REFUSING_STATUSES, Access
 from pagefleet.ocr.engines.served.stream import Reply, error_message
 
 logger = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 10
 _MIN_READY_SECONDS = 2
-_UNAVAILABLE_STATUSES = (408, 429, 502, 503, 504)
+# A cold RunPod endpoint holds a request for up to 300 s. One that we gave up on might stay in its queue, as demand.
+_LISTING_SECONDS = 330
+_NOTICE_SECONDS, _NOTICE_AGAIN_SECONDS = 10, 300
+_UNAVAILABLE_STATUSES = (408, 429, 502, 503, 504, 524)  # 524 is Cloudflare's timeout.
+_NO_WORKER = re.compile("no workers available|timed out waiting for worker", re.IGNORECASE)  # RunPod's load balancer.
+_NO_CONNECTION = "no connection"
+_IF_ABSENT = "Check that it is running and that the address is right."
+_IF_COLD = "Look in its log, or raise the model's page_seconds to wait longer."
+_LONGEST_ERROR = 500
 _MAX_LINE_BYTES = 8 * 2**20
 # Tokens arrive one by one. Letting them accumulate in the socket between reads saves most of the client's CPU.
 _READ_PAUSE = 0.1
@@ -36,13 +46,21 @@ _NO_KEEP_ALIVE = {"connection": "close"}
 _ENGINE_DEAD = re.compile("EngineDeadError|EngineCore encountered an issue")
 
 
+class _NotReady(NamedTuple):
+    cause: str
+    is_starting: bool
+
+
 class ModelServer:
-    def __init__(self, url: str, http: httpx.AsyncClient, timeouts: ServerTimeouts) -> None:
+    def __init__(self, url: str, http: httpx.AsyncClient, timeouts: ServerTimeouts, access: Access) -> None:
         self._root = url.removesuffix("/v1")
         self._http = http
         self._timeouts = timeouts
+        self._access = access
+        self._headers = _NO_KEEP_ALIVE | access.headers  # httpx follows no redirect, so the key goes nowhere else.
         self._outage_start: float | None = None
         self._streams = 0
+        self._quiet_until = 0.0
         self.is_vllm = False
         self.address = without_credentials(url)
         self.model = self.weights = ""
@@ -51,19 +69,7 @@ class ModelServer:
 
     async def attach(self, names: list[str]) -> None:
         """Wait until the server is ready, then learn its context length and which of `names` its model has."""
-        problem, seconds = "no answer", max(_MIN_READY_SECONDS, self._timeouts.ready_by - time.time())
-        try:
-            async with asyncio.timeout(seconds):
-                while isinstance(models := await self._list_models(), str):
-                    problem = models
-                    self._raise_if_exited()
-                    await asyncio.sleep(1)
-        except TimeoutError:
-            raise ServerError(
-                "server_unavailable",
-                f"The model server at {self.address} was not ready within {seconds:.0f} s ({problem}). "
-                "Check that it is running and that the address is right.",
-            ) from None
+        models = await self._wait_for_models()
         named = [model for model in models if model["id"] in names]
         if not named and len(models) > 1:
             served = ", ".join(str(model["id"]) for model in models)
@@ -80,21 +86,59 @@ class ModelServer:
             settings = props.get("default_generation_settings") or entry.get("meta") or {}
             self.context_length = _positive_int(settings.get("n_ctx"))
 
-    async def _list_models(self) -> list[dict[str, Any]] | str:
-        """The models, or why there are none yet."""
-        response = await self._probe("GET", "/v1/models")
-        if response is None:
-            return "no answer"
-        if response.status_code in _UNAVAILABLE_STATUSES or response.is_server_error:
-            return f"HTTP {response.status_code}"
-        models = _json_object(response).get("data")
+    async def _wait_for_models(self) -> list[dict[str, Any]]:
+        patience = max(_MIN_READY_SECONDS, self._timeouts.ready_by - time.time())
+        limit, loop = max(patience, self._timeouts.cold_start_seconds), asyncio.get_running_loop()
+        problem, last_sign = _NotReady("no answer", is_starting=True), loop.time()
+        notice = loop.call_later(_NOTICE_SECONDS, self._say_waiting)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(limit):
+                    while isinstance(models := await self._list_models(), _NotReady):
+                        problem, last_sign = models, loop.time() if models.is_starting else last_sign
+                        self._raise_if_exited()
+                        if loop.time() - last_sign >= patience:
+                            break
+                        await asyncio.sleep(1)
+                    else:
+                        return models
+        finally:
+            notice.cancel()
+        seconds, advice = (limit, _IF_COLD) if problem.is_starting and limit > patience else (patience, _IF_ABSENT)
+        raise ServerError(
+            "server_unavailable",
+            f"The model server at {self.address} was not ready within {seconds:.0f} s ({problem.cause}). {advice}",
+        )
+
+    def _say_waiting(self) -> None:
+        seconds = self._timeouts.cold_start_seconds
+        if seconds > self._timeouts.outage_seconds and time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + _NOTICE_AGAIN_SECONDS
+            logger.warning("Waiting for %s. If it is starting, it gets up to %.0f s.", self.address, seconds)
+
+    async def _list_models(self) -> list[dict[str, Any]] | _NotReady:
+        try:
+            async with asyncio.timeout(_LISTING_SECONDS):
+                response = await self._http.get(f"{self._root}/v1/models", headers=self._headers)
+        except TimeoutError:
+            return _NotReady("no answer", is_starting=True)
+        except httpx.HTTPError:
+            return _NotReady("no answer", is_starting=False)
+        status, body = response.status_code, _json_object(response)
+        if status in REFUSING_STATUSES:
+            raise UsageError("server_key_refused", self._access.refusal(self.address, status))
+        if (is_starting := _is_unavailable(status, response.text)) or response.is_server_error:
+            return _NotReady(f"HTTP {status}", is_starting)
+        if body.get("status") in ("IN_QUEUE", "IN_PROGRESS"):  # RunPod has stopped waiting for a worker.
+            return _NotReady("no worker has answered", is_starting=True)
+        models = body.get("data")
         if not isinstance(models, list) or not all(isinstance(model, dict) and "id" in model for model in models):
             raise UsageError(
                 "not_a_model_server",
-                f"{self.address} gave HTTP {response.status_code} and no list of models at /v1/models. "
-                "Give the address of an OpenAI-compatible server that needs no key.",
+                f"{self.address} gave HTTP {status} and no list of models at /v1/models. Give the address of an "
+                "OpenAI-compatible server. That of a RunPod vLLM endpoint ends in /openai/v1.",
             )
-        return models or "it lists no model"
+        return models or _NotReady("it lists no model", is_starting=False)
 
     async def count_tokens(self, text: str) -> int | None:
         body = {"model": self.model, "prompt": text, "add_special_tokens": False}
@@ -109,7 +153,7 @@ class ModelServer:
         # Only the chosen token's logprob is used. llama-server sends 20 more by default, and none at all for 0.
         logprobs = {"logprobs": True, "top_logprobs": 0 if self.is_vllm else 1}
         body = to_json({**request, "model": self.model, "stream": True, **counts, **llama_counts, **logprobs})
-        url, headers = f"{self._root}/v1/chat/completions", {"content-type": "application/json", **_NO_KEEP_ALIVE}
+        url, headers = f"{self._root}/v1/chat/completions", {"content-type": "application/json", **self._headers}
         try:
             async with self._http.stream("POST", url, content=body, headers=headers) as response:
                 if response.is_success:
@@ -121,16 +165,21 @@ class ModelServer:
                 else:
                     self._record_http_error(response.status_code, await _error_text(response), reply)
         except (httpx.ConnectError, httpx.ConnectTimeout):
-            reply.finish_reason, reply.error = "unavailable", "no connection"
+            reply.finish_reason, reply.error = "unavailable", _NO_CONNECTION
         except (httpx.HTTPError, ValueError) as error:
             if reply.finish_reason is None:
                 reply.finish_reason, reply.error = "error", f"the stream broke ({type(error).__name__})"
+        finally:
+            reply.error = reply.error and self._access.redacted(reply.error)[:_LONGEST_ERROR]
         if reply.finish_reason is None:
             reply.finish_reason, reply.error = "error", "the stream ended without a finish reason"
         if reply.finish_reason in ("error", "unavailable"):
             await self._raise_if_dead(reply)
 
     def _record_http_error(self, status: int, message: str, reply: Reply) -> None:
+        if status in REFUSING_STATUSES:
+            reply.finish_reason, reply.error = "error", f"HTTP {status}"
+            raise ServerError("server_key_refused", self._access.refusal(self.address, status))
         reply.error = f"HTTP {status}: {message}"
         if status == 404 and re.search("model.*(does not exist|not found)", message, re.IGNORECASE):
             reply.finish_reason = "error"
@@ -140,7 +189,7 @@ class ModelServer:
             if self.context_length is None and (named := _CONTEXT_LENGTH_IN_ERROR.search(message)):
                 self.context_length = int(named[1])
         else:
-            reply.finish_reason = "unavailable" if status in _UNAVAILABLE_STATUSES else "error"
+            reply.finish_reason = "unavailable" if _is_unavailable(status, message) else "error"
 
     def _raise_if_exited(self) -> None:
         if cause := self._timeouts.why_dead():
@@ -176,22 +225,30 @@ class ModelServer:
             await asyncio.sleep(1)
             return
         self._outage_start = self._outage_start or now
-        elapsed = now - self._outage_start
-        if elapsed >= self._timeouts.outage_seconds:
+        elapsed, limit = now - self._outage_start, self._timeouts.outage_seconds
+        if problem != _NO_CONNECTION:  # A gateway still answers, so it may be starting another worker.
+            limit = max(limit, self._timeouts.cold_start_seconds)
+        if elapsed >= limit:
             raise ServerError(
                 "server_unavailable",
                 f"The model server at {self.address} has been unavailable for {elapsed:.0f} s ({problem}). "
                 "Try again when it is back.",
             )
-        await asyncio.sleep(min(max(0.25, elapsed), 10, self._timeouts.outage_seconds - elapsed))
+        if elapsed >= _NOTICE_SECONDS:
+            self._say_waiting()
+        await asyncio.sleep(min(max(0.25, elapsed), 10, limit - elapsed))
 
     async def _probe(self, method: str, path: str, body: object = None) -> httpx.Response | None:
         """None means busy or unreachable, never crashed. The timeout covers the whole reply, which may trickle in."""
         try:
             async with asyncio.timeout(_PROBE_SECONDS):
-                return await self._http.request(method, self._root + path, json=body, headers=_NO_KEEP_ALIVE)
+                return await self._http.request(method, self._root + path, json=body, headers=self._headers)
         except (httpx.HTTPError, TimeoutError):
             return None
+
+
+def _is_unavailable(status: int, message: str) -> bool:
+    return status in _UNAVAILABLE_STATUSES or (status >= 400 and bool(_NO_WORKER.search(message)))
 
 
 async def _read_stream(response: httpx.Response, reply: Reply, should_stop: Callable[[], str | None]) -> None:

@@ -94,5 +94,5 @@ def _finite(logprob: float | None) -> float:
 
 def error_message(error: object) -> str:
     if isinstance(error, dict):
-        return error_message(error["error"]) if "error" in error else str(error.get("message", error))[:500]
-    return str(error)[:500]
+        return error_message(error["error"]) if "error" in error else str(error.get("message", error))
+    return str(error)
