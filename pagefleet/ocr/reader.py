@@ -44,6 +44,7 @@ class PageReader:
             result = failed_page(number, settings.model, Reason(code="engine_error", message=message))
             result.diagnostics["traceback"] = "".join(traceback.format_exception(error))
         result.diagnostics["seconds"] = round(time.monotonic() - started, 3)
+        result.diagnostics["finished_at"] = round(time.time(), 3)  # Pages overlap, so speed needs more than `seconds`.
         return result
 
 
