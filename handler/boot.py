@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 
 import httpx
 import psutil
@@ -17,12 +16,12 @@ from pagefleet.config.engines import ENGINES
 from pagefleet.errors import ServerDeadError, ServerError
 from pagefleet.http import async_client
 from pagefleet.ocr.engines.base import ServerTimeouts
+from pagefleet.ocr.engines.served.access import Access
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.ocr.pool.sizing import pool_size
 from pagefleet.ocr.reader import open_reader
 from pagefleet.serving.background import in_background
-from pagefleet.serving.command import serve_arguments
-from pagefleet.serving.process import Vllm, run_vllm
+from pagefleet.serving.process import Launch, Vllm, run_vllm
 
 # RunPod would end a slow boot without a word, so we give up first and say why.
 _SHARE_OF_BOOT_LIMIT = 0.9
@@ -42,10 +41,10 @@ async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> Async
         cache: CompileCache | None = None
         timeouts = ServerTimeouts(ready_by, _SERVER_AWAY_SECONDS)
         if spec.served and not model.server:
-            cache = await _restored_cache(settings, model)
-            vllm = await stack.enter_async_context(run_vllm(model, cache.environment if cache else {}))
-            model = model.model_copy(update={"server": vllm.url})
-            timeouts = replace(timeouts, why_dead=vllm.why_dead, explain_dead_engine=vllm.explain_dead_engine)
+            launch = Launch.of(model)
+            cache = await _restored_cache(settings, launch)
+            vllm = await stack.enter_async_context(run_vllm(launch, cache.environment if cache else {}))
+            model, timeouts = launch.model, vllm.timeouts(ready_by)
         size = pool_size(model.fleet.pages_held, spec.process_megabytes, on_gpu=not spec.served)
         pool = await stack.enter_async_context(ProcessPool(size))
         try:
@@ -63,22 +62,25 @@ async def boot(settings: WorkerSettings, retire: Callable[[str], None]) -> Async
         if cache:
             await stack.enter_async_context(in_background(cache.save()))
         http = await stack.enter_async_context(async_client(None, httpx.Timeout(30)))
-        load = await stack.enter_async_context(_watching_load(model.server)) if model.server else None
+        load = await stack.enter_async_context(_watching_load(model)) if model.server else None
         identity = settings.identity | {"worker_boot_seconds": round(time.time() - started, 1)}
         yield Worker(settings.config, identity, retire, reader, http, load)
 
 
-async def _restored_cache(settings: WorkerSettings, model: ModelConfig) -> CompileCache | None:
+async def _restored_cache(settings: WorkerSettings, launch: Launch) -> CompileCache | None:
     if settings.cache_folder is None:
         return None
-    cache = CompileCache(settings.cache_folder, [str(settings.identity["worker_image"]), *serve_arguments(model, 0)])
+    flags = [argument for argument in launch.arguments if not argument.startswith("--port=")]
+    cache = CompileCache(settings.cache_folder, [str(settings.identity["worker_image"]), *flags])
     await cache.restore()
     return cache
 
 
 @asynccontextmanager
-async def _watching_load(server: str) -> AsyncIterator[ServerLoad]:
-    async with async_client(server, httpx.Timeout(None)) as http:
-        load = ServerLoad(server, http)
+async def _watching_load(model: ModelConfig) -> AsyncIterator[ServerLoad]:
+    assert model.server
+    async with async_client(model.server, httpx.Timeout(None)) as http:
+        http.headers.update(Access.to(model).headers)
+        load = ServerLoad(model.server, http)
         async with in_background(load.watch()):
             yield load

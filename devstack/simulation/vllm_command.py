@@ -32,6 +32,11 @@ def script(_seen: Seen) -> Say:
 
 
 with FakeVllm(
-    script, context_length=int(flags["--max-model-len"]), port=int(flags["--port"]), bad_tokenizer=behaviour == "damage"
+    script,
+    context_length=int(flags["--max-model-len"]),
+    port=int(flags["--port"]),
+    bad_tokenizer=behaviour == "damage",
+    api_key=os.environ.get("VLLM_API_KEY"),
+    version="0.1.0+cpu" if behaviour == "old" else FakeVllm.version,
 ) as server:
     time.sleep(600)

@@ -176,6 +176,22 @@ def models(config: flags.Config = None, as_json: flags.Json = False) -> None:
 
 
 @app.command()
+def serve(
+    model: Annotated[str | None, typer.Argument(metavar="MODEL", hidden=True)] = None,
+    port: Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="0 means any free port.")] = 8000,
+    config: flags.Config = None,
+) -> None:
+    """Run a model on this machine's GPU, with vLLM.
+
+    MODEL is a model or an engine. By default it is the configuration's default model if that runs on vLLM, or else
+    surya. When the server is ready, its address is printed, for --server. It runs until you stop it.
+    """
+    from pagefleet.cli.serve import run
+
+    raise typer.Exit(run(model, port, config))
+
+
+@app.command()
 def status(api: flags.Api = None, as_json: flags.Json = False) -> None:
     """Show a deployment's waiting pages and workers.
 

@@ -15,6 +15,8 @@ logger = logging.getLogger(__name__)
 API_PROCESS_FLAGS = ("--stream-interval=16", "--mm-processor-cache-gb=0", "--renderer-num-workers=2")
 # Otherwise glibc hands each image's buffers back to the kernel, and faults them in again for the next.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_ARENA_MAX": "1"}
+# vLLM asks its clients for this key. We never set it, because vLLM writes it into its compile cache.
+VLLM_KEY_VARIABLE = "VLLM_API_KEY"
 
 
 def serve_arguments(model: ModelConfig, port: int) -> list[str]:
@@ -53,5 +55,7 @@ def serve_environment(model: ModelConfig) -> dict[str, str]:
     """vLLM has a Python of its own, needs no key of RunPod's, and must not report its use."""
     ours = ("RUNPOD_", "PAGEFLEET_", "PYTHONPATH")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    if model.api_key_env != VLLM_KEY_VARIABLE:
+        environment.pop(model.api_key_env or "", None)
     offline = {"HF_HUB_OFFLINE": "1"} if Path(model.weights_source).is_dir() else {}
     return ALLOCATOR | environment | offline | {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}

@@ -3,35 +3,43 @@
 import asyncio
 import contextlib
 import logging
+import os
 import re
 import shlex
 import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Self
 
 import psutil
 
 from pagefleet.config import ModelConfig
 from pagefleet.errors import UsageError
+from pagefleet.ocr.engines.base import ServerTimeouts
 from pagefleet.serving.background import in_background
-from pagefleet.serving.command import serve_arguments, serve_environment
+from pagefleet.serving.command import VLLM_KEY_VARIABLE, serve_arguments, serve_environment
 from pagefleet.serving.log import VllmLog
 
 logger = logging.getLogger(__name__)
 
 _STOPPING_SECONDS = 10
 _LOG_LAG_SECONDS = 3
+_AWAY_SECONDS = 120
 
 
 class Vllm:
-    def __init__(self, process: asyncio.subprocess.Process, port: int) -> None:
-        self.url = f"http://127.0.0.1:{port}/v1"
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
         self.on_exit: Callable[[str], None] = lambda _: None
         self.log = VllmLog()
         self._process = process
         self._process_tree: set[psutil.Process] = set()
         self._exited = False
         self._cause_is_known = asyncio.Event()
+
+    def timeouts(self, ready_by: float) -> ServerTimeouts:
+        """For its client, which then learns at once that it has crashed, and why."""
+        return ServerTimeouts(ready_by, _AWAY_SECONDS, self.why_dead, self.explain_dead_engine)
 
     def why_dead(self) -> str | None:
         if self.log.engine_is_dead:
@@ -87,17 +95,35 @@ class Vllm:
                 process.kill()
 
 
+@dataclass(frozen=True)
+class Launch:
+    model: ModelConfig
+    """With vLLM's address as its `server`, and vLLM's key if it has one."""
+    arguments: list[str]
+    environment: dict[str, str] = field(repr=False)
+
+    @classmethod
+    def of(cls, model: ModelConfig, port: int = 0) -> Self:
+        """Port 0 means any free one. A taken one is refused, or another server's answers would pass for ours."""
+        try:
+            with socket.create_server(("127.0.0.1", port)) as probe:
+                port = probe.getsockname()[1]
+        except OSError as error:
+            message = f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Give another with --port."
+            raise UsageError("invalid_options", message) from None
+        key_variable = VLLM_KEY_VARIABLE if os.environ.get(VLLM_KEY_VARIABLE) else ""
+        client = model.model_copy(update={"server": f"http://127.0.0.1:{port}/v1", "api_key_env": key_variable})
+        return cls(client, serve_arguments(model, port), serve_environment(model))
+
+
 @contextlib.asynccontextmanager
-async def run_vllm(model: ModelConfig, variables: Mapping[str, str]) -> AsyncIterator[Vllm]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = ["vllm", "serve", *serve_arguments(model, port)]
+async def run_vllm(launch: Launch, variables: Mapping[str, str]) -> AsyncIterator[Vllm]:
+    command = ["vllm", "serve", *launch.arguments]
     logger.info("Starting %s", shlex.join(command))
     try:
         process = await asyncio.create_subprocess_exec(
             *command,
-            env=serve_environment(model) | dict(variables),
+            env=launch.environment | dict(variables),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
@@ -105,7 +131,7 @@ async def run_vllm(model: ModelConfig, variables: Mapping[str, str]) -> AsyncIte
     except OSError as error:
         message = f"vllm cannot be started ({error.strerror}). Use the worker's image, or give the model a `server`."
         raise UsageError("server_required", message) from None
-    vllm = Vllm(process, port)
+    vllm = Vllm(process)
     try:
         async with in_background(vllm.watch()):
             yield vllm
