@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pagefleet.cli import batch, flags, jobs
+from pagefleet.cli import batch, corrections, flags, jobs
 from pagefleet.cli.exits import JOBS_KEEP_RUNNING, PAGES_ARE_KEPT, SOME_FAILED, WRONG_USAGE, if_interrupted
 from pagefleet.cli.printing import print_json, print_lines, print_message
 from pagefleet.errors import PagefleetError, UsageError
@@ -25,6 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's help is slow to import, and labels each switch `<bool>`.
     context_settings={"default_map": _OFF | {"jobs": _OFF, "batch": _OFF}},
 )
+app.add_typer(corrections.app)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(batch.app, name="batch")
 Day = datetime | None
@@ -173,6 +174,22 @@ def models(config: flags.Config = None, as_json: flags.Json = False) -> None:
 
     listed = list_models(config)
     print_json(*listed) if as_json else print_lines(*as_table(listed))
+
+
+@app.command()
+def serve(
+    model: Annotated[str | None, typer.Argument(metavar="MODEL", hidden=True)] = None,
+    port: Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="0 means any free port.")] = 8000,
+    config: flags.Config = None,
+) -> None:
+    """Run a model on this machine's GPU, with vLLM.
+
+    MODEL is a model or an engine. By default it is the configuration's default model if that runs on vLLM, or else
+    surya. When the server is ready, its address is printed, for --server. It runs until you stop it.
+    """
+    from pagefleet.cli.serve import run
+
+    raise typer.Exit(run(model, port, config))
 
 
 @app.command()

@@ -3,6 +3,7 @@
 import time
 from datetime import datetime
 
+from lambdas.model.access import Caller, Right
 from lambdas.model.job import Job, Step, next_step
 from lambdas.pipeline.assemble.publish import result_was_replaced
 from lambdas.scaling.wait_reason import wait_reason
@@ -17,17 +18,19 @@ _WAITING = {
     Step.SPLIT: Reason(code="split", message="The file is waiting to be opened."),
     Step.READ_PAGES: Reason(code="worker", message="No page is back yet. A cold worker takes minutes to start."),
     Step.ASSEMBLE: Reason(code="result", message="No more pages are to be read, and the result is being written."),
+    Step.EXPORT_REVIEWS: Reason(code="result", message="The result's files are being written again, with a review."),
 }
 
 
-def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView:
+def job_view(services: Services, job: Job, *, urls_for: Caller | None = None) -> JobView:
+    """A presigned URL is a right in itself, so the view has only those that the key may use."""
     child = services.jobs.child_of(job)
     redo = child if child and not child.is_fallback else None
     active = redo if redo and redo.is_running and job.finished else job
     view = JobView(
         id=job.id,
         name=job.name,
-        status=active.status,
+        status="running" if next_step(active) is Step.EXPORT_REVIEWS else active.status,
         created_at=datetime.fromisoformat(job.created_at),
         settings=job.settings,
         pages=PageCounts(total=active.pages_total, done=active.pages_done, by_status=active.counts),
@@ -39,9 +42,9 @@ def job_view(services: Services, job: Job, *, with_urls: bool = True) -> JobView
         redo_error=redo.error if redo and redo.finished else job.redo_error,
         export_errors=job.export_errors,
     )
-    if with_urls and next_step(job) is Step.AWAIT_UPLOAD:
+    if urls_for and urls_for.may(Right.SUBMIT) and next_step(job) is Step.AWAIT_UPLOAD:
         view.upload = services.files.upload_form(job.id, services.config.limits.max_bytes)
-    if with_urls and job.finished and not result_was_replaced(services.files, job):
+    if urls_for and urls_for.may(Right.READ) and job.finished and not result_was_replaced(services.files, job):
         view.files = {name: services.files.result_url(f"{job.result_prefix}{name}") for name in job.files}
     return view
 
