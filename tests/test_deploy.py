@@ -164,6 +164,7 @@ def test_from_an_empty_account_to_a_key_and_a_change_of_ctx(cloud, capsys, monke
     assert cloud.make("deploy") == 0
     assert cloud.steps == ["build", "login", "push", "bootstrap", "deploy"]
     assert cloud.baked == {"models": {"surya": {"engine": "surya", "ctx": 18432}}}
+    assert any("VLLM_VERSION=0.20.1" in command for command in cloud.commands)
     (repository,) = cloud.client("ecr").describe_repositories()["repositories"]
     assert repository["imageTagMutability"] == "IMMUTABLE"
     image = cloud.commands[-3][2]

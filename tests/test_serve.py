@@ -84,10 +84,11 @@ def test_ctrl_c_while_it_starts_ends_vllm_too(tmp_path):
     eventually(lambda: not psutil.pid_exists(start_in(tmp_path)["pid"]))
 
 
-def test_without_vllm_it_says_what_to_install(tmp_path):
-    done = pagefleet("serve", "granite", "--port", 0, cwd=tmp_path, env={"PATH": str(tmp_path)})
+@pytest.mark.parametrize(("model", "version"), [("granite", "0.20.1"), ("lighton", "0.30.0")])
+def test_without_vllm_it_says_what_to_install(tmp_path, model, version):
+    done = pagefleet("serve", model, "--port", 0, cwd=tmp_path, env={"PATH": str(tmp_path)})
     assert done.returncode == 2
-    assert "~/vllm-env/bin/pip install vllm==0.20.1 'transformers<5.18' && export PATH=" in done.stderr
+    assert f"~/vllm-env/bin/pip install vllm=={version} 'transformers<5.17' && export PATH=" in done.stderr
 
 
 @pytest.mark.parametrize(

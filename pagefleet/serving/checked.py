@@ -66,11 +66,11 @@ def _check_installation(model: ModelConfig) -> None:
 
 
 def _requirements(model: ModelConfig) -> str:
-    return shlex.join([f"vllm=={_version(model)}", "transformers<5.18"])
+    return shlex.join([f"vllm=={_version(model)}", "transformers<5.17"])
 
 
 def _version(model: ModelConfig) -> str:
-    return "0.20.1"
+    return model.served_defaults.vllm_version
 
 
 async def _check_version(model: ModelConfig) -> None:

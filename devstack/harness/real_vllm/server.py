@@ -38,7 +38,11 @@ def build_checkpoint(folder: Path, page_reply: str = PAGE_REPLY) -> Path:
         adapter.block_mode.block_prompt.text: f"<p>{BLOCK_TEXT}</p>",
         granite.adapter().page_prompt.text: DOCTAGS_REPLY,
     }
-    command = [ENVIRONMENT / "bin/python", Path(__file__).with_name("tiny_checkpoint.py"), folder]
+    return checkpoint_with(replies, folder)
+
+
+def checkpoint_with(replies: dict[str, str], folder: Path, pieces: Collection[str] = ()) -> Path:
+    command = [ENVIRONMENT / "bin/python", Path(__file__).with_name("tiny_checkpoint.py"), folder, *pieces]
     subprocess.run(command, input=json.dumps(replies), text=True, check=True, timeout=600)
     return folder
 

@@ -1,6 +1,8 @@
 """Writes a tiny checkpoint that gives a fixed reply to each prompt. Run it with the Python of vLLM's environment.
 
-    python tiny_checkpoint.py FOLDER < REPLIES.json      The JSON maps each prompt to its reply.
+    python tiny_checkpoint.py FOLDER [PIECE...] < REPLIES.json      The JSON maps each prompt to its reply.
+
+Each PIECE becomes one token. With pieces there is no draft head, as in surya 2.5.
 
 It has surya's architecture, a token for each character, and a draft head. Its weights are constructed, not trained:
 each attention head copies the token at one distance behind, and each unit of the MLP recognises one such pattern and
@@ -30,35 +32,39 @@ HIDDEN = WIDTH * (FOLLOWING + 1)
 START, END, IMAGE_START, IMAGE_END = "<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>"
 SPECIAL = ["<|endoftext|>", "<unk>", START, END, IMAGE_START, IMAGE_END, "<|image_pad|>", "<|video_pad|>"]
 SPECIAL += ["<doctag>", "</doctag>", "<text>", "</text>"]  # Not surya's: they show when special tokens are left out.
+# As in LightOnOCR's template, it begins a reply if thinking is turned off. That model's prompt is only known with it.
+NO_THINKING, SHORT_PROMPT = "<think>\n\n</think>\n\n", "grounding"
 CHAT_TEMPLATE = """\
+{%- set opening = '<think>\\n\\n</think>\\n\\n' if enable_thinking is false else '' -%}
 {%- for message in messages -%}
-{{ '<|im_start|>' ~ message.role ~ '\\n' }}
+{{ '<|im_start|>' ~ message.role ~ '\\n' ~ (opening if message.role == 'assistant' else '') }}
 {%- for part in ([{'type': 'text', 'text': message.content}] if message.content is string else message.content) -%}
 {{ part.text | trim if part.type == 'text' else '<|vision_start|><|image_pad|><|vision_end|>' }}
 {%- endfor -%}
 {{ '<|im_end|>\\n' }}
 {%- endfor -%}
-{{ '<|im_start|>assistant\\n' if add_generation_prompt }}"""
+{{ '<|im_start|>assistant\\n' ~ opening if add_generation_prompt }}"""
 
 
 def slot(number: int) -> slice:
     return slice(number * WIDTH, (number + 1) * WIDTH)
 
 
-def make_tokenizer(texts: list[str]) -> Tokenizer:
+def make_tokenizer(texts: list[str], pieces: list[str]) -> Tokenizer:
     characters = sorted({*map(chr, range(0x500)), "\ufffd", *"".join(texts)})
     vocabulary = {token: number for number, token in enumerate(SPECIAL + characters)}
     tokenizer = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"[\s\S]"), "isolated")
     tokenizer.decoder = decoders.Fuse()
     tokenizer.add_special_tokens(SPECIAL)
+    tokenizer.add_tokens(pieces)
     return tokenizer
 
 
 def patterns(tokenizer: Tokenizer, replies: dict[str, str]) -> Successors:
     following: Successors = {}
     for prompt, reply in replies.items():
-        asked = tokenizer.encode(f"{prompt}{END}\n{START}assistant\n").ids
+        asked = tokenizer.encode(f"{prompt}{END}\n{START}assistant\n{NO_THINKING * (prompt == SHORT_PROMPT)}").ids
         ids = asked + tokenizer.encode(reply + END).ids
         for position in range(len(asked) - 1, len(ids) - 1):
             pattern = tuple(ids[position - distance] for distance in (0, *DISTANCES))
@@ -115,7 +121,7 @@ def draft_weights(layer: Any, following: Successors, codes: torch.Tensor) -> dic
     return {f"mtp.{name}": value for name, value in ({"fc.weight": projection} | norms | idle_layer).items()}
 
 
-def make_config(tokenizer: Tokenizer, units: int) -> Qwen3_5Config:
+def make_config(tokenizer: Tokenizer, units: int, has_draft_head: bool) -> Qwen3_5Config:
     rope = {"rope_type": "default", "rope_theta": ROPE_BASE, "partial_rotary_factor": 2 * ROTARY_PAIRS / WIDTH}
     return Qwen3_5Config(
         architectures=["Qwen3_5ForConditionalGeneration"],
@@ -132,7 +138,7 @@ def make_config(tokenizer: Tokenizer, units: int) -> Qwen3_5Config:
             "max_position_embeddings": 32_768,
             "partial_rotary_factor": rope["partial_rotary_factor"],
             "rope_parameters": rope | {"mrope_section": [6, 5, 5], "mrope_interleaved": True},
-            "mtp_num_hidden_layers": 1,
+            "mtp_num_hidden_layers": int(has_draft_head),
             "eos_token_id": SPECIAL.index(END),
         },
         vision_config={"depth": 0, "hidden_size": 32, "num_heads": 1, "out_hidden_size": HIDDEN},
@@ -157,11 +163,11 @@ def save_processors(folder: Path, tokenizer: Tokenizer) -> None:
         (folder / f"{name}.json").write_text(json.dumps(content))
 
 
-def build(folder: Path, replies: dict[str, str]) -> None:
-    tokenizer = make_tokenizer([*replies, *replies.values()])
+def build(folder: Path, replies: dict[str, str], pieces: list[str]) -> None:
+    tokenizer = make_tokenizer([*replies, *replies.values()], pieces)
     following = patterns(tokenizer, replies)
     codes = make_codes(following, tokenizer.get_vocab_size())
-    config = make_config(tokenizer, len(following))
+    config = make_config(tokenizer, len(following), not pieces)
     model = Qwen3_5ForConditionalGeneration(config)
     for parameter in model.parameters():
         parameter.zero_()
@@ -173,7 +179,7 @@ def build(folder: Path, replies: dict[str, str]) -> None:
     model.lm_head.weight[:, slot(FOLLOWING)] = codes * 10 / WIDTH
     model.lm_head.weight[SPECIAL.index(END), slot(CONSTANT)] = 4 / WIDTH
 
-    weights = model.state_dict() | draft_weights(text.layers[0], following, codes)
+    weights = model.state_dict() | ({} if pieces else draft_weights(text.layers[0], following, codes))
     config.save_pretrained(folder)
     save_processors(folder, tokenizer)
     save_file({name: value.bfloat16() for name, value in weights.items()}, folder / "model.safetensors")
@@ -181,4 +187,4 @@ def build(folder: Path, replies: dict[str, str]) -> None:
 
 if __name__ == "__main__":
     with torch.no_grad():
-        build(Path(sys.argv[1]), json.load(sys.stdin))
+        build(Path(sys.argv[1]), json.load(sys.stdin), sys.argv[2:])
