@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from pagefleet.results import merge
 from pagefleet.schemas.formats import FILE_NAMES
 from pagefleet.schemas.page_ranges import select_pages
 from tests.support.scripted_runs import Commands, scan
@@ -138,11 +137,11 @@ def test_no_sequence_of_commands_makes_a_result_worse(tmp_path, monkeypatch, see
 @pytest.mark.parametrize(
     ("safeguard", "without", "noticed"),
     [
-        ("_may_be_forced", lambda *_: True, "made worse|without verification"),
-        ("_keep_own_settings", lambda *_: None, "read twice|taken as read"),
+        ("choosing._may_be_forced", lambda *_: True, "made worse|without verification"),
+        ("merge._keep_own_settings", lambda *_: None, "read twice|taken as read"),
     ],
 )
 def test_the_sequences_notice_a_missing_safeguard(tmp_path, monkeypatch, safeguard, without, noticed):
-    monkeypatch.setattr(merge, safeguard, without)
+    monkeypatch.setattr(f"pagefleet.results.{safeguard}", without)
     with pytest.raises(AssertionError, match=noticed):
         [run_sequence(tmp_path / str(seed), monkeypatch, seed) for seed in range(10)]
