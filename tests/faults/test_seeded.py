@@ -31,7 +31,7 @@ def test_no_sequence_of_commands_loses_a_page_or_a_correction(seed):
     ("target", "replacement", "violation"),
     [
         ("lambdas.pipeline.reprocess.rerun.load_same_file", lambda *_: None, "page . is lost"),
-        ("pagefleet.results.merge._compare", lambda earlier, new, _: ((new, earlier), ""), "got worse"),
+        ("pagefleet.results.choosing._compare", lambda earlier, new, _: ((new, earlier), ""), "got worse"),
         ("lambdas.stores.reviews.Reviews.of_file", lambda *_: [], "the correction of page . is lost"),
     ],
     ids=["the merge", "the better reading", "the stored reviews"],
