@@ -204,7 +204,7 @@ def test_the_report_lists_the_files_of_a_killed_run_until_they_are_read(run):
     (run.folder / "in").mkdir()
     for number in range(8):
         (run.folder / f"in/{number}.pdf").write_bytes(scan(3 if number else 1, 60 + number))
-    run("ocr in/0.pdf")
+    run("ocr in/6.pdf --pages 1")
     run.model.fate = on_pages("killed", 2)
     run("ocr in")
     assert not (run.folder / "results/7.pdf").exists()

@@ -29,6 +29,8 @@ def folder_records(results: Path) -> Iterator[tuple[FileRecord, datetime]]:
         entry = listed.pop(source or "", None)
         if entry and entry.error and entry.at >= when:
             record.outcome, record.reason, when = "failed", entry.error, entry.at
+        elif entry and entry.at >= when and record.outcome in ("complete", "needs_review"):
+            record.outcome, record.reason = "skipped", _NOT_BEGUN  # The run may have wanted other pages or bytes.
         yield record, when
     for entry in listed.values():
         outcome = "failed" if entry.error else "skipped"
