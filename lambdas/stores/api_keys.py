@@ -21,7 +21,7 @@ class ApiKeys:
         item = self._table.get(item_key(identifier)) if identifier else None
         if not (item and is_key_of(key, item)):
             return None
-        return Caller(owner=item["name"], role=role_in(item), holder=item.get("holder", item["name"]))
+        return Caller(owner=item["name"], role=role_in(item), holder=item.get("holder") or item["name"])
 
     def names(self) -> set[str]:
         items = self._table.query("listed_for = :keys", {":keys": LISTED_FOR}, IndexName=BY_OWNER_INDEX)

@@ -269,6 +269,8 @@ class Client:
     def _load(self, job: JobView, pages: PageSpool | None) -> DocumentResult:
         if not job.finished:
             raise ApiError("not_finished", f"The job is {job.status}. Wait for it first.")
+        if job.files is None and not job.error:
+            self._transport.redirect(f"{job_path(job)}/result")  # Its error says why, which may be the key's role.
         if RESULT_FILE not in (job.files or {}):
             raise ApiError(*((job.error.code, job.error.message) if job.error else RESULT_REPLACED))
         with tempfile.NamedTemporaryFile() as copy:

@@ -12,9 +12,11 @@ from typer.testing import CliRunner
 
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
-from pagefleet import AsyncClient, Client, UsageError, WaitTimeoutError
+from lambdas.stores.api_keys import ApiKeys
+from pagefleet import ApiError, AsyncClient, Client, UsageError, WaitTimeoutError
 from pagefleet.cli.app import app
 from pagefleet.client import asynchronous, transport
+from pagefleet.cloud.api_keys import Role
 from tests.faults.promise import file_of
 from tests.faults.test_batches import CONFIG, put, rulings
 from tests.faults.test_redo import CUT
@@ -82,6 +84,13 @@ def test_a_wrong_argument_sends_nothing(world, call, message):
     assert world.stack.faults.calls["api"] == 0
 
 
+def test_an_operator_is_told_that_its_role_withholds_a_result(world):
+    world.finish(job := world.send(1))
+    operator = ApiKeys(world.stack.table).create("ops", Role.OPERATOR)
+    with Client(key=operator) as client, pytest.raises(ApiError, match="role operator"):
+        client.result(job)
+
+
 def test_a_batch_from_its_start_to_its_deletion(world):
     put(world, rulings(2, 1))
     world.workers.more = CUT
@@ -127,7 +136,7 @@ def test_the_async_client_reads_lists_and_erases(world):
 def test_the_commands_find_erase_and_delete(world, tmp_path):
     (tmp_path / "a.tif").write_bytes(FILE.content)
     put(world, rulings(2, 1))
-    batch = command("batch start s3://scans/court/ --wait")[1].strip()
+    batch = command("batch start s3://scans/court/ --wait")[1].split()[0]
     assert command(f"ocr {tmp_path}/a.tif --out {tmp_path}/out --metadata case=1")[0] == 0
     assert json.loads((tmp_path / "out/a.tif/document.json").read_text())["metadata"] == {"case": "1"}
     assert command("jobs list --metadata case=1 --status complete")[1].endswith("a.tif\n  case=1\n")

@@ -217,6 +217,19 @@ def test_a_deleted_batch_leaves_nothing_of_any_run_and_can_be_started_anew(world
     assert (traces(world, NAME, "court/"), world.job(kept)["status"]) == ([], "complete")
 
 
+def test_a_large_batch_is_deleted_in_waves_with_the_reviews_of_each(world, monkeypatch):
+    monkeypatch.setattr(search, "JOBS_AT_ONCE", 2)
+    monkeypatch.setattr(search, "MOST_DELETING", 2)
+    put(world, rulings(7, 1))
+    batch = settled(world, start(world))["id"]
+    for job in world.api("GET", "/v1/jobs")["jobs"]:
+        assert change(world, job["id"], 1, action="add", text="Typed by a person").is_success
+    promise.run_to_rest(world)
+    erasure = done(world, world.api("DELETE", f"/v1/batches/{batch}"))
+    assert (erasure["jobs"], erasure["rows"]) == (7, 7)
+    assert traces(world, ".tif", "Typed by a person", in_table=False) == []
+
+
 def test_deleting_a_dry_run_or_an_earlier_batch_in_the_same_folder_leaves_the_other_batch_whole(world):
     put(world, {"a/1.tif": SECRET.content, "b/2.tif": file_of(1, 41).content})
     out = f"s3://{world.stack.bucket}/texts"

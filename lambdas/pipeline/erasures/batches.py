@@ -127,8 +127,9 @@ def _remove_from_estimate(services: Services, erasure: Erasure, batch_id: str) -
             return batch is None or batch.wanted == "paused"
         before = progress.model_copy(deep=True)
         progress.sample = [one for one in progress.sample if not erasure.is_of(batch.name_of(one.key))]
-        for holder in filter(None, (progress, progress.estimate)):
-            holder.refused_files = [one for one in holder.refused_files if not erasure.is_of(one.name)]
+        progress.refused_files = [one for one in progress.refused_files if not erasure.is_of(one.name)]
+        if estimate := progress.estimate:
+            estimate.refused_files = [one for one in estimate.refused_files if not erasure.is_of(one.name)]
         if progress != before:
             services.batches.save_progress(batch, progress)
         return True
