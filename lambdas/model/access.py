@@ -14,7 +14,7 @@ class Right(StrEnum):
     READ = "read documents or their results"
     REVIEW = "correct, accept, redo or export a job"
     CONTROL = "pause, resume or cancel"
-    SUBMIT = "submit files, or start or redo a batch"
+    SUBMIT = "submit files, or start, redo or export a batch"
     DELETE = "delete or erase"
 
 

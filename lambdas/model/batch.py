@@ -31,6 +31,8 @@ class Batch(BaseModel):
     mode: Literal["read", "redo", "estimate"]
     sample: int | None = None
     """Set if this run reads only so many files."""
+    exports: list[str] = []
+    """Set if this redo reads no page, and writes these formats for every file."""
     options: Json[Options]
     has_password: bool = False
     started_at: float = Field(default_factory=lambda: time.time())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,6 +11,7 @@ import typer
 from pagefleet.cli import flags
 from pagefleet.cli.erasing import watch_erasure
 from pagefleet.cli.exits import exit_status, if_interrupted
+from pagefleet.cli.item_errors import ItemErrors
 from pagefleet.cli.printing import print_json, print_lines, print_message, with_spaces
 from pagefleet.cli.projection import projection_lines
 from pagefleet.errors import WaitTimeoutError
@@ -117,6 +119,41 @@ def redo(
     with flags.connect(api) as client:
         redone = client.redo_batch(batch, budget_usd=budget, **options.arguments())
         _show(client, redone, as_json, timeout if wait else None)
+
+
+@app.command()
+@flags.options_from(flags.EXPORT)
+def export(
+    batch: Id,
+    options: "Options",
+    wait: Wait = False,
+    api: flags.Api = None,
+    as_json: flags.Json = False,
+    timeout: Timeout = _MONTH,
+) -> None:
+    """Write more formats of a finished batch's files. No page is read."""
+    with flags.connect(api) as client:
+        exporting = client.export_batch(batch, options.formats or [], password=options.password)
+        _show(client, exporting, as_json, timeout if wait else None)
+
+
+@app.command()
+def download(
+    batch: Id,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Each file's results go to DIR/NAME/.")] = Path("results"),
+    api: flags.Api = None,
+) -> None:
+    """Download a finished batch's report and results, and print their folders."""
+    from pagefleet.run.batch_download import download_report, result_folders
+    from pagefleet.run.downloads import download_into
+
+    errors = ItemErrors()
+    with flags.connect(api) as client, errors.reported_for(f"{batch}:"):
+        for name, job_id, folder in result_folders(download_report(client, batch, out), out):
+            with errors.reported_for(f"{name}:"):
+                download_into(client, job_id, folder)
+                print_lines(str(folder))
+    raise typer.Exit(errors.status)
 
 
 @app.command()

@@ -1,8 +1,7 @@
 """`pagefleet jobs`: a deployment's jobs, one step at a time. A command's docstring is its help."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,9 +10,10 @@ import typer
 
 from pagefleet.cli import flags
 from pagefleet.cli.erasing import watch_erasure
-from pagefleet.cli.exits import FATAL_CODES, JOBS_KEEP_RUNNING, SOME_FAILED, exit_status, if_interrupted
+from pagefleet.cli.exits import JOBS_KEEP_RUNNING, SOME_FAILED, exit_status, if_interrupted
+from pagefleet.cli.item_errors import ItemErrors
 from pagefleet.cli.printing import print_json, print_lines, print_message, with_spaces
-from pagefleet.errors import PagefleetError, WaitTimeoutError
+from pagefleet.errors import WaitTimeoutError
 
 if TYPE_CHECKING:
     from pagefleet.client import Client
@@ -42,7 +42,7 @@ def submit(
     paths = [Path(source) for source in sources if not source.startswith("s3://")]
     named: list[tuple[Path | str, str | None]] = [(one, None) for one in sources if one.startswith("s3://")]
     named += [(file.path, file.name) for file in (find_inputs(paths, None) if paths else [])]
-    errors = _Errors()
+    errors = ItemErrors()
     with flags.connect(api) as client, if_interrupted(JOBS_KEEP_RUNNING):
         for source, name in named:
             with errors.reported_for(f"{name or source}: not sent."):
@@ -127,6 +127,14 @@ def redo(jobs: Ids, options: "Options", api: flags.Api = None, as_json: flags.Js
 
 
 @app.command()
+@flags.options_from(flags.EXPORT)
+def export(jobs: Ids, options: "Options", api: flags.Api = None, as_json: flags.Json = False) -> None:
+    """Write more formats of finished jobs, without waiting."""
+    formats, password = options.formats or [], options.password
+    _for_each(api, jobs, lambda client, job: _show(client.export(job, formats, password=password), as_json))
+
+
+@app.command()
 def delete(jobs: Ids, api: flags.Api = None) -> None:
     """Delete jobs, with their uploads and results."""
     _for_each(api, jobs, lambda client, job: client.delete(job))
@@ -151,26 +159,10 @@ def erase(
         raise typer.Exit(SOME_FAILED)
 
 
-class _Errors:
-    """Reports an error with one file or job, so that the command can continue with the next."""
-
-    status = 0
-
-    @contextmanager
-    def reported_for(self, subject: str) -> Iterator[None]:
-        try:
-            yield
-        except PagefleetError as error:
-            if error.code in FATAL_CODES:
-                raise
-            self.status = SOME_FAILED
-            print_message(f"{subject} {error.code}: {error}")
-
-
 def _for_each(api: str | None, jobs: list[str], act: Callable[["Client", str], None]) -> None:
     from pagefleet.schemas.jobs import parse_job_id
 
-    ids, errors = [parse_job_id(job) for job in jobs], _Errors()
+    ids, errors = [parse_job_id(job) for job in jobs], ItemErrors()
     with flags.connect(api) as client:
         for job_id in ids:
             with errors.reported_for(f"{job_id}:"):

@@ -15,6 +15,7 @@ from pagefleet.client.arguments import (
     as_header,
     batch_path,
     checked,
+    export_request,
     job_path,
     page_path,
     query_string,
@@ -28,7 +29,7 @@ from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.schemas.batches import BatchList, BatchRedo, BatchRequest, BatchResume, BatchView
 from pagefleet.schemas.erasures import ErasureRequest, ErasureView
 from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_table
-from pagefleet.schemas.jobs import RESULT_REPLACED, ExportRequest, JobList, JobRequest, JobView, ListQuery, RedoRequest
+from pagefleet.schemas.jobs import RESULT_REPLACED, JobList, JobRequest, JobView, ListQuery, RedoRequest
 from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
 from pagefleet.schemas.reviews import ChangeArguments, PageView, ReviewRequest, correction, one_change
@@ -172,7 +173,7 @@ class Client:
         idempotency_key: str | None = None,
     ) -> JobView:
         """Write more formats of a finished job. After `wait`, `redo_error` and `export_errors` say what failed."""
-        request = checked(ExportRequest, formats=Options.of({"formats": formats}).formats, password=password)
+        request = export_request(formats, password)
         return self._transport.call(JobView, "POST", f"{job_path(job)}/exports", request, as_header(idempotency_key))
 
     def erase(self, *, name: str | None = None, sha256: str | None = None) -> ErasureView:
@@ -220,6 +221,12 @@ class Client:
         """Read a finished batch's flagged pages again."""
         request = checked(BatchRedo, options=Options.of(options), budget_usd=budget_usd)
         return self._transport.call(BatchView, "POST", f"{batch_path(batch)}/redo", request)
+
+    def export_batch(self, batch: BatchView | str, formats: Sequence[str], *, password: str | None = None) -> BatchView:
+        """Write more formats of a finished batch's files. No page is read."""
+        return self._transport.call(
+            BatchView, "POST", f"{batch_path(batch)}/exports", export_request(formats, password)
+        )
 
     def delete_batch(self, batch: BatchView | str) -> ErasureView:
         """Begin to erase a finished batch, with its jobs, their results and its report."""

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeVar
@@ -15,7 +15,8 @@ from urllib.parse import urlencode
 
 from pagefleet.errors import UsageError
 from pagefleet.schemas.batches import BatchView
-from pagefleet.schemas.jobs import JobView, ListQuery, parse_id
+from pagefleet.schemas.jobs import ExportRequest, JobView, ListQuery, parse_id
+from pagefleet.schemas.options import Options
 from pagefleet.schemas.validation import StrictModel
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
@@ -24,6 +25,12 @@ T = TypeVar("T", bound=StrictModel)
 
 def checked(kind: type[T], **fields: object) -> T:
     return kind.parse(fields, code="invalid_options", origin="Wrong argument")
+
+
+def export_request(formats: Sequence[str], password: str | None) -> ExportRequest:
+    if not (names := Options.of({"formats": formats}).formats):
+        raise UsageError("invalid_options", "Name the formats to write (--format).")
+    return checked(ExportRequest, formats=names, password=password)
 
 
 def job_path(job: JobView | str) -> str:

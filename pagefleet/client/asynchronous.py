@@ -81,6 +81,7 @@ class AsyncClient:
     resume_batch = _awaitable(Client.resume_batch)
     cancel_batch = _awaitable(Client.cancel_batch)
     redo_batch = _awaitable(Client.redo_batch)
+    export_batch = _awaitable(Client.export_batch)
     delete_batch = _awaitable(Client.delete_batch)
 
     @overload

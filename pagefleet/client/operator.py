@@ -28,6 +28,9 @@ class Operator(Client):
         if job.upload:
             self._transport.upload(job.upload, path)
 
+    def save(self, presigned_url: str, path: Path) -> None:
+        self._transport.download(presigned_url, path)
+
     def spooled_result(self, job: JobView, pages: PageSpool) -> DocumentResult:
         return self._load(job, pages)
 

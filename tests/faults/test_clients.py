@@ -144,3 +144,25 @@ def test_the_commands_find_erase_and_delete(world, tmp_path):
     assert command("jobs erase --name 000.tif") == (0, "Erased. Jobs: 1; report rows: 1; uploads: 0\n")
     assert json.loads(command(f"batch delete {batch} --json")[1].splitlines()[-1])["jobs"] == 1
     assert command("jobs list --name 00") == command("batch list") == (0, "")
+
+
+def test_a_batch_is_exported_without_reading_and_downloaded_as_a_whole(world, tmp_path):
+    files = {name: file_of(1, number) for number, name in enumerate(("/deep/./a.tif", "A.tif", "a.tif", "gone.tif"))}
+    put(world, {name: file.content for name, file in files.items()} | {"bad.pdf": b"no scan", "Thumbs.db": b"x"})
+    batch = command("batch start s3://scans/court/ --format md --wait")[1].split()[0]
+    put(world, {"new.tif": FILE.content})
+    command(f"batch export {batch} --format alto --wait")
+    view = world.api("GET", f"/v1/batches/{batch}")
+    assert (view["run"], view["files"], len(world.workers.read)) == (2, {"complete": 4, "failed": 1, "skipped": 1}, 4)
+    jobs = {job["name"]: job["id"] for job in world.api("GET", "/v1/jobs")["jobs"]}
+    command(f"jobs export {jobs['a.tif']} --format hocr")
+    world.finish(jobs["a.tif"])
+    world.request("DELETE", f"/v1/jobs/{jobs['gone.tif']}")
+
+    assert command(f"batch download {batch} --out {tmp_path}")[0] == 1
+    for name, folder in (("/deep/./a.tif", "%/deep/%2E/a.tif"), ("A.tif", "A.tif"), ("a.tif", "a.tif~2")):
+        assert files[name].texts[0] in (tmp_path / folder / "document.md").read_text()
+        assert (tmp_path / folder / "document.alto.xml").exists()
+        assert (tmp_path / folder / "document.hocr").exists() == (name == "a.tif")
+    assert json.loads((tmp_path / "bad.pdf/document.json").read_text())["status"] == "failed"
+    assert "Thumbs.db" in (tmp_path / "_report/files.csv").read_text()

@@ -34,6 +34,7 @@ ALLOWED = {
     "POST /v1/batches/<batch_id>/resume": OPERATORS,
     "POST /v1/batches/<batch_id>/cancel": OPERATORS,
     "POST /v1/batches/<batch_id>/redo": "full",
+    "POST /v1/batches/<batch_id>/exports": "full",
     "DELETE /v1/batches/<batch_id>": "full",
     "POST /v1/erasures": "full",
     "GET /v1/erasures/<erasure_id>": ALL,

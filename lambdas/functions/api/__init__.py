@@ -26,7 +26,7 @@ from lambdas.functions.api.views import file_name, job_view, models_view
 from lambdas.model.access import Right
 from lambdas.pipeline import delete
 from lambdas.pipeline.assemble.publish import result_was_replaced
-from lambdas.pipeline.batches.control import redo_batch, set_wanted_state, start_batch
+from lambdas.pipeline.batches.control import export_batch, redo_batch, set_wanted_state, start_batch
 from lambdas.pipeline.reprocess.redo import start_redo
 from lambdas.services import services
 from pagefleet.errors import PagefleetError
@@ -181,6 +181,15 @@ def cancel_batch(batch_id: Id) -> Response[str]:
 )
 def post_batch_redo(batch_id: Id) -> Response[str]:
     redo_batch(services(), own_batch(batch_id, Right.SUBMIT), parsed_body(BatchRedo))
+    return _show_batch(batch_id, 202)
+
+
+@app.post(
+    "/v1/batches/<batch_id>/exports",
+    **describe("Write more formats for a batch's files", 202, BatchView, body=json_body(ExportRequest, required=True)),
+)
+def post_batch_exports(batch_id: Id) -> Response[str]:
+    export_batch(services(), own_batch(batch_id, Right.SUBMIT), parsed_body(ExportRequest))
     return _show_batch(batch_id, 202)
 
 

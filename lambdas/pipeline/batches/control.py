@@ -12,6 +12,8 @@ from lambdas.services import Services
 from pagefleet.cloud.names import BATCH_RESULTS, INBOX
 from pagefleet.errors import PagefleetError
 from pagefleet.schemas.batches import BatchRedo, BatchRequest
+from pagefleet.schemas.formats import DEFAULT_FORMATS
+from pagefleet.schemas.jobs import ExportRequest
 from pagefleet.schemas.metadata import refuse_in_a_redo
 from pagefleet.schemas.options import Options
 
@@ -59,12 +61,27 @@ def redo_batch(services: Services, batch: Batch, request: BatchRedo) -> None:
     options = request.options.model_copy(update=kept)
     services.config.settings_for(options)
     asked = "redo", _without_password(options), bool(options.password), request.budget_usd, "running"
-    if not batch.finished and (batch.mode, batch.options, batch.has_password, batch.budget_usd, batch.wanted) == asked:
+    is_redoing = not (batch.finished or batch.exports)
+    if is_redoing and (batch.mode, batch.options, batch.has_password, batch.budget_usd, batch.wanted) == asked:
         return
     if not batch.finished or batch.mode == "estimate":
         raise PagefleetError("not_finished", "Only a finished batch can be redone, and never a dry run.")
     fields = batch.model_dump(include={"id", "owner", "bucket", "prefix", "out", "ledger"})
     _begin(services, fields | {"mode": "redo"}, batch, options, request.budget_usd)
+
+
+def export_batch(services: Services, batch: Batch, request: ExportRequest) -> None:
+    """As with a redo, repeating the request while it runs changes nothing."""
+    asked = request.formats, bool(request.password), "running"
+    if not batch.finished and (batch.exports, batch.has_password, batch.wanted) == asked:
+        return
+    if not batch.finished or batch.mode == "estimate":
+        raise PagefleetError("not_finished", "Only a finished batch can be exported, and never a dry run.")
+    earlier = DEFAULT_FORMATS if batch.options.formats is None else batch.options.formats
+    changes = {"formats": list(dict.fromkeys([*earlier, *request.formats])), "password": request.password}
+    fields = batch.model_dump(include={"id", "owner", "bucket", "prefix", "out", "ledger"})
+    fields |= {"mode": "redo", "exports": request.formats}
+    _begin(services, fields, batch, batch.options.model_copy(update=changes), None)
 
 
 def _begin(

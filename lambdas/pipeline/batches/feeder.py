@@ -21,7 +21,7 @@ from pagefleet.cloud.names import BACKLOG
 from pagefleet.errors import PagefleetError
 from pagefleet.exports.report.records import FileRecord
 from pagefleet.results.assembly import CANCELLED
-from pagefleet.schemas.jobs import RedoRequest
+from pagefleet.schemas.jobs import ExportRequest, RedoRequest
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import Settings
 
@@ -142,7 +142,7 @@ class Feeder:
         batch, progress = self._batch, self._progress
         listed = self._services.batches.entries(batch, progress.fed_to, 1000)
         current = [entry for entry in listed if entry.run >= batch.run - 1]
-        flagged = [entry for entry in current if entry.record.flags and not progress.cancelled][:room]
+        flagged = [entry for entry in current if self._is_to_be_redone(entry.record) and not progress.cancelled][:room]
         current = current[: current.index(flagged[-1]) + 1] if len(flagged) == room else current
         starts = in_threads(self._start_redo, flagged)
         progress.active += [one for one in starts if isinstance(one, str)]
@@ -153,12 +153,21 @@ class Feeder:
         progress.fed_to = (current if len(flagged) == room else listed)[-1].record.name if listed else None
         return 0
 
+    def _is_to_be_redone(self, record: FileRecord) -> bool:
+        if self._batch.exports:
+            return bool(record.result and record.pages) and record.outcome != "failed"
+        return bool(record.flags)
+
     def _start_redo(self, entry: Entry) -> str | Entry:
         """The job's id, or the entry with why it cannot be redone."""
         batch, job = self._batch, self._services.jobs.get(entry.record.job_id or "")
         if job is None or job.deleted_at:
             return with_failed_redo(entry, _JOB_GONE)
-        request = RedoRequest(options=batch.options.model_copy(update={"password": self._password}))
+        request = (
+            ExportRequest(formats=batch.exports, password=self._password)
+            if batch.exports
+            else RedoRequest(options=batch.options.model_copy(update={"password": self._password}))
+        )
         try:
             start_redo(self._services, job, request, f"{batch.id} {batch.run}", batch.id)
         except PagefleetError as error:
