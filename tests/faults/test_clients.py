@@ -12,9 +12,11 @@ from typer.testing import CliRunner
 
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
-from pagefleet import AsyncClient, Client, UsageError, WaitTimeoutError
+from lambdas.stores.api_keys import ApiKeys
+from pagefleet import ApiError, AsyncClient, Client, UsageError, WaitTimeoutError
 from pagefleet.cli.app import app
 from pagefleet.client import asynchronous, transport
+from pagefleet.cloud.api_keys import Role
 from tests.faults.promise import file_of
 from tests.faults.test_batches import CONFIG, put, rulings
 from tests.faults.test_redo import CUT
@@ -82,6 +84,13 @@ def test_a_wrong_argument_sends_nothing(world, call, message):
     assert world.stack.faults.calls["api"] == 0
 
 
+def test_an_operator_is_told_that_its_role_withholds_a_result(world):
+    world.finish(job := world.send(1))
+    operator = ApiKeys(world.stack.table).create("ops", Role.OPERATOR)
+    with Client(key=operator) as client, pytest.raises(ApiError, match="role operator"):
+        client.result(job)
+
+
 def test_a_batch_from_its_start_to_its_deletion(world):
     put(world, rulings(2, 1))
     world.workers.more = CUT
@@ -127,7 +136,7 @@ def test_the_async_client_reads_lists_and_erases(world):
 def test_the_commands_find_erase_and_delete(world, tmp_path):
     (tmp_path / "a.tif").write_bytes(FILE.content)
     put(world, rulings(2, 1))
-    batch = command("batch start s3://scans/court/ --wait")[1].strip()
+    batch = command("batch start s3://scans/court/ --wait")[1].split()[0]
     assert command(f"ocr {tmp_path}/a.tif --out {tmp_path}/out --metadata case=1")[0] == 0
     assert json.loads((tmp_path / "out/a.tif/document.json").read_text())["metadata"] == {"case": "1"}
     assert command("jobs list --metadata case=1 --status complete")[1].endswith("a.tif\n  case=1\n")
@@ -135,3 +144,25 @@ def test_the_commands_find_erase_and_delete(world, tmp_path):
     assert command("jobs erase --name 000.tif") == (0, "Erased. Jobs: 1; report rows: 1; uploads: 0\n")
     assert json.loads(command(f"batch delete {batch} --json")[1].splitlines()[-1])["jobs"] == 1
     assert command("jobs list --name 00") == command("batch list") == (0, "")
+
+
+def test_a_batch_is_exported_without_reading_and_downloaded_as_a_whole(world, tmp_path):
+    files = {name: file_of(1, number) for number, name in enumerate(("/deep/./a.tif", "A.tif", "a.tif", "gone.tif"))}
+    put(world, {name: file.content for name, file in files.items()} | {"bad.pdf": b"no scan", "Thumbs.db": b"x"})
+    batch = command("batch start s3://scans/court/ --format md --wait")[1].split()[0]
+    put(world, {"new.tif": FILE.content})
+    command(f"batch export {batch} --format alto --wait")
+    view = world.api("GET", f"/v1/batches/{batch}")
+    assert (view["run"], view["files"], len(world.workers.read)) == (2, {"complete": 4, "failed": 1, "skipped": 1}, 4)
+    jobs = {job["name"]: job["id"] for job in world.api("GET", "/v1/jobs")["jobs"]}
+    command(f"jobs export {jobs['a.tif']} --format hocr")
+    world.finish(jobs["a.tif"])
+    world.request("DELETE", f"/v1/jobs/{jobs['gone.tif']}")
+
+    assert command(f"batch download {batch} --out {tmp_path}")[0] == 1
+    for name, folder in (("/deep/./a.tif", "%/deep/%2E/a.tif"), ("A.tif", "A.tif"), ("a.tif", "a.tif~2")):
+        assert files[name].texts[0] in (tmp_path / folder / "document.md").read_text()
+        assert (tmp_path / folder / "document.alto.xml").exists()
+        assert (tmp_path / folder / "document.hocr").exists() == (name == "a.tif")
+    assert json.loads((tmp_path / "bad.pdf/document.json").read_text())["status"] == "failed"
+    assert "Thumbs.db" in (tmp_path / "_report/files.csv").read_text()
