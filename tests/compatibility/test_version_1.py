@@ -94,6 +94,21 @@ def test_a_deployment_in_mid_work_resumes_from_its_items_objects_and_messages(mo
         )
 
 
+def test_version_1s_results_are_merged_into_and_not_read_again(monkeypatch):
+    monkeypatch.setattr(webhooks, "async_client", Receiver().client)
+    with open_memory_world(CONFIG, None, Workers(0, 0)) as world:
+        restore(world, json.loads((V1 / "deployment.json").read_text()))
+        promise.run_to_rest(world)
+        stack, pages_read = world.stack, len(world.workers.read)
+        older = json.loads(promise.read(stack, "results/a.tif/document.json"))
+        stack.s3.put_object(stack.bucket, "inbox/a.tif", stack.s3.buckets[stack.bucket]["inbox/a.tif"].read())
+        view = settled(world, start(world, options={"formats": ["hocr"]}))
+        newer = json.loads(promise.read(stack, "results/a.tif/document.json"))
+        assert (view["files"]["complete"], view["pages_done"], len(world.workers.read)) == (1, 0, pages_read)
+        assert (newer["job_id"] != older["job_id"], newer["revision"]) == (True, 1)
+        assert contains(newer["pages"], older["pages"])
+
+
 def test_finished_work_is_read_again_once_the_image_changes_after_the_upgrade(monkeypatch):
     stored = json.loads((V1 / "deployment.json").read_text())
     monkeypatch.setattr(webhooks, "async_client", Receiver().client)

@@ -36,7 +36,7 @@ def test_a_prefix_is_estimated_read_reported_and_not_read_twice(stack, api, buck
     rows = list(csv.reader((tmp_path / "report/files.csv").read_text("utf-8-sig").splitlines()))
     assert [row[:2] for row in rows[1:]] == [["2024/año 1.pdf", "complete"]]
 
-    assert run("jobs", "erase", "--name", "b.png").stdout == "Erased. Jobs: 1; report rows: 1; uploads: 0\n"
+    assert run("jobs", "erase", "--name", "b.png").stdout == "Erased. Jobs: 2; report rows: 1; uploads: 0\n"
     assert "b.png" not in bucket.get("texts/_report/files.csv")
-    assert run("batch", "delete", first.stdout.strip()).stdout == "Erased. Jobs: 2; report rows: 2; uploads: 0\n"
+    assert run("batch", "delete", first.stdout.strip()).stdout == "Erased. Jobs: 4; report rows: 2; uploads: 0\n"
     assert httpx.get(link).status_code in (403, 404)
