@@ -63,7 +63,7 @@ ACCESS = {
             "UpdateItem": ["job", "fleet", "batch", "reviewed", "out", "erasure"],
         },
         indexes=[BY_OWNER_INDEX, IN_FLIGHT_INDEX],
-        documents={GET: [INBOX_RESULTS, JOB_RESULTS, REVIEWS, *BATCH_FILES], PUT: [REVIEWS]},
+        documents={GET: [INBOX, INBOX_RESULTS, JOB_RESULTS, REVIEWS, *BATCH_FILES], PUT: [REVIEWS]},
         work={GET: [UPLOADS], PUT: [UPLOADS, PASSWORDS]},
         reads_sources=True,
         sends_to=["split", "dispatch", "assemble"],

@@ -79,7 +79,7 @@ def _one_for_each_file(newest_first: Iterable[JobView]) -> Iterator[JobView]:
 
 
 def _write(title: str, records: Iterator[FileRecord], out: Path) -> Totals:
-    report = Report(title=readable_name(title))
+    report = Report(title=readable_name(title), folder=out.resolve().as_uri())
     try:
         with ExitStack() as stack:
             spool = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))
