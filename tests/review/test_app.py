@@ -113,7 +113,7 @@ def test_invented_text_goes_with_its_space_and_comes_back_with_it(page, results)
         )
 
 
-@pytest.mark.parametrize("keys", ["22", "d2D2", "22D1122"])
+@pytest.mark.parametrize("keys", ["d22", "22D11D22"])
 def test_picks_that_touch_each_other_do_not_swallow_one_another(page, results, keys):
     text = Sheet().paragraph(100, 150, "Pay 260 pounds today")
     number, lost = misread(text, 0, 1, "250"), misread(text, 0, 2, "")

@@ -37,7 +37,8 @@ def header(title: str) -> str:
 <span class="group">{button("k", "‹", "Previous page")}{button("j", "›", "Next page")}</span>
 <label>Page <input id="go" inputmode="numeric" autocomplete="off"></label>
 <span class="group">{button("-", "−", "Zoom out")}<button data-key="0" id="zoom" title="Fit the width (0)">100%</button>
-{button("+", "+", "Zoom in")}{button("z", "Focus", "Zoom to the selection")}</span>{button("?", "?", "Keys")}</header>"""
+{button("+", "+", "Zoom in")}{button("z", "Focus", "Zoom to the selection")}</span>
+{button("?", "?", "Keys")}</header>"""
 
 
 def footer(actions: str = "", keys: Keys = ()) -> str:

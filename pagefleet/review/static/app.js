@@ -214,7 +214,7 @@ async function accept() {
 
 function offerWithdrawals(section) {
   for (const item of section.querySelectorAll(".reviewed [data-edit]")) {
-    item.append(" ", element("button", { onclick: () => report(withdraw(item.dataset.edit)) }, "Withdraw"));
+    item.append(" ", element("button", { onclick: () => report(withdraw(Number(item.dataset.edit))) }, "Withdraw"));
   }
   const all = element("button", {}, "Withdraw the review ", element("kbd", {}, "w"));
   all.dataset.key = "w";
