@@ -16,6 +16,8 @@ from pydantic import BaseModel, BeforeValidator, Json
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.batches import Batches
 from lambdas.stores.calls import Calls
+from lambdas.stores.claims import Claims
+from lambdas.stores.erasures import Erasures
 from lambdas.stores.events import Events
 from lambdas.stores.files import Files
 from lambdas.stores.fleets import Fleets
@@ -23,6 +25,7 @@ from lambdas.stores.inbox import InboxScans
 from lambdas.stores.jobs import Jobs
 from lambdas.stores.leases import Leases
 from lambdas.stores.multipart import MultipartUploads
+from lambdas.stores.out_claims import OutClaims
 from lambdas.stores.pages import Pages
 from lambdas.stores.queues import Queues
 from lambdas.stores.reusable import Reusable
@@ -77,8 +80,11 @@ class Services:
     jobs: Jobs
     pages: Pages
     batches: Batches
+    out_claims: OutClaims
+    erasures: Erasures
     spend: Spend
     reusable: Reusable
+    claims: Claims
     reviews: Reviews
     leases: Leases
     fleets: Fleets
@@ -120,8 +126,11 @@ def services() -> Services:
         jobs=Jobs(table),
         pages=Pages(table),
         batches=Batches(table),
+        out_claims=OutClaims(table),
+        erasures=Erasures(table),
         spend=Spend(table),
         reusable=Reusable(table),
+        claims=Claims(table, env.config.work_days),
         leases=Leases(table),
         fleets=Fleets(table),
         api_keys=ApiKeys(table),

@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pagefleet.client import Client
+    from pagefleet.client.asynchronous import AsyncClient
     from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
-    from pagefleet.run.one_file import read
+    from pagefleet.run.reader import Reader, read
     from pagefleet.run.reviewing import accept, correct, withdraw
+    from pagefleet.schemas.batches import BatchView
+    from pagefleet.schemas.erasures import ErasureView
     from pagefleet.schemas.jobs import JobView
     from pagefleet.schemas.reasons import Reason
     from pagefleet.schemas.results import Block, DocumentResult, PageResult, Settings, Summary, TextLine
@@ -18,10 +21,14 @@ if TYPE_CHECKING:
 else:
     # Imported lazily: the command, the Lambdas and every child process import this package before anything else.
     _MODULES = {
+        "AsyncClient": "client.asynchronous",
+        "BatchView": "schemas.batches",
         "Client": "client",
+        "ErasureView": "schemas.erasures",
         "JobView": "schemas.jobs",
         "Reason": "schemas.reasons",
-        "read": "run.one_file",
+        "Reader": "run.reader",
+        "read": "run.reader",
         **dict.fromkeys(("accept", "correct", "withdraw"), "run.reviewing"),
         **dict.fromkeys(("Change", "PageView", "ReviewRequest"), "schemas.reviews"),
         **dict.fromkeys(("ApiError", "PagefleetError", "UsageError", "WaitTimeoutError"), "errors"),
@@ -41,14 +48,18 @@ else:
 
 __all__ = [
     "ApiError",
+    "AsyncClient",
+    "BatchView",
     "Block",
     "Change",
     "Client",
     "DocumentResult",
+    "ErasureView",
     "JobView",
     "PageResult",
     "PageView",
     "PagefleetError",
+    "Reader",
     "Reason",
     "ReviewRequest",
     "Settings",

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from pagefleet.cloud.names import ISOLATION_MARKERS, PAGES, PASSWORDS, READINGS, UPLOADS
+from lambdas.model.ids import derived_id
+from pagefleet.cloud.names import ISOLATION_MARKERS, MISTRAL_FILES, PAGES, PASSWORDS, READINGS, UPLOADS
 
 
 class S3Object(BaseModel):
@@ -27,11 +28,16 @@ class S3Object(BaseModel):
         return datetime.fromisoformat(self.modified).timestamp()
 
     def is_same_version(self, other: "S3Object") -> bool:
-        return (self.etag, self.modified) == (other.etag, other.modified)
+        """Putting the same bytes again makes no new version."""
+        return (self.etag, self.size) == (other.etag, other.size)
 
 
 def upload_key(job_id: str) -> str:
     return UPLOADS + job_id
+
+
+def mistral_files_prefix(owner: str) -> str:
+    return f"{MISTRAL_FILES}{derived_id(owner)}/"
 
 
 def page_key(job_id: str, number: int) -> str:

@@ -19,6 +19,7 @@ from lambdas.model.messages import (
     ReadingWritten,
     RunBatchStep,
     RunDispatch,
+    RunErasures,
     RunJobStep,
 )
 from lambdas.pipeline.assemble.build import build_result, forget_password
@@ -29,8 +30,10 @@ from lambdas.pipeline.collect import Collector
 from lambdas.pipeline.common.job_lease import run_under_lease
 from lambdas.pipeline.delete import erase
 from lambdas.pipeline.dispatch.cycle import Dispatcher
+from lambdas.pipeline.erasures.step import run_erasures
 from lambdas.pipeline.ingest import ingest
 from lambdas.pipeline.reprocess.fallback import job_to_assemble
+from lambdas.pipeline.reprocess.plan import wake_if_free
 from lambdas.pipeline.reprocess.review import export_reviews
 from lambdas.pipeline.split import split
 from lambdas.services import Services
@@ -69,6 +72,9 @@ class Router:
             case RunBatchStep(batch_id=batch_id):
                 run_batch_step(services, batch_id)
                 publish_batch_event(services, batch_id)
+            # A document is erased from every job and batch that has it, or a batch is deleted.
+            case RunErasures():
+                run_erasures(services)
             case _:
                 assert_never(message)
 
@@ -108,4 +114,6 @@ def _assemble_or_erase(services: Services, job: Job, is_poison: bool) -> None:
         job = services.jobs.get(job.id) or job  # A redo deletes itself as it ends.
     if next_step(job) is Step.ERASE:
         erase(services, job)
+    for waiting_id in () if job.is_running else sorted(job.waiting_jobs):
+        wake_if_free(services, waiting_id)
     wake_if_nearly_done(services, job.batch_id)

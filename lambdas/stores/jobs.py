@@ -3,19 +3,20 @@
 import json
 import time
 from collections.abc import Iterator
-from itertools import islice
 from typing import get_args
 
 from pydantic_core import to_json
 
-from lambdas.model.job import ChildJob, Job, Step, now_as_text
+from lambdas.model.job import ChildJob, Job, Plan, Step, now_as_text
 from lambdas.model.objects import S3Object
+from lambdas.stores.listed import Listed, newest_first
 from lambdas.stores.table import Item, Table, id_in, set_each
-from pagefleet.cloud.names import BY_OWNER_INDEX, WATCHED_INDEX
+from pagefleet.cloud.names import WATCHED_INDEX
 from pagefleet.exports.report.records import flags_of, risks_of
 from pagefleet.results.assembly import DocumentFacts
 from pagefleet.schemas.formats import is_table
 from pagefleet.schemas.jobs import UNFINISHED
+from pagefleet.schemas.page_ranges import format_ranges, select_pages
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import DocumentResult, PageStatus
 
@@ -24,7 +25,7 @@ FIRST_CHECK_SECONDS = 120
 MOST_TABLES_LISTED = 200  # An item holds 400 KB, and each name costs a signed URL in every answer.
 _WATCHED = "jobs"
 # Nested values are stored as JSON text, which keeps any number type and any unknown key.
-_JSON_FIELDS = ("settings", "file", "error", "stop_reason", "flags", "risks", "export_errors", "redo_error")
+_JSON_FIELDS = ("settings", "file", "error", "stop_reason", "flags", "risks", "export_errors", "redo_error", "metadata")
 _IS_UNFINISHED = "#status IN (:awaiting_upload, :queued, :running)"
 _UNFINISHED = {status: status for status in UNFINISHED}
 
@@ -58,17 +59,8 @@ class Jobs:
         child = self.child_of(job)
         return child if child and child.is_running and not (child.is_fallback and job.finished) else None
 
-    def newest_first(self, owner: str, before: str | None, limit: int) -> list[Job]:
-        items = self._table.query(
-            "listed_for = :owner AND listed_at < :before",
-            {":owner": owner, ":before": before or "~"},
-            IndexName=BY_OWNER_INDEX,
-            ScanIndexForward=False,
-            PaginationConfig={"PageSize": limit},
-        )
-        # The index holds keys alone, so that counting a page does not write to it.
-        jobs = (self.get(id_in(item)) for item in items)
-        return list(islice((job for job in jobs if job and not job.deleted_at), limit))
+    def listed(self, owner: str, before: str | None = None) -> Iterator[Listed]:
+        return newest_first(self._table, owner, before)
 
     def due_for_a_check(self, now: float) -> Iterator[str]:
         """Only a job that is unfinished, has an event to publish, or is not yet erased is in this index."""
@@ -99,26 +91,32 @@ class Jobs:
     def count_attempt(self, job_id: str, step: Step, attempts: int) -> None:
         self._table.update(job_key(job_id), f"SET #{step}_attempts = :count", "attribute_exists(pk)", count=attempts)
 
-    def mark_opened(self, job_id: str, sha256: str, page_count: int, pages_total: int) -> None:
-        self._table.update(
-            job_key(job_id),
-            "SET #status = :running, #sha256 = :sha256, #page_count = :page_count, #pages_total = :pages_total, "
-            "#opened_at = :now",
-            "#status = :queued",
-            running="running",
-            queued="queued",
-            sha256=sha256,
-            page_count=page_count,
-            pages_total=pages_total,
-            now=int(time.time()),
-        )
+    def mark_opened(self, facts: DocumentFacts, plan: Plan) -> None:
+        assert facts.page_count
+        fields: Item = {"status": "running", "sha256": facts.sha256, "page_count": facts.page_count}
+        fields |= {"pages_total": len(plan.pages), "opened_at": int(time.time())}
+        if plan.copy_of:
+            fields |= {"copy_of": plan.copy_of, "duplicate_of": plan.copy_of if plan.is_duplicate else None}
+        if plan.pages != select_pages(facts.settings.pages, facts.page_count):
+            fields["pages_to_read"] = format_ranges(plan.pages)
+        self._table.update(job_key(facts.job_id), set_each(fields), "#status = :queued", queued="queued", **fields)
 
-    def mark_copy(self, job_id: str, earlier: str | None) -> None:
-        """With None, the earlier result is gone, and the file is to be read after all."""
-        values = {"earlier": earlier, "reuse": earlier is not None}
-        self._table.update(
-            job_key(job_id), "SET #copy_of = :earlier, #reuse = :reuse", "attribute_exists(pk)", **values
-        )
+    def mark_nothing_to_reuse(self, job: Job) -> None:
+        """The result that it counted on is gone, so all its pages are to be read after all."""
+        total = len(select_pages(job.settings.pages, job.page_count or 0))
+        fields: Item = {"pages_total": total, "pages_split": 0, "split_done": False}
+        expression = f"{set_each(fields)} REMOVE #copy_of, #pages_to_read"
+        self._table.update(job_key(job.id), expression, _IS_UNFINISHED, **fields, **_UNFINISHED)
+
+    def mark_waiting(self, job_id: str, other: Job) -> None:
+        fields = {"waits_for": other.id} | ({"duplicate_of": other.id} if other.is_running else {})
+        self._table.update(job_key(job_id), set_each(fields), "#status = :queued", queued="queued", **fields)
+
+    def add_waiting_job(self, job_id: str, waiting_id: str) -> None:
+        self._table.update(job_key(job_id), "ADD #waiting_jobs :waiting", "attribute_exists(pk)", waiting={waiting_id})
+
+    def mark_woken(self, job_id: str) -> None:
+        self._table.update(job_key(job_id), "REMOVE #waits_for, #stuck", "attribute_exists(pk)")
 
     def mark_split_so_far(self, job_id: str, pages: int, *, done: bool) -> Job | None:
         """Progress resets the count of crashes, which is there to find a file that allows no progress."""
@@ -140,15 +138,19 @@ class Jobs:
             **_UNFINISHED,
         )
 
-    def mark_stopped(self, job_id: str, reason: Reason) -> None:
-        expression = "SET #stop_reason = if_not_exists(#stop_reason, :reason), #check_at = :at"
-        values = {"reason": reason.model_dump_json(), "at": _first_check(), **_UNFINISHED}
+    def mark_stopped(self, job_id: str, reason: Reason, *, is_superseded: bool = False) -> None:
+        fields: Item = {"check_at": _first_check()} | ({"is_superseded": True} if is_superseded else {})
+        expression = f"{set_each(fields)}, #stop_reason = if_not_exists(#stop_reason, :reason)"
+        values = {"reason": reason.model_dump_json(), **fields, **_UNFINISHED}
         self._table.update(job_key(job_id), expression, _IS_UNFINISHED, **values)
 
-    def mark_finished(self, document: DocumentResult, result_prefix: str | None) -> None:
+    def mark_finished(self, document: DocumentResult, result_prefix: str | None, pages_read: int = 0) -> None:
         """With no prefix, no file could be written."""
         outcome = _outcome(document) | {"result_prefix": result_prefix, "event_due_since": now_as_text()}
         outcome["files"] = outcome["files"] if result_prefix else []
+        outcome["pages_read"] = pages_read
+        if document.pages:  # After a merge, it has more pages and formats than the job asked for.
+            outcome |= {"settings": document.settings.model_dump_json(), "pages_total": len(document.pages)}
         condition = f"{_IS_UNFINISHED} AND attribute_not_exists(#deleted_at)"
         self._table.update(job_key(document.job_id), set_each(outcome), condition, **outcome, **_UNFINISHED)
 
@@ -200,6 +202,9 @@ class Jobs:
         if job.child_id:
             self.mark_deleted(job.child_id)
 
+    def mark_erased(self, job_id: str) -> None:
+        self._table.update(job_key(job_id), "SET #is_erased = :yes", "attribute_exists(pk)", yes=True)
+
     def forget(self, job_id: str) -> None:
         self._table.delete(job_key(job_id))
 
@@ -213,6 +218,7 @@ def _outcome(document: DocumentResult) -> Item:
         "revision": document.revision,
         "flags": json.dumps(flags_of(document.pages)),
         "risks": json.dumps(risks_of(document.pages)),
+        **({"metadata": json.dumps(document.metadata)} if document.metadata else {}),
         "export_errors": to_json(document.export_errors).decode(),
         **{COUNT_PREFIX + status: document.summary.pages.get(status, 0) for status in get_args(PageStatus)},
     }
