@@ -35,13 +35,17 @@ def write_archive(folder: Path, files: int, pages_each: int) -> None:
     image = sheet.image.convert("1")
     frames = {"save_all": True, "append_images": [image] * (pages_each - 1), "compression": "group4"}
     (scan := folder / "scan.tif").write_bytes(encode(image, "TIFF", **frames))
+    # The blocks are the same on every page, and are serialised only once.
+    blocks, page.blocks = page.model_dump_json(include={"blocks"})[1:-1], []
     for index in range(files):
         changes = (
             {"page": number, "risk": chance.random() ** 3, "reasons": [Reason(code=chance.choice(_CODES), message="")]}
             for number in range(1, pages_each + 1)
         )
         pages = [page.model_copy(update=change) for change in changes]
-        store(folder / "results", f"series-{index % 50}/volume-{index:06}.tif", scan, pages)
+        store(folder / "results", name := f"series-{index % 50}/volume-{index:06}.tif", scan, pages)
+        file = folder / "results" / name / "document.json"
+        file.write_text(file.read_text().replace('"blocks":[]', blocks))
 
 
 @contextmanager
@@ -112,9 +116,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         write_archive(folder := Path(work), arguments.files, arguments.pages_each)
         megabytes = sum(file.stat().st_size for file in folder.rglob("document.json")) / 1e6
-        print(
-            f"{arguments.files * arguments.pages_each:,} flagged pages in {arguments.files:,} files, {megabytes:,.0f} MB"
-        )
+        pages = arguments.files * arguments.pages_each
+        print(f"{pages:,} flagged pages in {arguments.files:,} files, {megabytes:,.0f} MB")
         for start in ("first", "second"):
             started = time.monotonic()
             with running_app(folder) as (address, http, process):

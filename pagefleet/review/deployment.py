@@ -69,7 +69,11 @@ class DeploymentArchive:
         return []
 
     def documents(self) -> Iterator[Listed]:
+        results = set[str | None]()
         for job in self._client.jobs():
+            if job.result and job.result in results:  # A newer job has written to the same folder.
+                continue
+            results.add(job.result)
             stamp = identity_of(job.model_dump_json(include={"status", "revision", "flags", "risks"}))
             yield Listed(job.id, stamp, partial(_entry, job))
 

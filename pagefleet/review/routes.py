@@ -106,7 +106,7 @@ class Routes:
         try:
             return self._shown(query.document, self._archive.page(query.document, query.page))
         except PagefleetError as error:
-            if error.code == "result_replaced":  # A job keeps its flags after a newer upload has replaced its result.
+            if error.code == "result_replaced":  # A job keeps its flags after its files have been deleted or replaced.
                 self._queue.remove_pages(query.document)
             raise
 

@@ -137,15 +137,17 @@ def test_a_file_that_was_replaced_gets_no_url_and_a_copy_or_the_searchable_pdf_i
     assert open_app(source=tmp_path).call("scan", job).status_code == 200
 
 
-def test_a_superseded_job_leaves_the_queue_when_it_is_opened(world, open_app):
+def test_a_superseded_job_is_not_queued_and_one_whose_files_were_deleted_leaves_when_opened(world, open_app):
     for seed in (5, 6):
         world.stack.s3.put_object(world.stack.bucket, "inbox/c.tif", file_of(1, seed).content)
         world.run(600)
     app = open_app()
-    for row in app.call("queue").json["rows"]:
-        app.call("page", row["document"])
+    (row,) = app.call("queue").json["rows"]
+    assert app.call("page", row["document"]).status_code == 200
+    del world.stack.s3.buckets[world.stack.bucket]["results/c.tif/document.json"]
+    assert app.call("page", row["document"]).json["code"] == "result_replaced"
     app.indexer.run_once()
-    assert app.queued() == [("c.tif", 1)]
+    assert app.queued() == []
 
 
 def test_a_batchs_report_links_to_its_review_pages_and_to_the_app(world):
