@@ -77,13 +77,12 @@ def page_of(number: int, status: PageStatus, risk: float, blocks: list[Block], *
 def ruling() -> tuple[bytes, list[PageResult]]:
     """Five pages: disputed, in two long columns, cut off, failed and correct."""
     first, second, third, fourth, fifth = sheets = [Sheet() for _ in range(5)]
-    lines = "The landlord claims 4,250 pounds, of which 250", "are costs. The tenant did not pay 250 in time."
+    lines = "The landlord claims 4,250 pounds, of which 250", "are costs. The tenant did not pay 260 in time."
     claim = first.paragraph(100, 150, *lines)
     table = first.table(100, 400, [("Series", "Boxes", "Cost"), ("Deeds", "120", "960"), ("Wills", "", "370")])
     lost = first.line(100, 700, "Costs are reserved")
     end = first.paragraph(100, 1500, "The appeal is upheld.")
     numbers = disputed("number_differs", misread(claim, 1, 7, "250"), misread(table, 5, 0, "980"))
-    numbers.disagreements[0].second_text = "260"  # type: ignore[index]
     missing = Disagreement(place=lost.bbox, model_text="", second_text=lost.text)
     columns = [
         second.paragraph(80 + 560 * (index // 20), 60 + 80 * (index % 20), f"Clause {index + 1} is", "two lines long.")

@@ -12,7 +12,7 @@ _STYLE = """:root{color-scheme:light dark}body{font:15px/1.5 system-ui,sans-seri
 padding:0 1rem}h1{font-size:1.3rem;overflow-wrap:anywhere}h2{font-size:1.05rem;margin:1.6rem 0 .4rem}
 table{border-collapse:collapse;width:100%}td,th{text-align:left;padding:.2rem .6rem;border-bottom:1px solid #8884;
 vertical-align:top}th{white-space:nowrap}td:first-child{overflow-wrap:anywhere;min-width:8rem}
-td:last-child{overflow-wrap:anywhere}h2+p{margin:0 0 .5rem}svg{width:100%;max-width:44rem}
+td:last-child{overflow-wrap:anywhere;min-width:9rem}h2+p{margin:0 0 .5rem}svg{width:100%;max-width:44rem}
 text{fill:currentColor;font-size:13px}rect{fill:#e8590c}
 .complete,.ok{fill:#2f9e44}.needs_review,.suspect{fill:#f59f00}.skipped,.blank{fill:#888}"""
 
@@ -69,7 +69,7 @@ def _plot(title: str, counts: Mapping[str, int]) -> str:
 
 def _page_row(page: FlaggedPage, link: str | None) -> tuple[str, ...]:
     name = f'<a href="{escape(link)}">{escape(page.name)}</a>' if link else escape(page.name)
-    why = " ".join(f'<span title="{escape(code)}">{escape(in_a_sentence(code))}</span>' for code in page.reasons)
+    why = ", ".join(f'<abbr title="{escape(in_a_sentence(one))}">{escape(_words(one))}</abbr>' for one in page.reasons)
     review = f'<a href="{escape(review_link(page))}">Review</a>'
     return name, str(page.page), as_percent(page.risk), escape(_words(page.status)), review, why
 

@@ -27,13 +27,13 @@ class Viewer {
       unit.element.classList.add("edited");
       this.scan.addBox(unit.box, "edited");
     }
+    [this.pointedBox, this.selectedBox, this.lineBox] = ["pointed", "selected", "line"].map((name) =>
+      this.scan.addBox(null, name),
+    );
     for (const doubt of this.doubts) {
       doubt.rect = this.scan.addBox(doubt.box, `doubt ${doubt.isMinor ? "minor" : doubt.blocks.length ? "broad" : ""}`);
       doubt.blocks.forEach((index) => this.units[index].element.classList.add("doubted"));
     }
-    [this.pointedBox, this.selectedBox, this.lineBox] = ["pointed", "selected", "line"].map((name) =>
-      this.scan.addBox(null, name),
-    );
     new Set(this.doubts.flatMap((doubt) => doubt.spans.map(([index]) => this.units[index]))).forEach((unit) =>
       this.markDoubts(unit, unit.text),
     );
