@@ -20,7 +20,7 @@ class Scans:
         """`scan` is from the document's heading."""
         with self._lock:
             key = document, scan
-            source, _ = self._open[key] = self._open.pop(key, None) or self._opened(document)
+            source, _ = self._open[key] = self._open.pop(key) if key in self._open else self._opened(document)
             if len(self._open) > _MAX_OPEN:
                 self._open.pop(next(iter(self._open)))[1].close()
             return source.export("The page's image", page_image, number, rotation, sharp)
