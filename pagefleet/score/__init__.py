@@ -1,0 +1,1 @@
+"""Scoring results against the true text, and comparing models on it."""
