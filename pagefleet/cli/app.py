@@ -165,6 +165,26 @@ def report(
 
 
 @app.command()
+def score(
+    results: flags.Results,
+    truth: Annotated[Path | None, typer.Option(metavar="DIR", help="The transcriptions, each as NAME.txt.")] = None,
+    usd_per_hour: Annotated[
+        list[float] | None, typer.Option(metavar="PRICE", help="The machine's price. Once, or once for each folder.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The page with plots.")] = Path("score.html"),
+    as_json: flags.Json = False,
+) -> None:
+    """Measure errors against true text, and compare models.
+
+    Each RESULT is a folder of one model's results. Without --truth, the true text is that of the pages that a person
+    has corrected or accepted.
+    """
+    from pagefleet.cli.score import run
+
+    run(results, truth, out, usd_per_hour or [], as_json)
+
+
+@app.command()
 def models(config: flags.Config = None, as_json: flags.Json = False) -> None:
     """List the engines and models.
 
