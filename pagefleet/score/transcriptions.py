@@ -11,8 +11,8 @@ from rapidfuzz.distance import Levenshtein
 
 from pagefleet.errors import UsageError
 
-# Aligning that much text with a reading takes about half a minute.
-_MAX_BYTES = 4 * 2**20
+_MAX_BYTES = 32 * 2**20
+_MAX_UNBROKEN_WORDS = 100_000  # The time that an alignment takes grows with the square of this.
 _WINDOWS = "windows-1252"  # What Word saves plain text in, on a Western system.
 _NOT_PLAIN_TEXT = re.compile(r"[\x00-\x08\x0e-\x19]|\A(\{\\rtf|%PDF-)")
 
@@ -37,9 +37,11 @@ def read_transcription(path: Path, notes: list[str]) -> str:
 
 def divided(path: Path, text: str, page_count: int, readings: Mapping[int, str]) -> dict[int, str]:
     """The transcription of a whole document, by page. `readings` are the texts of the pages that were read."""
+    remedy = f"Put a form feed between all pages, or give each a file such as {path.stem}.page1.txt"
+    if any(len(part.split()) > _MAX_UNBROKEN_WORDS for part in text.split("\f")):
+        raise _unusable(path, f"has more than {_MAX_UNBROKEN_WORDS:,} words with no page break. {remedy}")
     if page_count == 1:
         return {1: text}
-    remedy = f"Put a form feed between all pages, or give each a file such as {path.stem}.page1.txt"
     if "\f" in text:
         parts = text.split("\f")
         if len(parts) == page_count + 1 and not parts[-1].strip():  # pdftotext ends the last page with one too.
