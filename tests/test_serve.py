@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import socket
@@ -14,6 +15,7 @@ from devstack.harness.worker import path_with_vllm
 from devstack.samples.files import encode, text_page
 from pagefleet.config import load_config
 from pagefleet.serving.command import serve_arguments
+from tests.support.dockerfile import DOCKERFILE
 
 KEY = "sk-Never5hown"
 
@@ -84,10 +86,12 @@ def test_ctrl_c_while_it_starts_ends_vllm_too(tmp_path):
     eventually(lambda: not psutil.pid_exists(start_in(tmp_path)["pid"]))
 
 
-def test_without_vllm_it_says_what_to_install(tmp_path):
-    done = pagefleet("serve", "granite", "--port", 0, cwd=tmp_path, env={"PATH": str(tmp_path)})
+@pytest.mark.parametrize(("model", "version"), [("granite", "0.20.1"), ("lighton", "0.30.0")])
+def test_without_vllm_it_says_to_install_what_the_models_image_has(tmp_path, model, version):
+    done = pagefleet("serve", model, "--port", 0, cwd=tmp_path, env={"PATH": str(tmp_path)})
     assert done.returncode == 2
-    assert "~/vllm-env/bin/pip install vllm==0.20.1 'transformers<5.18' && export PATH=" in done.stderr
+    (transformers,) = re.findall("'transformers<.*?'", DOCKERFILE)
+    assert f"~/vllm-{version}/bin/pip install vllm=={version} {transformers} && export PATH=" in done.stderr
 
 
 @pytest.mark.parametrize(

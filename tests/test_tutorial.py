@@ -1,5 +1,6 @@
 """The README, the tutorial and the how-tos that need no deployment work as written, and print what they show."""
 
+import re
 import shutil
 
 import pypdfium2
@@ -48,10 +49,25 @@ def test_a_searchable_pdf_is_made(folder):
         assert TEXT in document[0].get_textpage().get_text_range()
 
 
-def test_a_model_server_reads_the_scan(folder):
-    ((commands, sample),) = shell_steps("use-a-model-server.md")
-    before, _, after = commands.partition("http://127.0.0.1:8000/v1")
-    assert after
-    with FakeVllm(script=lambda seen: REPLIES["granite"]("Read by the server")) as server:
-        run_steps([(before + server.url + " --verify off" + after, sample)], folder)
-    assert "Read by the server" in (folder / "results/scan.pdf/document.txt").read_text()
+def run_with_a_server(page, folder, key=None):
+    with FakeVllm(script=lambda seen: REPLIES["granite"]("The appeal was upheld"), api_key=key) as server:
+        flags = f"--server {server.url} --verify off"
+        run_steps([(re.sub(r"--server \S+", flags, code), sample) for code, sample in shell_steps(page)], folder)
+
+
+@pytest.mark.parametrize(
+    ("page", "key"),
+    [("use-your-own-gpu.md", None), ("use-a-model-server.md", "YOUR_KEY"), ("use-runpod-without-aws.md", "YOUR_KEY")],
+)
+def test_a_model_server_reads_the_scan(folder, page, key):
+    run_with_a_server(page, folder, key)
+    assert "The appeal was upheld" in (folder / "results/scan.pdf/document.txt").read_text()
+
+
+def test_two_models_are_compared(folder):
+    for name in ("pilot/scans", "pilot/truth"):
+        (folder / name).mkdir(parents=True)
+    shutil.copy(folder / "scan.pdf", folder / "pilot/scans")
+    (folder / "pilot/truth/scan.txt").write_text(TEXT)
+    run_with_a_server("compare-models.md", folder)
+    assert '">Word error</th><td>0.00%</td><td>25.0%</td>' in (folder / "score.html").read_text()

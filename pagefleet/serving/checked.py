@@ -20,7 +20,7 @@ from pagefleet.serving.process import Launch, Vllm, run_vllm
 logger = logging.getLogger(__name__)
 
 _BOOT_SECONDS = 3600  # The first start downloads the weights.
-_ENVIRONMENT = "~/vllm-env"
+TRANSFORMERS = "transformers<5.17"  # As in the worker's image.
 
 
 @contextlib.asynccontextmanager
@@ -35,7 +35,7 @@ async def ready_vllm(launch: Launch) -> AsyncIterator[Vllm]:
             async with open_engine(model, pool, vllm.timeouts(time.time() + _BOOT_SECONDS)) as engine:
                 damages_accents = engine.damages_prompts
         except ServerDeadError as error:
-            raise ServerError(error.code, f"{error} This model's flags are for: {_requirements(model)}") from None
+            raise ServerError(error.code, f"{error} (The model is served with {_requirements(model)}.)") from None
         except ServerError as error:
             raise ServerError(error.code, f"vLLM was not ready within {_BOOT_SECONDS} s. {vllm.log.cause()}") from None
         if damages_accents:
@@ -51,11 +51,11 @@ async def ready_vllm(launch: Launch) -> AsyncIterator[Vllm]:
 def _check_installation(model: ModelConfig) -> None:
     if shutil.which("vllm"):
         return
-    spec = ENGINES[model.engine]
+    spec, folder = ENGINES[model.engine], f"~/vllm-{model.served_defaults.vllm_version}"
     steps = (
-        f"python3 -m venv {_ENVIRONMENT}",
-        f"{_ENVIRONMENT}/bin/pip install {_requirements(model)}",
-        f'export PATH="$PATH":{_ENVIRONMENT}/bin',
+        f"python3 -m venv {folder}",
+        f"{folder}/bin/pip install {_requirements(model)}",
+        f'export PATH="$PATH":{folder}/bin',
     )
     engine = "" if spec.is_installed else f"First, in a clone of pagefleet, run {spec.install_command}. "
     raise UsageError(
@@ -66,11 +66,7 @@ def _check_installation(model: ModelConfig) -> None:
 
 
 def _requirements(model: ModelConfig) -> str:
-    return shlex.join([f"vllm=={_version(model)}", "transformers<5.18"])
-
-
-def _version(model: ModelConfig) -> str:
-    return "0.20.1"
+    return shlex.join([f"vllm=={model.served_defaults.vllm_version}", TRANSFORMERS])
 
 
 async def _check_version(model: ModelConfig) -> None:
@@ -79,5 +75,5 @@ async def _check_version(model: ModelConfig) -> None:
     with contextlib.suppress(httpx.HTTPError, ValueError, LookupError):
         async with async_client(model.server, httpx.Timeout(10)) as http:
             response = await http.get(f"{model.server.removesuffix('/v1')}/version", headers=Access.to(model).headers)
-        if (version := response.json()["version"].partition("+")[0]) != _version(model):
+        if (version := response.json()["version"].partition("+")[0]) != model.served_defaults.vllm_version:
             logger.warning("This is vLLM %s. If the model reads badly, install %s.", version, _requirements(model))

@@ -11,10 +11,11 @@ from devstack.samples.files import CHECKOUT
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 # Their commands need no deployment. Those of every other page are run against the local stack.
 LOCAL_PAGES = ("README.md", "tutorial.md", "ocr-a-folder.md", "make-a-searchable-pdf.md", "use-a-model-server.md")
+LOCAL_PAGES += ("use-your-own-gpu.md", "use-runpod-without-aws.md", "compare-models.md")
 
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # These need an account, Docker, vLLM or an installation. Other tests cover them as far as that can be done.
-_NOT_RUN = re.compile(r".*(\b(make|docker|pip|vllm|aws|export PAGEFLEET_API)\b|\.venv/bin/).*\n")
+_NOT_RUN = re.compile(r".*(\b(make|docker|pip|vllm|pagefleet serve|aws|export PAGEFLEET_API)\b|\.venv/bin/).*\n")
 _STOP_AT_ERRORS = 'set -euo pipefail; curl() { command curl --fail --silent --show-error "$@"; }\n'
 _SEPARATOR = "=== next block ==="
 _BLOCKS = {page.name: _BLOCK.findall(page.read_text()) for page in PAGES}
