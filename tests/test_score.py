@@ -118,6 +118,14 @@ def test_a_transcription_scores_the_same_however_it_was_saved(store, truth, scor
     assert ("read as Windows-1252" in scores.notes) == (content == TEXT.encode("cp1252"))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(("read", "error"), [("", 0), ("Invented", 1)])
+def test_an_empty_transcription_is_a_blank_page(store, truth, scores, encoding, read, error):
+    store("r", "a.png", read)
+    truth("a.txt", "".encode(encoding))
+    assert [(one["cer"], one["character_errors"]) for one in scores()] == [(error, len(read))]
+
+
 @pytest.mark.parametrize(
     "name",
     [

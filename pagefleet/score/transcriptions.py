@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -25,11 +26,15 @@ def read_transcription(path: Path, notes: list[str]) -> str:
         raise UsageError("no_such_file", f"Cannot read {path}: {error.strerror}.") from None
     if len(content) > _MAX_BYTES:
         raise _unusable(path, f"has more than {_MAX_BYTES // 2**20} MB. Give each page a file of its own")
+    if content in (b"", BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE):  # UnicodeDammit takes an empty text for a failure.
+        return ""
     decoded = UnicodeDammit(content, user_encodings=["utf-8", _WINDOWS])
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     is_decoded = encoding.startswith(("utf-", _WINDOWS)) and not decoded.contains_replacement_characters
     if not is_decoded or _NOT_PLAIN_TEXT.search(text):
         raise _unusable(path, "is not plain text in a known encoding. Save it as plain text, in UTF-8")
+    if any(len(part.split()) > _MAX_UNBROKEN_WORDS for part in text.split("\f")):
+        raise _unusable(path, f"has more than {_MAX_UNBROKEN_WORDS:,} words with no page break. {_how_to_divide(path)}")
     if encoding == _WINDOWS:
         notes.append(f"{path} is not UTF-8, so it was read as Windows-1252. If that is wrong, save it as UTF-8.")
     return text
@@ -37,9 +42,7 @@ def read_transcription(path: Path, notes: list[str]) -> str:
 
 def divided(path: Path, text: str, page_count: int, readings: Mapping[int, str]) -> dict[int, str]:
     """The transcription of a whole document, by page. `readings` are the texts of the pages that were read."""
-    remedy = f"Put a form feed between all pages, or give each a file such as {path.stem}.page1.txt"
-    if any(len(part.split()) > _MAX_UNBROKEN_WORDS for part in text.split("\f")):
-        raise _unusable(path, f"has more than {_MAX_UNBROKEN_WORDS:,} words with no page break. {remedy}")
+    remedy = _how_to_divide(path)
     if page_count == 1:
         return {1: text}
     if "\f" in text:
@@ -71,6 +74,10 @@ def _cut_like(text: str, pages: list[str]) -> list[str]:
         # Words that no page has belong to a page with no text, or else to the page before, which was cut short.
         cuts.append(starts[(min if page and not following else max)(places, default=0)])
     return [text[start:stop] for start, stop in pairwise([*cuts, len(text)])]
+
+
+def _how_to_divide(path: Path) -> str:
+    return f"Put a form feed between all pages, or give each a file such as {path.stem}.page1.txt"
 
 
 def _unusable(path: Path, problem: str) -> UsageError:
