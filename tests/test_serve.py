@@ -90,8 +90,8 @@ def test_ctrl_c_while_it_starts_ends_vllm_too(tmp_path):
 def test_without_vllm_it_says_to_install_what_the_models_image_has(tmp_path, model, version):
     done = pagefleet("serve", model, "--port", 0, cwd=tmp_path, env={"PATH": str(tmp_path)})
     assert done.returncode == 2
-    (transformers,) = re.findall("'transformers<.*?'", DOCKERFILE)
-    assert f"~/vllm-{version}/bin/pip install vllm=={version} {transformers} && export PATH=" in done.stderr
+    (limit,) = re.findall("'transformers.*(<.*?)'", DOCKERFILE)
+    assert f"~/vllm-{version}/bin/pip install vllm=={version} 'transformers>=5,{limit}' && export PATH=" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,6 @@ from pagefleet.serving.process import Launch, Vllm, run_vllm
 logger = logging.getLogger(__name__)
 
 _BOOT_SECONDS = 3600  # The first start downloads the weights.
-TRANSFORMERS = "transformers<5.17"  # As in the worker's image.
 
 
 @contextlib.asynccontextmanager
@@ -66,7 +65,10 @@ def _check_installation(model: ModelConfig) -> None:
 
 
 def _requirements(model: ModelConfig) -> str:
-    return shlex.join([f"vllm=={model.served_defaults.vllm_version}", TRANSFORMERS])
+    """The upper bound is the worker image's. Without the lower one, an installer may go back to transformers 4."""
+    served = model.served_defaults
+    transformers = "transformers>=5,<5.17" if served.vllm_is_at_least(0, 20) else "transformers<5.17"
+    return shlex.join([f"vllm=={served.vllm_version}", transformers])
 
 
 async def _check_version(model: ModelConfig) -> None:

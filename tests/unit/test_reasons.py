@@ -73,7 +73,7 @@ def test_only_failures_and_server_faults_are_retried():
     statuses = {"ok", "blank", "suspect", "truncated", "failed", "not_read"}
     retried = {name for name in (*registry(), *statuses, "a_later_code") if retry_may_help(["ok", name])}
     faults = {"server_unavailable", "server_dead", "server_error", "page_timeout", "damaged_prompt", "not_verified"}
-    assert retried == {"failed", "not_read", *faults}
+    assert retried == {"failed", "not_read", "server_key_refused", *faults}
 
 
 def test_each_code_has_its_released_http_status_and_retry_after():
