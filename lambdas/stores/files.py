@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 _UPLOAD_SECONDS = 3600
-_DOWNLOAD_SECONDS = 900
+DOWNLOAD_SECONDS = 900
+_SOURCE_SECONDS = 120  # Short, since the URL would also fetch a later file with the same key.
 _LONGEST_PASSWORD_BYTES = 4096
 _MOST_EMPTY_PAGES = 200
 _GONE = ("404", "NoSuchKey", "NoSuchBucket")
@@ -144,8 +145,9 @@ class Files:
         self._s3.delete_object(Bucket=self.work_bucket, Key=key)
 
     def delete_version(self, file: S3Object) -> None:
-        """A newer upload of the key is left."""
-        if (current := self.look_up(file.bucket, file.key)) and current.is_same_version(file):
+        """A newer upload of the key is left, even of the same bytes, since it has a job of its own."""
+        current = self.look_up(file.bucket, file.key)
+        if current and current.is_same_version(file) and current.modified == file.modified:
             try:
                 self._s3.delete_object(Bucket=file.bucket, Key=file.key, IfMatch=file.etag)
             except ClientError as error:
@@ -163,7 +165,10 @@ class Files:
 
     def result_url(self, key: str) -> str:
         where = {"Bucket": self.documents_bucket, "Key": key}
-        return self._s3.generate_presigned_url("get_object", where, _DOWNLOAD_SECONDS)
+        return self._s3.generate_presigned_url("get_object", where, DOWNLOAD_SECONDS)
+
+    def source_url(self, file: S3Object) -> str:
+        return self._s3.generate_presigned_url("get_object", {"Bucket": file.bucket, "Key": file.key}, _SOURCE_SECONDS)
 
     def work_url(self, key: str, seconds: int) -> str:
         where = {"Bucket": self.work_bucket, "Key": key}

@@ -9,15 +9,14 @@ from pagefleet.cli.terminal import Terminal
 from pagefleet.config import Limits, load_config
 from pagefleet.errors import UsageError
 from pagefleet.exports.inputs import SourceOpener
-from pagefleet.results.assembly import DocumentFacts
-from pagefleet.results.merge import merge, options_for_redo, pages_to_redo
+from pagefleet.results.merge import merge, merge_run, options_for_redo, pages_to_redo
 from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.local import open_local
-from pagefleet.run.remote import open_remote
+from pagefleet.run.remote import LONGEST_PAGES_OPTION, open_remote
 from pagefleet.run.result_folders import find_results, locked, open_result, write_result
-from pagefleet.run.scans import open_scan, scan_path
+from pagefleet.run.scans import open_scan, scan_file
 from pagefleet.schemas.options import Options
-from pagefleet.schemas.page_ranges import format_ranges
+from pagefleet.schemas.page_ranges import format_ranges, select_pages
 from pagefleet.schemas.results import DocumentResult
 
 
@@ -72,25 +71,31 @@ async def _redo_local(
     earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal
 ) -> DocumentResult:
     numbers = pages_to_redo(request.options.pages, format_ranges(earlier.summary.flagged_pages), earlier.page_count)
-    options, path = options_for_redo(request.options, earlier.settings), scan_path(earlier, request.source)
+    options, source = options_for_redo(request.options, earlier.settings), scan_file(earlier, request.source)
     async with open_local(
         load_config(request.config), options, request.server, terminal, with_fallbacks=False
     ) as backend:
-        backend.settings.pages, backend.settings.fallback = numbers, None
+        backend.settings.fallback = None
         with temporary_spool() as readings:
-            await backend.read(path, DocumentFacts(earlier.job_id, earlier.name, None, backend.settings), readings)
+            async with backend.opened(source) as scan:
+                await backend.read_pages(source, scan, select_pages(numbers, scan.page_count), readings.add)
             return merge(earlier, pages, readings, backend.settings)
 
 
 async def _redo_remote(
     earlier: DocumentResult, pages: PageSpool, request: Request, terminal: Terminal
 ) -> DocumentResult:
+    """The job may lack pages that other runs have read into this folder, so its flagged pages are not the folder's."""
+    numbers = pages_to_redo(request.options.pages, format_ranges(earlier.summary.flagged_pages), earlier.page_count)
     with_model = request.options.model_copy(update={"model": request.options.model or earlier.settings.model})
     assert request.api
     async with open_remote(request.api, with_model, request.timeout, terminal) as backend:
-        document = await backend.redo(earlier.job_id, request.options, pages)
-    document.source = earlier.source
-    return document
+        with temporary_spool() as readings:
+            is_too_long = len(numbers) > LONGEST_PAGES_OPTION
+            asked = request.options if is_too_long else request.options.model_copy(update={"pages": numbers})
+            redone = await backend.redo(earlier.job_id, asked, readings)
+            redone.name, redone.source = earlier.name, earlier.source
+            return merge_run(earlier, pages, redone, readings)
 
 
 def _scan(folder: Path, document: DocumentResult, request: Request, limits: Limits) -> SourceOpener:

@@ -1,16 +1,15 @@
-"""The API calls that the command line needs beyond the public client: models, fleets and batches."""
+"""The API calls that the command line needs beyond the public client: models and fleets."""
 
-from collections.abc import Iterator
+import uuid
+from pathlib import Path
 from urllib.parse import quote
-
-from pydantic import BaseModel
 
 from pagefleet.client import Client
 from pagefleet.errors import UsageError
 from pagefleet.results.spool import PageSpool
-from pagefleet.schemas.batches import BatchList, BatchView
 from pagefleet.schemas.fleets import FleetList, FleetView
-from pagefleet.schemas.jobs import JobView, ModelList, ModelView
+from pagefleet.schemas.jobs import JobRequest, JobView, ModelList, ModelView
+from pagefleet.schemas.options import Options
 from pagefleet.schemas.results import DocumentResult
 from pagefleet.schemas.validation import suggest
 
@@ -19,6 +18,15 @@ class Operator(Client):
     @property
     def url(self) -> str:
         return self._transport.shown_url
+
+    def create_job(self, name: str, options: Options) -> JobView:
+        """The first half of `submit`, so that the job's id can be noted before anything is paid for."""
+        request = JobRequest.parse({"filename": name, "options": options}, code="invalid_options", origin="Wrong name")
+        return self._transport.call(JobView, "POST", "/v1/jobs", request, uuid.uuid4().hex)
+
+    def upload(self, job: JobView, path: Path) -> None:
+        if job.upload:
+            self._transport.upload(job.upload, path)
 
     def spooled_result(self, job: JobView, pages: PageSpool) -> DocumentResult:
         return self._load(job, pages)
@@ -36,13 +44,3 @@ class Operator(Client):
 
     def resume_fleet(self, model: str) -> FleetView:
         return self._transport.call(FleetView, "POST", f"/v1/fleets/{quote(model, safe='')}/resume")
-
-    def post_batch(self, path: str, request: BaseModel | None) -> BatchView:
-        """`path` is empty to start a batch, or `ID/ACTION` to act on one."""
-        return self._transport.call(BatchView, "POST", f"/v1/batches/{quote(path)}".rstrip("/"), request)
-
-    def watch_batch(self, batch_id: str, seconds: float) -> Iterator[BatchView]:
-        return self._poll(BatchView, f"/v1/batches/{quote(batch_id, safe='')}", seconds, has_answered=False)
-
-    def batches(self) -> list[BatchView]:
-        return self._transport.call(BatchList, "GET", "/v1/batches").batches
