@@ -24,7 +24,8 @@ def test_only_the_right_key_reads_a_page_and_nothing_outlives_the_command(tmp_pa
     with running("serve", "--config", "cpu.toml", "--port", 0, cwd=tmp_path, env=env) as server:
         log = ""
         while "The server is ready" not in log:
-            assert (line := server.stderr.readline()), log
+            line = server.stderr.readline()
+            assert line, log
             log += line
         url, processes = server.stdout.readline().strip(), psutil.Process(server.pid).children(recursive=True)
         try:
