@@ -58,7 +58,7 @@ def render_thumbnail(page_file: bytes, side: int) -> Image.Image:
     """Its longer side is about `side` pixels. The caller sets the resource limits, and gets MemoryError beyond them."""
     kind = identify(page_file[:HEAD_BYTES])
     if kind == "PDF":
-        _check_scans_fit(page_file)
+        check_scans_fit(page_file)
     rendering = _render_pdf(page_file, side // _PAGE_INCHES) if kind == "PDF" else _render_image(page_file, kind, side)
     rendering.image.thumbnail((side, side))
     return rendering.image
@@ -131,7 +131,7 @@ def check_images_decode(page_file: bytes) -> None:
                 image.get_bitmap()
 
 
-def _check_scans_fit(page_file: bytes) -> None:
+def check_scans_fit(page_file: bytes) -> None:
     """pdfium also leaves out an image that it has no memory for."""
     with damage_as(PageError, _NOT_RENDERED), closing(pdfium.PdfDocument(page_file)) as pdf:
         scans = list(pdf[0].get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]))

@@ -122,6 +122,11 @@ class SandboxedDocument:
             message = f"{name} {self._lambda_shortage(crash) or cause} No text is lost."
             raise DocumentError("export_failed", message) from None
 
+    def export_page(self, function: Callable[[opener.OpenFile, *Arguments], T], *args: *Arguments) -> T:
+        """Like `export`, for work on one page. A crash raises PageError, so the other pages can still be done."""
+        with self._counting_crashes():
+            return self._call(function, *args)
+
     def close(self) -> None:
         _opener.close_file(self._source.handle)
 

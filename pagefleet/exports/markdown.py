@@ -1,12 +1,14 @@
 """Markdown. A page's text is escaped so that it cannot become markup, and each flagged page begins with a notice."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from itertools import takewhile
 
 from lxml.html import HtmlElement
 
 from pagefleet.exports.html_tree import grid_of, parse, text_of
 from pagefleet.exports.inputs import blocks_of
+from pagefleet.exports.pictures import pictures_of
 from pagefleet.schemas.results import MARGIN_LABELS, PICTURE_LABELS, Block, PageResult
 
 _INLINE_SYNTAX = re.compile(r"[\\`*_\[\]<>|~$]|&(?=#?\w+;)")
@@ -24,22 +26,43 @@ _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCK_TAGS = {"p", "div", "ul", "ol", "li", "table", "pre", "hr", "blockquote", *_HEADINGS}
 
 
-def page_markdown(page: PageResult) -> str:
+class TableMarkdown(str):
+    header_length: int
+    """The characters of its header rows and of the delimiter row, with their line breaks. 0 without other rows."""
+
+
+def page_markdown(page: PageResult, files: Collection[str] = ()) -> str:
+    """A picture is linked if its figure is among the result's `files`."""
     blocks = blocks_of(page)
+    replacements = {
+        picture.index: linked_picture(blocks[picture.index], picture.caption, picture.name)
+        for picture in (pictures_of(page) if files else ())
+        if picture.name in files
+    }
     # Headers and footers are left out, unless the page has nothing else.
-    blocks = [block for block in blocks if block.label not in MARGIN_LABELS] or blocks
-    return "\n\n".join(filter(None, (f"<!-- page {page.page} -->", blocks_markdown(page, blocks))))
+    if any(block.label not in MARGIN_LABELS for block in blocks):
+        replacements |= {index: "" for index, block in enumerate(blocks) if block.label in MARGIN_LABELS}
+    return "\n\n".join(filter(None, (f"<!-- page {page.page} -->", blocks_markdown(page, replacements))))
 
 
-def blocks_markdown(page: PageResult, blocks: list[Block]) -> str:
-    """Some of a page's blocks, after a notice if the page is flagged."""
-    parts = []
+def linked_picture(block: Block, alternative_text: str, address: str) -> str:
+    """The image, and then the picture's labels or its description."""
+    words = block_markdown(block) if block.text or block.description else ""
+    return "\n\n".join(filter(None, (f"![{_escaped(alternative_text)}]({address})", words)))
+
+
+def blocks_markdown(page: PageResult, replacements: Mapping[int, str]) -> str:
+    """A page's blocks, after a notice if it is flagged. `replacements` gives other Markdown for some, by position."""
+    blocks, parts = blocks_of(page), []
     if page.flagged:
         reasons = " ".join(reason.message for reason in page.reasons)
         parts.append(f"> **Page {page.page}: {page.status.replace('_', ' ')}.** {_escaped(' '.join(reasons.split()))}")
-    markers = [_footnote_marker(block) for block in blocks]
+    markers = [None if index in replacements else _footnote_marker(block) for index, block in enumerate(blocks)]
     writer = _Writer({marker: f"[^p{page.page}-{index}]" for index, marker in enumerate(filter(None, markers), 1)})
-    written = [writer.block(block) if marker is None else "" for block, marker in zip(blocks, markers, strict=True)]
+    written = [
+        replacements[index] if index in replacements else writer.block(block) if markers[index] is None else ""
+        for index, block in enumerate(blocks)
+    ]
     for block, marker, text in zip(blocks, markers, written, strict=True):
         parts.append(text if marker is None else writer.footnote(block, marker))
     return "\n\n".join(filter(None, parts))
@@ -47,6 +70,11 @@ def blocks_markdown(page: PageResult, blocks: list[Block]) -> str:
 
 def block_markdown(block: Block) -> str:
     return _Writer({}).block(block)
+
+
+def unescaped_parts(block: Block) -> list[str]:
+    """A block's paragraphs, lists and tables for an index, where a search for "$5" must not meet a backslash."""
+    return [part for part in _UnescapedWriter({}).parts(block) if part.strip()]
 
 
 def _footnote_marker(block: Block) -> str | None:
@@ -59,22 +87,21 @@ class _Writer:
         self._notes, self._cited = notes, set[str]()
 
     def block(self, block: Block) -> str:
-        if not block.text and block.description:
-            return f"> A picture, as the model describes it: {_escaped(' '.join(block.description.split()))}"
-        if not block.text and block.label == "Signature":
-            return "<!-- signature -->"
+        if not block.text and not block.description:
+            placeholder = "picture" if block.label in PICTURE_LABELS else "signature" * (block.label == "Signature")
+            return placeholder and f"<!-- {placeholder} -->"
+        text = "\n\n".join(self.parts(block))
+        return _NEXT_TO_REFERENCE.sub(r"\\", text) if "[^p" in text else text
+
+    def parts(self, block: Block) -> list[str]:
         if not block.text:
-            return "<!-- picture -->" if block.label in PICTURE_LABELS else ""
-        tree = parse(block.html)
-        # The block's text is authoritative, so its HTML is used only if it holds all of that text.
-        if _letters(text_of(tree)) != _letters(block.text) or _has_text_between_cells(tree):
-            text = _paragraph(_escaped(block.text))
-        else:
-            text = "\n\n".join(self._blocks(tree))
-        text = _NEXT_TO_REFERENCE.sub(r"\\", text) if "[^p" in text else text
-        if block.label == "SectionHeader" and not text.startswith("#"):
-            return f"## {_escaped(' '.join(block.text.split()))}"
-        return text
+            description = self._escaped(" ".join((block.description or "").split()))
+            return [f"> A picture, as the model describes it: {description}"] if description else []
+        tree = trusted_tree(block)
+        parts = [self._paragraph(self._escaped(block.text))] if tree is None else list(self._blocks(tree))
+        if block.label == "SectionHeader" and not "".join(parts).startswith("#"):
+            return [f"## {self._escaped(' '.join(block.text.split()))}"]
+        return parts
 
     def footnote(self, block: Block, marker: str) -> str:
         """A viewer drops a footnote that nothing refers to, so such a footnote is written as a paragraph."""
@@ -83,18 +110,18 @@ class _Writer:
         self._cited.remove(marker)
         prefix = _FOOTNOTE_MARKER.match(block.text.translate(_SUPERSCRIPT_DIGITS))
         assert prefix
-        return f"{self._notes[marker]}: {_paragraph(_escaped(' '.join(block.text[prefix.end() :].split())))}"
+        return f"{self._notes[marker]}: {self._paragraph(self._escaped(' '.join(block.text[prefix.end() :].split())))}"
 
     def _blocks(self, parent: HtmlElement) -> Iterator[str]:
         running = self._text(parent.text)
         for child in parent:
             if child.tag in _BLOCK_TAGS or (child.tag == "math" and child.get("display") == "block"):
-                yield from filter(None, [_paragraph(running), *self._block_element(child)])
+                yield from filter(None, [self._paragraph(running), *self._block_element(child)])
                 running = ""
             else:
                 running += self._inline_element(child)
             running += self._text(child.tail)
-        yield from filter(None, [_paragraph(running)])
+        yield from filter(None, [self._paragraph(running)])
 
     def _block_element(self, element: HtmlElement) -> Iterator[str]:
         if element.tag in _HEADINGS:
@@ -107,7 +134,7 @@ class _Writer:
             fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
             yield f"{fence}\n{code}\n{fence}"
         elif element.tag == "table":
-            yield from (_paragraph(self._inline(caption)) for caption in element.iterchildren("caption"))
+            yield from (self._paragraph(self._inline(caption)) for caption in element.iterchildren("caption"))
             yield self._table(element)
         elif element.tag in ("ul", "ol") and not (element.text or "").strip():
             yield "\n".join(self._items(element))
@@ -117,7 +144,7 @@ class _Writer:
     def _items(self, items: HtmlElement) -> Iterator[str]:
         start = int(first) if re.fullmatch("[0-9]{1,8}", first := items.get("start", "")) else 1
         for number, item in enumerate(items, start):
-            text = "\n".join([*self._blocks(item), *filter(None, [_paragraph(self._text(item.tail))])])
+            text = "\n".join([*self._blocks(item), *filter(None, [self._paragraph(self._text(item.tail))])])
             printed = _ITEM_NUMBER.match(text)  # The printed number takes precedence over our own count.
             marker = f"{printed[1]}{printed[2]} " if printed else f"{number}. " if items.tag == "ol" else "- "
             if not printed and items.tag == "ol" and (letter := items.get("type")) in ("a", "A") and 0 < number <= 26:
@@ -127,15 +154,20 @@ class _Writer:
 
     def _table(self, table: HtmlElement) -> str:
         """A cell is repeated down the rows that it spans, so that each row can be retrieved alone."""
+        grid = grid_of(table)
         rows = [
             [
                 "" if cell is None or (column and row[column - 1] is cell) else self._cell(cell)
                 for column, cell in enumerate(row)
             ]
-            for row in grid_of(table)
+            for row in grid
         ]
         rows[1:1] = [["---"] * len(row) for row in rows[:1]]
-        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        lines = [f"| {' | '.join(row)} |" for row in rows]
+        header_lines = 2 + len(list(takewhile(_is_header_row, grid[1:-1])))
+        markdown = TableMarkdown("\n".join(lines))
+        markdown.header_length = sum(len(line) + 1 for line in lines[:header_lines]) * (len(lines) > header_lines)
+        return markdown
 
     def _cell(self, cell: HtmlElement) -> str:
         return re.sub(r"(?<!\\)\|", r"\\|", " ".join(self._inline(cell).split()))
@@ -150,7 +182,7 @@ class _Writer:
         if tag == "math":
             return f"${formula}$" if (formula := _formula(element)) else ""
         if tag == "input":
-            return _escaped(text_of(element)) + " "
+            return self._escaped(text_of(element)) + " "
         if (
             tag == "sup"
             and not _TAKES_A_POWER.search(_text_before(element))
@@ -165,13 +197,40 @@ class _Writer:
         return f"\n{inner}" if tag in ("br", "td", "th", *_BLOCK_TAGS) else inner
 
     def _text(self, text: str | None) -> str:
-        escaped = _escaped(re.sub(r"[ \t\r\n\f]+", " ", text or ""))
+        escaped = self._escaped(re.sub(r"[ \t\r\n\f]+", " ", text or ""))
         return _RAISED_DIGITS.sub(lambda marker: self._reference(marker[0]) or marker[0], escaped)
 
     def _reference(self, text: str) -> str | None:
         if (marker := text.translate(_SUPERSCRIPT_DIGITS).strip("() ")) in self._notes:
             self._cited.add(marker)
         return self._notes.get(marker)
+
+    def _escaped(self, text: str) -> str:
+        return _escaped(text)
+
+    def _paragraph(self, escaped: str) -> str:
+        return _paragraph(escaped)
+
+
+class _UnescapedWriter(_Writer):
+    def _escaped(self, text: str) -> str:
+        return text
+
+    def _paragraph(self, escaped: str) -> str:
+        return _trimmed_lines(escaped)
+
+
+def trusted_tree(block: Block) -> HtmlElement | None:
+    """The block's text is authoritative, so its HTML is used only if it holds all of that text."""
+    tree = parse(block.html)
+    return tree if _letters(text_of(tree)) == _letters(block.text) and not _has_text_between_cells(tree) else None
+
+
+def _is_header_row(row: list[HtmlElement | None]) -> bool:
+    """A row with one cell across the table is a subheading, which heads only some of the rows."""
+    cells = {cell for cell in row if cell is not None}
+    in_head = any(next(cell.iterancestors("thead"), None) is not None for cell in cells)
+    return in_head or (len(cells) > 1 and all(cell.tag == "th" for cell in cells))
 
 
 def _text_before(element: HtmlElement) -> str:
@@ -207,5 +266,8 @@ def _escaped(text: str) -> str:
 
 
 def _paragraph(escaped: str) -> str:
-    text = "\n".join(line.strip() for line in escaped.splitlines() if line.strip())
-    return _LIST_NUMBER.sub(r"\1\\\2", _LINE_SYNTAX.sub(r"\1\\\2", text)).replace("\n", "  \n")
+    return _LIST_NUMBER.sub(r"\1\\\2", _LINE_SYNTAX.sub(r"\1\\\2", _trimmed_lines(escaped))).replace("\n", "  \n")
+
+
+def _trimmed_lines(text: str) -> str:
+    return "\n".join(line.strip() for line in text.splitlines() if line.strip())

@@ -6,17 +6,28 @@ from pathlib import Path
 
 from pagefleet.exports.inputs import ExportInput
 from pagefleet.exports.markdown import page_markdown
+from pagefleet.schemas.formats import files_of
+from pagefleet.schemas.results import PageResult
 
 # A JSON string cannot hold a raw line break, so this matches only real arrays.
 _ARRAY_OF_NUMBERS = re.compile(r"\[\n[\d\s,.-]*\]")
 
 
 def write_text(export: ExportInput, path: Path) -> None:
-    _write(path, _joined("\f", (page.text.replace("\f", "\n") + "\n" if page.text else "" for page in export.pages)))
+    _write(path, text_parts(export.pages))
 
 
 def write_markdown(export: ExportInput, path: Path) -> None:
-    _write(path, _joined("\n", (page_markdown(page) + "\n" for page in export.pages)))
+    _write(path, markdown_parts(export.pages, export.document.files))
+
+
+def text_parts(pages: Iterable[PageResult]) -> Iterator[str]:
+    return _joined("\f", (page.text.replace("\f", "\n") + "\n" if page.text else "" for page in pages))
+
+
+def markdown_parts(pages: Iterable[PageResult], files: list[str]) -> Iterator[str]:
+    figures = set(files_of("figures", files))
+    return _joined("\n", (page_markdown(page, figures) + "\n" for page in pages))
 
 
 def write_json(export: ExportInput, path: Path) -> None:

@@ -12,8 +12,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pagefleet.exports.alto import write_alto
+from pagefleet.exports.chunks import write_chunks
+from pagefleet.exports.figures import write_figures
 from pagefleet.exports.hocr import write_hocr
 from pagefleet.exports.inputs import ExportInput
+from pagefleet.exports.pdfa import write_pdfa
 from pagefleet.exports.plain import write_markdown, write_text
 from pagefleet.exports.review import write_review
 from pagefleet.exports.searchable import write_searchable
@@ -26,10 +29,13 @@ Writer = Callable[[ExportInput, Path], Reason | None]
 # In the order of writing. document.json is not here: it records how these went, so it is always written, and last.
 WRITERS: dict[str, Writer] = {
     "txt": write_text,
+    "figures": write_figures,  # Before the Markdown, which links the figures that were written.
     "md": write_markdown,
+    "chunks": write_chunks,
     "csv": write_tables,
     "hocr": write_hocr,
     "alto": write_alto,
     "pdf": write_searchable,
     "html": write_review,
+    "pdfa": write_pdfa,
 }

@@ -1,26 +1,32 @@
 """The export formats and their file names. `pagefleet.exports` writes them."""
 
 import re
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 RESULT_FILE = "document.json"
 JOURNAL_FILE = ".unfinished.jsonl"
 """Holds the finished pages of a local run, in the result folder, so that an interrupted run can resume."""
 DEFAULT_FORMATS = ("json", "txt", "md")
-TABLES = "tables/"
+TABLES, FIGURES = "tables/", "figures/"
+FOLDERS = (TABLES, FIGURES)
+"""The formats that have a folder with any number of files. Each file's name starts with `page-`."""
 # In the order of writing: document.json comes last, so that its presence means that the result is complete.
 FILE_NAMES = {
     "txt": "document.txt",
+    "figures": FIGURES,
     "md": "document.md",
+    "chunks": "document.chunks.jsonl",
     "csv": TABLES,
     "hocr": "document.hocr",
     "alto": "document.alto.xml",
     "pdf": "document.pdf",
     "html": "document.html",
+    "pdfa": "document.pdfa.pdf",
     "json": RESULT_FILE,
 }
-SINGLE_FILES = [name for name in FILE_NAMES.values() if name != TABLES]
-NEED_THE_SOURCE = {"pdf", "html"}
+SINGLE_FILES = [name for name in FILE_NAMES.values() if name not in FOLDERS]
+NEED_THE_SOURCE = {"pdf", "html", "figures", "pdfa"}
 _CONTENT_TYPES = {
     ".txt": "text/plain; charset=utf-8",
     ".md": "text/markdown; charset=utf-8",
@@ -30,6 +36,8 @@ _CONTENT_TYPES = {
     ".pdf": "application/pdf",
     ".html": "text/html; charset=utf-8",
     ".json": "application/json",
+    ".jsonl": "application/x-ndjson",
+    ".png": "image/png",
 }
 
 
@@ -39,6 +47,21 @@ def table_name(page: int, number: int) -> str:
 
 def is_table(name: str) -> bool:
     return bool(re.fullmatch(rf"{TABLES}page-[0-9]{{4,9}}-[0-9]{{1,9}}\.csv", name))
+
+
+def figure_name(page: int, number: int) -> str:
+    return f"{FIGURES}page-{page:04}-{number}.png"
+
+
+def is_in_a_folder(name: str) -> bool:
+    """Whether this is the name of a table or of a figure."""
+    return is_table(name) or bool(re.fullmatch(rf"{FIGURES}page-[0-9]{{4,9}}-[0-9]{{1,9}}\.png", name))
+
+
+def files_of(format_name: str, files: Iterable[str]) -> list[str]:
+    """Those of a result's files that belong to a format."""
+    own = FILE_NAMES[format_name]
+    return [name for name in files if (name.startswith(own) if own in FOLDERS else name == own)]
 
 
 def content_type(name: str) -> str:

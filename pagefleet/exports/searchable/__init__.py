@@ -4,6 +4,7 @@ import json
 import tempfile
 import textwrap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pagefleet.documents.opener import OpenFile
@@ -15,6 +16,7 @@ from pagefleet.exports.inputs import (
     missing_boxes_note,
     words_of,
 )
+from pagefleet.exports.notes import combined
 from pagefleet.exports.searchable.shortfalls import Shortfalls
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import PageResult, TextLine
@@ -24,22 +26,28 @@ _ROW_CHARACTERS = 120
 
 def write_searchable(export: ExportInput, path: Path) -> Reason | None:
     """The source file is parsed in the sandbox, which gets only the words and their bounding boxes."""
-    source, without_boxes = export.source(), []
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent) as words:
+    source = export.source()
+    with words_file(export, path.parent) as (words, notes):
+        shortfalls = source.export("The searchable PDF", overlay_words, words, path.absolute())
+    return combined(*shortfalls.notes(), *notes)
+
+
+@contextmanager
+def words_file(export: ExportInput, folder: Path) -> Iterator[tuple[Path, list[Reason | None]]]:
+    """A file with a line of JSON for each page that was read, and the notes on any PDF that is made from it."""
+    without_boxes = []
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder) as words:
         for page in export.pages:
             if page.text or page.status == "blank":  # A page that was not read keeps its old OCR layer.
                 words.write(json.dumps(_layer(page)) + "\n")
             without_boxes += [page.page] * has_text_without_box(page)
         words.flush()
-        shortfalls = source.export("The searchable PDF", overlay_words, Path(words.name).absolute(), path.absolute())
-    unlocked = "The PDF opens without a password, even if the source file needs one."
-    possible = (
-        *shortfalls.notes(),
-        missing_boxes_note(without_boxes, "a search finds the page but highlights the wrong position"),
-        Reason(code="not_encrypted", message=unlocked) if source.has_password else None,
-    )
-    notes = list(filter(None, possible))
-    return Reason(code=notes[0].code, message=" ".join(note.message for note in notes)) if notes else None
+        unlocked = "The PDF opens without a password, even if the source file needs one."
+        notes = [
+            missing_boxes_note(without_boxes, "a search finds the page but highlights the wrong position"),
+            Reason(code="not_encrypted", message=unlocked) if export.source().has_password else None,
+        ]
+        yield Path(words.name).absolute(), notes
 
 
 def overlay_words(file: OpenFile, words: Path, out: Path) -> Shortfalls:

@@ -2,6 +2,7 @@
 
 import io
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import pikepdf
@@ -24,17 +25,24 @@ _ROTATIONS = {1: "", 3: "-1 0 0 -1 1 1 cm", 6: "0 -1 1 0 0 1 cm", 8: "0 1 -1 0 1
 
 
 def images_to_pdf(document: Document, folder: Path) -> tuple[Path, list[int]]:
-    """Returns the PDF and the damaged pages, which are left empty. It is built in parts to save memory."""
+    return build_pdf(document.page_count, lambda pdf, number: add_image_page(pdf, document.page_file(number)), folder)
+
+
+def build_pdf(page_count: int, add_page: Callable[[pikepdf.Pdf, int], int], folder: Path) -> tuple[Path, list[int]]:
+    """Returns the PDF and the damaged pages, which are left empty. It is built in parts to save memory.
+
+    `add_page` adds the page with that number and returns its size in bytes, or raises PageError and adds none.
+    """
     parts: list[str] = []
     damaged: list[int] = []
     number = 0
-    while number < document.page_count:
+    while number < page_count:
         with pikepdf.new() as part:
             size = 0
-            while number < document.page_count and size < _PART_BYTES:
+            while number < page_count and size < _PART_BYTES:
                 number += 1
                 try:
-                    size += _add_page(part, document.page_file(number))
+                    size += add_page(part, number)
                 except PageError:
                     damaged.append(number)
                     part.add_blank_page()
@@ -44,7 +52,7 @@ def images_to_pdf(document: Document, folder: Path) -> tuple[Path, list[int]]:
     return folder / "all.pdf", damaged
 
 
-def _add_page(pdf: pikepdf.Pdf, page_file: bytes) -> int:
+def add_image_page(pdf: pikepdf.Pdf, page_file: bytes) -> int:
     """Returns the size of the page's image in bytes."""
     kind = identify(page_file[:HEAD_BYTES])
     entries: dict[str, object]
@@ -61,15 +69,31 @@ def _add_page(pdf: pikepdf.Pdf, page_file: bytes) -> int:
             stored, rotation = as_shown(image), ""
             stored = stored.convert("1", dither=Image.Dither.NONE) if image.mode == "1" else stored
             (data, entries), (across, down) = _encode(stored, is_lossy), stored.size
-        shape = {"Width": stored.width, "Height": stored.height, "BitsPerComponent": 1 if stored.mode == "1" else 8}
-        scan = pdf.make_stream(data, Subtype=Name.Image, ColorSpace=_SPACES[stored.mode], **shape, **entries)
+        scan = _image_object(pdf, stored, data, entries)
     width, height = across * stretch[0], down * stretch[1]
     scale = min(72 / (dpi if 100 <= dpi <= 2400 else _USUAL_DPI), _LONGEST_SIDE / max(width, height))
-    width, height = max(3, width * scale), max(3, height * scale)
+    _add_scan(pdf, scan, width * scale, height * scale, rotation)
+    return len(data)
+
+
+def add_rendered_page(pdf: pikepdf.Pdf, image: Image.Image, size: tuple[float, float], is_lossy: bool) -> int:
+    """`size` is in points. Returns the size of the page's image in bytes."""
+    data, entries = _encode(image, is_lossy)
+    scale = min(1, _LONGEST_SIDE / max(size))
+    _add_scan(pdf, _image_object(pdf, image, data, entries), size[0] * scale, size[1] * scale, "")
+    return len(data)
+
+
+def _image_object(pdf: pikepdf.Pdf, image: Image.Image, data: bytes, entries: dict[str, object]) -> pikepdf.Stream:
+    shape = {"Width": image.width, "Height": image.height, "BitsPerComponent": 1 if image.mode == "1" else 8}
+    return pdf.make_stream(data, Subtype=Name.Image, ColorSpace=_SPACES[image.mode], **shape, **entries)
+
+
+def _add_scan(pdf: pikepdf.Pdf, scan: pikepdf.Stream, width: float, height: float, rotation: str) -> None:
+    width, height = max(3, width), max(3, height)
     page = pdf.add_blank_page(page_size=(min(width, _LONGEST_SIDE), min(height, _LONGEST_SIDE)))
     page.Resources = Dictionary(XObject=Dictionary(Scan=scan))
     page.Contents = pdf.make_stream(f"q {width:.4f} 0 0 {height:.4f} 0 0 cm {rotation} /Scan Do Q".encode())
-    return len(data)
 
 
 def _encode(image: Image.Image, is_lossy: bool) -> tuple[bytes, dict[str, object]]:

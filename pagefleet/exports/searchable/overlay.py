@@ -68,7 +68,7 @@ class _Overlay:
         self._remover = HiddenTextRemover(pdf, self._copier)
 
     def update(self, page: pikepdf.Page, number: int, reading: _Reading | None) -> None:
-        box = _visible_box(page)
+        box = visible_box(page)
         if reading is None or reading["flagged"]:
             found = remove_old_text(self._pdf, page, box, inspect_only=True)
             may_have_layer = found.hidden_text or (found.has_scan and found.visible_text)
@@ -122,7 +122,7 @@ class _Overlay:
         page.contents_add(self._pdf.make_stream(zlib.compress(content), Filter=pikepdf.Name.FlateDecode))
 
 
-def _visible_box(page: pikepdf.Page) -> tuple[float, ...]:
+def visible_box(page: pikepdf.Page) -> tuple[float, ...]:
     media, crop = (pikepdf.Rectangle(box) for box in (page.mediabox, page.cropbox))
     crop = crop if crop.width and crop.height else media
     return max(media.llx, crop.llx), max(media.lly, crop.lly), min(media.urx, crop.urx), min(media.ury, crop.ury)
