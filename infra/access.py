@@ -18,12 +18,13 @@ from pagefleet.cloud.names import (
     UPLOADS,
     WATCHED_INDEX,
 )
-from pagefleet.schemas.formats import TABLES
+from pagefleet.schemas.formats import FOLDERS
 
 GET, PUT, DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
 PAGE_QUEUES = "pages"
 # A batch may write its results under any prefix, so access is limited by file name instead.
-BATCH_FILES = ["*/document.", f"*/{TABLES}page-", f"*/{BATCH_REPORT}"]
+FILES_IN_FOLDERS = [f"*/{folder}page-" for folder in FOLDERS]
+BATCH_FILES = ["*/document.", *FILES_IN_FOLDERS, f"*/{BATCH_REPORT}"]
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ ACCESS = {
         lists_work_bucket=True,
         reads_sources=True,
         lists_sources=True,
-        lists=[f"*/{TABLES}page-"],
+        lists=FILES_IN_FOLDERS,
         sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble", "webhooks"],
         puts_events=True,
     ),

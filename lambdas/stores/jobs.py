@@ -14,14 +14,14 @@ from lambdas.stores.table import Item, Table, id_in, set_each
 from pagefleet.cloud.names import BY_OWNER_INDEX, WATCHED_INDEX
 from pagefleet.exports.report.records import flags_of, risks_of
 from pagefleet.results.assembly import DocumentFacts
-from pagefleet.schemas.formats import is_table
+from pagefleet.schemas.formats import files_of, is_in_a_folder
 from pagefleet.schemas.jobs import UNFINISHED
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import DocumentResult, PageStatus
 
 COUNT_PREFIX = "count_"
 FIRST_CHECK_SECONDS = 120
-MOST_TABLES_LISTED = 200  # An item holds 400 KB, and each name costs a signed URL in every answer.
+MOST_LISTED_IN_A_FOLDER = 200  # An item holds 400 KB, and each name costs a signed URL in every answer.
 _WATCHED = "jobs"
 # Nested values are stored as JSON text, which keeps any number type and any unknown key.
 _JSON_FIELDS = ("settings", "file", "error", "stop_reason", "flags", "risks", "export_errors", "redo_error")
@@ -197,11 +197,11 @@ class Jobs:
 
 
 def _outcome(document: DocumentResult) -> Item:
-    tables = [name for name in document.files if is_table(name)]
+    listed = [name for kind in ("csv", "figures") for name in files_of(kind, document.files)[:MOST_LISTED_IN_A_FOLDER]]
     return {
         "status": document.status,
         "error": document.error and document.error.model_dump_json(),
-        "files": [*tables[:MOST_TABLES_LISTED], *(name for name in document.files if not is_table(name))],
+        "files": [*listed, *(name for name in document.files if not is_in_a_folder(name))],
         "revision": document.revision,
         "flags": json.dumps(flags_of(document.pages)),
         "risks": json.dumps(risks_of(document.pages)),

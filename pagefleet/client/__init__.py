@@ -20,7 +20,7 @@ from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import ApiError, UsageError, WaitTimeoutError
 from pagefleet.results.load import load_result, why_not_a_result
 from pagefleet.results.spool import PageSpool, temporary_spool
-from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_table
+from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_in_a_folder
 from pagefleet.schemas.jobs import RESULT_REPLACED, JobList, JobRequest, JobView, RedoRequest, parse_job_id
 from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
@@ -114,7 +114,7 @@ class Client:
     def download(self, job: JobView | str, folder: str | os.PathLike[str]) -> list[Path]:
         """Save a finished job's files in a folder, `document.json` last, and return their paths."""
         now, folder = self.job(job), Path(folder)
-        names = [name for name in self._load(now, None).files if name in SINGLE_FILES or is_table(name)]
+        names = [name for name in self._load(now, None).files if name in SINGLE_FILES or is_in_a_folder(name)]
         for name in names:
             # Ask for each URL: a job lists only its first tables, and a presigned URL expires within minutes.
             url = self._transport.redirect(f"{_path_of(now)}/result?file={quote(name)}")

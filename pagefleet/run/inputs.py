@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pagefleet.documents.file_types import is_junk, readable_name
 from pagefleet.errors import UsageError
-from pagefleet.schemas.formats import JOURNAL_FILE, RESULT_FILE, SINGLE_FILES, TABLES
+from pagefleet.schemas.formats import FOLDERS, JOURNAL_FILE, RESULT_FILE, SINGLE_FILES
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _walk(root: Path, out: Path | None) -> Iterator[InputFile]:
         seen.add(folder.resolve())
         folders[:] = sorted(child for child in folders if (folder / child).resolve() not in seen and child[0] != ".")
         result_files = SINGLE_FILES if RESULT_FILE in files and _is_result(folder / RESULT_FILE) else []
-        folders[:] = [child for child in folders if not (result_files and f"{child}/" == TABLES)]
+        folders[:] = [child for child in folders if not (result_files and f"{child}/" in FOLDERS)]
         for path in (
             folder / file for file in sorted(files) if not is_junk(file) and file not in (*result_files, JOURNAL_FILE)
         ):

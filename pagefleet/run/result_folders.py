@@ -17,7 +17,7 @@ from pagefleet.exports.writing import write_exports
 from pagefleet.results.load import load_result, why_not_a_result
 from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.inputs import InputFile
-from pagefleet.schemas.formats import FILE_NAMES, RESULT_FILE, SINGLE_FILES, TABLES, is_table
+from pagefleet.schemas.formats import FILE_NAMES, FOLDERS, RESULT_FILE, SINGLE_FILES, is_in_a_folder
 from pagefleet.schemas.results import DocumentResult
 
 DRAFT = ".draft"
@@ -88,7 +88,7 @@ def write_result(
     """Files are written to a draft folder first, so that a crash leaves the earlier result intact."""
     draft, scan = folder / DRAFT, folder / FILE_NAMES["pdf"]
     earlier = load_result(folder / RESULT_FILE).files if (folder / RESULT_FILE).exists() else []
-    earlier = [name for name in earlier if name in SINGLE_FILES or is_table(name)]
+    earlier = [name for name in earlier if name in SINGLE_FILES or is_in_a_folder(name)]
     if scan.is_file() and file_sha256(scan) == document.sha256:
         if "pdf" in (document.settings.formats if only is None else only):
             raise OSError(
@@ -105,8 +105,9 @@ def write_result(
         shutil.rmtree(draft, ignore_errors=True)
     for name in set(earlier) - set(document.files):
         (folder / name).unlink(missing_ok=True)
-    with suppress(OSError):
-        (folder / TABLES).rmdir()
+    for name in FOLDERS:
+        with suppress(OSError):
+            (folder / name).rmdir()
 
 
 def find_results(paths: list[Path]) -> list[Path]:

@@ -8,7 +8,7 @@ from lambdas.pipeline.assemble.publish import result_was_replaced
 from lambdas.scaling.wait_reason import wait_reason
 from lambdas.services import Services
 from pagefleet.errors import PagefleetError
-from pagefleet.schemas.formats import FILE_NAMES, is_table
+from pagefleet.schemas.formats import files_of, is_in_a_folder
 from pagefleet.schemas.jobs import JobView, ModelList, ModelView, PageCounts
 from pagefleet.schemas.reasons import Reason
 
@@ -51,13 +51,13 @@ def file_name(services: Services, job: Job, wanted: str, name: str | None) -> st
     if name is not None:
         files = services.files
         if name in job.files or (
-            is_table(name) and files.look_up(files.documents_bucket, f"{job.result_prefix}{name}")
+            is_in_a_folder(name) and files.look_up(files.documents_bucket, f"{job.result_prefix}{name}")
         ):
             return name
         raise PagefleetError("no_such_format", "The job has no such file. Its document.json lists them in `files`.")
-    names = [name for name in job.files if name.startswith(FILE_NAMES[wanted])]
+    names = files_of(wanted, job.files)
     if len(names) > 1:
-        raise PagefleetError("invalid_request", f"The job has several tables. Name one, as in ?file={names[0]}")
+        raise PagefleetError("invalid_request", f"The job has several such files. Name one, as in ?file={names[0]}")
     if not names:
         cause = job.error or job.export_errors.get(wanted)
         why = f"it failed: {cause.message}" if cause else f"its files are {', '.join(job.files[-10:])}."

@@ -13,7 +13,7 @@ from lambdas.stores.files import Files
 from pagefleet.cloud.names import INBOX_RESULTS, JOB_RESULTS, TIMEOUT_SECONDS
 from pagefleet.errors import DocumentError
 from pagefleet.results.assembly import CANCELLED
-from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, TABLES, content_type, is_table
+from pagefleet.schemas.formats import FOLDERS, RESULT_FILE, SINGLE_FILES, content_type, is_in_a_folder
 from pagefleet.schemas.jobs import RESULT_REPLACED
 
 # S3 allows 1,024 bytes in a key; the rest is kept for the results' own names.
@@ -117,8 +117,8 @@ def _remove_all_but(files: Files, prefix: str, kept: list[str]) -> None:
 
 def _possible_names(files: Files, prefix: str) -> list[str]:
     """document.json is the first. Another key's results may lie under the same prefix."""
-    below = (key.removeprefix(prefix) for key in files.list_results(f"{prefix}{TABLES}page-"))
-    return [*reversed(SINGLE_FILES), *filter(is_table, below)]
+    below = (key.removeprefix(prefix) for folder in FOLDERS for key in files.list_results(f"{prefix}{folder}page-"))
+    return [*reversed(SINGLE_FILES), *filter(is_in_a_folder, below)]
 
 
 def _own_prefix(job: Job) -> str:

@@ -17,7 +17,7 @@ from pagefleet.documents.file_types import is_junk
 from pagefleet.errors import DocumentError
 from pagefleet.exports.report import REPORT_FILES
 from pagefleet.schemas.batches import Refusal
-from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_table
+from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_in_a_folder
 from pagefleet.schemas.reasons import Reason
 
 SAMPLE_SIZE = 200
@@ -43,7 +43,7 @@ def _is_a_result(services: Services, file: S3Object) -> bool:
     parts = file.key.split("/")
     if "/".join(parts[-2:]) in [BATCH_REPORT + name for name in REPORT_FILES]:
         return True
-    depth = 1 if parts[-1] in SINGLE_FILES else 2 if is_table("/".join(parts[-2:])) else 0
+    depth = 1 if parts[-1] in SINGLE_FILES else 2 if is_in_a_folder("/".join(parts[-2:])) else 0
     beside = services.files.look_up(file.bucket, "/".join([*parts[:-depth], RESULT_FILE])) if depth else None
     return job_that_wrote(beside) is not None
 
