@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from pagefleet.client import Client
     from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
     from pagefleet.run.one_file import read
+    from pagefleet.schemas.chunks import Chunk
     from pagefleet.schemas.jobs import JobView
     from pagefleet.schemas.reasons import Reason
     from pagefleet.schemas.results import Block, DocumentResult, PageResult, Settings, Summary, TextLine
 else:
     # Imported lazily: the command, the Lambdas and every child process import this package before anything else.
     _MODULES = {
+        "Chunk": "schemas.chunks",
         "Client": "client",
         "JobView": "schemas.jobs",
         "Reason": "schemas.reasons",
@@ -38,6 +40,7 @@ else:
 __all__ = [
     "ApiError",
     "Block",
+    "Chunk",
     "Client",
     "DocumentResult",
     "JobView",

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pagefleet.schemas.base import Box, OpenModel
+from pagefleet.schemas.chunks import DEFAULT_MAX_CHARACTERS, Chunk
 from pagefleet.schemas.fingerprint import version_1_fingerprint
 from pagefleet.schemas.reasons import Reason
 
@@ -102,6 +103,13 @@ class PageResult(OpenModel):
     def flagged(self) -> bool:
         return self.status not in ("ok", "blank")
 
+    @property
+    def markdown(self) -> str:
+        """The page's part of `document.md`, without links to figures."""
+        from pagefleet.exports.markdown import page_markdown
+
+        return page_markdown(self)
+
 
 def risk_of(page: PageResult) -> float:
     """What every worst-first list sorts by. A page that was stored without a `risk` gets a guess from its status."""
@@ -138,6 +146,26 @@ class DocumentResult(OpenModel):
     export_notes: dict[str, Reason] = Field({}, description="By format: what it lacks.")
     summary: Summary
     pages: list[PageResult]
+
+    @property
+    def text(self) -> str:
+        """What `document.txt` holds: a form feed separates the pages."""
+        from pagefleet.exports.plain import text_parts
+
+        return "".join(text_parts(self.pages))
+
+    @property
+    def markdown(self) -> str:
+        """What `document.md` holds."""
+        from pagefleet.exports.plain import markdown_parts
+
+        return "".join(markdown_parts(self.pages, self.files))
+
+    def chunks(self, max_characters: int = DEFAULT_MAX_CHARACTERS) -> list[Chunk]:
+        """The text in passages for a search index. No chunk's text is longer than `max_characters`."""
+        from pagefleet.exports.chunks import chunks_of
+
+        return list(chunks_of(self, self.pages, max_characters))
 
 
 def failed_page(number: int, model: str, reason: Reason) -> PageResult:
