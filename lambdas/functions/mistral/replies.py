@@ -3,11 +3,11 @@
 import json
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from lambdas.functions.mistral.extracts import Extractor, Extracts, Json, corners
 from lambdas.functions.mistral.requests import OcrRequest
 from lambdas.model.job import Job
 from lambdas.services import Services
@@ -41,7 +41,6 @@ _MESSAGES_FOR_THIS_API = {
     "pages_out_of_range": "The file has none of `pages`, which count from 0.",
     "password_required": "The PDF is encrypted. Send it unlocked, or with its password to /v1/jobs of the main API.",
 }
-Json = dict[str, Any]
 
 
 class OcrReply(BaseModel):
@@ -60,35 +59,41 @@ def ocr_reply(services: Services, job: Job, request: OcrRequest) -> OcrReply:
     result = services.files.look_up(services.files.documents_bucket, f"{job.result_prefix}{RESULT_FILE}")
     if result is None:
         raise PagefleetError(*RESULT_REPLACED)
-    pages, size = list[Json](), 0
+    pages, size, extractor = list[Json](), 0, Extractor(services.files, job.result_prefix or "", request)
     with tempfile.NamedTemporaryFile() as copy, temporary_spool() as spool:
         services.files.download(result, Path(copy.name))
         document = load_result(Path(copy.name), spool)
         for page in spool:
-            pages.append(_page(page, request))
+            pages.append(_page(page, request, extractor.of(page)))
             size += len(json.dumps(to_json(pages[-1]).decode()))
             if size > _MOST_BYTES:
-                message = f"The reply would pass 6 MB. Ask for fewer `pages`, or fetch the job {job.id} from /v1/jobs."
+                fewer = "`pages` or a lower `image_limit`" if request.wants_images else "`pages`"
+                message = f"The reply would pass 6 MB. Ask for fewer {fewer}, or fetch the job {job.id} from /v1/jobs."
                 raise PagefleetError("reply_too_large", message)
+    shortfall = (document.export_errors | document.export_notes).get("figures")
+    lacks_images = any(image["image_base64"] is None for page in pages for image in page["images"])
     return OcrReply(
         pages=pages,
         model=job.settings.model,
         usage_info={"pages_processed": len(pages), "doc_size_bytes": job.file and job.file.size},
-        pagefleet={"job_id": job.id, "status": document.status},
+        pagefleet={"job_id": job.id, "status": document.status} | ({"images": shortfall} if lacks_images else {}),
     )
 
 
-def _page(page: PageResult, request: OcrRequest) -> Json:
+def _page(page: PageResult, request: OcrRequest, extracts: Extracts) -> Json:
     blocks = blocks_of(page)
     wanted = {"header": request.extract_header, "footer": request.extract_footer}
     margins = {kind: [one.text for one in blocks if _type(one) == kind and wanted[kind]] for kind in wanted}
+    replacements = extracts.links | {index: "" for index, block in enumerate(blocks) if wanted.get(_type(block))}
+    described = (_block(block, index, extracts) for index, block in enumerate(blocks))
     return {
         "index": page.page - 1,
-        "markdown": blocks_markdown(page, [block for block in blocks if not wanted.get(_type(block))]),
-        "images": [],
+        "markdown": blocks_markdown(page, replacements),
+        "images": list(extracts.images.values()),
+        "tables": list(extracts.tables.values()),
         "dimensions": {"dpi": _NOMINAL_DPI, "width": page.width, "height": page.height} if page.width else None,
         **{kind: "\n".join(texts) or None for kind, texts in margins.items()},
-        "blocks": [_block(block) for block in blocks if block.bbox and block.text] if request.include_blocks else None,
+        "blocks": list(filter(None, described)) if request.include_blocks else None,
         "pagefleet": page.model_dump(include={"status", "reasons", "model"}),
     }
 
@@ -97,6 +102,12 @@ def _type(block: Block) -> str:
     return _BLOCK_TYPES.get(block.label, "text")
 
 
-def _block(block: Block) -> Json:
-    corners = zip(("top_left_x", "top_left_y", "bottom_right_x", "bottom_right_y"), block.bbox or (), strict=True)
-    return {"type": _type(block), "content": block_markdown(block), **dict(corners)}
+def _block(block: Block, index: int, extracts: Extracts) -> Json | None:
+    if block.bbox is None or not (block.text or index in extracts.images):
+        return None
+    described = {"type": _type(block), "content": block_markdown(block), **corners(block.bbox)}
+    if image := extracts.images.get(index):
+        return described | {"type": "image", "content": extracts.links[index], "image_id": image["id"]}
+    if table := extracts.tables.get(index):
+        return described | {"content": table["content"], "table_id": table["id"]}
+    return described

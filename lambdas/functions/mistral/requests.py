@@ -13,7 +13,6 @@ _NOT_HONOURED = {
     "bbox_annotation_format": "annotations are not made",
     "document_annotation_format": "annotations are not made",
     "document_annotation_prompt": "annotations are not made",
-    "table_format": "tables stay in the page's markdown",
     "confidence_scores_granularity": "confidence is in the job's document.json",
 }
 
@@ -49,14 +48,13 @@ class OcrRequest(StrictModel):
     extract_header: bool | None = None
     extract_footer: bool | None = None
     include_blocks: bool | None = None
-    # No picture is cut out, which keeps within any limit on them.
     include_image_base64: bool | None = None
     image_limit: int | None = Field(None, ge=0)
     image_min_size: int | None = Field(None, ge=0)
     bbox_annotation_format: Any = None
     document_annotation_format: Any = None
     document_annotation_prompt: Any = None
-    table_format: Any = None
+    table_format: Literal["markdown", "html"] | None = None
     confidence_scores_granularity: Any = None
 
     @field_validator("pages", mode="wrap")
@@ -73,16 +71,19 @@ class OcrRequest(StrictModel):
     @model_validator(mode="after")
     def _refuse_what_is_not_honoured(self) -> Self:
         refused = {name: why for name, why in _NOT_HONOURED.items() if getattr(self, name) is not None}
-        if self.include_image_base64 and self.image_limit != 0:
-            refused["include_image_base64"] = "pictures are not cut out"
         if refused:
             raise ValueError("; ".join(f"leave out `{name}`: {why}" for name, why in refused.items()))
         return self
 
+    @property
+    def wants_images(self) -> bool:
+        return bool(self.include_image_base64) and self.image_limit != 0
+
     def options(self) -> Options:
         """Mistral's own models' names stand for the default one, and its pages count from 0."""
         model = None if not self.model or self.model.startswith("mistral-ocr") else self.model
-        return Options.of({"model": model, "formats": [], "pages": _from_1(self.pages) if self.pages else None})
+        formats = ["figures"] if self.wants_images else []
+        return Options.of({"model": model, "formats": formats, "pages": _from_1(self.pages) if self.pages else None})
 
 
 def _from_1(pages: list[int] | str) -> str:

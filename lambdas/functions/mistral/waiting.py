@@ -37,8 +37,9 @@ def finished_job(services: Services, owner: str, file: SentFile, settings: Setti
 def _find_job(services: Services, owner: str, file: SentFile, settings: Settings) -> tuple[str, Job | None]:
     """The job that an identical call started, or else the id for a new job."""
     sha256 = hashlib.sha256(file.content).hexdigest()
+    exports = [name for name in settings.formats if name != "json"]  # A job without figures cannot give images.
     candidates = [
-        _current_job(services, derived_id(owner, sha256, settings.pages or "", accepted))
+        _current_job(services, derived_id(owner, sha256, settings.pages or "", accepted, *exports))
         for accepted in services.reusable.accepted_fingerprints(settings)
     ]
     return next(((job_id, job) for job_id, job in candidates if job), candidates[0])
