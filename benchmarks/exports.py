@@ -76,7 +76,7 @@ def main() -> None:
             store_result(folder := Path(work, "result"), scan, page, count)
             for name, file_name in FILE_NAMES.items():
                 cost, path = run("pagefleet", "export", folder, "--format", name), folder / file_name
-                size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+                size = sum(file.stat().st_size for file in ([path] if path.is_file() else path.glob("*")))
                 figures = f"{cost.seconds:6.1f} s, {cost.all_megabytes:4.0f} MB at most; writes {size / 1e6:.1f} MB"
                 print(f"{count:5} {name:5} {figures}", flush=True)
             if CHROMIUM:

@@ -42,6 +42,19 @@ def load_result(path: Path, pages: PageSpool | None = None) -> DocumentResult:
     return document
 
 
+def load_pages(path: Path) -> Iterator[PageResult]:
+    """For going through the pages once, with no spool. Raises ValueError when it meets damage."""
+    with path.open(encoding="utf-8-sig") as file:
+        stream = _JsonStream(file)
+        for _ in stream.members("{", "}"):
+            key = stream.value()
+            stream.take(":")
+            if key == "pages":
+                yield from (PageResult.model_validate(stream.value()) for _ in stream.members("[", "]"))
+            else:
+                stream.value()
+
+
 def why_not_a_result(error: ValueError) -> str:
     return (describe(error) if isinstance(error, ValidationError) else str(error))[:200]
 
