@@ -164,6 +164,22 @@ def report(
 
 
 @app.command()
+def dataset(
+    results: Annotated[str, typer.Argument(metavar="DIR_OR_S3", hidden=True)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A file that ends in .parquet or .jsonl.")],
+    as_json: flags.Json = False,
+) -> None:
+    """Write the pages of many results as one table.
+
+    DIR_OR_S3 is a folder of results, or s3://bucket/prefix, which is read with your AWS credentials.
+    """
+    from pagefleet.cli.dataset import write_dataset
+
+    with if_interrupted("No dataset was written."):
+        raise typer.Exit(write_dataset(results, out, as_json))
+
+
+@app.command()
 def models(config: flags.Config = None, as_json: flags.Json = False) -> None:
     """List the engines and models.
 

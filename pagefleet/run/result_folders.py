@@ -17,6 +17,7 @@ from pagefleet.exports.writing import write_exports
 from pagefleet.results.load import load_result, why_not_a_result
 from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.inputs import InputFile
+from pagefleet.run.s3 import refuse_s3
 from pagefleet.schemas.formats import FILE_NAMES, FOLDERS, RESULT_FILE, SINGLE_FILES, is_in_a_folder
 from pagefleet.schemas.results import DocumentResult
 
@@ -71,6 +72,7 @@ def locked(folder: Path) -> Iterator[None]:
 @contextmanager
 def open_result(path: Path) -> Iterator[tuple[DocumentResult, PageSpool]]:
     """`path` is a `document.json` or its folder. Raises UsageError for anything else."""
+    refuse_s3(path)
     path = path / RESULT_FILE if path.is_dir() else path
     with temporary_spool() as pages:
         try:
@@ -113,6 +115,7 @@ def write_result(
 def find_results(paths: list[Path]) -> list[Path]:
     folders: list[Path] = []
     for path in paths:
+        refuse_s3(path)
         found = [path.parent] if path.name == RESULT_FILE and path.is_file() else []
         for folder, children, files in os.walk(path):
             children[:] = sorted(child for child in children if child != DRAFT)
