@@ -42,15 +42,25 @@ def load_result(path: Path, pages: PageSpool | None = None) -> DocumentResult:
     return document
 
 
+def load_page(path: Path, number: int) -> PageResult | None:
+    """One page, without validating the others. Raises ValueError if the file is not a result."""
+    found = (page for page in _stored_pages(path) if isinstance(page, dict) and page.get("page") == number)
+    return next(map(PageResult.model_validate, found), None)
+
+
 def load_pages(path: Path) -> Iterator[PageResult]:
     """For going through the pages once, with no spool. Raises ValueError when it meets damage."""
+    return map(PageResult.model_validate, _stored_pages(path))
+
+
+def _stored_pages(path: Path) -> Iterator[Any]:
     with path.open(encoding="utf-8-sig") as file:
         stream = _JsonStream(file)
         for _ in stream.members("{", "}"):
             key = stream.value()
             stream.take(":")
             if key == "pages":
-                yield from (PageResult.model_validate(stream.value()) for _ in stream.members("[", "]"))
+                yield from (stream.value() for _ in stream.members("[", "]"))
             else:
                 stream.value()
 
