@@ -22,6 +22,11 @@ class StoredResult:
     """Its document.json. One from S3 is a copy, which is removed when the next result is taken."""
     modified: datetime
 
+    @property
+    def name(self) -> str:
+        """Its folder's name."""
+        return self.address.rpartition("/")[2] if s3_address(self.address) else self.path.parent.name
+
 
 def stored_results(location: str) -> Iterator[StoredResult]:
     """In the order of their paths. Raises UsageError if there are none."""

@@ -75,7 +75,7 @@ def _on_page(page: PageResult) -> Iterator[Passage]:
     has_body = any(block.text.strip() for block in blocks if block.label not in MARGIN_LABELS)
     margins = tuple(block.text for block in blocks if has_body and block.label in MARGIN_LABELS and block.text)
     for block in (block for block in blocks if not has_body or block.label not in MARGIN_LABELS):
-        source = ChunkSource(page=page.page, block_id=getattr(block, "id", None) or None, bbox=block.bbox)
+        source = ChunkSource(page=page.page, block_id=block.id or None, bbox=block.bbox)
         for index, part in enumerate(unescaped_parts(block)):
             origin, margins = Origin(0, len(part), source, page.flagged, margins), ()
             header_length = part.header_length if isinstance(part, TableMarkdown) else 0
