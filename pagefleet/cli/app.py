@@ -139,7 +139,7 @@ def explain(
 
 @app.command()
 def report(
-    results: Annotated[Path | None, typer.Argument(metavar="DIR", hidden=True)] = None,
+    results: Annotated[str | None, typer.Argument(metavar="DIR", hidden=True)] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")] = Path("report"),
     prefix: Annotated[str, typer.Option(metavar="TEXT", help="Only files whose name starts with this.")] = "",
     since: Annotated[Day, typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="First day, in UTC.")] = None,
@@ -149,8 +149,8 @@ def report(
 ) -> None:
     """Write a report of all files and their flagged pages.
 
-    It covers the results in DIR, or without DIR this API key's jobs at a deployment. It gives each file's outcome and
-    the flagged pages, worst first, as JSON, CSV and HTML.
+    It covers the results in DIR, which may be s3://bucket/prefix, or without DIR this API key's jobs at a deployment.
+    It gives each file's outcome and the flagged pages, worst first, as JSON, CSV and HTML.
     """
     from pagefleet.cli.report import FileFilter, report_on_folder, report_on_jobs
 

@@ -13,8 +13,8 @@ from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import UsageError
 from pagefleet.exports.report import REPORT_FILES, Report
 from pagefleet.exports.report.records import FileRecord, FlaggedPage, Totals, flags_of, outcome_of, risks_of
-from pagefleet.run.result_folders import find_results, open_result
-from pagefleet.schemas.formats import RESULT_FILE
+from pagefleet.run.result_folders import open_result
+from pagefleet.run.stored import stored_results
 
 
 @dataclass(frozen=True)
@@ -32,19 +32,18 @@ class FileFilter:
         return name.startswith(self.prefix) and not (self.is_before(when) or is_after)
 
 
-def report_on_folder(results: Path, wanted: FileFilter, out: Path) -> Totals:
-    return _write(str(results), _stored(results, wanted), out)
+def report_on_folder(results: str, wanted: FileFilter, out: Path) -> Totals:
+    return _write(results, _stored(results, wanted), out)
 
 
 def report_on_jobs(client: Client, wanted: FileFilter, out: Path) -> Totals:
     return _write(f"Jobs named {wanted.prefix}*", _jobs(client, wanted), out)
 
 
-def _stored(results: Path, wanted: FileFilter) -> Iterator[FileRecord]:
-    for folder in find_results([results]):
-        when, uri = datetime.fromtimestamp((folder / RESULT_FILE).stat().st_mtime, UTC), folder.resolve().as_uri()
+def _stored(results: str, wanted: FileFilter) -> Iterator[FileRecord]:
+    for stored in stored_results(results):
         try:
-            with open_result(folder) as (document, _):
+            with open_result(stored.path) as (document, _):
                 outcome, reason = outcome_of(document.status, document.error)
                 record = FileRecord(
                     name=document.name,
@@ -55,9 +54,9 @@ def _stored(results: Path, wanted: FileFilter) -> Iterator[FileRecord]:
                     risks=risks_of(document.pages),
                 )
         except UsageError as error:
-            record = FileRecord(name=ascii(folder.name)[1:-1], outcome="failed", reason=error.reason)
-        if wanted.matches(record.name, when):
-            yield record.model_copy(update={"result": uri})
+            record = FileRecord(name=ascii(stored.name)[1:-1], outcome="failed", reason=error.reason)
+        if wanted.matches(record.name, stored.modified):
+            yield record.model_copy(update={"result": stored.address})
 
 
 def _jobs(client: Client, wanted: FileFilter) -> Iterator[FileRecord]:
