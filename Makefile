@@ -19,7 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
 .PHONY: test test-quick test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
-.PHONY: bench-verify test-vllm bench-vllm bench-memory test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
+.PHONY: bench-dataset bench-verify test-vllm bench-vllm bench-memory test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
 .NOTPARALLEL:
 
 demo: .venv/stack-installed node
@@ -93,6 +93,9 @@ bench-embedded: install
 # For example: make bench-verify ARGS="full --tuning"
 bench-verify: install
 	OMP_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1 $(BIN)/python -m benchmarks.verification $(ARGS)
+
+bench-dataset: install
+	$(BIN)/python -m benchmarks.dataset $(ARGS)
 
 bench-exports: install
 	$(BIN)/python -m benchmarks.exports $(ARGS)

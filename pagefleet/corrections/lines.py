@@ -37,7 +37,9 @@ def lines_with_text(lines: Sequence[TextLine], text: str) -> list[TextLine]:
     for (first, last, _, _), texts in zip(changes, added, strict=True):
         places = [word for index in range(first, last) if index in removed for word in groups[index][1]]
         for position, word in enumerate(places):
-            word.texts = texts[-(-position * len(texts) // len(places)) : -(-(position + 1) * len(texts) // len(places))]
+            word.texts = texts[
+                -(-position * len(texts) // len(places)) : -(-(position + 1) * len(texts) // len(places))
+            ]
         if not places and first:
             groups[first - 1][1][-1].texts += texts
         elif not places:

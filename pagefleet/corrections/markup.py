@@ -15,7 +15,9 @@ def html_with_text(html: str, old: str, new: str) -> str | None:
     parts = re.split(r"(<[^<>]*>)", with_maths_escaped(html))
     # Tags stay whole. The text between them becomes single characters, which are emptied or added to.
     pieces = [
-        (piece, index % 2 == 1) for index, part in enumerate(parts) for piece in ([part] if index % 2 else unescape(part))
+        (piece, index % 2 == 1)
+        for index, part in enumerate(parts)
+        for piece in ([part] if index % 2 else unescape(part))
     ]
     printed = [index for index, (piece, is_tag) in enumerate(pieces) if not is_tag and not piece.isspace()]
     if not printed or "".join(pieces[index][0] for index in printed) != "".join(old.split()):

@@ -98,7 +98,8 @@ class _Writer:
             description = self._escaped(" ".join((block.description or "").split()))
             return [f"> A picture, as the model describes it: {description}"] if description else []
         tree = trusted_tree(block)
-        parts = [self._paragraph(self._escaped(block.text))] if tree is None else list(self._blocks(tree))
+        parts = [] if tree is None else list(self._blocks(tree))
+        parts = parts or [self._paragraph(self._escaped(block.text))]
         if block.label == "SectionHeader" and not "".join(parts).startswith("#"):
             return [f"## {self._escaped(' '.join(block.text.split()))}"]
         return parts

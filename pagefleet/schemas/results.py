@@ -104,7 +104,9 @@ class Review(OpenModel):
     action: str = Field(description="accepted or corrected.")
     reasons: list[Reason] = Field(description="Why the machine had flagged the page.")
     edits: list[Edit]
-    reading: "PageResult" = Field(description="The machine's reading that was reviewed. Its diagnostics are the page's.")
+    reading: "PageResult" = Field(
+        description="The machine's reading that was reviewed. Its diagnostics are the page's."
+    )
     later_reading: "PageResult | None" = Field(
         None, description="The machine's best reading, if that has changed. It shows if the review is withdrawn."
     )

@@ -36,7 +36,7 @@ def written(out):
 
 
 def report_on(folder):
-    report_on_folder(folder, EVERY_FILE, folder / "report")
+    report_on_folder(str(folder), EVERY_FILE, folder / "report")
     return written(folder / "report")
 
 

@@ -209,8 +209,7 @@ def test_margins_and_blocks_are_given_as_asked(world):
 @pytest.mark.parametrize(
     ("more", "named"),
     [
-        ({"include_image_base64": True}, "include_image_base64"),
-        ({"table_format": "html"}, "table_format"),
+        ({"table_format": "csv"}, "table_format"),
         ({"bbox_annotation_format": {"type": "json_schema"}}, "bbox_annotation_format"),
         ({"document_annotation_format": {}}, "document_annotation_format"),
         ({"confidence_scores_granularity": "word"}, "confidence_scores_granularity"),

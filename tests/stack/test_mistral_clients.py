@@ -1,6 +1,7 @@
 """Mistral's own SDK, LiteLLM, and the requests of Open WebUI and LibreChat, through moto and a real worker."""
 
 import base64
+import io
 import os
 import subprocess
 import sys
@@ -9,8 +10,9 @@ import httpx
 import pytest
 from mistralai.client import Mistral
 from mistralai.client.errors import MistralError
+from PIL import Image, ImageDraw, ImageFont
 
-from devstack.samples.files import CHECKOUT, encode, pdf, text_page
+from devstack.samples.files import CHECKOUT, SCANS, encode, pdf, text_page
 
 SCAN = pdf(text_page("The appeal is upheld"), text_page(), text_page("Costs are reserved"))
 DATA_URL = f"data:application/pdf;base64,{base64.b64encode(SCAN).decode()}"
@@ -37,10 +39,27 @@ def test_the_sdk_uploads_signs_reads_and_deletes(mistral):
     assert mistral.files.delete(file_id=file.id).deleted
 
 
+def test_the_sdk_gets_a_picture_and_a_table_apart(mistral):
+    page = text_page(size=(1700, 2200))
+    page.paste(Image.open(SCANS / "table.tif").convert("L"))
+    ImageDraw.Draw(page).ellipse((400, 1300, 1100, 1900), 90)
+    ImageDraw.Draw(page).text((400, 1930), "Figure 1. The seal of the court", 0, ImageFont.load_default(32))
+    document = {"image_url": f"data:image/png;base64,{base64.b64encode(encode(page)).decode()}"}
+    asked = {"include_image_base64": True, "table_format": "html"}
+    (read,) = mistral.ocr.process(model="mistral-ocr-latest", document=document, **asked).pages
+    (image,), (table,) = read.images, read.tables
+    assert f"![{image.id}]({image.id})" in read.markdown
+    assert f"[{table.id}]({table.id})" in read.markdown
+    assert (table.format_, "<td>Deeds</td>" in table.content) == ("html", True)
+    figure = Image.open(io.BytesIO(base64.b64decode(image.image_base64.partition(",")[2])))
+    assert figure.getpixel((figure.width // 2, figure.height // 2)) == pytest.approx(90, abs=3)
+    assert [block.image_id for block in read.blocks if block.type == "image"] == [image.id]
+
+
 def test_the_sdk_gets_the_cause_of_a_refusal(mistral):
     for more, status, cause in [
         ({"document": {"document_url": "data:application/pdf;base64,bm8gc2Nhbg=="}}, 422, "unsupported_format"),
-        ({"document": {"document_url": DATA_URL}, "include_image_base64": True}, 400, "include_image_base64"),
+        ({"document": {"document_url": DATA_URL}, "confidence_scores_granularity": "word"}, 400, "confidence_scores"),
     ]:
         with pytest.raises(MistralError, match=cause) as refusal:
             mistral.ocr.process(model="mistral-ocr-latest", **more)

@@ -38,3 +38,11 @@ def exported(document, source=b"", password=None):
             pages.add(page)
         written = write_exports(document, pages, partial(open_sandboxed, folder / "source", Limits(), password), folder)
         return {name: (folder / name).read_bytes() for name in written}
+
+
+def store(document, folder, source=b""):
+    """Writes the result's files into a new folder."""
+    for name, content in exported(document, source).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder

@@ -47,8 +47,8 @@ def _end_of_piece(text: str, start: int, room: int, *, is_table: bool) -> int:
     if is_table and (row_end := text.rfind("\n", start, stop + 1)) > start:
         return row_end
     for boundary in _BOUNDARIES:
-        # Only the last resort may leave a piece that is less than half full.
-        earliest = start + 1 + (0 if boundary is _BOUNDARIES[-1] else room // 2)
+        # Only the last resort may leave a piece that is less than a third full.
+        earliest = start + 1 + (0 if boundary is _BOUNDARIES[-1] else room // 3)
         if ends := [found.end() for found in boundary.finditer(text, earliest, stop + 1) if found.end() <= stop]:
             return ends[-1]
     # An accent or a vowel sign stays with its letter.
