@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from pagefleet.client import Client
     from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
     from pagefleet.run.one_file import read
+    from pagefleet.run.reviewing import accept, correct, withdraw
     from pagefleet.schemas.chunks import Chunk
     from pagefleet.schemas.jobs import JobView
     from pagefleet.schemas.reasons import Reason
     from pagefleet.schemas.results import Block, DocumentResult, PageResult, Settings, Summary, TextLine
+    from pagefleet.schemas.reviews import Change, PageView, ReviewRequest
 else:
     # Imported lazily: the command, the Lambdas and every child process import this package before anything else.
     _MODULES = {
@@ -22,6 +24,8 @@ else:
         "JobView": "schemas.jobs",
         "Reason": "schemas.reasons",
         "read": "run.one_file",
+        **dict.fromkeys(("accept", "correct", "withdraw"), "run.reviewing"),
+        **dict.fromkeys(("Change", "PageView", "ReviewRequest"), "schemas.reviews"),
         **dict.fromkeys(("ApiError", "PagefleetError", "UsageError", "WaitTimeoutError"), "errors"),
         **dict.fromkeys(
             ("Block", "DocumentResult", "PageResult", "Settings", "Summary", "TextLine"), "schemas.results"
@@ -40,17 +44,23 @@ else:
 __all__ = [
     "ApiError",
     "Block",
+    "Change",
     "Chunk",
     "Client",
     "DocumentResult",
     "JobView",
     "PageResult",
+    "PageView",
     "PagefleetError",
     "Reason",
+    "ReviewRequest",
     "Settings",
     "Summary",
     "TextLine",
     "UsageError",
     "WaitTimeoutError",
+    "accept",
+    "correct",
     "read",
+    "withdraw",
 ]
