@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pagefleet.client import Client
+    from pagefleet.client.asynchronous import AsyncClient
     from pagefleet.errors import ApiError, PagefleetError, UsageError, WaitTimeoutError
     from pagefleet.run.one_file import read
     from pagefleet.run.reviewing import accept, correct, withdraw
+    from pagefleet.schemas.batches import BatchView
     from pagefleet.schemas.chunks import Chunk
+    from pagefleet.schemas.erasures import ErasureView
     from pagefleet.schemas.jobs import JobView
     from pagefleet.schemas.reasons import Reason
     from pagefleet.schemas.results import Block, DocumentResult, PageResult, Settings, Summary, TextLine
@@ -19,8 +22,11 @@ if TYPE_CHECKING:
 else:
     # Imported lazily: the command, the Lambdas and every child process import this package before anything else.
     _MODULES = {
+        "AsyncClient": "client.asynchronous",
+        "BatchView": "schemas.batches",
         "Chunk": "schemas.chunks",
         "Client": "client",
+        "ErasureView": "schemas.erasures",
         "JobView": "schemas.jobs",
         "Reason": "schemas.reasons",
         "read": "run.one_file",
@@ -43,11 +49,14 @@ else:
 
 __all__ = [
     "ApiError",
+    "AsyncClient",
+    "BatchView",
     "Block",
     "Change",
     "Chunk",
     "Client",
     "DocumentResult",
+    "ErasureView",
     "JobView",
     "PageResult",
     "PageView",

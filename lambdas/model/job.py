@@ -64,6 +64,7 @@ class Job(BaseModel):
     """Set if the results' prefix is named after the file, so that a later job may replace them."""
     low_priority: bool = False
     reuse: bool = True
+    metadata: dict[str, str] = {}
 
     # What `next_step` reads.
     status: JobStatus
@@ -81,6 +82,8 @@ class Job(BaseModel):
     review_due_since: str | None = None
     """When a page was last reviewed. It is set until a redo has been started to write the files again."""
     deleted_at: int | None = None
+    is_erased: bool = False
+    """Its files are gone. Its item stays a while, so that late writes are erased too."""
 
     # Progress.
     sha256: str | None = None
