@@ -37,12 +37,15 @@ def store_results(folder: Path, documents: int, pages: int) -> None:
 
 def main() -> None:
     counts = list(map(int, sys.argv[1:] or (10_000, 100_000, 1_000_000)))
-    for count, pages in [*((count, 1) for count in counts if count <= _MOST_FOLDERS), *((one, _LONG) for one in counts)]:
+    for count, pages in [
+        *((count, 1) for count in counts if count <= _MOST_FOLDERS),
+        *((one, _LONG) for one in counts),
+    ]:
         with tempfile.TemporaryDirectory() as work:
             store_results(Path(work), count // pages, pages)
             cost = run("pagefleet", "dataset", work, "--out", out := Path(work, "pages.parquet"))
-            counted = duckdb.read_parquet(str(out)).aggregate("count(*), count(DISTINCT (result, page))").fetchone()
-            assert counted == (count, count), counted
+            counted = duckdb.read_parquet(str(out)).aggregate("count(*), count(DISTINCT (result, page))").fetchall()
+            assert counted == [(count, count)], counted
             figures = f"{cost.largest_megabytes:4.0f} MB at most, {count / cost.cpu_seconds:,.0f} pages a CPU second"
             print(f"{count:9,} pages in documents of {pages:5,}: {figures}", flush=True)
 

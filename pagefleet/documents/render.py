@@ -30,6 +30,7 @@ _PAGE_INCHES = 11
 _LIGHT = 200
 _BAND_ROWS = 512  # A large page is examined in bands, to save memory.
 _THUMBNAIL_BYTES = 32 * 2**20  # What pdfium needs for a page's thumbnail, in addition to its decoded scans.
+_BYTES_PER_RENDERED_PIXEL = 6  # The bitmap, and a scan that is scaled to it.
 _NOT_RENDERED = "This page cannot be rendered. Get a fresh copy of the PDF."
 _JPEG_END = b"\xff\xd9"
 
@@ -58,7 +59,7 @@ def render_thumbnail(page_file: bytes, side: int) -> Image.Image:
     """Its longer side is about `side` pixels. The caller sets the resource limits, and gets MemoryError beyond them."""
     kind = identify(page_file[:HEAD_BYTES])
     if kind == "PDF":
-        check_scans_fit(page_file)
+        check_scans_fit(page_file, side)
     rendering = _render_pdf(page_file, side // _PAGE_INCHES) if kind == "PDF" else _render_image(page_file, kind, side)
     rendering.image.thumbnail((side, side))
     return rendering.image
@@ -131,13 +132,14 @@ def check_images_decode(page_file: bytes) -> None:
                 image.get_bitmap()
 
 
-def check_scans_fit(page_file: bytes) -> None:
-    """pdfium also leaves out an image that it has no memory for."""
+def check_scans_fit(page_file: bytes, side: int) -> None:
+    """pdfium also leaves out an image that it has no memory for. `side` is that of the rendering, in pixels."""
+    for_rendering = max(_THUMBNAIL_BYTES, _BYTES_PER_RENDERED_PIXEL * min(side * side, _USUAL_PIXELS))
     with damage_as(PageError, _NOT_RENDERED), closing(pdfium.PdfDocument(page_file)) as pdf:
         scans = list(pdf[0].get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
         pixels = sum(math.prod(scan.get_px_size()) for scan in scans)
         if not has_room_to_decode(pixels):
-            with decoding(pixels), mmap.mmap(-1, _THUMBNAIL_BYTES, flags=mmap.MAP_PRIVATE):
+            with decoding(pixels), mmap.mmap(-1, for_rendering, flags=mmap.MAP_PRIVATE):
                 for bitmap in [scan.get_bitmap() for scan in scans]:
                     bitmap.close()
 

@@ -45,17 +45,14 @@ def table_name(page: int, number: int) -> str:
     return f"{TABLES}page-{page:04}-{number}.csv"
 
 
-def is_table(name: str) -> bool:
-    return bool(re.fullmatch(rf"{TABLES}page-[0-9]{{4,9}}-[0-9]{{1,9}}\.csv", name))
-
-
 def figure_name(page: int, number: int) -> str:
     return f"{FIGURES}page-{page:04}-{number}.png"
 
 
 def is_in_a_folder(name: str) -> bool:
     """Whether this is the name of a table or of a figure."""
-    return is_table(name) or bool(re.fullmatch(rf"{FIGURES}page-[0-9]{{4,9}}-[0-9]{{1,9}}\.png", name))
+    stem = "page-[0-9]{4,9}-[0-9]{1,9}"
+    return bool(re.fullmatch(rf"{TABLES}{stem}\.csv|{FIGURES}{stem}\.png", name))
 
 
 def files_of(format_name: str, files: Iterable[str]) -> list[str]:

@@ -58,9 +58,9 @@ def test_rows_are_written_in_groups_and_an_older_or_resaved_result_gives_them_to
     (results / "document.json").write_text(json.dumps(old, sort_keys=True, indent=2), "utf-8-sig", newline="\r\n")
     assert write_dataset(str(results), out := tmp_path / "a.parquet", as_json=False) == 0
     assert query(out, "text")[: len(old["pages"])] == [(page["text"],) for page in old["pages"]]
-    assert duckdb.sql(f"SELECT num_row_groups FROM parquet_file_metadata('{out}')").fetchone() == (
-        len(old["pages"]) + 3,
-    )
+    assert duckdb.sql(f"SELECT num_row_groups FROM parquet_file_metadata('{out}')").fetchall() == [
+        (len(old["pages"]) + 3,)
+    ]
 
 
 def test_a_damaged_result_is_named_and_gives_no_rows(results, tmp_path, capsys):

@@ -10,6 +10,7 @@ from devstack.samples.files import pdf
 from lambdas.pipeline.assemble import export
 from lambdas.stores import jobs
 from pagefleet import Chunk
+from pagefleet.config import parse_config
 from tests.exports.test_figures import BLUE, caption, picture, scan
 from tests.faults import promise
 from tests.faults.test_mistral import inline, ocr, world  # noqa: F401 - the fixture
@@ -49,6 +50,9 @@ def test_they_are_added_to_a_finished_job_fetched_and_erased_with_it(cloud, monk
     assert not cloud.stack.s3.buckets[cloud.stack.bucket]
 
 
+@pytest.mark.parametrize(
+    "world", [parse_config({"allowed_sources": ["s3://scans/"], "models": {"ocr": {"engine": "surya"}}})], indirect=True
+)
 def test_a_batch_writes_figures_under_its_own_prefix(cloud):
     stack = cloud.stack
     stack.s3.put_object("scans", "a.pdf", SCAN)

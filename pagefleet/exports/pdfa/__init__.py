@@ -38,7 +38,10 @@ def write_pdfa(export: ExportInput, path: Path) -> Reason | None:
     accounted_for = {*with_text, *changes.damaged, *(page.page for page in document.pages if page.status == "blank")}
     unread = [number for number in range(1, source.page_count + 1) if number not in accounted_for]
     damaged = f"Pages {format_ranges(changes.damaged)} are damaged or too large, so they are empty in the PDF/A."
-    rasterised = f"Pages {format_ranges(changes.rasterised)} cannot conform as they are, so they are page images."
+    rasterised = (
+        f"Pages {format_ranges(changes.rasterised)} have visible text, colours or other content that may not conform, "
+        "so the PDF/A has images of them."
+    )
     without_text = f"No text was read on pages {format_ranges(unread)}, so they cannot be searched."
     left_out = f"The PDF/A lacks the source's {', '.join(changes.left_out)}."
     return combined(

@@ -28,7 +28,7 @@ from pagefleet.exports.searchable.layer import Layer, Word
 from pagefleet.exports.searchable.overlay import visible_box
 from pagefleet.exports.xml_writing import xml_safe
 
-_RASTER_DPI, _COMPARED_SIDE = 300, 1100
+_RASTER_DPI, _LONG_PAGE_INCHES, _COMPARED_SIDE = 300, 14, 1100
 _LOSSY_FILTERS = (b"/DCTDecode", b"/JPXDecode")
 # PDF/A limits a string to 32,767 bytes, and a character of the text layer takes two.
 _MAX_WORD_CHARACTERS, _MAX_TITLE_CHARACTERS = 16_000, 1000
@@ -100,8 +100,13 @@ def _look_alike(one: bytes, other: bytes) -> bool:
 
 
 def _add_rendering(pdf: pikepdf.Pdf, page_file: bytes) -> int:
-    check_scans_fit(page_file)
-    image = render(page_file, _RASTER_DPI).image
+    try:
+        check_scans_fit(page_file, _RASTER_DPI * _LONG_PAGE_INCHES)
+        image = render(page_file, _RASTER_DPI).image
+    except PageError as error:
+        if error.code == "too_large":  # The export must fail, and not pass for an archive of an empty page.
+            raise MemoryError from error
+        raise
     with closing(pdfium.PdfDocument(page_file)) as source:
         size = source[0].get_size()
     return add_rendered_page(pdf, image, size, is_lossy=any(name in page_file for name in _LOSSY_FILTERS))
