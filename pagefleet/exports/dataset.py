@@ -48,7 +48,7 @@ def row_of(document: DocumentResult, page: PageResult, address: str) -> Row:
         reasons=list(dict.fromkeys(reason.code for reason in page.reasons)),
         markdown=page_markdown(page),
         verification=page.verification.mode if page.verification else None,
-        metadata=getattr(document, "metadata", {}),
+        metadata=document.metadata,
         result=address,
     )
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pagefleet.errors import UsageError
-from pagefleet.run.result_folders import DRAFT
+from pagefleet.run.result_folders import WORKING_FOLDERS
 from pagefleet.run.s3 import download_results, s3_address
 from pagefleet.schemas.formats import RESULT_FILE
 
@@ -21,11 +21,6 @@ class StoredResult:
     path: Path
     """Its document.json. One from S3 is a copy, which is removed when the next result is taken."""
     modified: datetime
-
-    @property
-    def name(self) -> str:
-        """Its folder's name."""
-        return self.address.rpartition("/")[2] if s3_address(self.address) else self.path.parent.name
 
 
 def stored_results(location: str) -> Iterator[StoredResult]:
@@ -61,5 +56,5 @@ def _walk(folder: str | Path) -> Iterator[str | Path]:
         for entry in entries:
             if entry.name == RESULT_FILE and entry.is_file():
                 yield folder
-            elif entry.name != DRAFT and entry.is_dir(follow_symlinks=False):
+            elif entry.name not in WORKING_FOLDERS and entry.is_dir(follow_symlinks=False):
                 yield from _walk(entry.path)

@@ -20,6 +20,7 @@ class Chunk(OpenModel):
     schema_version: int = 1
     id: str = Field(description="The job's id and the chunk's position in the document.")
     name: str = Field(description="The document's name.")
+    metadata: dict[str, str] = Field({}, description="The document's metadata.")
     text: str
     headings: list[str] = Field(description="The headings that the text is under, outermost first.")
     flagged: bool = Field(description="Whether any of the text is from a flagged page.")

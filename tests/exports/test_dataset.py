@@ -122,7 +122,7 @@ def test_dataset_and_report_read_an_s3_prefix(in_s3, tmp_path):
     rows = query(tmp_path / "a.parquet", "result, text")
     assert (len(rows), rows[0]) == (28, (f"s3://{BUCKET}/ocr/a/é.pdf", ODD))
     assert rows[-1][0] == f"s3://{BUCKET}/ocr/many/24 +%.png"
-    assert run("report", f"s3://{BUCKET}/ocr/").stdout.startswith("28 files.")
+    assert run("report", f"s3://{BUCKET}/ocr/").stdout.startswith("28 files")
     assert f"s3://{BUCKET}/ocr/b.png" in (tmp_path / "report/report.json").read_text()
     assert "NoSuchBucket" in run("dataset", "s3://no-such-bucket", "--out", "a.jsonl").stderr
 

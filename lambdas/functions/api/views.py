@@ -11,11 +11,13 @@ from lambdas.services import Services
 from pagefleet.errors import PagefleetError
 from pagefleet.schemas.formats import files_of, is_in_a_folder
 from pagefleet.schemas.jobs import JobView, ModelList, ModelView, PageCounts
+from pagefleet.schemas.options import Options
 from pagefleet.schemas.reasons import Reason
 
 _WAITING = {
     Step.AWAIT_UPLOAD: Reason(code="upload", message="The file has not arrived yet."),
     Step.SPLIT: Reason(code="split", message="The file is waiting to be opened."),
+    Step.AWAIT_DUPLICATE: Reason(code="duplicate", message="Another job is reading the same file."),
     Step.READ_PAGES: Reason(code="worker", message="No page is back yet. A cold worker takes minutes to start."),
     Step.ASSEMBLE: Reason(code="result", message="No more pages are to be read, and the result is being written."),
     Step.EXPORT_REVIEWS: Reason(code="result", message="The result's files are being written again, with a review."),
@@ -44,6 +46,8 @@ def job_view(services: Services, job: Job, *, urls_for: Caller | None = None) ->
         revision=job.revision,
         redo_error=redo.error if redo and redo.finished else job.redo_error,
         export_errors=job.export_errors,
+        result=job.result_prefix and f"s3://{services.files.documents_bucket}/{job.result_prefix}",
+        out=job.shared_prefix and f"s3://{services.files.documents_bucket}/{job.shared_prefix}",
     )
     if urls_for and urls_for.may(Right.SUBMIT) and next_step(job) is Step.AWAIT_UPLOAD:
         view.upload = services.files.upload_form(job.id, services.config.limits.max_bytes)
@@ -93,4 +97,5 @@ def models_view(services: Services) -> ModelList:
         context_length = model.ctx and (services.fleets.get(name).served_context_length(model) or model.ctx)
         default = name == services.config.default_model
         views.append(ModelView(id=name, engine=model.engine, default=default, max_model_len=context_length))
+        views[-1].settings = services.config.settings_for(Options(model=name))
     return ModelList(data=views)

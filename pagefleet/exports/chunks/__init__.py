@@ -35,6 +35,7 @@ def chunks_of(document: DocumentResult, pages: Iterable[PageResult], max_charact
         yield Chunk(
             id=f"{document.job_id}-{index}",
             name=document.name,
+            metadata=document.metadata,
             text=_SEPARATOR.join(passage.text for passage in group),
             headings=list(path.values()),
             flagged=any(origin.flagged for origin in origins),

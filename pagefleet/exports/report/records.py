@@ -68,6 +68,7 @@ class FileRecord(BaseModel):
     risks: dict[str, str] = {}
     job_id: str | None = None
     result: str | None = None
+    metadata: dict[str, str] = {}
 
     @property
     def why(self) -> tuple[str, str]:
@@ -106,6 +107,10 @@ class Totals(BaseModel):
     pages: dict[str, int] = {}
     reasons: dict[str, int] = {}
     """Flagged pages by reason code."""
+
+    def in_words(self) -> str:
+        outcomes = ", ".join(f"{self.files[one]:,} {one.replace('_', ' ')}" for one in OUTCOMES if one in self.files)
+        return f"{self.listed:,} file{'' if self.listed == 1 else 's'}" + (outcomes and f" ({outcomes})")
 
     def add(self, record: FileRecord, flagged: Iterable[FlaggedPage]) -> None:
         codes = Counter(code for page in flagged for code in page.reasons)
