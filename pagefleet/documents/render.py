@@ -138,7 +138,7 @@ def check_scans_fit(page_file: bytes, side: int) -> None:
     with damage_as(PageError, _NOT_RENDERED), closing(pdfium.PdfDocument(page_file)) as pdf:
         scans = list(pdf[0].get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
         pixels = sum(math.prod(scan.get_px_size()) for scan in scans)
-        if not has_room_to_decode(pixels):
+        if not has_room_to_decode(pixels + for_rendering // _BYTES_PER_RENDERED_PIXEL):
             with decoding(pixels), mmap.mmap(-1, for_rendering, flags=mmap.MAP_PRIVATE):
                 for bitmap in [scan.get_bitmap() for scan in scans]:
                     bitmap.close()

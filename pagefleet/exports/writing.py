@@ -31,7 +31,8 @@ def write_exports(
     After a Lambda's deadline the remaining exports fail, but document.txt and document.json are still written.
     """
     if only is None:
-        document.files, document.export_errors, document.export_notes = [], {}, {}
+        # Figures are still listed only if no page was read again. They stay, in case the scan is gone.
+        document.files, document.export_errors, document.export_notes = files_of("figures", document.files), {}, {}
     document.settings.formats = [name for name in FILE_NAMES if name in (*document.settings.formats, *(only or ()))]
     # An empty text file beside a failed document would look like a success.
     wanted = (document.settings.formats if only is None else only) if document.pages and not document.error else []

@@ -15,7 +15,7 @@ from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.result_folders import DOWNLOADS, locked, update_result
 from pagefleet.run.resuming import load_same_bytes
 from pagefleet.run.scans import open_scan
-from pagefleet.schemas.formats import FILE_NAMES, NEED_THE_SOURCE, RESULT_FILE
+from pagefleet.schemas.formats import FILE_NAMES, NEED_THE_SOURCE, RESULT_FILE, files_of
 from pagefleet.schemas.results import DocumentResult
 
 
@@ -34,8 +34,9 @@ def download_into(client: Client, job_id: str, folder: Path) -> list[Path]:
         current = _scan_exports(new) if _have_the_same_text(pages, theirs) else []
         # Only the deployment has the scan. Where its text differs, its file is still better than none.
         lacking = [name for name in _scan_exports(new) if not (folder / FILE_NAMES[name]).exists()]
-        _move_in([FILE_NAMES[name] for name in {*current, *lacking}], fetched, folder)
-        ready = {name: new.export_notes.get(name) for name in current}
+        lacking = [name for name in lacking if name != "figures"]  # They would not match this folder's blocks.
+        _move_in([file for name in {*current, *lacking} for file in files_of(name, new.files)], fetched, folder)
+        ready = {name: (files_of(name, new.files), new.export_notes.get(name)) for name in current}
         formats = [name for name in new.settings.formats if name not in new.export_errors]
         scan = partial(open_scan, folder, document, None, Limits(), None)
         update_result(folder, document, pages, scan, formats, changed=changed, ready=ready)
@@ -47,7 +48,7 @@ def download_into(client: Client, job_id: str, folder: Path) -> list[Path]:
 
 
 def _scan_exports(document: DocumentResult) -> list[str]:
-    return [name for name in NEED_THE_SOURCE if FILE_NAMES[name] in document.files]
+    return [name for name in NEED_THE_SOURCE if files_of(name, document.files)]
 
 
 def _have_the_same_text(ours: PageSpool, theirs: PageSpool) -> bool:

@@ -161,12 +161,12 @@ def update_result(
     wanted: list[str],
     *,
     changed: bool,
-    ready: Mapping[str, Reason | None] | None = None,
+    ready: Mapping[str, tuple[list[str], Reason | None]] | None = None,
 ) -> bool:
     """Writes a merged result with the wanted formats and all that it had. Returns False if there was nothing to write.
 
     Unless its pages have `changed`, only missing exports are written. `ready` has the formats whose files the caller
-    has just put in the folder, with their notes.
+    has just put in the folder, each with those files and its note.
     """
     stored, ready = _stored_result(folder), ready or {}
     if stored is None or stored.sha256 != document.sha256:
@@ -174,15 +174,18 @@ def update_result(
     # A format that failed before it had a file, and is not asked for again, would make every later run fail too.
     dropped = {name for name in stored.export_errors if not (folder / FILE_NAMES.get(name, name)).exists()} - {*wanted}
     missing = missing_formats(folder, stored, wanted)
+    missing += ["chunks"] * (stored.metadata != document.metadata and "chunks" in document.settings.formats)
     if not (changed or missing or stored.metadata != document.metadata):
         return False
     formats = [name for name in FILE_NAMES if name in {*wanted, *document.settings.formats, *ready} - dropped]
     document.settings = document.settings.model_copy(update={"formats": formats})
+    missing += ["md"] * ("figures" in missing)  # It links to them.
     only = [name for name in formats if (changed or name in missing) and name not in ready]
     kept = [] if changed else [name for name in document.files if (folder / name).exists()]
-    document.files, document.export_errors = [*kept, *(FILE_NAMES[name] for name in ready)], {}
-    notes = {} if changed else document.export_notes
-    document.export_notes = {name: note for name, note in {**notes, **ready}.items() if note}
+    document.files, document.export_errors = [*kept, *(file for files, _ in ready.values() for file in files)], {}
+    notes: dict[str, Reason | None] = {} if changed else {**document.export_notes}
+    notes |= {name: note for name, (_, note) in ready.items()}
+    document.export_notes = {name: note for name, note in notes.items() if note}
     write_result(folder, document, pages, open_source, only)
     return True
 

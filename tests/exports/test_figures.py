@@ -100,7 +100,7 @@ def test_the_markdown_links_no_figure_that_is_missing():
     assert (list(exported(document)), document.export_notes["figures"].code) == (["document.json"], "no_figures")
 
 
-def test_figures_are_added_to_a_stored_result_and_are_never_taken_for_scans(tmp_path):
+def test_figures_are_added_to_a_stored_result_outlast_its_scan_and_are_never_taken_for_scans(tmp_path):
     (source := tmp_path / "scan.png").write_bytes(encode(scan()))
     document = result_of(page_of(block("Text"), picture()))
     document.source, document.sha256 = source.as_uri(), file_sha256(source)
@@ -109,6 +109,8 @@ def test_figures_are_added_to_a_stored_result_and_are_never_taken_for_scans(tmp_
     assert images_in((folder / "document.md").read_text()) == [("", "figures/page-0001-1.png")]
     assert [file.name for file in find_inputs([tmp_path], None)] == ["scan.png"]
     source.unlink()
-    pagefleet("export", str(folder), "--format", "figures,md", cwd=tmp_path)
+    pagefleet("correct", folder, "--page", 1, "--block", 1, "--text", "Corrected", cwd=tmp_path)
     stored = DocumentResult.model_validate_json((folder / "document.json").read_bytes())
+    assert stored.markdown == (folder / "document.md").read_text()
+    assert "Corrected" in stored.markdown
     assert (len(images_in(stored.markdown)), (folder / "figures/page-0001-1.png").exists()) == (1, True)

@@ -154,6 +154,21 @@ def test_a_download_keeps_what_was_added_here_and_brings_a_later_revision(run, w
     assert (folder / "document.pdf").read_bytes() == world.http.get(world.job(job)["files"]["document.pdf"]).content
 
 
+def test_a_download_brings_figures_that_were_added_at_the_deployment(run, world, tmp_path):
+    picture = {"label": "Picture", "bbox": [0, 0, 50, 50], "text": "", "html": ""}
+    world.workers.more_for = lambda _: {"width": 800, "height": 600, "blocks": [picture]}
+    run("jobs submit a.pdf")
+    (job,) = jobs(world)
+    world.finish(job)
+    run(f"jobs download {job}")
+    world.api("POST", f"/v1/jobs/{job}/exports", json={"formats": ["figures"]})
+    world.finish(job)
+    assert run(f"jobs download {job}")[0] == 0
+    folder, figure = tmp_path / "results" / job, "figures/page-0002-1.png"
+    assert (figure in result_in(folder)["files"], (folder / figure).exists()) == (True, True)
+    assert figure in (folder / "document.md").read_text()
+
+
 def test_a_download_does_not_undo_a_redo_on_this_machine(run, world, tmp_path):
     run(f"jobs submit a.pdf {CUT} --format txt,pdf")
     (job,) = jobs(world)

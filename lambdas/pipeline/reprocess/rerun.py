@@ -73,6 +73,7 @@ def write_result(
         new_pages = (page for page in readings if not (_was_given_up(job, page) and page.page in pages))
         document = merge_run(earlier, pages, run, new_pages, force=not job.reuse)
         keeps_its_files = may_publish and document.revision == earlier.revision
+        document.files = document.files if keeps_its_files else []
         only = [*job.settings.formats, *earlier.export_errors] if keeps_its_files else []
         exporting = job.model_copy(update={"settings": document.settings, "exports_to_add": only})
         names = export(services, exporting, document, pages, folder)
