@@ -171,6 +171,7 @@ def report(
 def dataset(
     results: Annotated[str, typer.Argument(metavar="DIR_OR_S3", hidden=True)],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A file that ends in .parquet or .jsonl.")],
+    markdown: Annotated[bool, typer.Option("--markdown", help="Fill the column `markdown`, which is slower.")] = False,
     as_json: flags.Json = False,
 ) -> None:
     """Write the pages of many results as one table.
@@ -180,7 +181,7 @@ def dataset(
     from pagefleet.cli.dataset import write_dataset
 
     with if_interrupted("No dataset was written."):
-        raise typer.Exit(write_dataset(results, out, as_json))
+        raise typer.Exit(write_dataset(results, out, as_json, markdown))
 
 
 @app.command()

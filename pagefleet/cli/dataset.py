@@ -29,7 +29,7 @@ class Totals:
     unreadable: int = 0
 
 
-def write_dataset(location: str, out: Path, as_json: bool) -> int:
+def write_dataset(location: str, out: Path, as_json: bool, with_markdown: bool = False) -> int:
     """Returns the exit status. An earlier file at `out` is replaced only by a finished one."""
     if s3_address(out):
         raise UsageError("invalid_options", "--out must be a file on this machine. Then upload it with `aws s3 cp`.")
@@ -42,7 +42,7 @@ def write_dataset(location: str, out: Path, as_json: bool) -> int:
     except OSError as error:
         raise UsageError("write_failed", f"The dataset cannot be written to {out}: {error.strerror}.") from None
     try:
-        write(_rows(location, totals), draft)
+        write(_rows(location, with_markdown, totals), draft)
         if not totals.documents and not totals.without_pages:
             raise UsageError("not_a_result", f"No result at {location} could be read, so {out} was not written.")
         draft.replace(out)
@@ -50,17 +50,17 @@ def write_dataset(location: str, out: Path, as_json: bool) -> int:
         draft.unlink(missing_ok=True)
     left_out = totals.without_pages + totals.unreadable
     summary = f"{totals.pages:,} pages of {totals.documents:,} files, {totals.flagged_pages:,} of them flagged"
-    summary += f"; {left_out:,} more files have no rows" if left_out else ""
+    summary += f"; files without rows: {left_out:,}" if left_out else ""
     print_json(totals) if as_json else print_lines(f"{summary}. The dataset is {out}")
     return SOME_FAILED if totals.unreadable else 0
 
 
-def _rows(location: str, totals: Totals) -> Iterator[str]:
+def _rows(location: str, with_markdown: bool, totals: Totals) -> Iterator[str]:
     for result in stored_results(location):
         # A result's rows wait here, so that one which turns out to be damaged gives none.
         with tempfile.SpooledTemporaryFile(_BUFFER_BYTES, "w+", encoding="utf-8", newline="") as rows:
             try:
-                _add_rows(result, rows, totals)
+                _add_rows(result, with_markdown, rows, totals)
             except (FileNotFoundError, PermissionError, ValueError) as error:
                 cause = why_not_a_result(error) if isinstance(error, ValueError) else error.strerror
                 print_message(f"{result.address}: its document.json cannot be read: {cause}")
@@ -70,10 +70,10 @@ def _rows(location: str, totals: Totals) -> Iterator[str]:
             yield from rows
 
 
-def _add_rows(result: StoredResult, rows: IO[str], totals: Totals) -> None:
+def _add_rows(result: StoredResult, with_markdown: bool, rows: IO[str], totals: Totals) -> None:
     document, pages, flagged = load_result(result.path), 0, 0
     for page in load_pages(result.path):
-        rows.write(json_line(row_of(document, page, result.address)))
+        rows.write(json_line(row_of(document, page, result.address, with_markdown)))
         pages, flagged = pages + 1, flagged + page.flagged
     if not pages:
         print_message(f"{document.name} has no pages: {document.error.message if document.error else document.status}")

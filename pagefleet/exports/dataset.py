@@ -27,7 +27,7 @@ class Row(BaseModel):
     risk: float
     reasons: list[str]
     text: str
-    markdown: str
+    markdown: str | None
     model: str
     verification: str | None
     sha256: str | None
@@ -40,13 +40,13 @@ class Row(BaseModel):
     schema_version: int = 1
 
 
-def row_of(document: DocumentResult, page: PageResult, address: str) -> Row:
+def row_of(document: DocumentResult, page: PageResult, address: str, with_markdown: bool) -> Row:
     return Row(
         **{name: getattr(document, name) for name in ("name", "sha256", "source", "job_id", "revision", "page_count")},
         **{name: getattr(page, name) for name in ("page", "status", "flagged", "text", "model")},
         risk=risk_of(page),
         reasons=list(dict.fromkeys(reason.code for reason in page.reasons)),
-        markdown=page_markdown(page),
+        markdown=page_markdown(page) if with_markdown else None,
         verification=page.verification.mode if page.verification else None,
         metadata=document.metadata,
         result=address,

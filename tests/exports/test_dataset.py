@@ -41,14 +41,15 @@ def query(path, columns, rest=""):
 
 @pytest.mark.parametrize("name", ["pages.parquet", "new/pages.jsonl"])
 def test_each_page_is_a_row(results, tmp_path, name):
-    done = pagefleet("dataset", "results/", "--out", name, cwd=tmp_path)
+    done = pagefleet("dataset", "results/", "--markdown", "--out", name, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "c.doc has no pages: It is empty.\n")
-    assert done.stdout == f"3 pages of 2 files, 1 of them flagged; 1 more files have no rows. The dataset is {name}\n"
+    assert done.stdout == f"3 pages of 2 files, 1 of them flagged; files without rows: 1. The dataset is {name}\n"
     assert query(tmp_path / name, "name, page, status, risk, reasons, model, sha256, metadata['case'], text") == [
         ("a/é.pdf", 1, "ok", 0.01, [], "m", "abc", "17", ODD),
         ("a/é.pdf", 2, "suspect", 0.1, ["why"], "m", "abc", "17", "Two"),
         ("b.png", 1, "blank", 0, [], "m", None, None, ""),
     ]
+    assert query(tmp_path / name, "markdown", "WHERE status = 'blank'") == [("<!-- page 1 -->",)]
     assert query(tmp_path / name, "result", "WHERE flagged") == [((results / "a/é.pdf").as_uri(),)]
 
 
