@@ -19,7 +19,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
 .PHONY: test test-quick test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
-.PHONY: bench-dataset bench-verify test-vllm bench-vllm bench-memory test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
+.PHONY: bench-review bench-dataset
+.PHONY: bench-verify test-vllm bench-vllm bench-memory test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
 .NOTPARALLEL:
 
 demo: .venv/stack-installed node
@@ -99,6 +100,9 @@ bench-dataset: install
 
 bench-exports: install
 	$(BIN)/python -m benchmarks.exports $(ARGS)
+
+bench-review: install
+	$(BIN)/python -m benchmarks.review_queue $(ARGS)
 
 bench-cost: install
 	$(BIN)/python -m benchmarks.cost $(ARGS)

@@ -12,9 +12,10 @@ from pagefleet.cli.printing import print_json, print_lines, print_message
 from pagefleet.errors import UsageError
 from pagefleet.exports.dataset import row_of, writer_for
 from pagefleet.exports.json_lines import json_line
-from pagefleet.results.load import load_pages, load_result, why_not_a_result
+from pagefleet.results.load import load_result, page_fields, why_not_a_result
 from pagefleet.run.s3 import s3_address
 from pagefleet.run.stored import StoredResult, stored_results
+from pagefleet.schemas.results import PageResult
 
 _BUFFER_BYTES = 8 * 2**20
 
@@ -72,7 +73,7 @@ def _rows(location: str, with_markdown: bool, totals: Totals) -> Iterator[str]:
 
 def _add_rows(result: StoredResult, with_markdown: bool, rows: IO[str], totals: Totals) -> None:
     document, pages, flagged = load_result(result.path), 0, 0
-    for page in load_pages(result.path):
+    for page in map(PageResult.model_validate, page_fields(result.path)):
         rows.write(json_line(row_of(document, page, result.address, with_markdown)))
         pages, flagged = pages + 1, flagged + page.flagged
     if not pages:

@@ -44,25 +44,22 @@ def load_result(path: Path, pages: PageSpool | None = None) -> DocumentResult:
 
 def load_page(path: Path, number: int) -> PageResult | None:
     """One page, without validating the others. Raises ValueError if the file is not a result."""
-    found = (page for page in _stored_pages(path) if isinstance(page, dict) and page.get("page") == number)
-    return next(map(PageResult.model_validate, found), None)
+    return next((PageResult.model_validate(page) for page in page_fields(path) if page.get("page") == number), None)
 
 
-def load_pages(path: Path) -> Iterator[PageResult]:
-    """For going through the pages once, with no spool. Raises ValueError when it meets damage."""
-    return map(PageResult.model_validate, _stored_pages(path))
-
-
-def _stored_pages(path: Path) -> Iterator[Any]:
+def page_fields(path: Path) -> Iterator[dict[str, Any]]:
+    """Each page as it is stored, not validated."""
     with path.open(encoding="utf-8-sig") as file:
         stream = _JsonStream(file)
         for _ in stream.members("{", "}"):
             key = stream.value()
             stream.take(":")
-            if key == "pages":
-                yield from (stream.value() for _ in stream.members("[", "]"))
-            else:
+            if key != "pages":
                 stream.value()
+                continue
+            for _ in stream.members("[", "]"):
+                if isinstance(page := stream.value(), dict):
+                    yield page
 
 
 def why_not_a_result(error: ValueError) -> str:

@@ -38,6 +38,8 @@ ALLOWED = {
     "POST /v1/erasures": "full",
     "GET /v1/erasures/<erasure_id>": ALL,
     "GET /v1/models": ALL,
+    "GET /v1/key": ALL,
+    "GET /v1/jobs/<job_id>/scan": READERS,
     "GET /v1/fleets": ALL,
     "POST /v1/fleets/<model>/resume": OPERATORS,
     "GET /v1/openapi.json": ALL,
