@@ -1,7 +1,6 @@
 """`pagefleet dataset`, read back with DuckDB. S3 is moto, on loopback."""
 
 import json
-import os
 import sys
 
 import duckdb
@@ -86,7 +85,10 @@ def test_a_mistake_is_named_and_the_earlier_dataset_is_kept(results, tmp_path, l
     (tmp_path / "old.jsonl").write_text("old")
     done = pagefleet("dataset", location, "--out", out, cwd=tmp_path)
     assert (done.returncode, cause in done.stderr) == (2, True)
-    assert (sorted(os.listdir(tmp_path)), (tmp_path / "old.jsonl").read_text()) == (["old.jsonl", "results"], "old")
+    assert (sorted(path.name for path in tmp_path.iterdir()), (tmp_path / "old.jsonl").read_text()) == (
+        ["old.jsonl", "results"],
+        "old",
+    )
 
 
 @pytest.mark.parametrize(("package", "location"), [("pyarrow.parquet", "results"), ("boto3", "s3://bucket")])
