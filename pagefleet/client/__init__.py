@@ -28,8 +28,8 @@ from pagefleet.results.load import load_result, why_not_a_result
 from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.schemas.batches import BatchList, BatchRedo, BatchRequest, BatchResume, BatchView
 from pagefleet.schemas.erasures import ErasureRequest, ErasureView
-from pagefleet.schemas.jobs import RESULT_REPLACED, JobList, JobRequest, JobView, ListQuery, RedoRequest
 from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, is_in_a_folder
+from pagefleet.schemas.jobs import RESULT_REPLACED, JobList, JobRequest, JobView, ListQuery, RedoRequest
 from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
 from pagefleet.schemas.reviews import ChangeArguments, PageView, ReviewRequest, correction, one_change
