@@ -54,7 +54,7 @@ class OcrRequest(StrictModel):
     bbox_annotation_format: Any = None
     document_annotation_format: Any = None
     document_annotation_prompt: Any = None
-    table_format: Literal["markdown", "html"] | None = None
+    table_format: Any = None
     confidence_scores_granularity: Any = None
 
     @field_validator("pages", mode="wrap")
@@ -67,6 +67,13 @@ class OcrRequest(StrictModel):
         except ValueError:
             raise ValueError('give numbers from 0, as a list or like "0,2-4"') from None
         return pages
+
+    @field_validator("table_format")
+    @classmethod
+    def _check_table_format(cls, name: Any) -> Any:
+        if name not in (None, "markdown", "html"):
+            raise ValueError("choose markdown or html")
+        return name
 
     @model_validator(mode="after")
     def _refuse_what_is_not_honoured(self) -> Self:
