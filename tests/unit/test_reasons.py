@@ -18,8 +18,8 @@ COMPUTED = {
 STATUSES = {
     401: {"unauthorized"},
     403: {"source_not_allowed", "forbidden"},
-    404: {"not_found", "source_not_found", "no_such_format"},
-    409: {"not_finished", "nothing_to_redo", "idempotency_conflict", "out_taken"},
+    404: {"not_found", "source_not_found", "no_such_format", "no_such_page"},
+    409: {"not_finished", "nothing_to_redo", "idempotency_conflict", "out_taken", "review_conflict", "not_a_result"},
     410: {"result_replaced"},
     413: {"too_large", "reply_too_large"},
     415: {"unsupported_body"},
@@ -73,7 +73,7 @@ def test_only_failures_and_server_faults_are_retried():
     statuses = {"ok", "blank", "suspect", "truncated", "failed", "not_read"}
     retried = {name for name in (*registry(), *statuses, "a_later_code") if retry_may_help(["ok", name])}
     faults = {"server_unavailable", "server_dead", "server_error", "page_timeout", "damaged_prompt", "not_verified"}
-    assert retried == {"failed", "not_read", *faults}
+    assert retried == {"failed", "not_read", "server_key_refused", *faults}
 
 
 def test_each_code_has_its_released_http_status_and_retry_after():
