@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pagefleet.run.reader import Reader, read
     from pagefleet.run.reviewing import accept, correct, withdraw
     from pagefleet.schemas.batches import BatchView
+    from pagefleet.schemas.chunks import Chunk
     from pagefleet.schemas.erasures import ErasureView
     from pagefleet.schemas.jobs import JobView
     from pagefleet.schemas.reasons import Reason
@@ -23,6 +24,7 @@ else:
     _MODULES = {
         "AsyncClient": "client.asynchronous",
         "BatchView": "schemas.batches",
+        "Chunk": "schemas.chunks",
         "Client": "client",
         "ErasureView": "schemas.erasures",
         "JobView": "schemas.jobs",
@@ -52,6 +54,7 @@ __all__ = [
     "BatchView",
     "Block",
     "Change",
+    "Chunk",
     "Client",
     "DocumentResult",
     "ErasureView",

@@ -14,7 +14,8 @@ from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import UsageError
 from pagefleet.exports.report import REPORT_FILES, Report
 from pagefleet.exports.report.records import FileRecord, FlaggedPage, Totals, outcome_of
-from pagefleet.run.folder_records import folder_records
+from pagefleet.run.folder_records import folder_records, s3_records
+from pagefleet.run.s3 import s3_address
 from pagefleet.schemas.jobs import JobView
 
 
@@ -33,16 +34,17 @@ class FileFilter:
         return name.startswith(self.prefix) and not (self.is_before(when) or is_after)
 
 
-def report_on_folder(results: Path, wanted: FileFilter, out: Path) -> Totals:
-    return _write(str(results), _stored(results, wanted), out)
+def report_on_folder(results: str, wanted: FileFilter, out: Path) -> Totals:
+    return _write(results, _stored(results, wanted), out)
 
 
 def report_on_jobs(client: Client, wanted: FileFilter, out: Path) -> Totals:
     return _write(f"Jobs named {wanted.prefix}*", _jobs(client, wanted), out)
 
 
-def _stored(results: Path, wanted: FileFilter) -> Iterator[FileRecord]:
-    return (record for record, when in folder_records(results) if wanted.matches(record.name, when))
+def _stored(results: str, wanted: FileFilter) -> Iterator[FileRecord]:
+    records = s3_records(results) if s3_address(results) else folder_records(Path(results))
+    return (record for record, when in records if wanted.matches(record.name, when))
 
 
 def _jobs(client: Client, wanted: FileFilter) -> Iterator[FileRecord]:

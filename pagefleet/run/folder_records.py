@@ -11,6 +11,7 @@ from pagefleet.errors import UsageError
 from pagefleet.exports.report.records import FileRecord, flags_of, outcome_of, risks_of
 from pagefleet.run.journal import Journal
 from pagefleet.run.result_folders import WORKING_FOLDERS, open_result
+from pagefleet.run.stored import stored_results
 from pagefleet.run.unfinished import ListedFile, unfinished_in
 from pagefleet.schemas.formats import FILE_LIST_PREFIX, JOURNAL_FILE, RESULT_FILE
 from pagefleet.schemas.reasons import Reason
@@ -29,10 +30,18 @@ def folder_records(results: Path) -> Iterator[tuple[FileRecord, datetime]]:
         entry = listed.pop(source or "", None)
         if entry and entry.error and entry.at >= when:
             record.outcome, record.reason, when = "failed", entry.error, entry.at
+        elif entry and entry.at >= when and record.outcome in ("complete", "needs_review"):
+            record.outcome, record.reason = "skipped", _NOT_BEGUN  # The run may have wanted other pages or bytes.
         yield record, when
     for entry in listed.values():
         outcome = "failed" if entry.error else "skipped"
         yield FileRecord(name=entry.name, outcome=outcome, reason=entry.error or _NOT_BEGUN), entry.at
+
+
+def s3_records(address: str) -> Iterator[tuple[FileRecord, datetime]]:
+    for stored in stored_results(address):
+        record, _ = _record_of_result(stored.path, stored.address.rpartition("/")[2])
+        yield record.model_copy(update={"result": stored.address}), stored.modified
 
 
 def _find(results: Path) -> tuple[list[Path], dict[str, ListedFile]]:
@@ -57,19 +66,19 @@ def _record_of(folder: Path) -> tuple[FileRecord, str | None, datetime]:
         name = (header and header.name) or readable_name(folder.name)
         record = FileRecord(name=name, outcome="skipped", reason=_INTERRUPTED, pages=Counter(statuses.values()))
         return record, header.source if header else None, when
-    record, source = _record_of_result(folder)
+    record, source = _record_of_result(folder, folder.name)
     if journal.exists() and record.outcome != "failed":
         record.outcome, record.reason = "skipped", _INTERRUPTED
     return record.model_copy(update={"result": folder.resolve().as_uri()}), source, when
 
 
-def _record_of_result(folder: Path) -> tuple[FileRecord, str | None]:
+def _record_of_result(path: Path, name: str) -> tuple[FileRecord, str | None]:
     try:
-        with open_result(folder) as (document, _):
+        with open_result(path) as (document, _):
             outcome, reason = outcome_of(document.status, document.error)
             record = FileRecord(name=document.name, outcome=outcome, reason=reason, pages=document.summary.pages)
             record.flags, record.risks = flags_of(document.pages), risks_of(document.pages)
             record.metadata = document.metadata
             return record, document.source
     except UsageError as error:
-        return FileRecord(name=ascii(folder.name)[1:-1], outcome="failed", reason=error.reason), None
+        return FileRecord(name=ascii(name)[1:-1], outcome="failed", reason=error.reason), None
