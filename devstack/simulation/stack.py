@@ -44,6 +44,7 @@ from lambdas.stores.table import Table
 from pagefleet.cloud.names import ENDPOINT_TYPE, runpod_secret_name
 from pagefleet.cloud.runpod import Connection
 from pagefleet.config import Config
+from pagefleet.documents import sandboxed
 
 T = TypeVar("T")
 
@@ -242,6 +243,7 @@ def open_memory_world(
         cleanup.enter_context(patch.object(logger, "exception", stack.note_exception))
         cleanup.enter_context(patch.object(logger.registered_handler, "stream", stack.log))
         cleanup.enter_context(patch.object(tempfile, "tempdir", cleanup.enter_context(tempfile.TemporaryDirectory())))
+        cleanup.callback(sandboxed._opener.end)  # One that was started here would lose its temporary folder.
         cleanup.enter_context(redirect_stdout(stack.log))
         for name, module in list(sys.modules.items()):
             if name.startswith("lambdas.") and getattr(module, "ThreadPoolExecutor", None) is ThreadPoolExecutor:
