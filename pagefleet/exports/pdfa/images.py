@@ -24,7 +24,7 @@ def copy_image(pdf: pikepdf.Pdf, source: pikepdf.Object, *, is_mask: bool = Fals
     image = _copy_stream(pdf, source)
     image.Type, image.Subtype = Name.XObject, Name.Image
     image.Width, image.Height = numbers([source.Width, source.Height])
-    is_stencil, is_jpx = source.get("/ImageMask") is True, Name.JPXDecode in _as_list(image.get("/Filter"))
+    is_stencil, is_jpx = _is_true(source.get("/ImageMask")), Name.JPXDecode in _as_list(image.get("/Filter"))
     if is_jpx:
         require(len(image.Filter) == 1 and not source.get("/SMaskInData") and not is_stencil)
         _check_jpx(image.read_raw_bytes())
@@ -37,15 +37,19 @@ def copy_image(pdf: pikepdf.Pdf, source: pikepdf.Object, *, is_mask: bool = Fals
         image.ColorSpace = _colour_space(pdf, source.ColorSpace)
     for key in ("/Decode", "/Matte", "/Mask", "/SMask"):
         if isinstance(value := source.get(key), Stream):
-            require(not is_mask and (key == "/SMask" or value.get("/ImageMask") is True))
+            require(not is_mask and (key == "/SMask" or _is_true(value.get("/ImageMask"))))
             image[key] = copy_image(pdf, value, is_mask=True)
         elif value is not None:
             image[key] = numbers(value)
     return image
 
 
+def _is_true(value: object) -> bool:
+    return value is True
+
+
 def _as_list(value: Any) -> list[Any]:
-    return [] if value is None else value.as_list() if isinstance(value, Array) else [value]
+    return [] if value is None else list(value.as_list()) if isinstance(value, Array) else [value]
 
 
 def _copy_stream(pdf: pikepdf.Pdf, source: pikepdf.Object) -> Stream:
@@ -67,7 +71,7 @@ def _parameters(pdf: pikepdf.Pdf, source: Any) -> Dictionary | None:
     copy = Dictionary({key: numbers([source[key]])[0] for key in _NUMBER_PARAMETERS if key in source})
     for key in _BOOLEAN_PARAMETERS:
         if key in source:
-            copy[key] = source[key] is True
+            copy[key] = _is_true(source[key])
     if "/JBIG2Globals" in source:
         copy.JBIG2Globals = pdf.make_stream(source.JBIG2Globals.read_bytes())
     return copy

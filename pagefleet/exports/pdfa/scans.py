@@ -79,7 +79,7 @@ class ScanCopy:
             elif operator == "Q" and self._depth > outside + 1:
                 self._restore_state()
             elif operator == "Do":
-                self._draw_object(resources.XObject[operands[0]], resources)
+                self._draw_object(resources.XObject[str(operands[0])], resources)
             elif operator in _COPIED.get(len(operands), ()):
                 self._content.append(f"{written(operands, len(operands))} {operator}")
             elif operator not in _HARMLESS:
