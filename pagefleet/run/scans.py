@@ -9,7 +9,7 @@ from pagefleet.documents.sandboxed import SandboxedDocument, open_sandboxed
 from pagefleet.errors import DocumentError
 from pagefleet.run.inputs import path_of
 from pagefleet.run.source_file import SourceFile
-from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.schemas.formats import SEARCHABLE_FILES
 from pagefleet.schemas.results import DocumentResult
 
 
@@ -34,12 +34,12 @@ def open_scan(
     folder: Path, document: DocumentResult, given: Path | None, limits: Limits, password: str | None
 ) -> Iterator[SandboxedDocument]:
     """For the exports. If the scan is gone or locked, the result's searchable PDF shows the same pages."""
-    searchable = folder / FILE_NAMES["pdf"]
+    searchable = next((folder / name for name in SEARCHABLE_FILES if (folder / name).is_file()), None)
     with ExitStack() as stack:
         try:
             scan = stack.enter_context(scan_file(document, given).open(limits, password))
         except DocumentError:
-            if given or password or not searchable.is_file():
+            if given or password or searchable is None:
                 raise
             scan = stack.enter_context(open_sandboxed(searchable, limits, None))
         yield scan

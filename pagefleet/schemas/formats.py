@@ -28,6 +28,8 @@ FILE_NAMES = {
     "json": RESULT_FILE,
 }
 SINGLE_FILES = [name for name in FILE_NAMES.values() if name not in FOLDERS]
+SEARCHABLE_FILES = FILE_NAMES["pdf"], FILE_NAMES["pdfa"]
+"""They show the source's pages, and so can stand in for it."""
 NEED_THE_SOURCE = {"pdf", "html", "figures", "pdfa"}
 _CONTENT_TYPES = {
     ".txt": "text/plain; charset=utf-8",

@@ -1,5 +1,6 @@
 """Corrections at a deployment."""
 
+import pypdfium2
 import pytest
 
 from devstack.simulation.stack import open_memory_world
@@ -62,6 +63,26 @@ def test_the_same_file_sent_again_has_its_reviews_but_only_for_the_same_owner(wo
     world.run(120)
     assert "Typed" in text_file(world, again)
     assert world.api("GET", f"/v1/jobs/{theirs}/pages/2", **other)["page"]["review"] is None
+
+
+@pytest.mark.parametrize(("name", "file"), [("pdf", "document.pdf"), ("pdfa", "document.pdfa.pdf")])
+def test_a_review_reaches_the_pdf_after_the_upload_has_expired(world, name, file):
+    job = finished(world, file_of(2), formats=name)
+    world.stack.s3.delete_object(world.stack.work_bucket, f"uploads/{job}")
+    change(world, job, 2, action="replace", block=1, text="Typed")
+    assert world.finish(job) == ["complete"]
+    with pypdfium2.PdfDocument(world.http.get(world.job(job)["files"][file]).content) as pdf:
+        assert "Typed" in pdf[1].get_textpage().get_text_bounded()
+
+
+def test_an_export_that_cannot_be_written_again_is_left_but_not_listed(world):
+    job, stack = finished(world, file_of(2), formats="pdf"), world.stack
+    stack.s3.delete_object(stack.work_bucket, f"uploads/{job}")
+    stack.s3.put_object(stack.bucket, f"jobs/{job}/document.pdf", b"Not a PDF")
+    change(world, job, 2, action="accept")
+    world.finish(job)
+    assert (list(world.job(job)["export_errors"]), list(world.job(job)["files"])) == (["pdf"], ["document.json"])
+    assert promise.read(stack, f"jobs/{job}/document.pdf") == "Not a PDF"
 
 
 def test_a_second_reviewer_is_told_of_the_first(world):

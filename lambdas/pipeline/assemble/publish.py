@@ -12,8 +12,9 @@ from lambdas.services import Services
 from lambdas.stores.files import Files
 from pagefleet.cloud.names import INBOX_RESULTS, JOB_RESULTS, TIMEOUT_SECONDS
 from pagefleet.errors import DocumentError
-from pagefleet.schemas.formats import FOLDERS, RESULT_FILE, SINGLE_FILES, content_type, is_in_a_folder
+from pagefleet.schemas.formats import FILE_NAMES, FOLDERS, RESULT_FILE, SINGLE_FILES, content_type, is_in_a_folder
 from pagefleet.schemas.jobs import RESULT_REPLACED
+from pagefleet.schemas.results import DocumentResult
 
 # S3 allows 1,024 bytes in a key; the rest is kept for the results' own names.
 _LONGEST_NAME_BYTES = 960
@@ -96,8 +97,12 @@ def was_revised_by(existing: S3Object, child_id: str) -> bool:
     return existing.metadata.get(_REVISED_BY) == child_id
 
 
-def remove_outdated(files: Files, existing: S3Object, kept: list[str]) -> None:
-    _remove_all_but(files, prefix_of(existing), kept)
+def remove_outdated(files: Files, existing: S3Object, document: DocumentResult) -> None:
+    """An export that could not be written again stays, though it is no longer among the result's `files`."""
+    failed = tuple(FILE_NAMES[name] for name in document.export_errors if name in FILE_NAMES)
+    for name in _possible_names(files, prefix_of(existing)):
+        if name not in document.files and not name.startswith(failed):
+            files.delete_result(prefix_of(existing) + name)
 
 
 def unpublish(services: Services, job: Job) -> None:

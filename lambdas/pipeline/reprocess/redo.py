@@ -19,7 +19,7 @@ from pagefleet.exports.report.records import pages_in
 from pagefleet.results.load import load_result
 from pagefleet.results.merge import merge, options_for_redo, pages_to_redo
 from pagefleet.results.spool import temporary_spool
-from pagefleet.schemas.formats import FILE_NAMES
+from pagefleet.schemas.formats import SEARCHABLE_FILES
 from pagefleet.schemas.jobs import RESULT_REPLACED, ExportRequest, RedoRequest
 from pagefleet.schemas.page_ranges import format_ranges
 from pagefleet.schemas.reasons import Reason
@@ -120,14 +120,14 @@ def _merge(services: Services, job: Job, redo: ChildJob, readings: Iterable[Page
                 document = merge(document, pages, readings, redo.settings)
             names = export(services, _with_a_scan(services, job, redo), document, pages, folder)
             revise(services.files, existing, redo.id, folder, names)
-        remove_outdated(services.files, existing, document.files)
+        remove_outdated(services.files, existing, document)
     return document
 
 
 def _with_a_scan(services: Services, job: Job, redo: ChildJob) -> ChildJob:
     """For the exports. If the scan is gone or locked, the result's searchable PDF shows the same pages."""
-    files, name = services.files, FILE_NAMES["pdf"]
-    if name not in job.files or job.file is None:
+    files, name = services.files, next((name for name in SEARCHABLE_FILES if name in job.files), None)
+    if name is None or job.file is None:
         return redo
     scan = None if job.has_password and not redo.has_password else files.look_up(job.file.bucket, job.file.key)
     if scan and scan.etag == job.file.etag and not scan.is_archived:

@@ -59,7 +59,7 @@ def write_result(
         if existing and may_be_of(job.sha256, writer) and (is_a_retry or not has_read_nothing):
             earlier = load_same_file(services, existing, job.sha256, pages, folder)
         if existing and earlier and is_a_retry:  # An attempt crashed after it had written this.
-            publish.remove_outdated(files, existing, earlier.files)
+            publish.remove_outdated(files, existing, earlier)
             return earlier, publish.prefix_of(existing)
         known = {*readings.numbers, *(pages.numbers if earlier else ())}
         if not has_read_nothing and not known.issuperset(select_pages(job.settings.pages, job.page_count or 0)):
@@ -80,7 +80,7 @@ def write_result(
         if not may_publish:
             return document, publish.set_aside(files, job, existing, folder, names)
         publish.take_over(files, job, existing, folder, names)
-        publish.remove_outdated(files, existing, document.files)
+        publish.remove_outdated(files, existing, document)
         return document, publish.prefix_of(existing)
 
 
