@@ -5,7 +5,6 @@ The input is a `PageTask` and the output a `Receipt`. A page that cannot be read
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -74,7 +73,7 @@ class Worker:
             except ServerDeadError as error:
                 self._server_crash = error.message
                 raise
-        result.diagnostics |= {**self.identity, "runpod_job": runpod_job, "finished_at": round(time.time(), 3)}
+        result.diagnostics |= {**self.identity, "runpod_job": runpod_job}
         if self.load and self.load.latest:
             result.diagnostics["server_load"] = self.load.latest
         stored = StoredPage(job_id=task.job_id, result=result).model_dump_json().encode()

@@ -298,7 +298,7 @@ def test_a_bucket_with_its_own_kms_key_needs_that_key_named(cloud, capsys):
     config = f'documents_bucket = "locked"{CONFIG}image = "team/worker:7"'
     assert (cloud.make("deploy", config), "kms_keys" in capsys.readouterr().err) == (2, True)
     assert cloud.make("deploy", f'kms_keys = ["{key}"]\n{config}') == 0
-    assert (cloud.template.count("kms:Decrypt"), cloud.template.count("kms:GenerateDataKey")) == (3, 1)
+    assert (cloud.template.count("kms:Decrypt"), cloud.template.count("kms:GenerateDataKey")) == (3, 2)
 
 
 @pytest.mark.slow
