@@ -143,7 +143,10 @@ def download(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Each file's results go to DIR/NAME/.")] = Path("results"),
     api: flags.Api = None,
 ) -> None:
-    """Download a finished batch's report and results, and print their folders."""
+    """Download a finished batch's report and results.
+
+    It prints their folders.
+    """
     from pagefleet.run.batch_download import download_report, result_folders
     from pagefleet.run.downloads import download_into
 
@@ -158,9 +161,9 @@ def download(
 
 @app.command()
 def delete(batch: Id, api: flags.Api = None, as_json: flags.Json = False, timeout: flags.Timeout = flags.DAY) -> None:
-    """Delete a finished batch, with its jobs, their results and its report.
+    """Delete a finished batch.
 
-    The files that it read are not deleted.
+    Its jobs, their results and its report go too. The files that it read are not deleted.
     """
     with flags.connect(api) as client:
         watch_erasure(client, client.delete_batch(batch), timeout, as_json)
