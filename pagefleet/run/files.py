@@ -96,8 +96,8 @@ class Run:
             except OSError as error:
                 facts.error = _unreadable(error)
             folder, earlier = self._folders.claim(file, facts.sha256)
-        may_be_redone = self._backend.keeps_results and earlier and earlier.summary.flagged_pages
-        if earlier and not (self._force or may_be_redone) and is_plainly_done(earlier, facts, accepted, folder):
+        may_be_revised = self._backend.keeps_results  # By a redo or a review at the deployment.
+        if earlier and not (self._force or may_be_revised) and is_plainly_done(earlier, facts, accepted, folder):
             return Outcome(earlier, folder, reused=True, is_stored=True)
         with ExitStack() as stack:
             result = await asyncio.to_thread(stack.enter_context, resume(folder, facts, accepted, force=self._force))

@@ -55,7 +55,7 @@ class RemoteBackend:
         return source.open(Limits(), self.options.password)
 
     async def read(self, source: SourceFile, result: GrowingResult) -> DocumentResult | None:
-        if result.stored and result.stored.summary.flagged_pages and not result.force:
+        if result.stored and not result.force:
             await self._take_redo(result.stored.job_id, result)
         joined: set[int] = set()
         for sent in result.journal.jobs():

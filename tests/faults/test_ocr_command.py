@@ -128,6 +128,14 @@ def test_a_run_after_a_redo_keeps_the_better_revision(run, world, redo):
     assert run(f"ocr a.pdf {CUT} --force") == (0, [1, 2, 3])
 
 
+def test_a_run_fetches_a_correction_of_a_page_that_was_not_flagged(run, world):
+    run("ocr a.pdf")
+    (job,) = jobs(world)
+    run(f"correct {job} --page 1 --block 1 --text Typed")
+    world.finish(job)
+    assert (run("ocr a.pdf"), result_in(run.folder)["pages"][0]["text"]) == ((0, []), "Typed")
+
+
 def test_a_forced_run_whose_pages_fail_keeps_the_result(run, world):
     run("ocr a.pdf")
     before, world.workers.failure = result_in(run.folder), "empty_reply"

@@ -85,6 +85,16 @@ def test_an_export_that_cannot_be_written_again_is_left_but_not_listed(world):
     assert promise.read(stack, f"jobs/{job}/document.pdf") == "Not a PDF"
 
 
+def test_another_finished_job_of_the_same_file_gets_the_review_when_its_page_is_opened(world):
+    file = file_of(2)
+    first, second = finished(world, file), world.api("POST", "/v1/jobs?filename=b", content=file.content)["id"]
+    world.finish(second)
+    change(world, first, 2, action="replace", block=1, text="Typed")
+    world.api("GET", f"/v1/jobs/{second}/pages/2")
+    world.finish(first, second)
+    assert "Typed" in text_file(world, second)
+
+
 def test_a_second_reviewer_is_told_of_the_first(world):
     job = finished(world, file_of(2))
     shown = world.api("GET", f"/v1/jobs/{job}/pages/2")["version"]

@@ -36,7 +36,7 @@ def reusable_entry(services: Services, batch: Batch, name: str, file: S3Object, 
     if entry.fingerprint not in accepted or (batch.options.metadata or entry.record.metadata) != entry.record.metadata:
         return None
     # Since the entry was written, the job may have had a redo or a review of its own.
-    job = services.jobs.get(entry.record.job_id or "") if entry.record.outcome != "complete" else None
+    job = services.jobs.get(entry.record.job_id or "")
     if job and (now := record_of(services, job)).flags != entry.record.flags:
         entry = entry.model_copy(update={"record": now})
     record = entry.record

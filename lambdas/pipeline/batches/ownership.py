@@ -9,6 +9,7 @@ from lambdas.stores.out_claims import Claim
 from pagefleet.cloud.names import BATCH_REPORT, BATCH_RESULTS
 from pagefleet.errors import PagefleetError
 from pagefleet.exports.report import JSON, REPORT_FILES
+from pagefleet.schemas.formats import SINGLE_FILES
 
 _CLAIM_ATTEMPTS = 5
 # How far S3's clock may be ahead of a function's.
@@ -55,7 +56,9 @@ def check_is_no_foreign_result(services: Services, owner: str, file: S3Object) -
     writer = services.jobs.get(job_id) if (job_id := job_that_wrote(file)) else None
     # A copy elsewhere keeps its S3 metadata, but whoever may write to the bucket has put it there to be read.
     is_foreign = writer and writer.owner != owner and file.key.startswith(writer.shared_prefix or "")
-    if is_foreign or file.key.endswith(tuple(f"/{BATCH_REPORT}{name}" for name in REPORT_FILES)):
+    # An export that a later job kept has the stamp of the job that wrote it, which may since have been erased.
+    has_no_known_owner = job_id and writer is None and file.key.endswith(tuple(f"/{name}" for name in SINGLE_FILES))
+    if is_foreign or has_no_known_owner or file.key.endswith(tuple(f"/{BATCH_REPORT}{name}" for name in REPORT_FILES)):
         raise PagefleetError("source_not_allowed", "That source is a batch's report, or another key's result.")
 
 

@@ -21,8 +21,12 @@ _ATTEMPTS = 4
 
 
 def page_view(services: Services, job: Job, number: int) -> PageView:
+    """The page may have been reviewed through another job of the same file. This job's files then catch up."""
     sha256, page = _stored_page(services, job, number)
-    return view_of(with_review(page, services.reviews.get(job.owner, sha256, number)[0]))
+    shown = with_review(page, services.reviews.get(job.owner, sha256, number)[0])
+    if shown != page and not (job.review_due_since or services.jobs.running_child(job)):
+        _request_export(services, job)
+    return view_of(shown)
 
 
 def save_review(
@@ -33,10 +37,14 @@ def save_review(
         earlier, etag = services.reviews.get(job.owner, sha256, number)
         stored = review(page, earlier, sha256, request, by, request_id)
         if stored is earlier or services.reviews.put(job.owner, stored, etag):
-            services.jobs.mark_review_due(job.id)
-            services.queues.request_step(job.id, Step.EXPORT_REVIEWS)
+            _request_export(services, job)
             return view_of(with_review(page, stored))
     raise PagefleetError("review_conflict", f"Others are changing page {number} just now. Try again.")
+
+
+def _request_export(services: Services, job: Job) -> None:
+    services.jobs.mark_review_due(job.id)
+    services.queues.request_step(job.id, Step.EXPORT_REVIEWS)
 
 
 def export_reviews(services: Services, job: Job | None) -> None:
