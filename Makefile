@@ -19,7 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
 .PHONY: test test-quick test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
-.PHONY: bench-verify test-vllm bench-vllm bench-memory test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
+.PHONY: bench-throughput bench-verify test-vllm bench-vllm bench-memory test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
 .NOTPARALLEL:
 
 demo: .venv/stack-installed node
@@ -102,6 +102,10 @@ bench-cost: install
 
 bench-batches: install
 	$(BIN)/python -m benchmarks.large_batches $(ARGS)
+
+# For example: make bench-throughput ARGS="latency one"
+bench-throughput: install
+	$(BIN)/python -m benchmarks.throughput $(ARGS)
 
 bench-memory: install
 	$(BIN)/python -m benchmarks.lambda_memory $(ARGS)

@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 import httpx
 
+from benchmarks.throughput.costs import CALL_SECONDS
 from devstack.simulation.stack import Client, InOrder, MemoryFunction, MemoryStack
 from devstack.simulation.world import World
 from pagefleet.cloud.names import FILE_OPENERS
@@ -29,8 +30,6 @@ USD_PER_MILLION = {
     "Lambda GB-seconds": 13.33,
     "Log kilobytes": 0.5,
 }
-# The latency of a call to each service. These are assumed, since nothing here crosses a network.
-_CALL_SECONDS = {"dynamodb": 0.005, "sqs": 0.01, "events": 0.02, "s3": 0.03, "runpod": 0.1}
 _LOG_BYTES_PER_INVOCATION = 300
 Item = dict[str, Any]
 
@@ -39,8 +38,24 @@ def priced(units: Counter[str]) -> dict[str, float]:
     return {name: units[name] * usd / 1e6 for name, usd in USD_PER_MILLION.items()}
 
 
-def _size(item: Item | None) -> int:
+def item_size(item: Item | None) -> int:
     return sum(len(name) + len(str(*value.values()).encode()) for name, value in (item or {}).items())
+
+
+def read_units(given: Item, answer: Item) -> float:
+    items = answer.get("Items", [answer.get("Item")])
+    # The items of a long answer are much alike, so a sample gives their size.
+    sample = items[:: 1 + len(items) // 20]
+    size = sum(map(item_size, sample)) * len(items) / max(1, len(sample))
+    return max(1, math.ceil(size / 4096)) * (1 if given.get("ConsistentRead") else 0.5)
+
+
+def index_writes(index: Item, old: Item | None, new: Item | None) -> int:
+    """An index is written when an item enters or leaves it, twice when its key moves, and when its copy changes."""
+    keys = [[(item or {}).get(part["AttributeName"]) for part in index["KeySchema"]] for item in (old, new)]
+    copies_all = index["Projection"]["ProjectionType"] == "ALL"
+    writes = sum(map(all, keys)) if keys[0] != keys[1] else all(keys[0]) and copies_all
+    return writes * (math.ceil(item_size(new or old) / 1024) if copies_all and writes else 1)
 
 
 class Meter:
@@ -67,14 +82,17 @@ class Meter:
         finally:
             megabytes = self._functions[function.name]["MemorySize"]
             seconds = (cpu_seconds() - began) * max(1, MB_PER_CORE / megabytes) + self._waited
-            self.units["Lambda requests"] += 1
-            self.units["SQS requests"] += 2 * ("Records" in event)  # The event source mapping's receive and delete.
-            self._add("Lambda GB-seconds", seconds * megabytes / 1024)
-            logged = len(self._stack.log.getvalue()) + _LOG_BYTES_PER_INVOCATION
-            self._add("Log kilobytes", logged / 1000)
-            self._stack.log.seek(0)
-            self._stack.log.truncate()
+            self.bill(event, seconds * megabytes / 1024)
             self.most_calls[name] = max(self.most_calls[name], self.calls - calls)
+
+    def bill(self, event: Item, gb_seconds: float) -> None:
+        """For an invocation that has ended."""
+        self.units["Lambda requests"] += 1
+        self.units["SQS requests"] += 2 * ("Records" in event)  # The event source mapping's receive and delete.
+        self._add("Lambda GB-seconds", gb_seconds)
+        self._add("Log kilobytes", (len(self._stack.log.getvalue()) + _LOG_BYTES_PER_INVOCATION) / 1000)
+        self._stack.log.seek(0)
+        self._stack.log.truncate()
 
     def call(self, service: str, operation: str, make_call: Callable[..., Any], *arguments: Any, **given: Any) -> Any:
         began, answer = time.process_time(), None
@@ -83,11 +101,11 @@ class Meter:
         finally:
             if self._stack.faults.running:
                 self.calls += 1
-                self._waited += _CALL_SECONDS.get(service, 0)
-                self._count(service, operation, given, answer)
+                self._waited += CALL_SECONDS.get(service, 0)
+                self.count(service, operation, given, answer)
             self._fakes_seconds += time.process_time() - began
 
-    def _count(self, service: str, operation: str, given: Item, answer: Any) -> None:
+    def count(self, service: str, operation: str, given: Item, answer: Any) -> None:
         if service == "sqs":
             self.units["SQS requests"] += 1
         elif service == "events":
@@ -95,26 +113,18 @@ class Meter:
         elif service == "s3" and not operation.startswith("delete"):
             self.units["S3 reads" if operation.startswith(("get", "head")) else "S3 writes and listings"] += 1
         elif operation in ("get_item", "query"):
-            size = sum(map(_size, answer.get("Items", [answer.get("Item")])))
-            self._add(
-                "DynamoDB read units", max(1, math.ceil(size / 4096)) * (1 if given.get("ConsistentRead") else 0.5)
-            )
+            self._add("DynamoDB read units", read_units(given, answer))
         elif service == "dynamodb":
             # Each item is billed whether or not its condition holds, and twice in a transaction.
             changes = [one["Update"] for one in given.get("TransactItems", [])]
             for change in changes or [given]:
                 key = change.get("Key") or change["Item"]
-                size = _size(self._stack.dynamodb.items.get((key["pk"]["S"], key["sk"]["S"])))
+                size = item_size(self._stack.dynamodb.items.get((key["pk"]["S"], key["sk"]["S"])))
                 self.units["DynamoDB write units"] += max(1, math.ceil(size / 1024)) * (2 if changes else 1)
 
     def store(self, store: Callable[..., None], key: tuple[str, str], new: Item | None) -> None:
-        """An index is written when an item enters or leaves it, twice when its key moves, and when its copy changes."""
         old = self._stack.dynamodb.items.get(key)
-        for index in self._indexes:
-            keys = [[(item or {}).get(part["AttributeName"]) for part in index["KeySchema"]] for item in (old, new)]
-            copies_all = index["Projection"]["ProjectionType"] == "ALL"
-            writes = sum(map(all, keys)) if keys[0] != keys[1] else all(keys[0]) and copies_all
-            self.units["DynamoDB write units"] += writes * (math.ceil(_size(new or old) / 1024) if copies_all else 1)
+        self.units["DynamoDB write units"] += sum(index_writes(index, old, new) for index in self._indexes)
         store(key, new)
 
     def in_threads(self, pool: InOrder, function: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:

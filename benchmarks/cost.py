@@ -56,11 +56,12 @@ class UnevenWorkers(Workers):
         return self._random.uniform(10, 30)
 
 
-def _children_cpu_seconds() -> float:
+def children_cpu_seconds() -> float:
+    """Of the sandbox that opens files."""
     seconds = sum(psutil.Process().cpu_times()[2:4])
     for child in psutil.Process().children():
         with suppress(psutil.Error):
-            seconds += sum(child.cpu_times()[:2])
+            seconds += sum(child.cpu_times()[:2]) * ("opener" in child.cmdline())
     return seconds
 
 
@@ -76,7 +77,7 @@ def backlog(scans: list[bytes], files: int) -> dict[str, float]:
         for number in range(files):
             world.stack.s3.put_object("scans", f"rulings/2024/{number:06}.pdf", scanned_pdf(scans, number))
         uploaded = sum(one.size for one in world.stack.s3.buckets["scans"].values())
-        with metering(world, _children_cpu_seconds) as meter:
+        with metering(world, children_cpu_seconds) as meter:
             batch = world.api("POST", "/v1/batches", json={"source": "s3://scans/"})["id"]
             while (view := world.api("GET", f"/v1/batches/{batch}"))["status"] == "running":
                 world.run(30, step=1)
@@ -86,7 +87,7 @@ def backlog(scans: list[bytes], files: int) -> dict[str, float]:
 
 def trickle(scans: list[bytes], files: int, gather_seconds: int) -> dict[str, float]:
     """Files come to the inbox evenly, at 500 a day."""
-    with _world(gather_seconds) as world, metering(world, _children_cpu_seconds) as meter:
+    with _world(gather_seconds) as world, metering(world, children_cpu_seconds) as meter:
         uploaded = 0
         for number in range(files):
             uploaded += len(content := scanned_pdf(scans, number))

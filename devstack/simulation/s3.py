@@ -51,6 +51,7 @@ class S3:
         self.buckets: dict[str, SortedDict[str, Object]] = defaultdict(SortedDict)
         self.uploads: dict[str, dict[int, bytes]] = {}
         self.after_change: Callable[[str, str], None] = lambda bucket, key: None
+        self.event_seconds = 0.0
         self._rules, self._sqs, self._folder, self._numbers = rules, sqs, folder, count()
 
     def put_object(
@@ -82,7 +83,7 @@ class S3:
             wanted = rule["EventPattern"]["detail"]
             if [Bucket] == wanted["bucket"]["name"] and Key.startswith(wanted["object"]["key"][0]["prefix"]):
                 event = {"time": now.isoformat(), "detail": {"bucket": {"name": Bucket}, "object": {"key": Key}}}
-                self._sqs.send_message(rule["Targets"][0]["Arn"], json.dumps(event))
+                self._sqs.send_message(rule["Targets"][0]["Arn"], json.dumps(event), self.event_seconds)
 
     def head_object(self, Bucket: str, Key: str) -> dict[str, Any]:
         one = self._find(Bucket, Key)

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from functools import cache, partial
 from pathlib import Path
@@ -227,6 +227,15 @@ def _transport_to(answer: Callable[[Request], Response]) -> httpx.WSGITransport:
 
 
 @contextmanager
+def thread_pools(replacement: Callable[[int], Executor]) -> Iterator[None]:
+    with ExitStack() as patches:
+        for name, module in list(sys.modules.items()):
+            if name.startswith("lambdas.") and hasattr(module, "ThreadPoolExecutor"):
+                patches.enter_context(patch.object(module, "ThreadPoolExecutor", replacement))
+        yield
+
+
+@contextmanager
 def open_memory_world(
     config: Config, faults: Faults | None = None, workers: Workers | None = None, objects_folder: Path | None = None
 ) -> Iterator[World[MemoryStack]]:
@@ -243,9 +252,7 @@ def open_memory_world(
         cleanup.enter_context(patch.object(logger.registered_handler, "stream", stack.log))
         cleanup.enter_context(patch.object(tempfile, "tempdir", cleanup.enter_context(tempfile.TemporaryDirectory())))
         cleanup.enter_context(redirect_stdout(stack.log))
-        for name, module in list(sys.modules.items()):
-            if name.startswith("lambdas.") and getattr(module, "ThreadPoolExecutor", None) is ThreadPoolExecutor:
-                cleanup.enter_context(patch.object(module, "ThreadPoolExecutor", InOrder))
+        cleanup.enter_context(thread_pools(InOrder))
         hosts = {
             stack.api_url: _transport_to(stack.gateway.answer),
             stack.mistral_url: _transport_to(FunctionUrl(stack.template, stack.functions).answer),

@@ -59,9 +59,9 @@ class InlineFunction:
         self.environment |= changes
         with patch.dict(os.environ, self.environment), patch("boto3.Session", return_value=self.session()):
             own = services.__wrapped__()
-        self._use_services(lambda: own)
+        self.use_services(lambda: own)
 
-    def _use_services(self, replacement: object) -> None:
+    def use_services(self, replacement: object) -> None:
         """In the handler's module and those inside its package, such as the API's route modules."""
         for name, module in list(sys.modules.items()):
             if f"{name}.".startswith(f"{self.module.__name__}.") and "services" in vars(module):
@@ -76,7 +76,7 @@ class InlineFunction:
 
     def close(self) -> None:
         if self._original_services:
-            self._use_services(self._original_services)
+            self.use_services(self._original_services)
 
 
 class Deployment(Protocol):
