@@ -81,6 +81,7 @@ class Job(BaseModel):
     """Set if the results' prefix is named after the file, so that a later job may replace them."""
     low_priority: bool = False
     reuse: bool = True
+    metadata: dict[str, str] = {}
     exports_to_add: list[str] = []
     """If no page changes, the formats to write beside the result's files."""
 
@@ -102,6 +103,8 @@ class Job(BaseModel):
     review_due_since: str | None = None
     """When a page was last reviewed. It is set until a redo has been started to write the files again."""
     deleted_at: int | None = None
+    is_erased: bool = False
+    """Its files are gone. Its item stays a while, so that late writes are erased too."""
 
     # Progress.
     sha256: str | None = None
@@ -187,7 +190,8 @@ class Job(BaseModel):
         return [] if ranges == "" else select_pages(ranges, self.page_count or 0)
 
     def facts(self) -> DocumentFacts:
-        return DocumentFacts(self.id, self.name, self.source, self.settings, self.sha256, self.page_count, self.error)
+        known = self.id, self.name, self.source, self.settings, self.sha256, self.page_count, self.error
+        return DocumentFacts(*known, metadata=self.metadata)
 
 
 class ChildJob(Job):

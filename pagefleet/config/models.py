@@ -3,13 +3,16 @@
 import hashlib
 import json
 import math
+import re
+from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from pagefleet.addresses import check_http_url
-from pagefleet.config.engines import ENGINES
+from pagefleet.config.engines import ENGINES, ServedDefaults
+from pagefleet.config.gpu_types import as_gpu_types
 from pagefleet.config.vllm_flags import normalised
 from pagefleet.schemas.options import Continuations, Tokens, Verify
 from pagefleet.schemas.validation import StrictModel, suggest
@@ -24,8 +27,15 @@ Positive = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 
+def _check_variable_name(name: str) -> str:
+    if not re.fullmatch("([A-Z_][A-Z0-9_]*)?", name):  # Capitals only, so that a pasted key is never quoted as a name.
+        raise ValueError("must be the name of an environment variable in capitals, such as MY_KEY, and not the key")
+    return name
+
+
 class FleetConfig(StrictModel):
     gpus: list[str] = Field(["ADA_24", "AMPERE_48"], min_length=1)
+    excluded_gpus: Annotated[list[str], AfterValidator(as_gpu_types)] = []
     max_workers: Positive = 5
     max_parallel_boots: Positive = 4
     pages_per_worker: Positive = 32
@@ -61,6 +71,7 @@ class ModelConfig(StrictModel):
     verify: Verify = "auto"
     page_seconds: int = Field(1200, ge=1, le=LONGEST_PAGE_SECONDS)
     server: Annotated[str, AfterValidator(check_http_url)] | None = None
+    api_key_env: Annotated[str, AfterValidator(_check_variable_name)] | None = None
     weights: str | None = Field(None, min_length=1)
     revision: str | None = Field(None, min_length=1)
     vllm_flags: Annotated[list[str], AfterValidator(normalised)] = []
@@ -68,13 +79,17 @@ class ModelConfig(StrictModel):
     registry: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
     fallback: Name | None = None
     fleet: FleetConfig = FleetConfig()
+    _original_defaults: ServedDefaults | None = None
+
+    @property
+    def served_defaults(self) -> ServedDefaults:
+        """A served model's context length, vLLM version and flags, which may depend on its `weights`."""
+        return self._original_defaults or ENGINES[self.engine].defaults_for(self.weights)
 
     @property
     def weights_source(self) -> str:
         """Where a served model's weights come from: a name on Hugging Face, or a folder."""
-        served = ENGINES[self.engine].served
-        assert served
-        return self.weights or served.weights
+        return self.weights or self.served_defaults.weights
 
     @property
     def pinned_weights(self) -> str | None:
@@ -101,7 +116,14 @@ class ModelConfig(StrictModel):
         """Only the keys that a worker uses, so that changing another does not discard its reported context length."""
         fleet = FleetConfig(pages_per_worker=self.fleet.pages_per_worker)
         unused = {"image": None, "registry": None, "fallback": None, "verify": "auto"}  # Each page brings its `verify`.
-        return self.model_copy(update=unused | {"fleet": fleet})
+        # An endpoint gives its workers the server's key in the default variable.
+        return self.model_copy(update=unused | {"fleet": fleet, "api_key_env": None})
+
+    def with_weights_in(self, folder: Path) -> Self:
+        """The same model, loaded from a folder that its weights were downloaded to, whose name may say nothing."""
+        copy = self.model_copy(update={"weights": str(folder), "revision": None})
+        copy._original_defaults = self.served_defaults
+        return copy
 
     def with_hashed_image(self) -> Self:
         """For a Lambda's 4 KB of environment variables. The Lambdas only need to notice that the image has changed."""

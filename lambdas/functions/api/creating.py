@@ -10,6 +10,7 @@ from lambdas.functions._http import json_fields
 from lambdas.model.ids import derived_id
 from lambdas.model.job import Job, Step, next_step
 from lambdas.model.objects import S3Object
+from lambdas.pipeline.batches.ownership import check_is_no_foreign_result
 from lambdas.pipeline.common.sources import may_read
 from lambdas.pipeline.ingest import start_requested_file, take_content
 from lambdas.services import Services
@@ -50,6 +51,7 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
             request_hash=request_hash,
             password_check=check,
             reuse=reuse,
+            metadata=request.options.metadata,
         )
     if job.deleted_at:
         raise PagefleetError("idempotency_conflict", "The job of this Idempotency-Key was deleted. Use a new one.")
@@ -111,4 +113,5 @@ def _find_source(services: Services, owner: str, source: str) -> S3Object:
     file = services.files.look_up(bucket, key)
     if file is None:
         raise PagefleetError("source_not_found", "That source does not exist, or the stack may not read it.")
+    check_is_no_foreign_result(services, owner, file)
     return file

@@ -22,6 +22,9 @@ _MAX_SHOWN = 100
 
 class Report(BaseModel):
     title: str
+    folder: str = ""
+    """Its own URL. With a batch's `formats`, it is for the links to the results."""
+    formats: list[str] = []
     spent_usd: float | None = None
     totals: Totals = Totals()
     worst: list[FlaggedPage] = []
@@ -33,7 +36,7 @@ class Report(BaseModel):
         return {
             JSON: f'{{"schema_version": 1, "title": {json.dumps(self.title)},\n"files": [',
             FILES_CSV: "\ufeff"
-            + _row("file", "outcome", "pages", "flagged_pages", "code", "message", "result", "risk"),
+            + _row("file", "outcome", "pages", "flagged_pages", "code", "message", "result", "risk", "metadata"),
             FLAGGED_CSV: "\ufeff" + _row("file", "page", "status", "reasons", "result", "risk"),
         }
 
@@ -47,7 +50,9 @@ class Report(BaseModel):
         if has_failed and len(self.unread) < _MAX_SHOWN:
             self.unread.append(FileRecord(name=record.name, outcome=record.outcome, reason=record.reason))
         counts = sum(record.pages.values()), len(flagged)
-        return {JSON: line, FILES_CSV: _row(record.name, record.outcome, *counts, *record.why, record.result, risk)}
+        metadata = to_json(record.metadata).decode() if record.metadata else None
+        row = _row(record.name, record.outcome, *counts, *record.why, record.result, risk, metadata)
+        return {JSON: line, FILES_CSV: row}
 
     def add_page(self, page: FlaggedPage) -> dict[str, str]:
         line = self._begin_flagged() + _member(page.model_dump_json(), is_first=not self.worst)
@@ -59,7 +64,7 @@ class Report(BaseModel):
     def footer(self) -> dict[str, str]:
         totals = self.totals.model_dump() | {"files": dict.fromkeys(OUTCOMES, 0) | self.totals.files}
         rest = json.dumps({"totals": totals, "estimated_gpu_usd": self.spent_usd})[1:]
-        page = report_page(self.title, self.totals, self.spent_usd, self.worst, self.unread)
+        page = report_page(self.title, self.totals, self.spent_usd, self.worst, self.unread, self.folder, self.formats)
         return {JSON: f"{self._begin_flagged()}\n],\n{rest}\n", PAGE: page}
 
     def _begin_flagged(self) -> str:
