@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -12,7 +12,8 @@ from unittest.mock import patch
 import httpx
 
 from benchmarks.throughput.costs import CALL_SECONDS
-from devstack.simulation.stack import Client, InOrder, MemoryFunction, MemoryStack
+from devstack.simulation.faults import InOrder
+from devstack.simulation.stack import Client, MemoryFunction, MemoryStack
 from devstack.simulation.world import World
 from pagefleet.cloud.names import FILE_OPENERS
 from pagefleet.documents.lambda_resources import MB_PER_CORE
@@ -23,7 +24,7 @@ USD_PER_MILLION = {
     "S3 reads": 0.4,
     "SQS requests": 0.4,
     "EventBridge events": 1.0,
-    "S3's events, with later expiries": 1.0,
+    "S3's events": 1.0,
     "DynamoDB write units": 0.625,
     "DynamoDB read units": 0.125,
     "Lambda requests": 0.2,
@@ -66,6 +67,7 @@ class Meter:
         self.hosts_that_pulled: set[str] = set()
         self._objects: set[tuple[str, str]] = set()
         self._waited = self._fakes_seconds = 0.0
+        self._waits_of: dict[InOrder, list[float]] = {}
         (table,) = stack.template.of_type("AWS::DynamoDB::Table").values()
         self._indexes = table["GlobalSecondaryIndexes"]
         self._functions = stack.template.of_type("AWS::Lambda::Function")
@@ -114,6 +116,9 @@ class Meter:
             self.units["S3 reads" if operation.startswith(("get", "head")) else "S3 writes and listings"] += 1
         elif operation in ("get_item", "query"):
             self._add("DynamoDB read units", read_units(given, answer))
+        elif operation == "batch_get_item":
+            (wanted,), (found,) = given["RequestItems"].values(), answer["Responses"].values()
+            self.units["DynamoDB read units"] += len(wanted["Keys"]) + sum(item_size(item) // 4096 for item in found)
         elif service == "dynamodb":
             # Each item is billed whether or not its condition holds, and twice in a transaction.
             changes = [one["Update"] for one in given.get("TransactItems", [])]
@@ -127,11 +132,15 @@ class Meter:
         self.units["DynamoDB write units"] += sum(index_writes(index, old, new) for index in self._indexes)
         store(key, new)
 
-    def in_threads(self, pool: InOrder, function: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:
-        before = self._waited
-        answers = [function(item) for item in items]
-        self._waited = before + (self._waited - before) / max(1, min(pool.threads, len(answers)))
-        return iter(answers)
+    def in_a_thread(self, submit: Callable[..., Any], pool: InOrder, *task: Any) -> Any:
+        before, future = self._waited, submit(pool, *task)
+        self._waits_of.setdefault(pool, []).append(self._waited - before)
+        self._waited = before
+        return future
+
+    def overlap(self, pool: InOrder) -> None:
+        waits = self._waits_of.pop(pool, [0])
+        self._waited += max(*waits, sum(waits) / pool.threads)
 
     def presigned(self, handle: Callable[[httpx.Request], httpx.Response], request: httpx.Request) -> httpx.Response:
         answer = handle(request)
@@ -143,15 +152,10 @@ class Meter:
         return answer
 
     def object_changed(self, bucket: str, key: str) -> None:
-        """S3 sends EventBridge each creation and removal in our buckets, whether or not a rule wants it.
-
-        Whatever is put in the work bucket is deleted or expires, so its removal is counted at once.
-        """
+        """S3 sends EventBridge each creation and removal in the documents bucket, whether or not a rule wants it."""
         is_there, was_there = key in self._stack.s3.buckets[bucket], (bucket, key) in self._objects
-        if bucket == self._stack.work_bucket:
-            self.units["S3's events, with later expiries"] += is_there * (1 + (not was_there))
-        elif bucket == self._stack.bucket:
-            self.units["S3's events, with later expiries"] += is_there or was_there
+        if bucket == self._stack.bucket:
+            self.units["S3's events"] += is_there or was_there
         (self._objects.add if is_there else self._objects.discard)((bucket, key))
 
     def tick(self, tick: Callable[[], None]) -> None:
@@ -166,12 +170,13 @@ class Meter:
 @contextmanager
 def metering(world: World[MemoryStack], other_cpu_seconds: Callable[[], float] = lambda: 0) -> Iterator[Meter]:
     stack, invoke, operation_of = world.stack, MemoryFunction.invoke, Client.__getattr__
-    meter = Meter(stack, other_cpu_seconds)
+    meter, submit = Meter(stack, other_cpu_seconds), InOrder.submit
     with ExitStack() as patches:
         for owner, name, metered in (
             (MemoryFunction, "invoke", lambda function, event, *_: meter.invoke(invoke, function, event)),
             (Client, "__getattr__", lambda one, name: partial(meter.call, one.name, name, operation_of(one, name))),
-            (InOrder, "map", lambda pool, function, items: meter.in_threads(pool, function, items)),
+            (InOrder, "submit", lambda pool, *task: meter.in_a_thread(submit, pool, *task)),
+            (InOrder, "shutdown", lambda pool, **_: meter.overlap(pool)),
             (stack, "answer_as_runpod", partial(meter.call, "runpod", "", stack.answer_as_runpod)),
             (stack.dynamodb, "_store", partial(meter.store, stack.dynamodb._store)),
             (stack.s3, "after_change", meter.object_changed),

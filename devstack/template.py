@@ -105,3 +105,11 @@ class Template:
 
 def name_in(arn: str) -> str:
     return arn.replace("/", ":").rpartition(":")[2]
+
+
+def queue_notifications(bucket: Properties) -> dict[str, str]:
+    """By key prefix, the ARN of the queue that is told of each new object."""
+    wanted = bucket.get("NotificationConfiguration", {}).get("QueueConfigurations", [])
+    if any(one["Event"] != "s3:ObjectCreated:*" for one in wanted):
+        raise NotImplementedError(f"The local stack has no fake for {wanted}")
+    return {one["Filter"]["S3Key"]["Rules"][0]["Value"]: one["Queue"] for one in wanted}

@@ -52,9 +52,9 @@ def main() -> int:
                 return await loop.call(worker.handle(job))
 
             # A constant: when the value changes, the SDK stops taking jobs until the worker is empty.
-            held = settings.config.model.fleet.pages_held
-            logger.info("Ready to read with %s, %d pages at once", settings.config.name, held)
-            runpod.serverless.start({"handler": handle, "concurrency_modifier": lambda _: held})
+            fleet = settings.config.model.fleet
+            logger.info("Ready to read with %s, %d pages at once", settings.config.name, fleet.pages_held)
+            runpod.serverless.start({"handler": handle, "concurrency_modifier": lambda _: fleet.jobs_held})
     except PagefleetError as error:
         logger.error("The worker cannot start: %s", error)
         return 1

@@ -1,6 +1,7 @@
 """One RunPod job: fetch a page, read it, and put its result back.
 
-The input is a `PageTask` and the output a `Receipt`. A page that cannot be read is a result, not a failed job.
+The input is a `PageTask` and the output a `Receipt`, or several of each.
+A page that cannot be read is a result, not a failed job.
 """
 
 import asyncio
@@ -8,6 +9,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import httpx
 from pydantic import ValidationError
@@ -19,7 +21,16 @@ from pagefleet.errors import ServerDeadError, ServerError
 from pagefleet.http import describe_failure, retry_temporary
 from pagefleet.ocr.reader import PageReader
 from pagefleet.schemas.validation import describe
-from pagefleet.schemas.worker import PUT_HEADERS, Deadlines, PageTask, Receipt, StoredPage, WorkerError, WorkerErrorCode
+from pagefleet.schemas.worker import (
+    PUT_HEADERS,
+    Deadlines,
+    PageTask,
+    PageTasks,
+    Receipt,
+    StoredPage,
+    WorkerError,
+    WorkerErrorCode,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -39,15 +50,37 @@ class Worker:
     _server_crash: str | None = None
 
     async def handle(self, job: dict[str, object]) -> dict[str, object]:
+        given, runpod_job = job.get("input"), str(job.get("id"))
+        has_several = isinstance(given, dict) and "pages" in given
         try:
-            task = PageTask.model_validate(job.get("input"))
+            tasks = PageTasks.model_validate(given).pages if has_several else [PageTask.model_validate(given)]
         except ValidationError as error:
             return _failure(WorkerErrorCode.INVALID_TASK, describe(error))
+        if not has_several:
+            return await self._handle_page(tasks[0], runpod_job)
+        # Every page is tried to its end. The job's error then stands for those that have no result.
+        answers = await asyncio.gather(*(self._handle_held(task, runpod_job) for task in tasks), return_exceptions=True)
+        if raised := [one for one in answers if isinstance(one, BaseException)]:
+            raise raised[0]
+        outputs = [one for one in answers if isinstance(one, dict)]
+        failures = sorted((one for one in outputs if "error" in one), key=lambda one: "refresh_worker" not in one)
+        return failures[0] if failures else {"pages": outputs}
+
+    @cached_property
+    def _room(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(self.config.model.fleet.pages_held)
+
+    async def _handle_held(self, task: PageTask, runpod_job: str) -> dict[str, object]:
+        """RunPod's SDK counts jobs, so this is what limits the pages in memory."""
+        async with self._room:
+            return await self._handle_page(task, runpod_job)
+
+    async def _handle_page(self, task: PageTask, runpod_job: str) -> dict[str, object]:
         if task.settings.engine != self.config.model.engine:
             engines = f"{self.config.model.engine} and not {task.settings.engine}"
             return _failure(WorkerErrorCode.WRONG_ENGINE, f"this worker runs another engine, {engines}")
         try:
-            return (await self._read(task, str(job.get("id")))).model_dump()
+            return (await self._read(task, runpod_job)).model_dump()
         except LockTimeoutError:
             return _failure(
                 WorkerErrorCode.LOCK_TIMEOUT, "the page waited too long behind pages that are read in isolation"

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from pagefleet.cloud.names import (
     BATCH_REPORT,
+    BATCH_RESULTS,
     BY_OWNER_INDEX,
     IN_FLIGHT_INDEX,
     INBOX,
@@ -67,11 +68,12 @@ ACCESS = {
         work={GET: [UPLOADS], PUT: [UPLOADS, PASSWORDS]},
         reads_sources=True,
         sends_to=["split", "dispatch", "assemble"],
-        counts=[PAGE_QUEUES],
+        counts=[PAGE_QUEUES, "split", "collect", "assemble"],
     ),
     "split": Access(
         items={
             "GetItem": ["job", "reusable"],
+            "BatchGetItem": ["reusable"],
             "PutItem": ["job"],
             "UpdateItem": ["job", "lease", "fleet", "fingerprint", "claim"],
         },
@@ -85,6 +87,7 @@ ACCESS = {
     "dispatch": Access(
         items={
             "GetItem": ["job", "fleet", "batch", "spend"],
+            "BatchGetItem": ["job"],
             "Query": ["fleet"],
             "UpdateItem": ["job", "lease", "fleet", "batch", "spend"],
         },
@@ -96,10 +99,10 @@ ACCESS = {
         calls_runpod=True,
     ),
     "collect": Access(
-        items={"GetItem": ["job"], "UpdateItem": ["job", "fleet"]},
+        items={"GetItem": ["job"], "BatchGetItem": ["job"], "UpdateItem": ["job", "fleet"]},
         work={GET: [READINGS, ISOLATION_MARKERS], DELETE: [READINGS]},
         lists_work_bucket=True,
-        sends_to=[PAGE_QUEUES, "dispatch", "assemble"],
+        sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble"],
     ),
     "assemble": Access(
         items={
@@ -123,7 +126,7 @@ ACCESS = {
         lists_work_bucket=True,
         reads_sources=True,
         lists_sources=True,
-        lists=[f"*/{TABLES}page-", REVIEWS],
+        lists=[f"*/{TABLES}page-", REVIEWS, INBOX_RESULTS, BATCH_RESULTS],
         sends_to=[PAGE_QUEUES, "split", "dispatch", "assemble", "webhooks"],
         puts_events=True,
     ),

@@ -24,7 +24,7 @@ def endpoint_settings(config: Config, name: str, image: str) -> dict[str, object
     fleet = model.fleet
     excluded = {"excludedTypes": fleet.excluded_gpus} if fleet.excluded_gpus else {}
     workers = {"min": 0, "max": fleet.max_workers}
-    scaling: dict[str, object] = {"type": "REQUEST_COUNT", "requestCount": fleet.pages_per_worker}
+    scaling: dict[str, object] = {"type": "REQUEST_COUNT", "requestCount": fleet.jobs_per_worker}
     if fleet.idle_seconds:  # RunPod allows no idle timeout with REQUEST_COUNT.
         workers["idleTimeout"] = fleet.idle_seconds
         scaling = {"type": "QUEUE_DELAY", "queueDelay": _QUEUE_DELAY_SECONDS}

@@ -18,6 +18,7 @@ from pagefleet.cloud.names import (
     FILE_OPENERS,
     LEAST_MEMORY_MB,
     EcrRepository,
+    express_queue,
     runpod_secret_name,
     webhook_secret_name,
 )
@@ -31,6 +32,8 @@ _FIXED_VARIABLE_BYTES = 1200
 _VARIABLE_BYTES_A_MODEL = 330
 _VARIABLE_BYTES_A_QUEUE = 150
 _SPOOL_MB = 9216
+# A whole core, since a model's cycles run one at a time.
+_DISPATCH_MB = 1769
 _DEPLOY_ONLY_OF_A_MODEL = {"registry": True, "fleet": {"excluded_gpus"}}
 _DEPLOY_ONLY = {"region": True, "alarm_email": True, "kms_keys": True, "models": {"__all__": _DEPLOY_ONLY_OF_A_MODEL}}
 
@@ -51,29 +54,34 @@ class Functions(Construct):
         # Room for a signed file, and for its content after each of two signature envelopes is removed.
         split_disk_mb = min(3 * config.limits.max_bytes // 2**20, _SPOOL_MB)
         is_wanted = {"webhooks": bool(config.webhooks), "mistral": config.mistral is not None}
+        memory_mb = dict.fromkeys(FILE_OPENERS, config.lambda_memory_mb)
+        memory_mb["dispatch"] = min(_DISPATCH_MB, config.lambda_memory_mb)
         self.named = {
             name: Function(
                 self,
                 name,
                 code,
                 self._environment(name, access),
-                self._statements(access),
+                self._statements(name, access),
                 extra_disk_mb={"split": split_disk_mb, "assemble": _SPOOL_MB}.get(name, 0),
-                memory_mb=config.lambda_memory_mb if name in FILE_OPENERS else LEAST_MEMORY_MB,
+                memory_mb=memory_mb.get(name, LEAST_MEMORY_MB),
+                queues_its_own_work=name in FILE_OPENERS,
             ).function
             for name, access in ACCESS.items()
             if is_wanted.get(name, True)
         }
 
     def _environment(self, name: str, access: Access) -> dict[str, str]:
-        stack, queues = Stack.of(self), self._queues.named
+        stack, queues = Stack.of(self), self._queues.named | self._queues.express
         used = self._queue_names([*access.sends_to, *access.counts, *([name] if name in queues else [])])
+        # To save room, each queue's URL is relative to the first one's.
+        urls = {one: queues[one].queue_url if one == used[0] else queues[one].queue_name for one in used}
         environment = {
             "PAGEFLEET_CONFIG": _as_variable(self._config),
             "PAGEFLEET_TABLE": self._storage.table.table_name,
             "PAGEFLEET_DOCUMENTS_BUCKET": self._storage.documents.bucket_name,
             "PAGEFLEET_WORK_BUCKET": self._storage.work.bucket_name,
-            "PAGEFLEET_QUEUES": stack.to_json_string({queue: queues[queue].queue_url for queue in used}),
+            "PAGEFLEET_QUEUES": stack.to_json_string(urls),
         }
         named = {model: one.image for model, one in self._config.models.items() if one.image}
         elsewhere = [model for model, image in named.items() if not EcrRepository.of(image)]
@@ -88,9 +96,10 @@ class Functions(Construct):
 
     def _queue_names(self, names: list[str]) -> list[str]:
         wanted = (queue for name in names for queue in (self._queues.pages if name == PAGE_QUEUES else [name]))
-        return [queue for queue in wanted if queue != "webhooks" or self._config.webhooks]
+        used = [queue for queue in wanted if queue != "webhooks" or self._config.webhooks]
+        return [*used, *(express_queue(queue) for queue in used if queue in FILE_OPENERS)]
 
-    def _statements(self, access: Access) -> Iterator[iam.PolicyStatement]:
+    def _statements(self, name: str, access: Access) -> Iterator[iam.PolicyStatement]:
         storage = self._storage
         for action, kinds in access.items.items():
             only = {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": [f"{kind}#*" for kind in kinds]}}
@@ -100,7 +109,7 @@ class Functions(Construct):
         for index in access.indexes:
             yield allow(["dynamodb:Query"], [f"{storage.table.table_arn}/index/{index}"])
         yield from self._file_statements(access)
-        yield from self._queue_statements(access)
+        yield from self._queue_statements(name, access)
         if access.calls_runpod:
             yield secret_statement(self, runpod_secret_name(self._config.stage))
         for webhook in self._config.webhooks if access.signs_webhooks else ():
@@ -138,15 +147,18 @@ class Functions(Construct):
                 ["s3:GetObject"], [f"arn:{Aws.PARTITION}:s3:::{bucket}/{prefix}*" for bucket, prefix in sources]
             )
 
-    def _queue_statements(self, access: Access) -> Iterator[iam.PolicyStatement]:
-        taken = [PAGE_QUEUES] if access.receives_pages else []
+    def _queue_statements(self, name: str, access: Access) -> Iterator[iam.PolicyStatement]:
+        queues = self._queues.named | self._queues.express
+        pages = self._queues.pages if access.receives_pages else []
+        express = [express_queue(name)] if name in FILE_OPENERS else []
         for actions, names in (
-            (["sqs:SendMessage"], access.sends_to),
-            (["sqs:GetQueueAttributes"], access.counts),
-            (["sqs:ReceiveMessage", "sqs:DeleteMessage"], taken),
+            (["sqs:SendMessage"], self._queue_names(access.sends_to)),
+            (["sqs:GetQueueAttributes"], self._queue_names(access.counts)),
+            (["sqs:ReceiveMessage", "sqs:DeleteMessage"], pages + express),
+            (["sqs:ChangeMessageVisibility"], pages),
         ):
             if names:
-                yield allow(actions, [self._queues.named[queue].queue_arn for queue in self._queue_names(names)])
+                yield allow(actions, [queues[queue].queue_arn for queue in names])
 
 
 def _as_variable(config: Config) -> str:
@@ -154,7 +166,7 @@ def _as_variable(config: Config) -> str:
         update={"models": {name: one.with_hashed_image() for name, one in config.models.items()}}
     )
     text = config.model_dump_json(exclude_unset=True, exclude=_DEPLOY_ONLY)  # type: ignore[arg-type]
-    room = _VARIABLE_BYTES - _FIXED_VARIABLE_BYTES - sum(_VARIABLE_BYTES_A_MODEL + 3 * len(n) for n in config.models)
+    room = _VARIABLE_BYTES - _FIXED_VARIABLE_BYTES - sum(_VARIABLE_BYTES_A_MODEL + 4 * len(n) for n in config.models)
     room -= _VARIABLE_BYTES_A_QUEUE if config.webhooks else 0
     if (size := len(text.encode())) > room:
         raise UsageError(

@@ -11,7 +11,7 @@ from aws_cdk.aws_sns_subscriptions import EmailSubscription
 from constructs import Construct
 
 from infra.queues import Queues
-from pagefleet.cloud.names import BACKLOG, METRICS_NAMESPACE, NORMAL, PRIORITIES, Metric, page_queue
+from pagefleet.cloud.names import METRICS_NAMESPACE, NORMAL, PRIORITIES, Metric, page_queue
 from pagefleet.config import Config
 
 _STATUSES = ("ok", "blank", "suspect", "truncated", "failed")
@@ -100,7 +100,8 @@ class Monitoring(Construct):
 
     def _watch_ages(self, model: str) -> list[cloudwatch.IMetric]:
         ages: list[cloudwatch.IMetric] = []
-        for priority, seconds in ((NORMAL, 3600 + self._config.models[model].fleet.gather_seconds), (BACKLOG, 86_400)):
+        for priority in PRIORITIES:
+            seconds = 3600 + self._config.models[model].fleet.gather_seconds if priority == NORMAL else 86_400
             age = self._queues.named[page_queue(model, priority)].metric_approximate_age_of_oldest_message(
                 label=priority
             )

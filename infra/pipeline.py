@@ -22,11 +22,9 @@ from infra.functions import Functions
 from infra.monitoring import Monitoring
 from infra.queues import Queues
 from infra.storage import Storage
-from pagefleet.cloud.names import LEAST_CONCURRENCY, webhook_secret_name
+from pagefleet.cloud.names import webhook_secret_name
 from pagefleet.config import Config
 
-# One file may use up a function's whole timeout, so these take one message at a time.
-_ONE_AT_A_TIME = ("split", "assemble")
 # No path or query: a query may hold a file's name or password.
 _ACCESS_LOG = {
     name: f"$context.{name}" for name in ("requestId", "requestTime", "httpMethod", "status", "responseLatency")
@@ -53,15 +51,13 @@ class Pipeline(Construct):
         queues = Queues(self, "Queues", config, storage)
         fleets = Fleets(self, "Fleets", config, bundle, images or {})
         functions = Functions(self, "Functions", config, bundle, storage, queues, fleets).named
-        # The extra share is for the API and the sweep. Reserved concurrency would fail a new account's deploy.
-        shared = config.lambda_concurrency - (config.mistral.waiting_calls if config.mistral else 0)
-        share = max(LEAST_CONCURRENCY, shared // (len(queues.consumed) + 1))
+        # Reserved concurrency would fail a new account's deploy. A batching window could delay a lone message by 20 s.
         for consumer in queues.consumed:
             source = SqsEventSource(
                 queues.named[consumer],
-                batch_size=1 if consumer in _ONE_AT_A_TIME else 10,
+                batch_size=10,
                 report_batch_item_failures=True,
-                max_concurrency=share,
+                max_concurrency=config.lambdas_per_queue,
             )
             functions[consumer].add_event_source(source)
         events.Rule(

@@ -24,6 +24,7 @@ class Function(Construct):
         *,
         extra_disk_mb: int = 0,
         memory_mb: int = LEAST_MEMORY_MB,
+        queues_its_own_work: bool = False,
     ) -> None:
         super().__init__(scope, name)
         log_group = logs.LogGroup(
@@ -47,6 +48,8 @@ class Function(Construct):
             memory_size=memory_mb,
             ephemeral_storage_size=Size.mebibytes(512 + extra_disk_mb),
             environment=environment,
+            # Each invocation that hands messages back also finishes one, so the chain ends by itself.
+            recursive_loop=lambda_.RecursiveLoop.ALLOW if queues_its_own_work else None,
         )
 
     def _acknowledge_prefixes(self, role: iam.Role, statement: iam.PolicyStatement) -> None:

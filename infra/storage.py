@@ -18,6 +18,8 @@ class Storage(Construct):
         self.documents = documents or self._bucket("Documents", config.documents_bucket)
         if documents:
             _send_events(documents)
+        else:
+            notify(self.documents, {"EventBridgeConfiguration": {"EventBridgeEnabled": True}})
         self.work = self._bucket("Work", None)
         self.work.add_lifecycle_rule(
             expiration=Duration.days(config.work_days), abort_incomplete_multipart_upload_after=Duration.days(1)
@@ -63,14 +65,17 @@ class Storage(Construct):
             enforce_ssl=True,
             removal_policy=_KEPT,
         )
-        # CDK's own switch for this adds a custom resource and a Lambda.
-        resource = bucket.node.default_child
-        assert isinstance(resource, s3.CfnBucket)
-        resource.add_property_override("NotificationConfiguration.EventBridgeConfiguration.EventBridgeEnabled", True)
         Validations.of(bucket).acknowledge(
             Acknowledgment(id="AwsSolutions-S1", reason="Access logs would copy users' file names to a third bucket.")
         )
         return bucket
+
+
+def notify(bucket: s3.IBucket, configuration: dict[str, object]) -> None:
+    """For a bucket of ours. CDK's own methods for this add a custom resource and a Lambda."""
+    resource = bucket.node.default_child
+    assert isinstance(resource, s3.CfnBucket)
+    resource.add_property_override("NotificationConfiguration", configuration)
 
 
 def _send_events(bucket: s3.IBucket) -> None:

@@ -108,7 +108,7 @@ def services() -> Services:
             if name.startswith("PAGEFLEET_")
         }
     )
-    usual = ClientConfig(retries={"mode": "standard"}, connect_timeout=5, read_timeout=25, max_pool_connections=32)
+    usual = ClientConfig(retries={"mode": "standard"}, connect_timeout=5, read_timeout=25, max_pool_connections=100)
     # boto3 would otherwise presign with the retired SigV2, and for the global host, which redirects.
     signing = usual.merge(ClientConfig(signature_version="s3v4", s3={"addressing_style": "virtual"}))
     # So that a call which stalls is made again well within the shortest function's time.

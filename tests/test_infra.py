@@ -100,12 +100,20 @@ def test_a_configuration_too_large_for_lambda_is_refused(tmp_path):
         template_for(config, print, tmp_path)
 
 
+def test_the_work_bucket_is_configured_after_the_policy_that_lets_it_send(path):
+    resources = json.loads(path.read_text())["Resources"]
+    (policy,) = resources["PagefleetStorageWork1398F139"]["DependsOn"]
+    assert '"s3.amazonaws.com"' in json.dumps(resources[policy])
+    assert "StorageWork" not in json.dumps(resources[policy])
+
+
 def test_every_queue_has_a_dead_letter_queue(template):
     queues = template.of_type("AWS::SQS::Queue")
     working = {name for name, queue in queues.items() if "RedrivePolicy" in queue}
     dead = {name_in(queues[name]["RedrivePolicy"]["deadLetterTargetArn"]) for name in working}
-    assert len(working) == len(dead) == 6
-    assert working | dead == set(queues)
+    assert len(working) == len(dead) == 7
+    # The express queues hold only copies.
+    assert {"express" in name for name in set(queues) - working - dead} == {True}
 
 
 def test_event_source_mappings_fit_a_new_account_and_report_partial_failures(template):
@@ -126,7 +134,7 @@ def test_only_the_functions_that_open_files_have_lambda_memory_mb(template):
         functions = template.of_type("AWS::Lambda::Function").values()
         return {NAMES[one["Handler"]]: one["MemorySize"] for one in functions if one["MemorySize"] != 512}
 
-    assert sizes(template) == {"split": 3008, "assemble": 3008}
+    assert sizes(template) == {"split": 3008, "assemble": 3008, "dispatch": 1769}
     small = template_for(parse_config({"lambda_memory_mb": 512, "mistral": {}}), print, here=True)
     assert sizes(Template(small, "http://127.0.0.1:1", {})) == {}
 

@@ -4,20 +4,22 @@ import argparse
 from pathlib import Path
 
 from benchmarks.throughput import check, runs
+from benchmarks.throughput.functions import Functions
 from benchmarks.throughput.runs import Setup
 from devstack.samples.files import CORPUS
 
-_RAISED = Setup(60, 100)
+_RAISED = Setup(60, 100, (("pages_per_job", 5),))
 # Each has a few more pages than its fleet can read. A batch is measured for longer, since it is fed in steps.
 _BACKLOGS = {
     "default": (Setup(), 10, 200, (20, 50)),
-    "ten": (Setup(12), 10, 400, (20, 50)),
-    "one": (Setup(), 1, 1800, (20, 50)),
-    "batch-one": (Setup(), 1, 4500, (30, 150)),
-    "large-ten": (_RAISED, 10, 2000, (30, 50)),
-    "large-one": (_RAISED, 1, 20_000, (30, 50)),
-    "large-long": (_RAISED, 10_000, 4, (30, 50)),
-    "large-longest": (_RAISED, 10_000, 1, (20, 35)),
+    "default-one": (Setup(), 1, 1800, (20, 50)),
+    "default-batch": (Setup(), 1, 4000, (60, 120)),
+    "ten": (Setup(18), 10, 500, (25, 45)),
+    "one": (Setup(18), 1, 4000, (25, 45)),
+    "large-ten": (_RAISED, 10, 1800, (25, 40)),
+    "large-one": (_RAISED, 1, 16_000, (25, 40)),
+    "large-long": (_RAISED, 10_000, 4, (25, 40)),
+    "large-longest": (_RAISED, 10_000, 1, (20, 30)),
 }
 
 
@@ -45,13 +47,15 @@ def _latency() -> None:
 
 
 def _backlogs(names: list[str]) -> None:
-    print("| `lambda_concurrency` | Workers | Work | Pages a second | Slots busy | Limited by |\n" + "|---" * 6 + "|")
+    print(
+        "| Lambdas | Workers | Work | Pages a second | Slots busy | Limited by | `status` says |\n" + "|---" * 7 + "|"
+    )
     for name in names:
         setup, pages, files, seconds = _BACKLOGS[name]
-        as_batch = name.startswith("batch")
+        as_batch = name.endswith("batch")
         found = runs.steady(setup, pages, files, seconds, as_batch=as_batch)
         work = f"{files:,} of {pages:,} pages, {'as a batch' if as_batch else 'in the inbox'}"
-        figures = f"{found.pages_a_second:.1f} | {found.busy:.1%} | {found.limit}"
+        figures = f"{found.pages_a_second:.1f} | {found.busy:.1%} | {found.limit} | {found.status}"
         print(f"| {setup.lambda_concurrency} | {setup.workers} | {work} | {figures} |", flush=True)
 
 
@@ -62,7 +66,9 @@ def main() -> None:
     parser.add_argument("--verbose", action="store_true", help="List the calls and the cost by kind.")
     parser.add_argument("--check", action="store_true", help="Only compare the model with real botocore on loopback.")
     parser.add_argument("--scans", type=Path, default=CORPUS / "accuracy", help="A folder with JPEG scans for --check.")
+    parser.add_argument("--cpu", type=float, default=1, help="Multiply every CPU time by this, for a slower processor.")
     arguments = parser.parse_args()
+    Functions.cpu_factor = arguments.cpu
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"There is no part {', '.join(sorted(unknown))}.")
     if arguments.check:

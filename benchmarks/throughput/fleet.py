@@ -2,7 +2,6 @@
 
 import json
 import random
-from concurrent.futures import Future
 from functools import partial
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -13,7 +12,7 @@ from devstack.runpod.endpoint import Worker
 from devstack.runpod.platform import Delays
 from devstack.simulation.scheduler import ThreadPool
 from devstack.simulation.stack import MemoryStack
-from devstack.simulation.workers import Task
+from devstack.simulation.workers import Task, tasks_of
 from devstack.simulation.world import World
 from pagefleet.config import FleetConfig
 
@@ -51,19 +50,17 @@ class Fleet:
 
     def _take_jobs(self, worker: Worker) -> None:
         jobs, slots = self._world.endpoint.jobs, ThreadPool(self._scheduler, self._config.pages_per_worker)
-        held: set[str] = set()
+        pages, held = ThreadPool(self._scheduler, self._config.pages_held), set[str]()
 
         def run(job: dict[str, Any]) -> None:
-            with ThreadPool(self._scheduler, 100) as pages:
-                reading: list[Future[None]] = [pages.submit(self._read, worker, slots, job["input"])]
-            for page in reading:
+            for page in [pages.submit(self._read, worker, slots, task) for task in tasks_of(job)]:
                 page.result()
             self._scheduler.sleep(costs.CALL_SECONDS["runpod"])
             jobs.report(worker.id, job["id"], {"output": {}})
             held.remove(job["id"])
 
         while worker is self._world.endpoint.workers.get(worker.id):
-            room = self._config.pages_held - len(held)
+            room = self._config.jobs_held - len(held)
             self._scheduler.sleep(_TAKE_SECONDS if room else _FULL_SECONDS)
             for job in jobs.take(worker.id, room, 0) if room and worker.takes_jobs else ():
                 held.add(job["id"])

@@ -52,6 +52,8 @@ class Instance:
 
 
 class Functions:
+    cpu_factor = 1.0
+
     def __init__(self, world: World[MemoryStack]) -> None:
         self._world, self._stack, self._folder = world, world.stack, Path(tempfile.gettempdir())
         self.scheduler = Scheduler(time.time(), self._on_switch)
@@ -107,7 +109,7 @@ class Functions:
 
     def compute(self, cpu_seconds: float, then_wait: float = 0) -> None:
         """Python runs one thread at a time, so an instance never uses more than one core."""
-        instance, now = self.scheduler.owner, self.scheduler.now
+        instance, now, cpu_seconds = self.scheduler.owner, self.scheduler.now, cpu_seconds * self.cpu_factor
         self.cpu_seconds[instance.name] += cpu_seconds  # type: ignore[assignment]
         instance.cpu_free_at = max(instance.cpu_free_at, now) + cpu_seconds / min(1, instance.core_share)
         self.scheduler.sleep(instance.cpu_free_at - now + then_wait)

@@ -74,6 +74,9 @@ class Run:
         }
         return Counter(totals)
 
+    def bottleneck(self) -> str:
+        return str((self.world.fleet()["bottleneck"] or {}).get("code", "none"))
+
     def waiting(self, prefix: str) -> int:
         urls = json.loads(self.stack.template.output("Queues"))
         queues = (self.stack.sqs.queues[name_in(url)] for name, url in urls.items() if prefix in name)
@@ -107,6 +110,8 @@ class Steady:
     pages_a_second: float
     busy: float
     limit: str
+    status: str
+    """The bottleneck that `pagefleet status` names."""
 
 
 def steady(setup: Setup, pages: int, files: int, seconds: tuple[int, int], *, as_batch: bool = False) -> Steady:
@@ -122,7 +127,7 @@ def steady(setup: Setup, pages: int, files: int, seconds: tuple[int, int], *, as
         stages = ["read", "collect", *(["assemble"] if pages < span * costs.PAGES_A_SECOND else [])]
         busy = passed["slot seconds"] / (span * setup.workers * run.fleet.page_seconds * costs.PAGES_A_SECOND)
         rate = min(passed[stage] for stage in stages)
-        return Steady(rate / span, busy, _limit(run, passed, rate, busy))
+        return Steady(rate / span, busy, _limit(run, passed, rate, busy), run.bottleneck())
 
 
 def _limit(run: Run, passed: Counter[str], rate: int, busy: float) -> str:

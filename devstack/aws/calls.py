@@ -101,6 +101,11 @@ def needs_of(service: str, operation: str, parameters: dict[str, Any]) -> list[N
     if operation == "TransactWriteItems":
         parts = [part for item in parameters["TransactItems"] for part in item.items()]
         return [need for kind, part in parts for need in needs_of(service, _IN_TRANSACTION[kind], part)]
+    if operation == "BatchGetItem":
+        gets = [
+            {"TableName": table, "Key": key} for table, one in parameters["RequestItems"].items() for key in one["Keys"]
+        ]
+        return [Need("dynamodb:BatchGetItem", f"{arn}:table/{get['TableName']}", _leading_key(get)) for get in gets]
     index = f"/index/{parameters['IndexName']}" if "IndexName" in parameters else ""
     return [
         Need(f"{service}:{operation}", f"{arn}:table/{parameters.get('TableName')}{index}", _leading_key(parameters))

@@ -3,12 +3,12 @@
 import json
 
 from devstack.aws.credentials import aws_client
-from devstack.template import ACCOUNT, REGION, Properties, Template, name_in
+from devstack.template import ACCOUNT, REGION, Properties, Template, name_in, queue_notifications
 
 
 def create_resources(template: Template, url: str) -> None:
-    _create_buckets(template, url)
     _create_queues(template, url)
+    _create_buckets(template, url)
     dynamodb = aws_client("dynamodb", url)
     for name, table in template.of_type("AWS::DynamoDB::Table").items():
         parts = ("AttributeDefinitions", "KeySchema", "BillingMode", "GlobalSecondaryIndexes")
@@ -23,7 +23,8 @@ def create_resources(template: Template, url: str) -> None:
             events.put_rule(Name=name, EventPattern=json.dumps(rule["EventPattern"]), State=rule["State"])
             targets = [{"Id": target["Id"], "Arn": target["Arn"]} for target in rule["Targets"]]
             for target in targets:
-                _check_rule_may_send(template, name, target["Arn"])
+                source = {"ArnEquals": {"aws:SourceArn": f"arn:aws:events:{REGION}:{ACCOUNT}:rule/{name}"}}
+                _check_may_send(template, "events", source, target["Arn"])
             events.put_targets(Rule=name, Targets=targets)
 
 
@@ -35,6 +36,20 @@ def _create_buckets(template: Template, url: str) -> None:
             s3.put_bucket_notification_configuration(
                 Bucket=name, NotificationConfiguration={"EventBridgeConfiguration": {}}
             )
+        if wanted := queue_notifications(bucket):
+            for queue_arn in wanted.values():
+                _check_may_send(template, "s3", {"StringEquals": {"aws:SourceAccount": ACCOUNT}}, queue_arn)
+            queues = [
+                {
+                    "QueueArn": queue_arn,
+                    "Events": ["s3:ObjectCreated:*"],
+                    "Filter": {"Key": {"FilterRules": [{"Name": "prefix", "Value": prefix}]}},
+                }
+                for prefix, queue_arn in wanted.items()
+            ]
+            s3.put_bucket_notification_configuration(
+                Bucket=name, NotificationConfiguration={"QueueConfigurations": queues}
+            )
 
 
 def _create_queues(template: Template, url: str) -> None:
@@ -45,15 +60,15 @@ def _create_queues(template: Template, url: str) -> None:
         sqs.create_queue(QueueName=name, Attributes={part: json.dumps(queue[part]) for part in parts if part in queue})
 
 
-def _check_rule_may_send(template: Template, rule: str, queue_arn: str) -> None:
+def _check_may_send(template: Template, service: str, condition: Properties, queue_arn: str) -> None:
     """moto delivers whatever a queue's policy says; AWS would silently drop the event."""
-    rule_arn = f"arn:aws:events:{REGION}:{ACCOUNT}:rule/{rule}"
 
     def allows(statement: Properties) -> bool:
-        source = statement.get("Condition", {}).get("ArnEquals", {}).get("aws:SourceArn")
-        from_events = statement["Principal"] == {"Service": "events.amazonaws.com"} and source == rule_arn
-        return from_events and statement["Resource"] == queue_arn and "sqs:SendMessage" in statement["Action"]
+        is_its = (
+            statement["Principal"] == {"Service": f"{service}.amazonaws.com"} and statement["Condition"] == condition
+        )
+        return is_its and statement["Resource"] == queue_arn and "sqs:SendMessage" in statement["Action"]
 
     policies = template.of_type("AWS::SQS::QueuePolicy").values()
     if not any(allows(statement) for policy in policies for statement in policy["PolicyDocument"]["Statement"]):
-        raise PermissionError(f"No policy lets the rule {rule} send to {name_in(queue_arn)}")
+        raise PermissionError(f"No policy lets {service} send to {name_in(queue_arn)}")

@@ -97,6 +97,15 @@ class Dynamodb:
     def get_item(self, Key: Item, **_: object) -> dict[str, Any]:
         return {"Item": self.items.get(_id(Key))}
 
+    def batch_get_item(self, RequestItems: dict[str, Any]) -> dict[str, Any]:
+        ((table, wanted),) = RequestItems.items()
+        ids = list(map(_id, wanted["Keys"]))
+        assert 1 <= len(set(ids)) == len(ids) <= 100, "DynamoDB rejects a repeated key, and more than 100"
+        served = 1 if len(ids) > 1 and self._faults.is_throttled() else len(ids)
+        left = {table: wanted | {"Keys": wanted["Keys"][served:]}} if served < len(ids) else {}
+        found = [self.items[one] for one in reversed(ids[:served]) if one in self.items]
+        return {"Responses": {table: found}, "UnprocessedKeys": left}
+
     def put_item(self, Item: Item, ConditionExpression: str, **_: object) -> None:
         if not _condition(ConditionExpression)(self.items.get(_id(Item), {}), {}):
             raise ConditionFailedError
@@ -111,6 +120,8 @@ class Dynamodb:
         return {"Attributes": item}
 
     def transact_write_items(self, TransactItems: list[dict[str, Any]]) -> None:
+        ids = {_id(one["Update"]["Key"]) for one in TransactItems}
+        assert 1 <= len(ids) == len(TransactItems) <= 100, "DynamoDB rejects a repeated item, and more than 100"
         for key, item in [self._changed(**_with_attribute_names(one["Update"])) for one in TransactItems]:
             self._store(key, item)
 

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from botocore.exceptions import ClientError
 
@@ -27,6 +28,21 @@ class Invocation:
     crashed: bool = False
 
 
+class InOrder(Executor):
+    """Replaces ThreadPoolExecutor and runs each task at once, so that a seed always gives the same run."""
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        future = Future[T]()
+        try:
+            future.set_result(function(*arguments, **keywords))
+        except Exception as error:  # noqa: BLE001
+            future.set_exception(error)
+        return future
+
+
 class Faults:
     """Injects no faults. A subclass overrides the hooks for the faults that it wants."""
 
@@ -42,11 +58,17 @@ class Faults:
     def index_lags(self) -> bool:
         return False
 
+    def short_poll_misses(self) -> bool:
+        return False
+
     def is_throttled(self) -> bool:
         return False
 
     def crashes_after_write(self) -> bool:
         return False
+
+    def thread_pool(self, threads: int) -> Executor:
+        return InOrder(threads)
 
     def meanwhile(self) -> None:
         """Runs before each call that a function makes, so that a subclass can interleave other work."""

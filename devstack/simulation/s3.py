@@ -1,4 +1,4 @@
-"""S3 in memory, with presigned URLs and the EventBridge rules that send its events to SQS."""
+"""S3 in memory, with presigned URLs and the rules and notifications that send its events to SQS."""
 
 import hashlib
 import io
@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import urlencode
+from urllib.parse import quote_plus, urlencode
 
 import httpx
 from botocore.exceptions import ClientError
@@ -51,6 +51,8 @@ class S3:
         self.buckets: dict[str, SortedDict[str, Object]] = defaultdict(SortedDict)
         self.uploads: dict[str, dict[int, bytes]] = {}
         self.after_change: Callable[[str, str], None] = lambda bucket, key: None
+        self.notifications: dict[str, dict[str, str]] = {}
+        """By bucket and key prefix, the queue that is told of new objects."""
         self.event_seconds = 0.0
         self._rules, self._sqs, self._folder, self._numbers = rules, sqs, folder, count()
 
@@ -83,7 +85,12 @@ class S3:
             wanted = rule["EventPattern"]["detail"]
             if [Bucket] == wanted["bucket"]["name"] and Key.startswith(wanted["object"]["key"][0]["prefix"]):
                 event = {"time": now.isoformat(), "detail": {"bucket": {"name": Bucket}, "object": {"key": Key}}}
-                self._sqs.send_message(rule["Targets"][0]["Arn"], json.dumps(event), self.event_seconds)
+                self._sqs.send_message(rule["Targets"][0]["Arn"], json.dumps(event), late_by=self.event_seconds)
+        for prefix, queue in self.notifications.get(Bucket, {}).items():
+            if Key.startswith(prefix):
+                where = {"bucket": {"name": Bucket}, "object": {"key": quote_plus(Key, "/")}}
+                records = {"Records": [{"eventTime": datetime.now(UTC).isoformat(), "s3": where}]}
+                self._sqs.send_message(queue, json.dumps(records), late_by=self.event_seconds)
 
     def head_object(self, Bucket: str, Key: str) -> dict[str, Any]:
         one = self._find(Bucket, Key)

@@ -48,10 +48,12 @@ class Sqs:
         self.queues = {name: Queue(properties) for name, properties in queues.items()}
         self._faults, self._numbers = faults, count()
 
-    def send_message(self, QueueUrl: str, MessageBody: str, DelaySeconds: float = 0, **_: object) -> None:
+    def send_message(
+        self, QueueUrl: str, MessageBody: str, DelaySeconds: float = 0, late_by: float = 0, **_: object
+    ) -> None:
         for lateness in self._faults.deliveries():
-            message = Message(str(next(self._numbers)), MessageBody, time.time())
-            self.queues[name_in(QueueUrl)].hide(message, DelaySeconds + lateness)
+            message = Message(str(next(self._numbers)), MessageBody, time.time() + late_by)
+            self.queues[name_in(QueueUrl)].hide(message, DelaySeconds + late_by + lateness)
 
     def send_message_batch(self, QueueUrl: str, Entries: list[dict[str, Any]]) -> dict[str, Any]:
         assert 1 <= len(Entries) <= 10
@@ -59,17 +61,25 @@ class Sqs:
             self.send_message(QueueUrl, **entry)
         return {}
 
-    def receive_message(self, QueueUrl: str, MaxNumberOfMessages: int, **_: object) -> dict[str, Any]:
+    def receive_message(
+        self, QueueUrl: str, MaxNumberOfMessages: int, WaitTimeSeconds: int, **_: object
+    ) -> dict[str, Any]:
+        assert 1 <= MaxNumberOfMessages <= 10
+        if not WaitTimeSeconds and self._faults.running and self._faults.short_poll_misses():
+            return {"Messages": []}
         queue, taken = self.queues[name_in(QueueUrl)].reveal(), list[dict[str, Any]]()
-        policy = queue.properties["RedrivePolicy"]
+        policy = queue.properties.get("RedrivePolicy")
         while queue.ready and len(taken) < MaxNumberOfMessages:
             message = queue.ready.popleft()
             message.deliveries += 1
-            if message.deliveries > policy["maxReceiveCount"]:
+            if policy and message.deliveries > policy["maxReceiveCount"]:
                 self.queues[name_in(policy["deadLetterTargetArn"])].ready.append(message)
                 continue
-            queue.hide(message, queue.properties["VisibilityTimeout"])
-            attributes = {"ApproximateReceiveCount": str(message.deliveries)}
+            queue.hide(message, queue.properties.get("VisibilityTimeout", 30))
+            attributes = {
+                "ApproximateReceiveCount": str(message.deliveries),
+                "SentTimestamp": f"{1000 * message.sent_at:.0f}",
+            }
             names = {"MessageId": message.id, "ReceiptHandle": message.id, "MD5OfBody": ""}
             taken.append({**names, "Body": message.body, "Attributes": attributes})
         return {"Messages": taken}

@@ -6,12 +6,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 from unittest.mock import patch
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -36,7 +36,7 @@ from devstack.simulation.workers import Workers
 from devstack.simulation.world import InlineFunction, World
 from devstack.stack import for_loopback, schedules_of
 from devstack.synthesis import template_for
-from devstack.template import Properties, Template
+from devstack.template import Properties, Template, queue_notifications
 from lambdas.services import logger
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.leases import LeaseHeldError
@@ -45,8 +45,6 @@ from pagefleet.cloud.names import ENDPOINT_TYPE, runpod_secret_name
 from pagefleet.cloud.runpod import Connection
 from pagefleet.config import Config
 
-T = TypeVar("T")
-
 _S3_ACTIONS = {
     "head": "GetObject",
     "get": "GetObject",
@@ -54,7 +52,7 @@ _S3_ACTIONS = {
     "delete": "DeleteObject",
     "list": "ListBucket",
 }
-_READS = ("get_", "head_", "list_", "query")
+_READS = ("get_", "batch_get_", "head_", "list_", "query")
 
 
 class Client:
@@ -119,21 +117,6 @@ class Bus:
         return {"FailedEntryCount": 0}
 
 
-class InOrder(Executor):
-    """Replaces ThreadPoolExecutor and runs each task at once, so that a seed always gives the same run."""
-
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
-
-    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
-        future = Future[T]()
-        try:
-            future.set_result(function(*arguments, **keywords))
-        except Exception as error:  # noqa: BLE001
-            future.set_exception(error)
-        return future
-
-
 class MemoryFunction(InlineFunction):
     def __init__(self, name: str, properties: Properties, stack: "MemoryStack") -> None:
         self._stack = stack
@@ -169,6 +152,8 @@ class MemoryStack:
         self.sqs = Sqs(template.of_type("AWS::SQS::Queue"), faults)
         rules = [rule for rule in template.of_type("AWS::Events::Rule").values() if "EventPattern" in rule]
         self.s3 = S3(rules, self.sqs, objects_folder)
+        buckets = template.of_type("AWS::S3::Bucket")
+        self.s3.notifications = {name: queue_notifications(one) for name, one in buckets.items()}
         ((table_name, table),) = template.of_type("AWS::DynamoDB::Table").items()
         self.dynamodb = Dynamodb(table, faults)
         self.table = Table(cast(Any, self.dynamodb), table_name)
@@ -252,7 +237,7 @@ def open_memory_world(
         cleanup.enter_context(patch.object(logger.registered_handler, "stream", stack.log))
         cleanup.enter_context(patch.object(tempfile, "tempdir", cleanup.enter_context(tempfile.TemporaryDirectory())))
         cleanup.enter_context(redirect_stdout(stack.log))
-        cleanup.enter_context(thread_pools(InOrder))
+        cleanup.enter_context(thread_pools(stack.faults.thread_pool))
         hosts = {
             stack.api_url: _transport_to(stack.gateway.answer),
             stack.mistral_url: _transport_to(FunctionUrl(stack.template, stack.functions).answer),

@@ -24,19 +24,19 @@ def text_of(page_file: bytes) -> str:
     return f"Text of {hashlib.sha256(page_file).hexdigest()}"
 
 
+def tasks_of(job: dict[str, Any]) -> list[Task]:
+    return list(job["input"].get("pages", [job["input"]]))
+
+
 @dataclass
 class HeldPage:
-    """A RunPod job that a worker has taken."""
+    """A page of a RunPod job that a worker has taken."""
 
     job: dict[str, Any]
+    task: Task
     seconds: float
     began: float | None = None
     text: str | None = None
-
-    @property
-    def task(self) -> Task:
-        task: Task = self.job["input"]
-        return task
 
 
 @dataclass
@@ -98,8 +98,9 @@ class Workers:
                 if held.began is not None and held.began + held.seconds <= time.time() and not script.crashes:
                     script.pages.remove(held)
                     self._end(endpoint, worker, held, http)
-            room = script.config.model.fleet.pages_per_worker - len(script.pages) if worker.takes_jobs else 0
-            script.pages += [HeldPage(job, self.seconds_for_a_page()) for job in endpoint.jobs.take(worker.id, room, 0)]
+            room = script.config.model.fleet.jobs_per_worker - len({held.job["id"] for held in script.pages})
+            for job in endpoint.jobs.take(worker.id, room if worker.takes_jobs else 0, 0):
+                script.pages += [HeldPage(job, task, self.seconds_for_a_page()) for task in tasks_of(job)]
             self._begin(script, http)
 
     def _begin(self, script: ScriptedWorker, http: httpx.Client) -> None:
@@ -138,7 +139,7 @@ class Workers:
                 self._put_result(worker, held, http)
         if fate in ("lost", "lost after its result"):
             endpoint.jobs.lose(job_id)
-        endpoint.jobs.report(worker.id, job_id, report)
+        _report_after_the_last_page(endpoint, worker, held, report)
 
     def _put_result(self, worker: Worker, held: HeldPage, http: httpx.Client) -> None:
         script, task = worker.process, held.task
@@ -159,3 +160,10 @@ class Workers:
         result |= {"diagnostics": diagnostics, **self.more, **self.more_for(task)}
         stored = {"job_id": task["job_id"], "result": result}
         http.put(task["result_url"], json=stored, headers=PUT_HEADERS)
+
+
+def _report_after_the_last_page(endpoint: Endpoint, worker: Worker, held: HeldPage, report: dict[str, object]) -> None:
+    if "error" in report:
+        held.job.setdefault("failure", report)
+    if not any(other.job is held.job for other in worker.process.pages):
+        endpoint.jobs.report(worker.id, held.job["id"], held.job.get("failure", report))

@@ -11,10 +11,8 @@ from infra.deploy.account import Account, DeployedStack
 from pagefleet.cloud.names import (
     ENDPOINT_TAG_VARIABLE,
     IN_FLIGHT_INDEX,
-    PRIORITIES,
     EcrRepository,
     endpoint_tag,
-    page_queue,
 )
 from pagefleet.cloud.runpod import Endpoint, Management, RunpodError, patiently
 from pagefleet.config import Config
@@ -95,7 +93,7 @@ def removed_busy_models(account: Account, deployed: DeployedStack, config: Confi
     sqs, dynamodb = account.client("sqs"), account.client("dynamodb")
     queues = deployed.queues
     for model in {name.partition("/")[2] for name in queues if "/" in name} - set(config.models):
-        urls = [queues[page_queue(model, priority)] for priority in PRIORITIES]
+        urls = [url for name, url in queues.items() if name.partition("/")[2] == model]
         replies = (sqs.get_queue_attributes(QueueUrl=url, AttributeNames=_QUEUE_COUNTS) for url in urls)
         pages = sum(int(count) for reply in replies for count in reply["Attributes"].values())
         pages += dynamodb.query(

@@ -12,6 +12,7 @@ from pathlib import Path
 from infra.bundle import build_bundle
 from infra.deploy import checks, memory_cap
 from infra.deploy.account import Account, DeployedStack
+from infra.deploy.capacity import capacity_warnings
 from infra.deploy.images import Images
 from infra.deploy.operations import Keys, redrive
 from infra.deploy.programs import KEY_VARIABLE, DeployError, cdk, docker_is_running, npx, say
@@ -49,6 +50,7 @@ class Stage:
                 "Start Docker, or set the model's `image` to a prebuilt one."
             )
         _stop_if_any(faults)
+        self._warn_of_bottlenecks()
         _stop_if_any(self._synthesise(images))
         if missing and not memory_cap.is_known_to_fit(account, megabytes := self.config.lambda_memory_mb):
             say(f"Checking that this account allows Lambda functions of {megabytes} MB, before building the image...")
@@ -70,9 +72,14 @@ class Stage:
         faults = [*self._local_and_aws_faults(), *self._synthesise(images)]
         # A change set would upload the bundle, and a preview must change nothing.
         cdk(self._account.region, "diff", "--app", str(self._assembly), "--no-change-set")
+        self._warn_of_bottlenecks()
         for name in images.missing():
             say(f"The image of {name} would be built and pushed.")
         _stop_if_any(faults)
+
+    def _warn_of_bottlenecks(self) -> None:
+        for warning in capacity_warnings(self.config):
+            say(f"Warning: {warning}")
 
     def destroy(self, confirmed: bool) -> None:
         account = self._account

@@ -6,5 +6,5 @@ from lambdas.functions._sqs import consume
 from lambdas.services import services
 
 
-def handler(event: dict[str, Any], _context: object) -> Any:
+def handler(event: dict[str, Any], _context: object) -> dict[str, Any]:
     return consume(services(), "dispatch", event)

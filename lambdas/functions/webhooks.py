@@ -9,5 +9,5 @@ from lambdas.services import services
 _RETRY_SECONDS = (5, 30, 120, 600, 1800, 3600, 3 * 3600, 8 * 3600, 11 * 3600, 5)
 
 
-def handler(event: dict[str, Any], _context: object) -> Any:
+def handler(event: dict[str, Any], _context: object) -> dict[str, Any]:
     return consume(services(), "webhooks", event, _RETRY_SECONDS)

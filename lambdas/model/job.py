@@ -184,6 +184,9 @@ class Job(BaseModel):
         """Its sort key in its owner's list of jobs."""
         return f"{self.created_at}#{self.id}"
 
+    def attempts_at(self, step: Step) -> int:
+        return self.split_attempts if step is Step.SPLIT else self.assemble_attempts
+
     def page_numbers(self) -> list[int]:
         """The pages that it reads."""
         ranges = self.settings.pages if self.pages_to_read is None else self.pages_to_read

@@ -3,10 +3,12 @@
 import json
 from datetime import datetime
 from typing import Annotated, Any, Literal
+from urllib.parse import unquote_plus
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 from lambdas.model.job import Step
+from pagefleet.cloud.names import UPLOADS
 from pagefleet.schemas.events import Event
 
 
@@ -18,6 +20,20 @@ class FileArrived(BaseMessage):
     kind: Literal["file_arrived"] = "file_arrived"
     bucket: str
     key: str
+
+
+class UploadArrived(BaseMessage):
+    """It comes to collect, since S3 sends a prefix's events to one queue only, and split needs it in two."""
+
+    kind: Literal["upload_arrived"] = "upload_arrived"
+    bucket: str
+    key: str
+
+
+class Greeting(BaseMessage):
+    """What S3 sends when a deploy has set up a bucket's events."""
+
+    kind: Literal["greeting"] = "greeting"
 
 
 class RunJobStep(BaseMessage):
@@ -32,6 +48,7 @@ class RunDispatch(BaseMessage):
     model: str
     own_wakes: int = 0
     """How many times in a row dispatch has woken itself."""
+    has_new_pages: bool = False
 
 
 class CancelPages(BaseMessage):
@@ -71,7 +88,16 @@ class ReadPage(BaseMessage):
 
 
 Message = (
-    FileArrived | RunJobStep | RunDispatch | CancelPages | ReadingWritten | RunBatchStep | RunErasures | DeliverWebhook
+    FileArrived
+    | UploadArrived
+    | Greeting
+    | RunJobStep
+    | RunDispatch
+    | CancelPages
+    | ReadingWritten
+    | RunBatchStep
+    | RunErasures
+    | DeliverWebhook
 )
 _MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])
 
@@ -90,6 +116,12 @@ def _tagged(queue: str, fields: dict[str, Any]) -> dict[str, Any]:
             return {"kind": "file_arrived", "bucket": bucket, "key": key}
         case "collect", {"detail": {"object": {"key": key}}, "time": time}:
             return {"kind": "reading_written", "key": key, "time": time}
+        case "collect", {"Records": [{"eventTime": time, "s3": {"bucket": {"name": name}, "object": {"key": key}}}]}:
+            key = unquote_plus(str(key))
+            kind = "upload_arrived" if key.startswith(UPLOADS) else "reading_written"
+            return {"kind": kind, "bucket": name, "key": key, "time": time}
+        case "collect", {"Event": "s3:TestEvent"}:
+            return {"kind": "greeting"}
         case "assemble", {"batch_id": _}:
             return fields | {"kind": "batch_step"}
         case "split" | "assemble", _:

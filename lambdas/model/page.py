@@ -1,11 +1,13 @@
 """A page goes from queued to submitted and back, and to done exactly once. `retry_policy` decides which."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, Json
 
 from lambdas.model.objects import reading_key
 from pagefleet.schemas.reasons import Reason
+from pagefleet.schemas.results import PageStatus
 
 
 class Retries(BaseModel):
@@ -30,6 +32,8 @@ class Page(Retries):
     submission: int = 0
     """The number of the attempt, which names the one result that the attempt may write."""
     runpod_job: str | None = None
+    shares_runpod_job: bool = False
+    """That job has other documents' pages too, so it is never cancelled."""
     reading_key: str | None = None
     failure: Json[Reason] | None = None
     """In place of a reading, if we gave up on the page."""
@@ -51,3 +55,12 @@ class Page(Retries):
 
     def retried(self, **more: int) -> Retries:
         return Retries(**{name: getattr(self, name) + more.get(name, 0) for name in Retries.model_fields})
+
+
+@dataclass(frozen=True)
+class FinishedPage:
+    page: Page
+    outcome: str | Reason
+    """A reading's key, or why there is none."""
+    status: PageStatus
+    metrics: dict[str, int]

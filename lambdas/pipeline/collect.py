@@ -1,16 +1,19 @@
 """A worker has written a page's result: validate it, count it, and wake dispatch to fill the freed slot."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
+from threading import Lock
 from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
-from lambdas.model.job import Step, next_step
-from lambdas.model.messages import ReadingWritten
+from lambdas.model.job import Job, Step, next_step
+from lambdas.model.messages import Message, ReadingWritten
 from lambdas.model.objects import parse_reading_key, text_layer_key
+from lambdas.model.page import FinishedPage, Page
 from lambdas.model.retry_policy import Crashed, Read
-from lambdas.pipeline.common.attempts import began_in_isolation, end_attempt
+from lambdas.pipeline.common.attempts import began_in_isolation, count_pages, end_attempt, retry_or_finish
 from lambdas.pipeline.common.readings import InvalidReadingError, load_reading
 from lambdas.scaling.state import WorkerReport
 from lambdas.services import Services
@@ -64,25 +67,36 @@ class FleetFeedback:
             services.fleets.report_context_length(name, model, tokens)
         if self._reports or self._any_read:
             services.fleets.note_results(name, any_read=self._any_read)
-        services.queues.wake_dispatch(name)
+        services.queues.wake_dispatch_soon(name)
         if self.any_requeued:
             services.queues.wake_dispatch(name, RETRY_DELAY_SECONDS + 1)
 
 
 class Collector:
-    def __init__(self, services: Services) -> None:
+    """An invocation's results are loaded side by side, and then counted together."""
+
+    def __init__(self, services: Services, messages: Sequence[Message]) -> None:
         self._services = services
+        self._keys = [one.key for one in messages if isinstance(one, ReadingWritten)]
+        self._found: dict[tuple[str, int], tuple[Job, Page | None]] = {}
+        self._lock, self._finished = Lock(), list[FinishedPage]()
         self._feedback: dict[str, FleetFeedback] = defaultdict(FleetFeedback)
+
+    def prepare(self) -> None:
+        pages = []
+        for key in self._keys:
+            with suppress(ValueError):  # It fails in `collect`, by itself.
+                pages.append(parse_reading_key(key))
+        self._found = self._services.pages.with_jobs(pages)
 
     def collect(self, message: ReadingWritten) -> None:
         services, key = self._services, message.key
         job_id, number = parse_reading_key(key)
-        job = services.jobs.get(job_id)
+        job, page = self._found.get((job_id, number), (None, None))
         is_wanted = job is not None and next_step(job) is not Step.ERASE
         if is_wanted and key == text_layer_key(job_id, number):
             return  # From the page's own text layer, which split counts itself.
-        page = services.pages.get(job_id, number) if is_wanted else None
-        if page is None:
+        if page is None or not is_wanted:
             services.files.delete_work(key)  # A late result of a deleted job.
             return
         try:
@@ -93,14 +107,20 @@ class Collector:
                     "its result was not valid", began_in_isolation(services, page), wrote_invalid_result=True
                 )
                 end_attempt(services, page, crash)
-                self._feedback[page.model].any_requeued = True
+                with self._lock:
+                    self._feedback[page.model].any_requeued = True
             return
-        if result:
-            feedback = self._feedback[page.model]
-            feedback.any_requeued |= not end_attempt(services, page, Read(key, result))
+        if result is None:
+            return
+        finished = retry_or_finish(services, page, Read(key, result))
+        with self._lock:
+            self._finished += [finished] if finished else []
+            self._feedback[page.model].any_requeued |= not finished
             # The event's time, not ours: a result that is collected late must not make a restarted worker warm.
-            feedback.add(result, message.time.timestamp())
+            self._feedback[page.model].add(result, message.time.timestamp())
 
     def flush(self) -> None:
+        if self._finished:
+            count_pages(self._services, self._finished)
         for model, feedback in self._feedback.items():
             feedback.record(self._services, model)

@@ -24,7 +24,7 @@ def cancel_job(services: Services, job: Job) -> None:
     if not running.finished:
         services.jobs.mark_stopped(running.id, CANCELLED)
         services.queues.request_cancel(running.settings.model, running.id)
-        services.queues.request_step(running.id, Step.ASSEMBLE)
+        services.queues.request_step(running.id, Step.ASSEMBLE, express=True)
 
 
 def delete_job(services: Services, job: Job) -> None:

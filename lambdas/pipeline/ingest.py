@@ -23,11 +23,11 @@ def create_job(services: Services, job: Job, password: str | None = None) -> Job
     return services.jobs.create(job)
 
 
-def ingest(services: Services, bucket: str, key: str) -> str | None:
-    """An object was created. Returns the id of the job that now has its file."""
+def ingest(services: Services, bucket: str, key: str) -> Job | None:
+    """An object was created. Returns the job that now has its file."""
     if bucket == services.files.work_bucket:
         job_id = key.removeprefix(UPLOADS)
-        return job_id if note_upload(services, job_id) else None
+        return services.jobs.get(job_id) if note_upload(services, job_id) else None
     # AWS does not say whether these events encode their keys. If this takes the wrong one, the sweep finds the other.
     keys = [one for one in dict.fromkeys((key, unquote_plus(key))) if one.startswith(INBOX)]
     file = next(filter(None, map(services.files.look_up_in_inbox, keys)), None)
@@ -114,7 +114,7 @@ def inbox_job_id(file: S3Object) -> str:
     return derived_id(file.uri, file.etag, file.modified)
 
 
-def _start_inbox_file(services: Services, file: S3Object) -> str:
+def _start_inbox_file(services: Services, file: S3Object) -> Job:
     name = file.key.removeprefix(INBOX)
     owner, options = services.config.inbox.rule_for(name)
     job = Job(
@@ -132,12 +132,12 @@ def _start_inbox_file(services: Services, file: S3Object) -> str:
         metadata=options.metadata or {},
     )
     for _ in range(_MOST_IDS_A_SECOND):
-        if not create_job(services, job).is_superseded:
+        if not (stored := create_job(services, job)).is_superseded:
             break
         job.id = derived_id(job.id)  # S3's times are whole seconds, in which the file was replaced and put back.
     _stop_superseded_jobs(services, job, file)
     logger.info("Found a file in the inbox", job_id=job.id)
-    return job.id
+    return stored
 
 
 def _stop_superseded_jobs(services: Services, job: Job, file: S3Object) -> None:

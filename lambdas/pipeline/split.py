@@ -33,14 +33,15 @@ _LAST_PAGE_SECONDS = TIMEOUT_SECONDS["split"] - 90
 _MOST_BYTES_IN_MEMORY, _MOST_BYTES_WAITING = 2**20, 32 * 2**20
 
 
-def split(services: Services, job: Job, is_poison: bool) -> None:
-    facts = job.facts()
+def split(services: Services, job: Job, is_poison: bool) -> Job | None:
+    """Returns the job if it has split the file to its end."""
+    facts, done = job.facts(), None
     try:
         if is_poison:
             message = "Splitting the file ran out of time or memory again and again. Send it as smaller files."
             raise DocumentError("split_failed", message)
-        if not _split(services, job, facts, time.time() + WORKING_SECONDS):
-            return
+        if not (done := _split(services, job, facts, time.time() + WORKING_SECONDS)):
+            return None
     except DocumentError as error:
         logger.info("Refused a file", job_id=job.id, code=error.code)
         facts.error = error.reason
@@ -48,10 +49,10 @@ def split(services: Services, job: Job, is_poison: bool) -> None:
     # The result under a shared prefix may have exports that need the file, or be gone by the time it is needed.
     if job.has_password and not (job.needs_its_file_again or job.shared_prefix):
         services.files.delete_work(password_key(job.id))
+    return done
 
 
-def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -> bool:
-    """Returns whether the file is split to its end."""
+def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -> Job | None:
     assert job.file
     if job.settings.model not in services.config.models:
         message = f"A deploy has removed the model {job.settings.model}. Send the file again with another."
@@ -59,7 +60,7 @@ def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -
     check_prefix_fits(job.shared_prefix)
     if job.file.size:  # An empty file is cheap to fetch, and then has its hash like any other.
         check_size(job.file.size, services.config.limits)
-    with scratch_folder("pagefleet-source") as folder:
+    with scratch_folder() as folder:
         path = folder / "source"
         services.files.download(job.file, path)
         facts.sha256 = job.sha256 or file_sha256(path)
@@ -71,13 +72,15 @@ def _split(services: Services, job: Job, facts: DocumentFacts, stop_at: float) -
                 return _fan_out(services, job, document, job.page_numbers(), stop_at)
             plan = plan_reading(services, job, facts.sha256, pages_to_read(document, job.settings.pages), folder)
             if plan is None:
-                return False
+                return None
             services.jobs.mark_opened(facts, plan)
-            return not plan.copy_of and _fan_out(services, job, document, plan.pages, stop_at)
+            return None if plan.copy_of else _fan_out(services, job, document, plan.pages, stop_at)
 
 
-def _fan_out(services: Services, job: Job, document: SandboxedDocument, numbers: list[int], stop_at: float) -> bool:
-    model = job.settings.model
+def _fan_out(
+    services: Services, job: Job, document: SandboxedDocument, numbers: list[int], stop_at: float
+) -> Job | None:
+    model, now = job.settings.model, None
     may_coalesce = services.config.models[model].fleet.gather_seconds > 0
     with ThreadPoolExecutor(MESSAGES_AT_ONCE) as uploads:
         for start in range(job.pages_split, len(numbers), MESSAGES_AT_ONCE):
@@ -90,13 +93,14 @@ def _fan_out(services: Services, job: Job, document: SandboxedDocument, numbers:
             if is_checkpoint or start == 0:  # The GPU need not wait for the end of a long file.
                 if may_coalesce and not job.low_priority:
                     services.fleets.note_interactive_work(model)
-                services.queues.wake_dispatch(model)
+                wake = services.queues.wake_dispatch_soon if job.low_priority else services.queues.wake_dispatch
+                wake(model, has_new_pages=True)
             if is_checkpoint:
                 now = services.jobs.mark_split_so_far(job.id, end, done=is_done)
                 if not is_done and (is_late or now is None or now.is_stopped):
-                    return False
+                    return None
     logger.info("Split a file", job_id=job.id, pages=len(numbers))
-    return True
+    return now or services.jobs.get(job.id)
 
 
 def _store_pages(

@@ -150,10 +150,13 @@ class ScalingController:
         return True
 
     def _most_without_a_limit(self) -> int:
-        """With the worker limit out of reach, the pages that we submit are the only limit on boots."""
+        """With the worker limit out of reach, the pages that we submit are the only limit on boots.
+
+        Each may be a RunPod job of its own, however many a job can hold.
+        """
         recent = sum(self.clock() - report.result_at < _RECENT_RESULT_SECONDS for report in self.controls.reports())
         surely_up = min(recent, rules.workers_for(self.in_flight_before, self.fleet))
-        return self.fleet.pages_per_worker * min(self.fleet.max_workers, surely_up + self.fleet.max_parallel_boots)
+        return self.fleet.jobs_per_worker * min(self.fleet.max_workers, surely_up + self.fleet.max_parallel_boots)
 
     def _watch_saturation(self, unfinished: int) -> None:
         state, snapshot, now = self.state, self.state.snapshot, self.clock()

@@ -104,9 +104,6 @@ class FleetState(StoredModel):
     management_trouble: str | None = None
     refused_worker_limit: int | None = Field(default=None, alias="refused_ceiling")
     refused_at: float = 0
-    submit_after: float = 0
-    refusals: int = 0
-    trouble: str | None = None
 
     failed_boots: int = 0
     boots: BootHistory = BootHistory()
@@ -132,6 +129,19 @@ class FleetState(StoredModel):
     held_at: float = 0
 
 
+class Refusal(BaseModel):
+    """The last time that RunPod refused a submission."""
+
+    version: Literal[1] = 1
+    at: float
+    until: float
+    """Nothing is submitted before this."""
+    cause: str
+    status: int | None
+    cycles: int
+    """How many cycles in a row have had every page refused."""
+
+
 @dataclass(frozen=True)
 class FleetSignals:
     """What the other functions and the operator have recorded for dispatch."""
@@ -145,6 +155,7 @@ class FleetSignals:
     resumed_at: float = 0
     interactive_at: float = 0
     """When pages were last queued that must not wait for coalescing."""
+    refusal: Refusal | None = None
 
 
 @dataclass(frozen=True)

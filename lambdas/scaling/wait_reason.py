@@ -13,8 +13,8 @@ def wait_reason(name: str, record: FleetRecord, now: float, *, has_pages: bool =
         return paused
     if state.held:
         return state.held
-    if state.trouble:
-        return Reason(code="fleet_trouble", message=state.trouble)
+    if (refusal := record.signals.refusal) and refusal.cycles:
+        return Reason(code="fleet_trouble", message=refusal.cause)
     if state.snapshot.has_no_gpu:
         message = "RunPod has no GPU to offer, and the pages wait. More pools in `gpus` or more `data_centers` help."
         return Reason(code="no_gpu", message=message)

@@ -87,6 +87,9 @@ class Files:
     def list_results(self, prefix: str) -> list[str]:
         return self._list(self.documents_bucket, prefix)
 
+    def has_results(self, prefix: str) -> bool:
+        return bool(self._s3.list_objects_v2(Bucket=self.documents_bucket, Prefix=prefix, MaxKeys=1).get("Contents"))
+
     def _list(self, bucket: str, prefix: str) -> list[str]:
         pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
         return [one["Key"] for page in pages for one in page.get("Contents", [])]

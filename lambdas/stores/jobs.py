@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from pydantic_core import to_json
@@ -49,7 +49,11 @@ class Jobs:
         return job if self._table.create(job_key(job.id) | item) else self.get(job.id) or job
 
     def get(self, job_id: str) -> Job | None:
-        return _job(self._table.get(job_key(job_id)))
+        return job_of(self._table.get(job_key(job_id)))
+
+    def get_many(self, job_ids: Iterable[str]) -> dict[str, Job]:
+        items = self._table.get_many([job_key(job_id) for job_id in dict.fromkeys(job_ids)])
+        return {job.id: job for job in map(job_of, items) if job}
 
     def child_of(self, job: Job) -> ChildJob | None:
         child = self.get(job.child_id) if job.child_id else None
@@ -88,8 +92,14 @@ class Jobs:
         values = {"error": reason.model_dump_json(), "awaiting": "awaiting_upload"}
         self._table.update(job_key(job_id), "SET #error = :error", "#status = :awaiting", **values)
 
-    def count_attempt(self, job_id: str, step: Step, attempts: int) -> None:
-        self._table.update(job_key(job_id), f"SET #{step}_attempts = :count", "attribute_exists(pk)", count=attempts)
+    def begin_attempt(self, job_id: str, step: Step) -> Job | None:
+        """Counts an attempt, and returns the job with the count that it had before."""
+        item = self._table.update(job_key(job_id), f"ADD #{step}_attempts :one", "attribute_exists(pk)", one=1)
+        return job_of(item and item | {f"{step}_attempts": item[f"{step}_attempts"] - 1})
+
+    def count_attempt(self, job_id: str, step: Step, attempts: int) -> Job | None:
+        expression = f"SET #{step}_attempts = :count"
+        return job_of(self._table.update(job_key(job_id), expression, "attribute_exists(pk)", count=attempts))
 
     def mark_opened(self, facts: DocumentFacts, plan: Plan) -> None:
         assert facts.page_count
@@ -120,10 +130,9 @@ class Jobs:
 
     def mark_split_so_far(self, job_id: str, pages: int, *, done: bool) -> Job | None:
         """Progress resets the count of crashes, which is there to find a file that allows no progress."""
-        expression = "SET #pages_split = :pages, #split_done = :done, #split_attempts = :one"
-        return _job(
-            self._table.update(job_key(job_id), expression, "attribute_exists(pk)", pages=pages, done=done, one=1)
-        )
+        expression = "SET #pages_split = :pages, #split_done = :done, #split_attempts = :attempts"
+        values = {"pages": pages, "done": done, "attempts": 0 if done else 1}
+        return job_of(self._table.update(job_key(job_id), expression, "attribute_exists(pk)", **values))
 
     def mark_refused(self, facts: DocumentFacts) -> None:
         """The job stays unfinished until its document.json is written."""
@@ -144,15 +153,17 @@ class Jobs:
         values = {"reason": reason.model_dump_json(), **fields, **_UNFINISHED}
         self._table.update(job_key(job_id), expression, _IS_UNFINISHED, **values)
 
-    def mark_finished(self, document: DocumentResult, result_prefix: str | None, pages_read: int = 0) -> None:
+    def mark_finished(self, document: DocumentResult, result_prefix: str | None, pages_read: int = 0) -> Job | None:
         """With no prefix, no file could be written."""
         outcome = _outcome(document) | {"result_prefix": result_prefix, "event_due_since": now_as_text()}
         outcome["files"] = outcome["files"] if result_prefix else []
-        outcome["pages_read"] = pages_read
+        outcome |= {"pages_read": pages_read, "assemble_attempts": 0}
         if document.pages:  # After a merge, it has more pages and formats than the job asked for.
             outcome |= {"settings": document.settings.model_dump_json(), "pages_total": len(document.pages)}
         condition = f"{_IS_UNFINISHED} AND attribute_not_exists(#deleted_at)"
-        self._table.update(job_key(document.job_id), set_each(outcome), condition, **outcome, **_UNFINISHED)
+        return job_of(
+            self._table.update(job_key(document.job_id), set_each(outcome), condition, **outcome, **_UNFINISHED)
+        )
 
     def mark_event_published(self, job: Job) -> None:
         self._clear(job.id, "event_due_since", job.event_due_since, other="review_due_since")
@@ -228,7 +239,7 @@ def _first_check() -> int:
     return int(time.time()) + FIRST_CHECK_SECONDS
 
 
-def _job(item: Item | None) -> Job | None:
+def job_of(item: Item | None) -> Job | None:
     if not item:
         return None
     nested = {name: json.loads(item[name]) for name in _JSON_FIELDS if item.get(name)}

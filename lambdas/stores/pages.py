@@ -1,15 +1,14 @@
 """Pages in the table: one item each. Every change of state is conditional, so a page is counted once."""
 
 import time
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from lambdas.model.job import Job
-from lambdas.model.page import Page, Retries
-from lambdas.stores.jobs import COUNT_PREFIX, job_key
-from lambdas.stores.table import Item, Table
+from lambdas.model.page import FinishedPage, Page, Retries
+from lambdas.stores.jobs import COUNT_PREFIX, job_key, job_of
+from lambdas.stores.table import Item, Table, set_each
 from pagefleet.cloud.names import IN_FLIGHT_INDEX
-from pagefleet.schemas.reasons import Reason
-from pagefleet.schemas.results import PageStatus
 
 # RunPod is asked about a page this long after it was last known to be alive there.
 CHECK_AFTER_SECONDS = 60
@@ -36,6 +35,15 @@ class Pages:
     def get(self, job_id: str, number: int) -> Page | None:
         return _page(self._table.get(_key(job_id, number)))
 
+    def with_jobs(self, pages: Iterable[tuple[str, int]]) -> dict[tuple[str, int], tuple[Job, Page | None]]:
+        """Takes job ids and page numbers. It leaves out the pages whose jobs are gone."""
+        wanted = list(dict.fromkeys(pages))
+        keys = [*map(job_key, dict.fromkeys(job_id for job_id, _ in wanted)), *(_key(*one) for one in wanted)]
+        items = self._table.get_many(keys)
+        jobs = {job.id: job for item in items if item["sk"] == "job" and (job := job_of(item))}
+        found = {(item["job_id"], item["number"]): item for item in items if item["sk"] != "job"}
+        return {one: (jobs[one[0]], _page(found.get(one))) for one in wanted if one[0] in jobs}
+
     def of_job(self, job_id: str) -> Iterator[Page]:
         values = {":job": job_key(job_id)["pk"], ":page": "page#"}
         items = self._table.query("pk = :job AND begins_with(sk, :page)", values, ConsistentRead=True)
@@ -57,7 +65,7 @@ class Pages:
                 _key(job_id, number),
                 "SET #state = :submitted, #flying_for = #model, #due_at = :due, #submitted_at = :now, "
                 "#first_submitted_at = if_not_exists(#first_submitted_at, :now) "
-                "REMOVE #runpod_job ADD #submission :one",
+                "REMOVE #runpod_job, #shares_runpod_job ADD #submission :one",
                 "#state = :queued",
                 submitted="submitted",
                 queued="queued",
@@ -66,6 +74,12 @@ class Pages:
                 one=1,
             )
         )
+
+    def mark_submitted(self, page: Page, runpod_job: str, *, is_shared: bool) -> None:
+        """`due_at` stays, since moving it would be two writes to the index, whose one partition limits a model."""
+        fields: Item = {"runpod_job": runpod_job} | ({"shares_runpod_job": True} if is_shared else {})
+        same = {"submitted": "submitted", "submission": page.submission}
+        self._table.update(_key(page.job_id, page.number), set_each(fields), _SAME_SUBMISSION, **fields, **same)
 
     def mark_alive(self, page: Page, runpod_job: str) -> None:
         self._table.update(
@@ -93,14 +107,20 @@ class Pages:
             )
         )
 
-    def finish(self, page: Page, outcome: str | Reason, status: PageStatus) -> bool:
-        """`outcome` is a reading's key, or why there is none. The first one wins.
+    def finish(self, *pages: FinishedPage) -> bool:
+        """All of them or none. False if one is done already, or its job has ended and may have its final counts.
 
-        The page and its job's count change together, so that a page is counted once. A job that was stopped may
-        already have its final counts.
+        The pages and their jobs' counts change together, so that a page is counted once.
         """
+        counts = defaultdict[str, Counter[str]](Counter)
+        for one in pages:
+            counts[one.page.job_id][COUNT_PREFIX + one.status] += 1
+        return self._table.update_together(*map(self._done, pages), *(self._count(*one) for one in counts.items()))
+
+    def _done(self, finished: FinishedPage) -> Item:
+        page, outcome = finished.page, finished.outcome
         name, value = ("reading_key", outcome) if isinstance(outcome, str) else ("failure", outcome.model_dump_json())
-        done = self._table.change(
+        return self._table.change(
             _key(page.job_id, page.number),
             f"SET #state = :done, #{name} = :outcome {_LEAVE_FLIGHT}",
             "#state IN (:queued, :submitted)",
@@ -109,10 +129,10 @@ class Pages:
             queued="queued",
             submitted="submitted",
         )
-        count = self._table.change(
-            job_key(page.job_id), f"ADD #{COUNT_PREFIX}{status} :one", "#status = :running", one=1, running="running"
-        )
-        return self._table.update_together(done, count)
+
+    def _count(self, job_id: str, counts: Counter[str]) -> Item:
+        expression = "ADD " + ", ".join(f"#{name} :{name}" for name in counts)
+        return self._table.change(job_key(job_id), expression, "#status = :running", running="running", **counts)
 
     def forget(self, page: Page) -> None:
         self._table.delete(_key(page.job_id, page.number))

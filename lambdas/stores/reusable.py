@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from lambdas.stores.table import Item, Table
+from lambdas.stores.table import Item, Table, id_in
 from pagefleet.cloud.names import ITEM_VERSION
 from pagefleet.schemas.fingerprint import fingerprint, version_1_fingerprint
 from pagefleet.schemas.results import Settings
@@ -16,6 +16,11 @@ class Reusable:
     def find(self, reuse_id: str) -> str | None:
         item = self._table.get(_key(reuse_id))
         return item["job_id"] if item else None
+
+    def find_each(self, reuse_ids: list[str]) -> list[str]:
+        """In the order of the records that exist."""
+        found = {id_in(item): item["job_id"] for item in self._table.get_many(list(map(_key, reuse_ids)))}
+        return [found[one] for one in reuse_ids if one in found]
 
     def note(self, reuse_id: str, job_id: str) -> None:
         self._table.update(_key(reuse_id), "SET #version = :version, #job_id = :job", version=ITEM_VERSION, job=job_id)

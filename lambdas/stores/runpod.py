@@ -6,7 +6,7 @@ from aws_lambda_powertools.utilities.parameters import GetParameterError, Secret
 from pydantic import BaseModel
 
 from pagefleet.cloud.runpod import Connection, ListedWorker, Management, NoAnswerYetError, RunpodError
-from pagefleet.schemas.worker import Deadlines, PageTask
+from pagefleet.schemas.worker import Deadlines, PageTask, PageTasks
 
 # A queued job is cancelled at once. For a running one the answer takes 21 s, and nobody waits for that.
 _CANCEL_SECONDS = 2
@@ -38,10 +38,10 @@ class Runpod:
         self._jobs, self._management = jobs, management
         self._endpoints = endpoints
 
-    def submit(self, task: PageTask, deadlines: Deadlines) -> str:
+    def submit(self, tasks: list[PageTask], deadlines: Deadlines) -> str:
         policy = {"executionTimeout": deadlines.execution * 1000, "ttl": deadlines.ttl * 1000}
-        body = {"input": task.model_dump(), "policy": policy}
-        return self._jobs.ask(RunpodJob, "POST", f"{self._endpoints[task.settings.model]}/run", body).id
+        body = {"input": (PageTasks(pages=tasks) if len(tasks) > 1 else tasks[0]).model_dump(), "policy": policy}
+        return self._jobs.ask(RunpodJob, "POST", f"{self._endpoints[tasks[0].settings.model]}/run", body).id
 
     def status(self, model: str, runpod_job: str) -> RunpodJob | None:
         """None if RunPod has lost the job or let it expire."""

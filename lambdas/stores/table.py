@@ -1,6 +1,6 @@
 """The one DynamoDB table, with plain values in and out. A failed condition is an answer, not an error."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mypy_boto3_dynamodb import DynamoDBClient
 
 Item = dict[str, Any]
+_KEYS_A_REQUEST = 100
 
 # The attributes whose stored name, which never changes, differs from the name in the code.
 _STORED_NAMES = {
@@ -53,6 +54,20 @@ class Table:
     def get(self, key: Item) -> Item | None:
         item = self._client.get_item(TableName=self._name, Key=_encode(key), ConsistentRead=True).get("Item")
         return _decode(item) if item else None
+
+    def get_many(self, keys: Sequence[Item]) -> list[Item]:
+        """Those that exist, in any order. The keys must differ."""
+        if len(keys) == 1:
+            return list(filter(None, [self.get(keys[0])]))
+        items: list[Item] = []
+        for start in range(0, len(keys), _KEYS_A_REQUEST):
+            wanted = [_encode(key) for key in keys[start : start + _KEYS_A_REQUEST]]
+            reply = self._client.batch_get_item(RequestItems={self._name: {"Keys": wanted, "ConsistentRead": True}})
+            items += map(_decode, reply["Responses"].get(self._name, []))
+            # DynamoDB leaves some out when it throttles. Asked for singly, they get boto3's backoff.
+            for left in reply.get("UnprocessedKeys", {}).values():
+                items += filter(None, map(self.get, map(_decode, left["Keys"])))
+        return items
 
     @_retry_conflicts
     def create(self, item: Item) -> bool:

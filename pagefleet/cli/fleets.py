@@ -25,6 +25,8 @@ def describe(fleet: FleetView) -> Iterator[str]:
     for server in fleet.servers:
         yield f"  Server      {server.worker_id}: {_load(server)} ({_ago(server.reported_at)})"
     yield f"  Limited by  {fleet.limit.code}: {fleet.limit.message}"
+    if fleet.bottleneck:
+        yield f"  Bottleneck  {fleet.bottleneck.code}: {fleet.bottleneck.message}"
 
 
 def _load(server: ServerLoad) -> str:

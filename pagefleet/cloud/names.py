@@ -29,8 +29,8 @@ BY_OWNER_INDEX = "by_owner"
 IN_FLIGHT_INDEX = "in_flight"
 WATCHED_INDEX = "watched"
 
-# Each model's two priority queues. The rest of a long document waits in the backlog, where short ones overtake it.
-NORMAL, BACKLOG = PRIORITIES = ("pages", "backlog")
+# Each model's priority queues: of HTTPS jobs, of the inbox, and of batches and the rest of long documents.
+NORMAL, INBOX_PAGES, BACKLOG = PRIORITIES = ("pages", "inbox", "backlog")
 
 # Each function's timeout. A lease lasts as long, so it cannot run out under a holder that still runs.
 TIMEOUT_SECONDS = {
@@ -47,7 +47,7 @@ TIMEOUT_SECONDS = {
 # The pipeline's functions that a queue feeds, and the fewest of each that Lambda can be told to run at once.
 CONSUMERS = ("split", "dispatch", "collect", "assemble")
 LEAST_CONCURRENCY = 2
-# The functions that open users' files have lambda_memory_mb. All others have the least that the pipeline works with.
+# The functions that open users' files have lambda_memory_mb. Most others have the least that the pipeline works with.
 FILE_OPENERS = ("split", "assemble")
 LEAST_MEMORY_MB = 512
 
@@ -83,6 +83,11 @@ class Metric(StrEnum):
 
 def page_queue(model: str, priority: str) -> str:
     return f"{priority}/{model}"
+
+
+def express_queue(consumer: str) -> str:
+    """It gets a copy of each message of an HTTPS job, which split and assemble look for when they are behind."""
+    return f"{consumer}-express"
 
 
 def stack_name(stage: str) -> str:

@@ -39,6 +39,7 @@ class FleetConfig(StrictModel):
     max_workers: Positive = 5
     max_parallel_boots: Positive = 4
     pages_per_worker: Positive = 32
+    pages_per_job: int = Field(1, ge=1, le=10)
     data_centers: list[Annotated[str, Field(pattern=r"^[A-Z0-9]+(-[A-Z0-9]+)+$")]] = []
     network_volume: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
     idle_seconds: int | None = Field(None, ge=1, le=3600)
@@ -61,6 +62,16 @@ class FleetConfig(StrictModel):
     def pages_held(self) -> int:
         """How many pages a worker takes: 25% more than its slots, so that downloads and rendering idle no slot."""
         return math.ceil(1.25 * self.pages_per_worker)
+
+    @property
+    def jobs_per_worker(self) -> int:
+        """RunPod starts a worker for each so many unfinished jobs."""
+        return max(1, self.pages_per_worker // self.pages_per_job)
+
+    @property
+    def jobs_held(self) -> int:
+        """How many RunPod jobs a worker takes. One of several pages lasts as long as its slowest, so it takes more."""
+        return self.pages_held if self.pages_per_job == 1 else math.ceil(2 * self.pages_per_worker / self.pages_per_job)
 
 
 class ModelConfig(StrictModel):
@@ -114,7 +125,7 @@ class ModelConfig(StrictModel):
 
     def for_worker(self) -> Self:
         """Only the keys that a worker uses, so that changing another does not discard its reported context length."""
-        fleet = FleetConfig(pages_per_worker=self.fleet.pages_per_worker)
+        fleet = FleetConfig(pages_per_worker=self.fleet.pages_per_worker, pages_per_job=self.fleet.pages_per_job)
         unused = {"image": None, "registry": None, "fallback": None, "verify": "auto"}  # Each page brings its `verify`.
         # An endpoint gives its workers the server's key in the default variable.
         return self.model_copy(update=unused | {"fleet": fleet, "api_key_env": None})

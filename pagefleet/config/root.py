@@ -82,6 +82,12 @@ class Config(StrictModel):
             )
         return self
 
+    @property
+    def lambdas_per_queue(self) -> int:
+        """How many invocations each queue may have at once. One more share is left for the API and the sweep."""
+        shared = self.lambda_concurrency - (self.mistral.waiting_calls if self.mistral else 0)
+        return max(LEAST_CONCURRENCY, shared // (len(CONSUMERS) + bool(self.webhooks) + 1))
+
     def source_prefixes(self) -> list[tuple[str, str]]:
         """`allowed_sources` as pairs of a bucket and a key prefix."""
         return [source.removeprefix("s3://").partition("/")[::2] for source in self.allowed_sources]

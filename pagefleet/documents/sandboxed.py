@@ -45,10 +45,20 @@ class _Opener:
         self._sandbox: Sandbox | None = None
 
     def call(
-        self, request: Callable[[], object], returns: Any, deadline: float, output: IO[bytes] | None, *, retry: bool
+        self,
+        request: Callable[[], object],
+        returns: Any,
+        seconds: Callable[[], float],
+        output: IO[bytes] | None,
+        *,
+        retry: bool,
     ) -> Any:
-        """`retry` repeats a call that ran out of memory in a new process, without what earlier calls left behind."""
+        """`retry` repeats a call that ran out of memory in a new process, without what earlier calls left behind.
+
+        `seconds` is asked once the sandbox is free, so that no file is charged for another's time.
+        """
         with self._lock:
+            deadline = time.monotonic() + seconds()
             if self._sandbox and self._sandbox.is_alive:
                 try:
                     return self._sandbox.call(request, returns, deadline, output)
@@ -134,13 +144,15 @@ class SandboxedDocument:
         share_of_time: float = 1,
     ) -> T:
         resources, cpu_seconds = self._resources, self._cpu_seconds + extra_seconds
-        wait = _WALL_SECONDS_PER_CPU_SECOND * cpu_seconds
-        if resources:
-            wait = min(wait / resources.core_share, share_of_time * resources.seconds_left)
-        request, deadline = partial(opener.run, self._source, cpu_seconds, function, *args), time.monotonic() + wait
+        request = partial(opener.run, self._source, cpu_seconds, function, *args)
+
+        def seconds() -> float:
+            wait = _WALL_SECONDS_PER_CPU_SECOND * cpu_seconds
+            return min(wait / resources.core_share, share_of_time * resources.seconds_left) if resources else wait
+
         try:
             # In a Lambda the memory limit covers the whole process, so earlier pages and files count against it.
-            return cast(T, _opener.call(request, return_type(function), deadline, output, retry=resources is not None))
+            return cast(T, _opener.call(request, return_type(function), seconds, output, retry=resources is not None))
         except CallError as error:
             if error.errno is None:
                 raise ChildDiedError(1) from error

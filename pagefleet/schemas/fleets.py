@@ -31,6 +31,9 @@ class FleetView(OpenModel):
     )
     servers: list[ServerLoad]
     limit: Reason = Field(description="What limits the number of workers now.")
+    bottleneck: Reason | None = Field(
+        None, description="The stage that limits the pages a second, and the setting to raise. Null if none does."
+    )
 
 
 class FleetList(OpenModel):

@@ -70,6 +70,13 @@ class PageTask(OpenModel):
     """If given, the page is read with no other beside it, and an empty object is put here when that begins."""
 
 
+class PageTasks(OpenModel):
+    """The input of a RunPod job of several pages. Each one's result is put without waiting for the others."""
+
+    version: Literal[1] = 1
+    pages: list[PageTask] = Field(min_length=1)
+
+
 class StoredPage(BaseModel):
     """What is put at a task's `result_url`."""
 

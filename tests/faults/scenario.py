@@ -13,8 +13,10 @@ import httpx
 
 from devstack.runpod.platform import RECORDED
 from devstack.simulation.faults import Faults
+from devstack.simulation.scheduler import Scheduler, ThreadPool
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
+from pagefleet.config import parse_config
 from tests.faults import promise
 from tests.faults.promise import CONFIG, file_of
 
@@ -29,6 +31,7 @@ class Rates:
     late: float = 0.1
     dropped: float = 0.04
     index_lag: float = 0.1
+    short_poll_miss: float = 0.2
     throttle: float = 0.01
     crash: float = 0.005
     race: float = 0.02
@@ -36,6 +39,8 @@ class Rates:
     poison: float = 0.3
 
 
+CROWDED = Rates(bad_fate=0.005, poison=0.05)
+"""A worker's crash sends all its pages into isolation, so with large workers the usual rate would leave no others."""
 HARMLESS = Rates(duplicate=1, late=0.3, dropped=0, throttle=0, crash=0, race=0.05, bad_fate=0, poison=0)
 """What AWS does on a good day, with every message twice."""
 
@@ -45,6 +50,7 @@ class SeededFaults(Faults):
         super().__init__()
         self.random, self.rates, self.on, self.world = random.Random(seed), rates, False, None
         self.injected, self.blamed = Counter(), Counter()
+        self._schedulers, self._order = [], random.Random(f"Threads {seed}")
 
     def happens(self, kind):
         happens = self.on and self.random.random() < getattr(self.rates, kind)
@@ -58,6 +64,19 @@ class SeededFaults(Faults):
     def index_lags(self):
         return self.happens("index_lag")
 
+    def short_poll_misses(self):
+        return self.happens("short_poll_miss")
+
+    def invoke(self, function, handler):
+        self._schedulers.append(Scheduler())
+        try:
+            return super().invoke(function, handler)
+        finally:
+            self._schedulers.pop()
+
+    def thread_pool(self, threads):
+        return ThreadPool(self._schedulers[-1], threads)
+
     def is_throttled(self):
         return self.happens("throttle")
 
@@ -65,11 +84,9 @@ class SeededFaults(Faults):
         return self.happens("crash")
 
     def meanwhile(self):
+        self._schedulers[-1].sleep(self._order.expovariate(1))  # The function's other threads may get ahead.
         if len(self.running) == 1 and self.happens("race"):
-            # Two of either here would share the one /tmp that each has to itself on Lambda.
-            name = self.running[0].function
-            busy = self.world.function(name) if name in ("split", "assemble") else None
-            poller = self.random.choice([one for one in self.world.stack.pollers if one.function is not busy])
+            poller = self.random.choice(self.world.stack.pollers)
             poller.deliver(poller.receive())
 
     def fate(self, task):
@@ -83,6 +100,13 @@ class Users:
         self._world, self._stack, self._random, self._faults = world, world.stack, faults.random, faults
         self.files, self.accepted, self.inbox = {}, {}, {}
         self.cancelled, self.deleted, self.disturbed = set(), set(), set()
+
+    def fill_inbox(self, files):
+        """At once, so that each invocation has many. One of them is too long to share its function."""
+        for number in range(files):
+            file = file_of(self._random.choice([1, 1, 10, 30, 45]) if number else 120, len(self.files))
+            self.files[hashlib.sha256(file.content).hexdigest()] = self.inbox[f"{len(self.inbox)}.tif"] = file
+            self._stack.s3.put_object(self._stack.bucket, f"inbox/{len(self.inbox) - 1}.tif", file.content)
 
     def act(self):
         action = self._random.choices([self.send, self.put_in_inbox, self.cancel, self.delete], [5, 4, 1, 1])[0]
@@ -141,12 +165,19 @@ class Users:
         return known and self._random.choice(known)
 
 
-def run(seed, rates=None):
-    """Asserts the promise, and returns what happened."""
+def crowded_config(pages_per_job):
+    fleet = {"max_workers": 6, "pages_per_worker": 32, "pages_per_job": pages_per_job}
+    return parse_config({"models": {"ocr": {"engine": "surya", "fleet": fleet}}})
+
+
+def run(seed, rates=None, crowd=0):
+    """Asserts the promise, and returns what happened. A `crowd` of so many more files is read by a larger fleet."""
     faults, ids = SeededFaults(seed, rates or Rates()), random.Random(seed)
     with (
         patch("uuid.uuid4", lambda: UUID(int=ids.getrandbits(128))),
-        open_memory_world(CONFIG, faults, Workers(fate=faults.fate)) as world,
+        open_memory_world(
+            crowded_config(1 + 3 * (seed % 2)) if crowd else CONFIG, faults, Workers(fate=faults.fate)
+        ) as world,
     ):
         faults.world, users = world, Users(world, faults)
         runpod = random.Random(f"RunPod {seed}")
@@ -154,7 +185,8 @@ def run(seed, rates=None):
         promise.watch_results(world.stack)
         world.run(60, step=60)
         faults.on = True
-        for _ in range(10):
+        for turn in range(10):
+            users.fill_inbox(crowd if turn == 1 else 0)
             users.act()
             for host in world.endpoint.hosts.listed:
                 host.gpu_is_taken = host.status != "RUNNING" and runpod.random() < THROTTLED_SHARE

@@ -88,8 +88,8 @@ def test_a_fallback_that_ends_while_its_parent_holds_the_lease_needs_no_sweep(mo
         monkeypatch.setattr(world.stack.schedules[0], "fire", lambda: None)
         request_step, ended = Queues.request_step, []
 
-        def and_the_fallback_ends(queues, job_id, step):
-            request_step(queues, job_id, step)
+        def and_the_fallback_ends(queues, job_id, step, **options):
+            request_step(queues, job_id, step, **options)
             if step is Step.SPLIT and job_id != job:
                 ended.append(world.run(600, lambda: len(world.workers.read) == 2))
                 world.settle()

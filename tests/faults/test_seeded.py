@@ -42,6 +42,12 @@ def test_the_sequences_notice_what_is_taken_out(monkeypatch, target, replacement
         any(sequences.run(seed) is None for seed in range(4))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+def test_it_holds_for_a_crowd_of_files_with_one_and_several_pages_in_a_runpod_job(seed):
+    assert scenario.run(seed, scenario.CROWDED, crowd=12)["pages"] > 120
+
+
 def unconditional(store, name):
     """The store's method, with every condition of its writes taken as true."""
     method, change = getattr(store, name), Table.change

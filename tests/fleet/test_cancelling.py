@@ -6,7 +6,7 @@ import pytest
 
 from devstack.runpod.limits import RateLimit
 from devstack.runpod.platform import Delays
-from lambdas.pipeline.dispatch import cycle
+from lambdas.pipeline.dispatch import dispatcher
 from lambdas.stores.queues import Queues
 
 
@@ -92,7 +92,7 @@ def test_over_real_sockets_a_slow_cancel_is_left_to_finish(world_with):
 
 def test_dispatch_goes_on_when_the_time_for_cancelling_is_up(world_with, monkeypatch):
     world, (job, _) = busy_world(world_with, 32, 64, 5)
-    monkeypatch.setattr(cycle, "_CANCELLING_SECONDS", -1)
+    monkeypatch.setattr(dispatcher, "_CANCELLING_SECONDS", -1)
     cancel(world, job)
     assert world.endpoint.jobs.counts()["CANCELLED"] == 10
     assert (world.fleet()["backlog"], jobs_at_runpod(world)) == (0, (32 - 10 + 5, 32))

@@ -3,6 +3,7 @@
 import time
 from datetime import UTC, datetime
 
+from lambdas.scaling.bottleneck import bottleneck
 from lambdas.scaling.rules import IDLE
 from lambdas.scaling.state import FleetSnapshot
 from lambdas.scaling.wait_reason import wait_reason
@@ -18,6 +19,8 @@ def fleet_view(services: Services, name: str) -> FleetView:
     state, seen = record.state, record.state.snapshot
     backlog, in_flight = services.queues.pages_waiting(name), services.pages.count_in_flight(name)
     limit = wait_reason(name, record, now, has_pages=bool(backlog + in_flight))
+    queued = {queue: services.queues.length(queue) for queue in ("split", "collect", "assemble")}
+    slowest = None if limit else bottleneck(model.fleet, record, queued, backlog, in_flight, now)
     if limit is None and backlog + in_flight:
         limit = (
             Reason(code="management_trouble", message=state.management_trouble) if state.management_trouble else None
@@ -46,6 +49,7 @@ def fleet_view(services: Services, name: str) -> FleetView:
             if report.load and now - report.result_at < _LOAD_SHOWN_SECONDS
         ],
         limit=limit or IDLE,
+        bottleneck=slowest,
     )
 
 

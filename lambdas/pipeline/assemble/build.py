@@ -27,9 +27,10 @@ _MOST_PAGES_HELD, _MB_FOR_A_PAGE = 32, 64
 _SUPERSEDED = Reason(code=CANCELLED.code, message="The file was replaced in the inbox before this page was read.")
 
 
-def build_result(services: Services, job: Job, is_poison: bool) -> None:
+def build_result(services: Services, job: Job, is_poison: bool) -> Job | None:
+    """Returns the job if it has finished it."""
     if awaits_fallback(services, job):
-        return
+        return None
     facts = job.facts()
     if is_poison and not facts.error:
         message = (
@@ -38,32 +39,33 @@ def build_result(services: Services, job: Job, is_poison: bool) -> None:
         facts.error = Reason(code="assembly_failed", message=message)
     if isinstance(job, ChildJob):
         finish_redo(services, job, facts.error or _results(services, job))
-        return
+        return None
     with temporary_spool() as pages, scratch_folder() as folder:
         is_copy = bool(job.copy_of) and not facts.error
         if is_copy and not load_copy(services, job, pages, folder):
             _read_after_all(services, job)
-            return
+            return None
         for page in () if facts.error or is_copy else _results(services, job):
             pages.add(page)
         fallbacks = [] if is_copy else merge_fallbacks(services, job, pages, partial(_results, services))
         if fallbacks is None:
-            return
+            return None
         run = assemble(facts, pages.summaries, job.stop_reason)
         run.reused_from = job.copy_of if is_copy else None
         read = pages_read(job, run)
         written = write_result(services, job.model_copy(update={"error": facts.error}), run, pages, folder)
     if written is None:
         _read_after_all(services, job)
-        return
+        return None
     document, prefix = written
     note_reusable(services, job, document)
-    services.jobs.mark_finished(document, prefix, read)
+    finished = services.jobs.mark_finished(document, prefix, read)
     # Not earlier, since another attempt would need it. If we crash here, our message comes again.
     forget_password(services, job)
     for fallback in fallbacks:
         services.jobs.mark_deleted(fallback.id)
     logger.info("Finished a job", job_id=job.id, status=document.status, pages=document.summary.pages)
+    return finished
 
 
 def _read_after_all(services: Services, job: Job) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -23,16 +24,25 @@ _CRASHES_BEFORE_TEXT_ONLY = 2
 EXPORT_SECONDS = TIMEOUT_SECONDS["assemble"] - 330
 
 
+_folders_in_use: set[Path] = set()
+_folders_lock = threading.Lock()
+
+
 @contextmanager
-def scratch_folder(name: str = "pagefleet-result") -> Iterator[Path]:
-    """One fixed name: /tmp outlives a function that crashes, and its files must not fill the disk."""
-    folder = Path(tempfile.gettempdir(), name)
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+def scratch_folder() -> Iterator[Path]:
+    """/tmp outlives a function that crashes, so the folders that this process is not using are removed first."""
+    parent = Path(tempfile.gettempdir(), "pagefleet-scratch")
+    with _folders_lock:
+        parent.mkdir(exist_ok=True)
+        for left in set(parent.iterdir()) - _folders_in_use:
+            shutil.rmtree(left, ignore_errors=True)
+        _folders_in_use.add(folder := Path(tempfile.mkdtemp(dir=parent)))
     try:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+        with _folders_lock:
+            _folders_in_use.remove(folder)
 
 
 def export(services: Services, job: Job, document: DocumentResult, pages: PageSpool, folder: Path) -> list[str]:

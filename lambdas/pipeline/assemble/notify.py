@@ -16,9 +16,8 @@ from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.reasons import Reason
 
 
-def publish_job_events(services: Services, job_id: str) -> None:
+def publish_job_events(services: Services, job: Job | None) -> None:
     """The job's own, and that of the job whose redo or fallback it is."""
-    job = services.jobs.get(job_id)
     parent = services.jobs.get(job.parent_id) if isinstance(job, ChildJob) else None
     for one in filter(None, (job, parent)):
         # While its redo runs it does not show as finished, and the end of that redo has an event.

@@ -10,7 +10,7 @@ from lambdas.model.objects import S3Object
 from lambdas.pipeline.common.threads import in_threads
 from lambdas.services import Services
 from lambdas.stores.files import Files
-from pagefleet.cloud.names import INBOX_RESULTS, JOB_RESULTS, TIMEOUT_SECONDS
+from pagefleet.cloud.names import BATCH_RESULTS, INBOX_RESULTS, JOB_RESULTS, TIMEOUT_SECONDS
 from pagefleet.errors import DocumentError
 from pagefleet.schemas.formats import RESULT_FILE, SINGLE_FILES, TABLES, content_type, is_table
 from pagefleet.schemas.jobs import RESULT_REPLACED
@@ -57,8 +57,10 @@ def may_publish(files: Files, job: Job, existing: S3Object | None) -> bool:
 def replace(files: Files, job: Job, folder: Path, names: list[str]) -> str:
     """document.json is deleted first and written last, so that it is never beside another file's exports."""
     prefix = _shared_prefix(job)
-    files.delete_result(prefix + RESULT_FILE)
-    _remove_all_but(files, prefix, names)
+    # One listing shows that a new file has nothing to remove. A batch's own `out` may not be listed.
+    if not prefix.startswith((INBOX_RESULTS, BATCH_RESULTS)) or files.has_results(prefix):
+        files.delete_result(prefix + RESULT_FILE)
+        _remove_all_but(files, prefix, names)
     _write(files, prefix, folder, names, {_STAMP: _stamp(job)}, IfNoneMatch="*")
     return prefix
 

@@ -20,6 +20,8 @@ from pagefleet.errors import PagefleetError
 # With so few files left, each one that ends requests a step, so that the batch need not wait for the sweep.
 _NEARLY_DONE = 20
 _REPEAT_SECONDS = 120
+# When so many files have ended since the last step, the rest may not last until the sweep requests the next.
+_MANY_FILES, _SOON_SECONDS = 100, 10
 
 
 def run_batch_step(services: Services, batch_id: str) -> None:
@@ -39,9 +41,12 @@ def wake_if_nearly_done(services: Services, batch_id: str | None) -> None:
 def _step(services: Services, batch: Batch) -> None:
     progress = services.batches.progress(batch)
     if not progress.is_over:
+        were_active = set(progress.active)
         _advance(services, batch, progress)
         progress.note_rate(time.time())
         services.batches.save_progress(batch, progress)
+        if len(were_active - set(progress.active)) >= _MANY_FILES and not progress.is_fed:
+            services.queues.request_batch_step(batch.id, _SOON_SECONDS)
     if progress.is_over:
         if batch.has_password:
             services.files.delete_work(password_key(batch.id))

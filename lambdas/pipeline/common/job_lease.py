@@ -1,10 +1,10 @@
 """Running a job's long step under its lease, and noticing a job that crashes the function again and again."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from lambdas.model.job import Job, Step, next_step
 from lambdas.services import Services
-from lambdas.stores.leases import Lease
 from pagefleet.cloud.names import TIMEOUT_SECONDS
 
 # A file that crashes a function raises nothing. Only a count of attempts that never ended can show it.
@@ -15,27 +15,41 @@ _REPEAT_SECONDS = 30
 _STEPS_UNDER = {Step.SPLIT: (Step.SPLIT,), Step.ASSEMBLE: (Step.ASSEMBLE, Step.ERASE)}
 
 
-def run_under_lease(services: Services, step: Step, job_id: str, work: Callable[[Job, bool], None]) -> Lease | None:
+@dataclass
+class StepRun:
+    job: Job | None = None
+    """As the step has left it."""
+    was_flagged: bool = False
+
+
+def run_under_lease(
+    services: Services, step: Step, job_id: str, work: Callable[[Job, bool], Job | None]
+) -> StepRun | None:
     """`work` gets the job, if it still needs the step, and whether it is a poison message.
 
+    It may return the job as its last write left it. If that write has reset the count of attempts, no other is needed.
     Returns None if another function holds the lease. Should that one crash, its own message comes again.
     """
+    run = StepRun()
 
     def attempt() -> None:
-        job = services.jobs.get(job_id)
-        if job is None or next_step(job) not in _STEPS_UNDER[step]:
+        run.job = job = services.jobs.begin_attempt(job_id, step)
+        if job is None:
             return
-        crashes = job.split_attempts if step is Step.SPLIT else job.assemble_attempts
-        services.jobs.count_attempt(job_id, step, crashes + 1)
+        crashes, written = job.attempts_at(step), None
         try:
-            work(job, crashes >= _MOST_CRASHES)
+            if next_step(job) in _STEPS_UNDER[step]:
+                written = work(job, crashes >= _MOST_CRASHES)
         except MemoryError:
             raise  # As good as a crash, so it stays counted.
         except Exception as error:
             error.add_note(f"Job {job_id}")
             services.jobs.count_attempt(job_id, step, crashes)
             raise
-        services.jobs.count_attempt(job_id, step, 0)
+        run.job = written if written and not written.attempts_at(step) else services.jobs.count_attempt(job_id, step, 0)
 
     repeat_until = services.invocation.deadline(_REPEAT_SECONDS)
-    return services.leases.run(f"{step}#{job_id}", TIMEOUT_SECONDS[step], attempt, repeat_until=repeat_until)
+    lease = services.leases.run(f"{step}#{job_id}", TIMEOUT_SECONDS[step], attempt, repeat_until=repeat_until)
+    if lease and lease.was_flagged:
+        return StepRun(services.jobs.get(job_id), was_flagged=True)
+    return lease and run

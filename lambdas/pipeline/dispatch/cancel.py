@@ -56,7 +56,7 @@ def cancel_jobs(
 
 def _cancel_unless_running(services: Services, page: Page) -> bool:
     job = services.runpod.status(page.model, page.runpod_job) if page.runpod_job else None
-    if job and job.alive and (job.running or not services.runpod.cancel(page.model, job.id)):
+    if job and job.alive and (job.running or page.shares_runpod_job or not services.runpod.cancel(page.model, job.id)):
         return False
     services.pages.release(page, page.retried())
     return True
@@ -64,6 +64,8 @@ def _cancel_unless_running(services: Services, page: Page) -> bool:
 
 def _cancel_running(services: Services, page: Page) -> bool:
     assert page.runpod_job
+    if page.shares_runpod_job:
+        return False
     try:
         is_over = services.runpod.cancel(page.model, page.runpod_job)
     except RunpodError as error:  # Slow cancels use up their own limit, which says nothing of RunPod's other calls.

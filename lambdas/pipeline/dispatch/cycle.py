@@ -1,76 +1,36 @@
-"""A dispatch cycle: set a model's worker limit, and submit as many pages as its workers can hold. The rest wait."""
+"""A dispatch cycle: set a model's worker limit, and claim as many pages as its workers can hold. The rest wait."""
 
 import math
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
-from lambdas.model.messages import CancelPages, Message, RunDispatch
 from lambdas.pipeline.common.metrics import emit
+from lambdas.pipeline.common.threads import in_threads
 from lambdas.pipeline.dispatch.budget import BudgetTracker
-from lambdas.pipeline.dispatch.cancel import cancel_jobs
-from lambdas.pipeline.dispatch.submit import submit_pages
+from lambdas.pipeline.dispatch.claim import ClaimedPage, Taken, claim_pages, take_pages
 from lambdas.scaling.circuit_breaker import is_stalled, review_pause, seconds_without_a_result
 from lambdas.scaling.coalescing import is_coalescing, most_workers
 from lambdas.scaling.controller import ScalingController
 from lambdas.scaling.cost import UNLIMITED
-from lambdas.scaling.state import FleetState, WorkerReport
+from lambdas.scaling.state import FleetState, Refusal, WorkerReport
 from lambdas.services import Services, logger
 from lambdas.stores.queues import MESSAGES_AT_ONCE, RETRY_DELAY_SECONDS
-from pagefleet.cloud.names import BACKLOG, NORMAL, TIMEOUT_SECONDS, Metric
+from pagefleet.cloud.names import BACKLOG, INBOX_PAGES, NORMAL, PRIORITIES, Metric
 from pagefleet.cloud.runpod import ListedWorker, RunpodError
 from pagefleet.schemas.reasons import Reason
 
-_WORKING_SECONDS = 25
-# The part of that time for cancelling, so that stopped jobs never hold up the others' pages for long.
-_CANCELLING_SECONDS = 5
 # Lambda stops a function that has run 16 times in one chain of messages. Past this, the sweep wakes us.
-_MOST_OWN_WAKES = 8
-_LONGEST_BACKOFF_SECONDS = 60
+MOST_OWN_WAKES = 8
 _PURGE_EVERY_SECONDS = 30
-# Interactive jobs go first. Every fourth cycle serves the backlog first, so that it is never starved.
-_BACKLOG_FIRST_EVERY = 4
+# About a second's submitting. The next cycle can begin meanwhile.
+_MOST_PAGES_A_CYCLE = 400
+# Interactive jobs go first. Each other queue is first in one cycle of four, so that it is never starved.
+_ORDERS = ((BACKLOG, NORMAL, INBOX_PAGES), PRIORITIES, (INBOX_PAGES, NORMAL, BACKLOG), PRIORITIES)
 _COALESCING = Reason(
     code="gathering", message="Low-priority pages wait up to gather_seconds for others, to share a cold start."
 )
 _OVER_BUDGET = Reason(code="daily_budget", message="daily_budget_usd is reached. Pages wait until midnight UTC.")
-
-
-class Dispatcher:
-    """Runs one cycle for each model, however many of an invocation's messages name it."""
-
-    def __init__(self, services: Services, messages: Sequence[Message]) -> None:
-        self._services = services
-        self._cancels = [one for one in messages if isinstance(one, CancelPages)]
-        wakes = (one.own_wakes for one in messages if isinstance(one, RunDispatch | CancelPages))
-        self._own_wakes = max(wakes, default=0)
-        self._done: set[str] = set()
-
-    def run_once(self, model: str) -> None:
-        services = self._services
-        if model in self._done or model not in services.config.models:
-            return
-        if stopped := {one.stopped_job: one.own_wakes for one in self._cancels if one.model == model}:
-            self._cancel(model, stopped)
-        stop_at = services.invocation.deadline(_WORKING_SECONDS)
-
-        def cycle() -> None:
-            Cycle(services, model, stop_at).run(self._own_wakes)
-
-        # A flag that is left at the deadline is answered by the sweep, which wakes dispatch every minute.
-        services.leases.run(f"dispatch#{model}", TIMEOUT_SECONDS["dispatch"], cycle, repeat_until=stop_at)
-        self._done.add(model)
-
-    def _cancel(self, model: str, wakes_by_job: dict[str, int]) -> None:
-        services = self._services
-        tried_before = {job_id for job_id, wakes in wakes_by_job.items() if wakes}
-        stop_at = services.invocation.deadline(_CANCELLING_SECONDS)
-        unfinished = cancel_jobs(services, model, wakes_by_job, tried_before, stop_at)
-        if self._own_wakes < _MOST_OWN_WAKES:
-            # Each job gets a second try, since another dispatch may have been submitting some of its pages.
-            for job_id in sorted(unfinished | (wakes_by_job.keys() - tried_before)):
-                services.queues.request_cancel(model, job_id, self._own_wakes + 1)
 
 
 @dataclass
@@ -92,20 +52,25 @@ class Controls:
 
 
 class Cycle:
-    def __init__(self, services: Services, model: str, stop_at: float) -> None:
-        self._services, self._model, self._stop_at = services, model, stop_at
+    """It runs under the model's lease. Its caller then submits `claimed` and deletes `to_drop`, even if it raised."""
+
+    def __init__(self, services: Services, model: str, in_hand: dict[str, Taken], stop_at: float) -> None:
+        """It removes the messages that it uses from `in_hand`, which holds some that were taken beforehand."""
+        self._services, self._model, self._in_hand, self._stop_at = services, model, in_hand, stop_at
         self._fleet = services.config.models[model].fleet
-        record = services.fleets.get(model)
-        self._state, self._signals = record.state, record.signals
-        self._in_flight = self._in_flight_before = services.pages.count_in_flight(model)
-        self._waiting = services.queues.pages_waiting(model)
-        self._budget = BudgetTracker(services, model, self._state)
         self._most_today = UNLIMITED
+        self.claimed: list[ClaimedPage] = []
+        self.to_drop: dict[str, list[str]] = {priority: [] for priority in PRIORITIES}
+        self.refusal: Refusal | None = None
+        self.saw_pages = self.has_room = self.was_cut_short = False
 
     def run(self, own_wakes: int) -> None:
+        self._load()
         state = self._state
         state.cycles += 1
         state.busy_since = (state.busy_since or time.time()) if self._in_flight else None
+        if self.refusal and self.refusal.status == 409 and self.refusal.at >= state.worker_limit_confirmed_at:
+            state.worker_limit_confirmed_at = 0
         try:
             review_pause(state, self._signals, time.time())
             self._decide_hold()
@@ -114,12 +79,28 @@ class Cycle:
             review_pause(state, self._signals, time.time())  # The snapshot may have shown failed boots.
             if self._is_paused():
                 self._purge_runpod_queue()
-            elif time.time() >= state.submit_after and not (state.held and not self._in_flight):
+            elif time.time() >= (self.refusal.until if self.refusal else 0) and not (
+                state.held and not self._in_flight
+            ):
                 self._fill()
             self._wake_when_due(own_wakes)
         finally:
             self._services.fleets.save_state(self._model, state)
         self._emit_metrics()
+
+    def _load(self) -> None:
+        services, model = self._services, self._model
+        record = services.fleets.get(model)
+        self._state, self._signals, self.refusal = record.state, record.signals, record.signals.refusal
+        counters = [partial(services.queues.pages_waiting_in, model, priority) for priority in PRIORITIES]
+        *queued, in_flight = in_threads(
+            lambda count: count(), [*counters, partial(services.pages.count_in_flight, model)]
+        )
+        self._in_flight = self._in_flight_before = in_flight
+        self._queued = dict(zip(PRIORITIES, queued, strict=True))
+        self._waiting = sum(queued) + sum(map(len, self._in_hand.values()))
+        self.saw_pages = self._waiting > 0
+        self._budget = BudgetTracker(services, model, self._state)
 
     def _decide_hold(self) -> None:
         state, now = self._state, time.time()
@@ -151,35 +132,39 @@ class Cycle:
     def _fill(self) -> None:
         # A trial goes to other documents first, since the ones that failed may themselves be the cause.
         suspects = {name.partition("/")[0] for name in self._signals.failing if self._state.pause}
-        backlog_first = self._state.cycles % _BACKLOG_FIRST_EVERY == 0 and not suspects
-        priorities = [BACKLOG, NORMAL] if backlog_first else [NORMAL, BACKLOG]
-        with ThreadPoolExecutor(MESSAGES_AT_ONCE) as threads:
-            for priority in priorities:
-                while (room := self._scale()) > 0 and (
-                    taken := self._services.queues.take_pages(self._model, priority, room)
-                ):
-                    # SQS's count lags, so the worker limit is set again for the pages that really are there.
-                    self._waiting = max(0, self._waiting - len(taken))
-                    taken = taken[: max(0, self._scale(len(taken)))]
-                    submitted, refusal = submit_pages(
-                        self._services, self._model, priority, taken, threads, suspects, self._budget
-                    )
-                    self._in_flight += submitted
-                    self._note_submission(submitted, refusal)
-                    if refusal or time.monotonic() > self._stop_at:
-                        return
+        # While RunPod refuses everything, a few pages are enough to find out whether it still does.
+        most = MESSAGES_AT_ONCE if self.refusal and self.refusal.cycles else _MOST_PAGES_A_CYCLE
+        for priority in PRIORITIES if suspects else _ORDERS[self._state.cycles % len(_ORDERS)]:
+            while (room := self._room()) > 0:
+                if len(self.claimed) >= most or time.monotonic() > self._stop_at:
+                    self.was_cut_short = True
+                    return
+                if not (taken := self._take(priority, min(room, most - len(self.claimed)))):
+                    break
+                # SQS's count lags, so the worker limit is set again for the pages that really are there.
+                self._waiting, self.saw_pages = max(0, self._waiting - len(taken)), True
+                taken = taken[: max(0, self._scale(len(taken)))]
+                claimed, receipts = claim_pages(self._services, self._model, priority, taken, suspects, self._budget)
+                self.claimed += claimed
+                self.to_drop[priority] += receipts
+                self._in_flight += len(claimed)
+                if claimed:
+                    self._state.busy_since = self._state.busy_since or time.time()
+        self.has_room = room > 0
 
-    def _note_submission(self, submitted: int, refusal: RunpodError | None) -> None:
-        state, now = self._state, time.time()
-        if submitted:
-            state.busy_since, state.trouble, state.refusals = state.busy_since or now, None, 0
-        if refusal:
-            logger.warning("RunPod refused a page", model=self._model, cause=str(refusal))
-            backoff = min(RETRY_DELAY_SECONDS * 2 ** min(state.refusals, 10), _LONGEST_BACKOFF_SECONDS)
-            state.submit_after = now + max(refusal.retry_after or backoff, RETRY_DELAY_SECONDS)
-            state.trouble, state.refusals = str(refusal), state.refusals + 1
-            if refusal.status == 409:
-                state.worker_limit_confirmed_at = 0
+    def _room(self) -> int:
+        """While pages are in flight, room is left until it fills a whole RunPod job."""
+        room = self._scale()
+        return room - room % self._fleet.pages_per_job if self._in_flight_before else room
+
+    def _take(self, priority: str, most: int) -> Taken:
+        if in_hand := self._in_hand.get(priority):
+            self._in_hand[priority] = in_hand[most:]
+            return in_hand[:most]
+        expected = max(self._queued[priority], MESSAGES_AT_ONCE)
+        taken = take_pages(self._services, self._model, priority, min(most, expected))
+        self._queued[priority] -= len(taken)
+        return taken
 
     def _purge_runpod_queue(self) -> None:
         """Jobs in RunPod's queue would go on starting workers. The sweep finds them gone, and queues their pages."""
@@ -192,9 +177,11 @@ class Cycle:
 
     def _wake_when_due(self, own_wakes: int) -> None:
         state, now = self._state, time.time()
-        ends = [state.submit_after, state.management_after if self._in_flight + self._waiting else 0]
+        ends = [state.management_after if self._in_flight + self._waiting else 0]
+        if self.refusal:  # Its pages are back in the queue after their delay.
+            ends += [self.refusal.until, max(self.refusal.until, self.refusal.at + RETRY_DELAY_SECONDS)]
         due = min((end for end in ends if end > now), default=None)
-        if due and state.wake_at <= now and own_wakes < _MOST_OWN_WAKES:
+        if due and state.wake_at <= now and own_wakes < MOST_OWN_WAKES:
             state.wake_at = due
             self._services.queues.wake_dispatch(self._model, math.ceil(due - now) + 1, own_wakes + 1)
 

@@ -42,7 +42,7 @@ def merge_fallbacks(
                 services.jobs.mark_stopped(fallback.id, CANCELLED)
                 break
             services.jobs.attach_child(job, fallback.id)
-            services.queues.request_step(fallback.id, Step.SPLIT)
+            services.queues.request_step(fallback.id, Step.SPLIT, express=not job.low_priority)
             return None
         refused = fallback.error and [failed_page(number, settings.model, fallback.error) for number in numbers]
         merge_readings(pages, refused or results_of(fallback), settings)

@@ -34,9 +34,8 @@ def _is_reusable(result: Job | DocumentResult) -> bool:
 
 def find_reusable(services: Services, job: Job, sha256: str) -> str | None:
     """The id of the job whose complete result this one can copy, if there is one."""
-    for accepted in services.reusable.accepted_fingerprints(job.settings):
-        job_id = services.reusable.find(_record_id(job, sha256, accepted))
-        earlier = services.jobs.get(job_id) if job_id else None
+    record_ids = [_record_id(job, sha256, one) for one in services.reusable.accepted_fingerprints(job.settings)]
+    for earlier in map(services.jobs.get, services.reusable.find_each(record_ids)):
         if earlier and _is_reusable(earlier) and has_its_result(services, earlier):
             return earlier.id
     return None

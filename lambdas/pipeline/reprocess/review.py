@@ -34,7 +34,7 @@ def save_review(
         stored = review(page, earlier, sha256, request, by, request_id)
         if stored is earlier or services.reviews.put(job.owner, stored, etag):
             services.jobs.mark_review_due(job.id)
-            services.queues.request_step(job.id, Step.EXPORT_REVIEWS)
+            services.queues.request_step(job.id, Step.EXPORT_REVIEWS, express=True)
             return view_of(with_review(page, stored))
     raise PagefleetError("review_conflict", f"Others are changing page {number} just now. Try again.")
 

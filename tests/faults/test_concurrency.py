@@ -1,0 +1,212 @@
+"""Several messages in one invocation, priorities, and dispatch's waits."""
+
+import json
+import time
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from devstack.simulation.faults import Faults
+from devstack.simulation.stack import open_memory_world
+from devstack.simulation.workers import Workers, tasks_of
+from devstack.template import name_in
+from lambdas.pipeline import flow
+from lambdas.pipeline.assemble.export import scratch_folder
+from tests.faults import promise, scenario
+from tests.faults.promise import CONFIG, file_of
+from tests.faults.test_job_outcomes import send
+
+SEVERAL_A_JOB = scenario.crowded_config(pages_per_job=4)
+
+
+@pytest.fixture
+def world():
+    with open_memory_world(CONFIG, None, Workers(0, 10)) as world:
+        yield world
+
+
+def queue(world, name):
+    return world.stack.sqs.queues[name_in(json.loads(world.stack.template.output("Queues"))[name])].reveal()
+
+
+def invoke(world, name):
+    poller = next(one for one in world.stack.pollers if one.function is world.function(name))
+    poller.deliver(poller.receive())
+
+
+def put(world, count, pages=1):
+    for number in range(count):
+        world.stack.s3.put_object(world.stack.bucket, f"inbox/{number}", file_of(pages, number).content)
+
+
+def statuses(world):
+    return sorted(job.status for job in promise.jobs_of(world.stack))
+
+
+def test_small_files_share_an_invocation(world):
+    put(world, 10)
+    invoke(world, "split")
+    assert statuses(world) == ["running"] * 10
+
+
+def test_a_large_file_has_an_invocation_to_itself_and_the_others_lose_no_delivery(world, monkeypatch):
+    monkeypatch.setattr(flow, "_SMALL_BYTES", 0)
+    put(world, 12)
+    invoke(world, "split")
+    assert statuses(world) == ["queued"] * 9 + ["running"]
+    assert [message.deliveries for message in queue(world, "split").ready] == [0] * 11
+    world.settle()
+    assert statuses(world) == ["running"] * 12
+
+
+def test_a_file_that_crashes_the_function_fails_alone(world, monkeypatch):
+    split = flow.split
+
+    def crash_on_the_first(services, job, is_poison):
+        if job.name == "0" and not is_poison:
+            raise MemoryError
+        return split(services, job, is_poison)
+
+    monkeypatch.setattr(flow, "split", crash_on_the_first)
+    put(world, 5)
+    world.settle()
+    promise.run_to_rest(world)
+    assert statuses(world) == ["complete"] * 4 + ["failed"]
+    assert len(world.stack.errors) == 4
+    world.stack.errors.clear()
+
+
+def test_a_scratch_folder_spares_those_in_use_and_removes_what_a_crash_left(world):
+    with scratch_folder() as first:
+        (left := first.with_name("left")).mkdir()
+        with scratch_folder() as second:
+            assert (first.exists(), left.exists(), second != first) == (True, False, True)
+    assert list(first.parent.iterdir()) == []
+
+
+def test_an_https_job_passes_the_inbox_in_split(world):
+    put(world, 40)
+    job = send(world, file_of(1, 50))
+    invoke(world, "collect")
+    world.clock.shift(5)
+    invoke(world, "split")
+    assert world.job(job)["status"] == "running"
+    assert len(queue(world, "split").ready) == 31
+
+
+def test_an_https_job_passes_the_inbox_in_the_page_queues_and_in_assemble(world):
+    put(world, 40, pages=3)
+    pollers = world.stack.pollers
+    world.stack.pollers = [one for one in pollers if one.function is not world.function("assemble")]
+    world.run(300, lambda: len(queue(world, "assemble").ready) > 10)
+    job = send(world, file_of(1, 50))
+    assert world.run(60, lambda: (job, 1) in world.workers.read)
+    assert queue(world, "inbox/ocr").ready
+    world.run(5)
+    world.stack.pollers = pollers
+    invoke(world, "assemble")
+    assert world.job(job)["status"] == "complete"
+    assert queue(world, "assemble").ready
+
+
+@contextmanager
+def refusing(world, count):
+    answer, times = world.stack.answer_as_runpod, []
+
+    def refuse(request):
+        if not request.url.path.endswith("/run"):
+            return answer(request)
+        times.append(time.time())
+        return httpx.Response(500) if len(times) <= count else answer(request)
+
+    world.stack.answer_as_runpod = refuse
+    yield times
+
+
+def test_one_refused_submission_holds_up_no_other_page(world):
+    with refusing(world, 1):
+        jobs = [send(world, file_of(1))]
+        world.settle()
+        jobs.append(send(world, file_of(3, 1)))
+        world.settle()
+        assert world.endpoint.jobs.counts().total() == 3
+        assert world.finish(*jobs) == ["complete"] * 2
+
+
+def test_when_every_submission_is_refused_the_waits_grow_to_a_minute(world):
+    with refusing(world, 10**6) as times:
+        job = send(world, file_of(1))
+        world.run(600)
+    assert len(times) < 20
+    assert times[-1] - times[-2] >= 60
+    assert world.job(job)["waiting"]["code"] == "fleet_trouble"
+
+
+class ShortPollsMiss(Faults):
+    def short_poll_misses(self):
+        return True
+
+
+def test_sqs_is_never_waited_for_under_the_lease_and_a_missed_page_is_still_found():
+    with open_memory_world(CONFIG, ShortPollsMiss()) as world:
+        sqs, held = world.stack.sqs, []
+        receive = sqs.receive_message
+
+        def watch(**given):
+            if given["WaitTimeSeconds"]:
+                held.append("held_until" in world.stack.dynamodb.items["lease#dispatch#ocr", "lease"])
+            return receive(**given)
+
+        sqs.receive_message = watch
+        send(world, file_of(2))
+        world.settle()
+        assert (world.endpoint.jobs.counts().total(), set(held)) == (2, {False})
+
+
+def test_s3s_test_event_is_no_dead_letter(world):
+    url = json.loads(world.stack.template.output("Queues"))["collect"]
+    world.stack.sqs.send_message(url, json.dumps({"Service": "Amazon S3", "Event": "s3:TestEvent"}))
+    world.settle()
+    assert [*queue(world, "collect").ready, *queue(world, "collect").hidden] == []
+
+
+class OneSlowPage(Workers):
+    waits = None
+
+    def seconds_for_a_page(self):
+        self.waits = self.waits or iter([900, *[10] * 20])
+        return next(self.waits)
+
+
+def test_a_slow_page_holds_up_no_other_page_of_its_runpod_job():
+    with open_memory_world(SEVERAL_A_JOB, None, OneSlowPage(0)) as world:
+        jobs = [send(world, file_of(1, number)) for number in range(4)]
+        assert world.finish(*jobs[1:], within=60) == ["complete"] * 3
+        assert (world.endpoint.jobs.counts().total(), world.job(jobs[0])["status"]) == (1, "running")
+        assert world.finish(jobs[0], step=60) == ["complete"]
+
+
+def test_a_cancel_spares_a_runpod_job_that_has_another_documents_page():
+    with open_memory_world(SEVERAL_A_JOB) as world:
+        first, shared, kept = (send(world, file_of(pages, pages)) for pages in (4, 1, 2))
+        world.settle()
+        for job in (first, shared):
+            world.api("POST", f"/v1/jobs/{job}/cancel")
+        world.settle()
+        assert world.endpoint.jobs.counts() == {"CANCELLED": 1, "IN_QUEUE": 1}
+        (left,) = world.endpoint.jobs._jobs.values()
+        assert [task["job_id"] for task in tasks_of({"input": left.input})] == [shared, kept, kept]
+        assert world.finish(kept) == ["complete"]
+        promise.run_to_rest(world)
+        promise.check_at_rest(world)
+
+
+def test_status_names_the_stage_that_is_behind(world):
+    assert world.fleet()["bottleneck"] is None
+    for _ in range(101):
+        world.stack.s3.put_object(world.stack.bucket, "inbox/a", b"")
+    assert world.fleet()["bottleneck"] == {
+        "code": "split_behind",
+        "message": "101 files wait for split. Raise lambda_concurrency.",
+    }
