@@ -184,7 +184,7 @@ def test_the_shared_flags_arrive_as_one_options_object():
         received.append(options)
 
     typed = "--model m --format txt,md --pages 2 --password p --max-tokens 0 --max-continuations 1 --context-tokens 9"
-    for arguments in ("", f"{typed} --text-layer auto --verify quick --force"):
+    for arguments in ("", f"{typed} --text-layer auto --verify quick --force --metadata case=7"):
         CliRunner().invoke(probe, arguments, catch_exceptions=False)
     budgets = {"max_tokens": 0, "max_continuations": 1, "context_tokens": 9}
     given = Options(
@@ -195,6 +195,7 @@ def test_the_shared_flags_arrive_as_one_options_object():
         text_layer="auto",
         verify="quick",
         reuse=False,
+        metadata={"case": "7"},
         **budgets,
     )
     assert received == [Options(), given]

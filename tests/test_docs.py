@@ -25,7 +25,7 @@ def anchors(page):
 
 
 def links(page):
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`\n]+`", "", page.read_text())):
         yield (page.parent / path if path else page).resolve(), anchor
 
 

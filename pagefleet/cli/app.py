@@ -140,7 +140,7 @@ def explain(
 
 @app.command()
 def report(
-    results: Annotated[Path | None, typer.Argument(metavar="DIR", hidden=True)] = None,
+    results: Annotated[str | None, typer.Argument(metavar="DIR", hidden=True)] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")] = Path("report"),
     prefix: Annotated[str, typer.Option(metavar="TEXT", help="Only files whose name starts with this.")] = "",
     since: Annotated[Day, typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="First day, in UTC.")] = None,
@@ -150,8 +150,8 @@ def report(
 ) -> None:
     """Write a report of all files and their flagged pages.
 
-    It covers the results in DIR, or without DIR this API key's jobs at a deployment. It gives each file's outcome and
-    the flagged pages, worst first, as JSON, CSV and HTML.
+    It covers the results in DIR, which may be s3://bucket/prefix, or without DIR this API key's jobs at a deployment.
+    It gives each file's outcome and the flagged pages, worst first, as JSON, CSV and HTML.
 
     Exit status: 0 if every file is complete, 3 if some need review, 1 if some failed or are unfinished.
     """
@@ -165,6 +165,23 @@ def report(
             totals = report_on_jobs(client, wanted, out)
     print_json(totals) if as_json else print_lines(f"{totals.in_words()}. The report is in {out}")
     raise typer.Exit(exit_status(totals.files))
+
+
+@app.command()
+def dataset(
+    results: Annotated[str, typer.Argument(metavar="DIR_OR_S3", hidden=True)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A file that ends in .parquet or .jsonl.")],
+    markdown: Annotated[bool, typer.Option("--markdown", help="Fill the column `markdown`, which is slower.")] = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Write the pages of many results as one table.
+
+    DIR_OR_S3 is a folder of results, or s3://bucket/prefix, which is read with your AWS credentials.
+    """
+    from pagefleet.cli.dataset import write_dataset
+
+    with if_interrupted("No dataset was written."):
+        raise typer.Exit(write_dataset(results, out, as_json, markdown))
 
 
 @app.command()
@@ -186,6 +203,26 @@ def review(
     from pagefleet.cli.review import Choices, serve
 
     raise typer.Exit(serve(results, api, port, Choices(source, password, config, server, by)))
+
+
+@app.command()
+def score(
+    results: flags.Results,
+    truth: Annotated[Path | None, typer.Option(metavar="DIR", help="The transcriptions, each as NAME.txt.")] = None,
+    usd_per_hour: Annotated[
+        list[float] | None, typer.Option(metavar="PRICE", help="The machine's price. Once, or once for each folder.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The page with plots.")] = Path("score.html"),
+    as_json: flags.Json = False,
+) -> None:
+    """Measure errors against true text, and compare models.
+
+    Each RESULT is a folder of one model's results. Without --truth, the true text is that of the pages that a person
+    has corrected or accepted.
+    """
+    from pagefleet.cli.score import run
+
+    run(results, truth, out, usd_per_hour or [], as_json)
 
 
 @app.command()

@@ -27,6 +27,7 @@ from pagefleet.run.reviewing import open_page, save_review
 from pagefleet.run.scans import open_scan
 from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.options import Options
+from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import DocumentResult, PageResult
 from pagefleet.schemas.reviews import PageView, ReviewRequest
 
@@ -98,7 +99,8 @@ class FolderArchive:
             said = done.stderr.decode(errors="replace").strip().splitlines() or ["pagefleet redo was killed."]
             raise PagefleetError("redo_failed", said[-1].removeprefix("pagefleet: "))
         if "sha256" not in (outcome := json.loads(done.stdout.splitlines()[-1])):
-            raise PagefleetError(outcome["error"]["code"], outcome["error"]["message"])
+            error = Reason.model_validate(outcome["error"])
+            raise PagefleetError(error.code, error.message)
 
     def open_scan(self, document: str) -> AbstractContextManager[SandboxedDocument]:
         folder, choices = self._folder(document), self._choices

@@ -34,6 +34,7 @@ def download_into(client: Client, job_id: str, folder: Path) -> list[Path]:
         current = _scan_exports(new) if _have_the_same_text(pages, theirs) else []
         # Only the deployment has the scan. Where its text differs, its file is still better than none.
         lacking = [name for name in _scan_exports(new) if not (folder / FILE_NAMES[name]).exists()]
+        lacking = [name for name in lacking if name != "figures"]  # They would not match this folder's blocks.
         _move_in(_files_of(new, [*current, *lacking]), fetched, folder)
         ready = Ready(_files_of(new, current), {name: new.export_notes.get(name) for name in current})
         formats = [name for name in new.settings.formats if name not in new.export_errors]

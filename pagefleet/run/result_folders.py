@@ -22,7 +22,8 @@ from pagefleet.results.spool import PageSpool, temporary_spool
 from pagefleet.run.inputs import InputFile
 from pagefleet.run.journal import Journal
 from pagefleet.run.review_files import stored_reviews
-from pagefleet.schemas.formats import FILE_NAMES, RESULT_FILE, SINGLE_FILES, TABLES, is_table
+from pagefleet.run.s3 import refuse_s3
+from pagefleet.schemas.formats import FILE_NAMES, FOLDERS, RESULT_FILE, SINGLE_FILES, is_in_a_folder
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import DocumentResult
 
@@ -88,6 +89,7 @@ def locked(folder: Path) -> Iterator[None]:
 @contextmanager
 def open_result(path: Path) -> Iterator[tuple[DocumentResult, PageSpool]]:
     """`path` is a `document.json` or its folder. Raises UsageError for anything else."""
+    refuse_s3(path)
     path = path / RESULT_FILE if path.is_dir() else path
     with temporary_spool() as pages:
         try:
@@ -107,7 +109,7 @@ def write_result(
     draft, scan = folder / DRAFT, folder / FILE_NAMES["pdf"]
     stored = _stored_result(folder)
     earlier = [*stored.files, *_failed_exports(folder, stored)] if stored else []
-    earlier = [name for name in earlier if name in SINGLE_FILES or is_table(name)]
+    earlier = [name for name in earlier if name in SINGLE_FILES or is_in_a_folder(name)]
     if scan.is_file() and file_sha256(scan) == document.sha256:
         if "pdf" in (document.settings.formats if only is None else only):
             raise OSError(
@@ -124,8 +126,9 @@ def write_result(
         shutil.rmtree(draft, ignore_errors=True)
     for name in set(earlier) - set(document.files) - _outdated_exports(folder, document, stored):
         (folder / name).unlink(missing_ok=True)
-    with suppress(OSError):
-        (folder / TABLES).rmdir()
+    for name in FOLDERS:
+        with suppress(OSError):
+            (folder / name).rmdir()
 
 
 def _outdated_exports(folder: Path, document: DocumentResult, stored: DocumentResult | None) -> set[str]:
@@ -184,10 +187,12 @@ def update_result(
     # A format that failed before it had a file, and is not asked for again, would make every later run fail too.
     dropped = {name for name in stored.export_errors if not (folder / FILE_NAMES.get(name, name)).exists()} - {*wanted}
     missing = missing_formats(folder, stored, wanted)
+    missing += ["chunks"] * (stored.metadata != document.metadata and "chunks" in document.settings.formats)
     if not (changed or missing or stored.metadata != document.metadata):
         return False
     formats = [name for name in FILE_NAMES if name in {*wanted, *document.settings.formats, *ready.notes} - dropped]
     document.settings = document.settings.model_copy(update={"formats": formats})
+    missing += ["md"] * ("figures" in missing)  # It links to them.
     only = [name for name in formats if (changed or name in missing) and name not in ready.notes]
     kept = [] if changed else [name for name in document.files if (folder / name).exists()]
     document.files, document.export_errors = [*kept, *ready.files], {}
@@ -200,6 +205,7 @@ def update_result(
 def find_results(paths: list[Path]) -> list[Path]:
     folders: list[Path] = []
     for path in paths:
+        refuse_s3(path)
         found = [path.parent] if path.name == RESULT_FILE and path.is_file() else []
         for folder, children, files in os.walk(path):
             children[:] = sorted(child for child in children if child not in WORKING_FOLDERS)
