@@ -47,7 +47,7 @@ def note_upload(services: Services, job_id: str) -> bool:
 
 
 def take_content(services: Services, job: Job, content: bytes) -> None:
-    """For a file that came as a request's body. Its S3 event starts the job, as any upload's does."""
+    """For a file that came as a request's body. Its S3 event can start the job, as any upload's does."""
     services.files.put_work(upload_key(job.id), content)
     if stored := services.files.look_up(services.files.work_bucket, upload_key(job.id)):
         services.jobs.mark_uploaded(job.id, stored)  # So that the reply need not say awaiting_upload.

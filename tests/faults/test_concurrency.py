@@ -87,11 +87,12 @@ def test_a_scratch_folder_spares_those_in_use_and_removes_what_a_crash_left(worl
 
 def test_an_https_job_passes_the_inbox_in_split(world):
     put(world, 40)
-    job = send(world, file_of(1, 50))
+    job = world.api("POST", "/v1/jobs", json={"filename": "a"})
+    world.stack.s3.put_object(**job["upload"]["fields"], Body=file_of(1, 50).content)
     invoke(world, "collect")
     world.clock.shift(5)
     invoke(world, "split")
-    assert world.job(job)["status"] == "running"
+    assert world.job(job["id"])["status"] == "running"
     assert len(queue(world, "split").ready) == 31
 
 

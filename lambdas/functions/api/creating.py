@@ -60,6 +60,7 @@ def create_job(services: Services, owner: str, query: dict[str, str], body: byte
 
     if next_step(job) is Step.AWAIT_UPLOAD and content is not None:
         take_content(services, job, content)
+        services.queues.request_next_step(job)  # The file's S3 event would start it a second later.
     elif job.status == "queued" and job.source:
         services.queues.request_next_step(job)
     return job
