@@ -14,7 +14,7 @@ WORKER_TRANSFER_SECONDS = 0.2
 # DynamoDB's documented limits for one partition key, of the table or of an index, in units a second.
 WRITE_UNITS, READ_UNITS = 1000, 3000
 
-# CPU time, as `--check` measured it on an AMD EPYC. That of a call is botocore's or httpx's, without TLS.
+# Estimates of CPU time, which `--check` compares with this machine's. A call's is botocore's or httpx's, without TLS.
 CALL_CPU = {"dynamodb": 0.0012, "sqs": 0.0012, "secretsmanager": 0.001, "events": 0.001, "s3": 0.002, "runpod": 0.001}
 ENTRY_CPU = 0.0002
 """More, for each item or message after the first in a request or its answer."""
