@@ -19,7 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo dev deploy diff destroy key keys revoke redrive webhook-secret
 .PHONY: test test-quick test-faults test-real-server bench bench-scale-out bench-embedded bench-documents score-surya
-.PHONY: bench-review bench-dataset
+.PHONY: bench-review bench-dataset bench-throughput
 .PHONY: bench-verify test-vllm bench-vllm bench-memory test-doctr bench-exports bench-cost bench-batches schemas released lint install lock node
 .NOTPARALLEL:
 
@@ -109,6 +109,10 @@ bench-cost: install
 
 bench-batches: install
 	$(BIN)/python -m benchmarks.large_batches $(ARGS)
+
+# For example: make bench-throughput ARGS="latency one"
+bench-throughput: install
+	$(BIN)/python -m benchmarks.throughput $(ARGS)
 
 bench-memory: install
 	$(BIN)/python -m benchmarks.lambda_memory $(ARGS)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -11,7 +11,9 @@ from unittest.mock import patch
 
 import httpx
 
-from devstack.simulation.stack import Client, InOrder, MemoryFunction, MemoryStack
+from benchmarks.throughput.costs import CALL_SECONDS
+from devstack.simulation.faults import InOrder
+from devstack.simulation.stack import Client, MemoryFunction, MemoryStack
 from devstack.simulation.world import World
 from pagefleet.cloud.names import FILE_OPENERS
 from pagefleet.documents.lambda_resources import MB_PER_CORE
@@ -22,15 +24,13 @@ USD_PER_MILLION = {
     "S3 reads": 0.4,
     "SQS requests": 0.4,
     "EventBridge events": 1.0,
-    "S3's events, with later expiries": 1.0,
+    "S3's events": 1.0,
     "DynamoDB write units": 0.625,
     "DynamoDB read units": 0.125,
     "Lambda requests": 0.2,
     "Lambda GB-seconds": 13.33,
     "Log kilobytes": 0.5,
 }
-# The latency of a call to each service. These are assumed, since nothing here crosses a network.
-_CALL_SECONDS = {"dynamodb": 0.005, "sqs": 0.01, "events": 0.02, "s3": 0.03, "runpod": 0.1}
 _LOG_BYTES_PER_INVOCATION = 300
 Item = dict[str, Any]
 
@@ -39,8 +39,24 @@ def priced(units: Counter[str]) -> dict[str, float]:
     return {name: units[name] * usd / 1e6 for name, usd in USD_PER_MILLION.items()}
 
 
-def _size(item: Item | None) -> int:
+def item_size(item: Item | None) -> int:
     return sum(len(name) + len(str(*value.values()).encode()) for name, value in (item or {}).items())
+
+
+def read_units(given: Item, answer: Item) -> float:
+    items = answer.get("Items", [answer.get("Item")])
+    # The items of a long answer are much alike, so a sample gives their size.
+    sample = items[:: 1 + len(items) // 20]
+    size = sum(map(item_size, sample)) * len(items) / max(1, len(sample))
+    return max(1, math.ceil(size / 4096)) * (1 if given.get("ConsistentRead") else 0.5)
+
+
+def index_writes(index: Item, old: Item | None, new: Item | None) -> int:
+    """An index is written when an item enters or leaves it, twice when its key moves, and when its copy changes."""
+    keys = [[(item or {}).get(part["AttributeName"]) for part in index["KeySchema"]] for item in (old, new)]
+    copies_all = index["Projection"]["ProjectionType"] == "ALL"
+    writes = sum(map(all, keys)) if keys[0] != keys[1] else all(keys[0]) and copies_all
+    return writes * (math.ceil(item_size(new or old) / 1024) if copies_all and writes else 1)
 
 
 class Meter:
@@ -51,6 +67,7 @@ class Meter:
         self.hosts_that_pulled: set[str] = set()
         self._objects: set[tuple[str, str]] = set()
         self._waited = self._fakes_seconds = 0.0
+        self._waits_of: dict[InOrder, list[float]] = {}
         (table,) = stack.template.of_type("AWS::DynamoDB::Table").values()
         self._indexes = table["GlobalSecondaryIndexes"]
         self._functions = stack.template.of_type("AWS::Lambda::Function")
@@ -67,14 +84,17 @@ class Meter:
         finally:
             megabytes = self._functions[function.name]["MemorySize"]
             seconds = (cpu_seconds() - began) * max(1, MB_PER_CORE / megabytes) + self._waited
-            self.units["Lambda requests"] += 1
-            self.units["SQS requests"] += 2 * ("Records" in event)  # The event source mapping's receive and delete.
-            self._add("Lambda GB-seconds", seconds * megabytes / 1024)
-            logged = len(self._stack.log.getvalue()) + _LOG_BYTES_PER_INVOCATION
-            self._add("Log kilobytes", logged / 1000)
-            self._stack.log.seek(0)
-            self._stack.log.truncate()
+            self.bill(event, seconds * megabytes / 1024)
             self.most_calls[name] = max(self.most_calls[name], self.calls - calls)
+
+    def bill(self, event: Item, gb_seconds: float) -> None:
+        """For an invocation that has ended."""
+        self.units["Lambda requests"] += 1
+        self.units["SQS requests"] += 2 * ("Records" in event)  # The event source mapping's receive and delete.
+        self._add("Lambda GB-seconds", gb_seconds)
+        self._add("Log kilobytes", (len(self._stack.log.getvalue()) + _LOG_BYTES_PER_INVOCATION) / 1000)
+        self._stack.log.seek(0)
+        self._stack.log.truncate()
 
     def call(self, service: str, operation: str, make_call: Callable[..., Any], *arguments: Any, **given: Any) -> Any:
         began, answer = time.process_time(), None
@@ -83,11 +103,11 @@ class Meter:
         finally:
             if self._stack.faults.running:
                 self.calls += 1
-                self._waited += _CALL_SECONDS.get(service, 0)
-                self._count(service, operation, given, answer)
+                self._waited += CALL_SECONDS.get(service, 0)
+                self.count(service, operation, given, answer)
             self._fakes_seconds += time.process_time() - began
 
-    def _count(self, service: str, operation: str, given: Item, answer: Any) -> None:
+    def count(self, service: str, operation: str, given: Item, answer: Any) -> None:
         if service == "sqs":
             self.units["SQS requests"] += 1
         elif service == "events":
@@ -95,33 +115,32 @@ class Meter:
         elif service == "s3" and not operation.startswith("delete"):
             self.units["S3 reads" if operation.startswith(("get", "head")) else "S3 writes and listings"] += 1
         elif operation in ("get_item", "query"):
-            size = sum(map(_size, answer.get("Items", [answer.get("Item")])))
-            self._add(
-                "DynamoDB read units", max(1, math.ceil(size / 4096)) * (1 if given.get("ConsistentRead") else 0.5)
-            )
+            self._add("DynamoDB read units", read_units(given, answer))
+        elif operation == "batch_get_item":
+            (wanted,), (found,) = given["RequestItems"].values(), answer["Responses"].values()
+            self.units["DynamoDB read units"] += len(wanted["Keys"]) + sum(item_size(item) // 4096 for item in found)
         elif service == "dynamodb":
             # Each item is billed whether or not its condition holds, and twice in a transaction.
             changes = [one["Update"] for one in given.get("TransactItems", [])]
             for change in changes or [given]:
                 key = change.get("Key") or change["Item"]
-                size = _size(self._stack.dynamodb.items.get((key["pk"]["S"], key["sk"]["S"])))
+                size = item_size(self._stack.dynamodb.items.get((key["pk"]["S"], key["sk"]["S"])))
                 self.units["DynamoDB write units"] += max(1, math.ceil(size / 1024)) * (2 if changes else 1)
 
     def store(self, store: Callable[..., None], key: tuple[str, str], new: Item | None) -> None:
-        """An index is written when an item enters or leaves it, twice when its key moves, and when its copy changes."""
         old = self._stack.dynamodb.items.get(key)
-        for index in self._indexes:
-            keys = [[(item or {}).get(part["AttributeName"]) for part in index["KeySchema"]] for item in (old, new)]
-            copies_all = index["Projection"]["ProjectionType"] == "ALL"
-            writes = sum(map(all, keys)) if keys[0] != keys[1] else all(keys[0]) and copies_all
-            self.units["DynamoDB write units"] += writes * (math.ceil(_size(new or old) / 1024) if copies_all else 1)
+        self.units["DynamoDB write units"] += sum(index_writes(index, old, new) for index in self._indexes)
         store(key, new)
 
-    def in_threads(self, pool: InOrder, function: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:
-        before = self._waited
-        answers = [function(item) for item in items]
-        self._waited = before + (self._waited - before) / max(1, min(pool.threads, len(answers)))
-        return iter(answers)
+    def in_a_thread(self, submit: Callable[..., Any], pool: InOrder, *task: Any) -> Any:
+        before, future = self._waited, submit(pool, *task)
+        self._waits_of.setdefault(pool, []).append(self._waited - before)
+        self._waited = before
+        return future
+
+    def overlap(self, pool: InOrder) -> None:
+        waits = self._waits_of.pop(pool, [0])
+        self._waited += max(*waits, sum(waits) / pool.threads)
 
     def presigned(self, handle: Callable[[httpx.Request], httpx.Response], request: httpx.Request) -> httpx.Response:
         answer = handle(request)
@@ -133,15 +152,10 @@ class Meter:
         return answer
 
     def object_changed(self, bucket: str, key: str) -> None:
-        """S3 sends EventBridge each creation and removal in our buckets, whether or not a rule wants it.
-
-        Whatever is put in the work bucket is deleted or expires, so its removal is counted at once.
-        """
+        """S3 sends EventBridge each creation and removal in the documents bucket, whether or not a rule wants it."""
         is_there, was_there = key in self._stack.s3.buckets[bucket], (bucket, key) in self._objects
-        if bucket == self._stack.work_bucket:
-            self.units["S3's events, with later expiries"] += is_there * (1 + (not was_there))
-        elif bucket == self._stack.bucket:
-            self.units["S3's events, with later expiries"] += is_there or was_there
+        if bucket == self._stack.bucket:
+            self.units["S3's events"] += is_there or was_there
         (self._objects.add if is_there else self._objects.discard)((bucket, key))
 
     def tick(self, tick: Callable[[], None]) -> None:
@@ -156,12 +170,13 @@ class Meter:
 @contextmanager
 def metering(world: World[MemoryStack], other_cpu_seconds: Callable[[], float] = lambda: 0) -> Iterator[Meter]:
     stack, invoke, operation_of = world.stack, MemoryFunction.invoke, Client.__getattr__
-    meter = Meter(stack, other_cpu_seconds)
+    meter, submit = Meter(stack, other_cpu_seconds), InOrder.submit
     with ExitStack() as patches:
         for owner, name, metered in (
             (MemoryFunction, "invoke", lambda function, event, *_: meter.invoke(invoke, function, event)),
             (Client, "__getattr__", lambda one, name: partial(meter.call, one.name, name, operation_of(one, name))),
-            (InOrder, "map", lambda pool, function, items: meter.in_threads(pool, function, items)),
+            (InOrder, "submit", lambda pool, *task: meter.in_a_thread(submit, pool, *task)),
+            (InOrder, "shutdown", lambda pool, **_: meter.overlap(pool)),
             (stack, "answer_as_runpod", partial(meter.call, "runpod", "", stack.answer_as_runpod)),
             (stack.dynamodb, "_store", partial(meter.store, stack.dynamodb._store)),
             (stack.s3, "after_change", meter.object_changed),

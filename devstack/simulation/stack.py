@@ -6,12 +6,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 from unittest.mock import patch
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -36,7 +36,7 @@ from devstack.simulation.workers import Workers
 from devstack.simulation.world import InlineFunction, World
 from devstack.stack import for_loopback, schedules_of
 from devstack.synthesis import template_for
-from devstack.template import Properties, Template
+from devstack.template import Properties, Template, queue_notifications
 from lambdas.services import logger
 from lambdas.stores.api_keys import ApiKeys
 from lambdas.stores.leases import LeaseHeldError
@@ -46,8 +46,6 @@ from pagefleet.cloud.runpod import Connection
 from pagefleet.config import Config
 from pagefleet.documents import sandboxed
 
-T = TypeVar("T")
-
 _S3_ACTIONS = {
     "head": "GetObject",
     "get": "GetObject",
@@ -55,7 +53,7 @@ _S3_ACTIONS = {
     "delete": "DeleteObject",
     "list": "ListBucket",
 }
-_READS = ("get_", "head_", "list_", "query")
+_READS = ("get_", "batch_get_", "head_", "list_", "query")
 
 
 class Client:
@@ -120,21 +118,6 @@ class Bus:
         return {"FailedEntryCount": 0}
 
 
-class InOrder(Executor):
-    """Replaces ThreadPoolExecutor and runs each task at once, so that a seed always gives the same run."""
-
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
-
-    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
-        future = Future[T]()
-        try:
-            future.set_result(function(*arguments, **keywords))
-        except Exception as error:  # noqa: BLE001
-            future.set_exception(error)
-        return future
-
-
 class MemoryFunction(InlineFunction):
     def __init__(self, name: str, properties: Properties, stack: "MemoryStack") -> None:
         self._stack = stack
@@ -170,6 +153,8 @@ class MemoryStack:
         self.sqs = Sqs(template.of_type("AWS::SQS::Queue"), faults)
         rules = [rule for rule in template.of_type("AWS::Events::Rule").values() if "EventPattern" in rule]
         self.s3 = S3(rules, self.sqs, objects_folder)
+        buckets = template.of_type("AWS::S3::Bucket")
+        self.s3.notifications = {name: queue_notifications(one) for name, one in buckets.items()}
         ((table_name, table),) = template.of_type("AWS::DynamoDB::Table").items()
         self.dynamodb = Dynamodb(table, faults)
         self.table = Table(cast(Any, self.dynamodb), table_name)
@@ -228,6 +213,15 @@ def _transport_to(answer: Callable[[Request], Response]) -> httpx.WSGITransport:
 
 
 @contextmanager
+def thread_pools(replacement: Callable[[int], Executor]) -> Iterator[None]:
+    with ExitStack() as patches:
+        for name, module in list(sys.modules.items()):
+            if name.startswith("lambdas.") and hasattr(module, "ThreadPoolExecutor"):
+                patches.enter_context(patch.object(module, "ThreadPoolExecutor", replacement))
+        yield
+
+
+@contextmanager
 def open_memory_world(
     config: Config, faults: Faults | None = None, workers: Workers | None = None, objects_folder: Path | None = None
 ) -> Iterator[World[MemoryStack]]:
@@ -245,9 +239,7 @@ def open_memory_world(
         cleanup.enter_context(patch.object(tempfile, "tempdir", cleanup.enter_context(tempfile.TemporaryDirectory())))
         cleanup.callback(sandboxed._opener.end)  # One that was started here would lose its temporary folder.
         cleanup.enter_context(redirect_stdout(stack.log))
-        for name, module in list(sys.modules.items()):
-            if name.startswith("lambdas.") and getattr(module, "ThreadPoolExecutor", None) is ThreadPoolExecutor:
-                cleanup.enter_context(patch.object(module, "ThreadPoolExecutor", InOrder))
+        cleanup.enter_context(thread_pools(stack.faults.thread_pool))
         hosts = {
             stack.api_url: _transport_to(stack.gateway.answer),
             stack.mistral_url: _transport_to(FunctionUrl(stack.template, stack.functions).answer),

@@ -44,7 +44,7 @@ def save_review(
 
 def _request_export(services: Services, job: Job) -> None:
     services.jobs.mark_review_due(job.id)
-    services.queues.request_step(job.id, Step.EXPORT_REVIEWS)
+    services.queues.request_step(job.id, Step.EXPORT_REVIEWS, express=True)
 
 
 def export_reviews(services: Services, job: Job | None) -> None:
