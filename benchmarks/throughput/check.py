@@ -48,7 +48,7 @@ class RealCalls:
         self._clients: dict[str, Any] = {}
         for name in ("dynamodb", "sqs", "secretsmanager", "events", "s3"):
             own = config.merge(ClientConfig(signature_version="s3v4")) if name == "s3" else config
-            self._clients[name] = session.client(name, endpoint_url=url, config=own)  # type: ignore[call-overload]
+            self._clients[name] = session.client(name, endpoint_url=url, config=own)
             self._clients[name].meta.events.register("before-send", self._ask_for_the_reply)
 
     def _ask_for_the_reply(self, request: Any, **_: object) -> None:

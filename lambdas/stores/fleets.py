@@ -30,7 +30,7 @@ class Fleets:
 
     def get(self, model: str) -> FleetRecord:
         item = self._table.get(_key(model)) or {}
-        signals = {
+        signals: Item = {
             name: item[name]
             for name in ("failed_at", "failure_code", "read_at", "reported_at", "resumed_at", "interactive_at")
             if name in item

@@ -42,7 +42,8 @@ def build_checkpoint(folder: Path, page_reply: str = PAGE_REPLY) -> Path:
 
 
 def checkpoint_with(replies: dict[str, str], folder: Path, pieces: Collection[str] = ()) -> Path:
-    command = [ENVIRONMENT / "bin/python", Path(__file__).with_name("tiny_checkpoint.py"), folder, *pieces]
+    script = Path(__file__).with_name("tiny_checkpoint.py")
+    command: list[str | Path] = [ENVIRONMENT / "bin/python", script, folder, *pieces]
     subprocess.run(command, input=json.dumps(replies), text=True, check=True, timeout=600)
     return folder
 

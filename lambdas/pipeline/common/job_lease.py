@@ -52,4 +52,4 @@ def run_under_lease(
     lease = services.leases.run(f"{step}#{job_id}", TIMEOUT_SECONDS[step], attempt, repeat_until=repeat_until)
     if lease and lease.was_flagged:
         return StepRun(services.jobs.get(job_id), was_flagged=True)
-    return lease and run
+    return run if lease else None

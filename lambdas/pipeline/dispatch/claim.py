@@ -43,7 +43,7 @@ def claim_pages(
             services.queues.queue_pages(model, BACKLOG, job.id, [number])
             return None
         page = services.pages.claim(job.id, number)
-        return page and ClaimedPage(job, page)
+        return ClaimedPage(job, page) if page else None
 
     def claim_or_leave(receipt: str) -> ClaimedPage | None:
         try:
