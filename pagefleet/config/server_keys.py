@@ -36,8 +36,9 @@ def with_server(model: ModelConfig, server: str) -> ModelConfig:
 
 
 def with_default_key_for_one_server(chain: list[ModelConfig]) -> list[ModelConfig]:
-    """Of a model and its fallbacks, only the first server that would get the default variable's key does."""
-    origins = [_origin(model.server) for model in chain if model.server and key_variable(model) == KEY_VARIABLE]
+    """Of a model and its fallbacks, one server gets the default variable's key: the one that names it, or the first."""
+    named_first = sorted(chain, key=lambda model: model.api_key_env is None)
+    origins = [_origin(model.server) for model in named_first if model.server and key_variable(model) == KEY_VARIABLE]
     return [
         model.model_copy(update={"api_key_env": ""})
         if model.server and model.api_key_env is None and _origin(model.server) != origins[0]

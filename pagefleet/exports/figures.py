@@ -50,8 +50,6 @@ def cut_out(
     file: opener.OpenFile, number: int, rotation: int, size: tuple[int, int], pictures: list[Picture], folder: Path
 ) -> None:
     """Runs in the sandbox. `size` is that of the upright page which the boxes refer to."""
-    from PIL.PngImagePlugin import PngInfo
-
     from pagefleet.documents.render import render_thumbnail, rotated
 
     page = rotated(render_thumbnail(opener.page_file(file, number), max(_MIN_SIDE, *size)), rotation)
@@ -59,7 +57,5 @@ def cut_out(
     for picture in pictures:
         x0, y0, x1, y1 = picture.bbox
         figure = page.crop((int(x0 * across), int(y0 * down), math.ceil(x1 * across), math.ceil(y1 * down)))
-        text = PngInfo()
-        if picture.caption:
-            text.add_itxt("Description", picture.caption)
-        figure.resize((x1 - x0, y1 - y0)).save(folder / picture.name, pnginfo=text, compress_level=3, icc_profile=None)
+        # The caption stays out of the file, which could not follow a correction once the scan is gone.
+        figure.resize((x1 - x0, y1 - y0)).save(folder / picture.name, compress_level=3, icc_profile=None)

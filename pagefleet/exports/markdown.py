@@ -21,7 +21,8 @@ _TAKES_A_POWER = re.compile(r"(\b10|\b[ckd]?m|\bft)$")
 _RAISED_DIGITS = re.compile(r"(?<!\b10)(?<!\bm)(?<!\b[ckd]m)(?<!\bft)(?<![⁰¹²³⁴⁵⁶⁷⁸⁹])[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 # Next to a footnote reference, these would turn it into an image, a link or a definition.
 _NEXT_TO_REFERENCE = re.compile(r"(?=!\[\^p\d)|(?<=\d\])(?=[(:])")
-_EMPHASIS = {"b": "**", "strong": "**", "i": "*", "em": "*", "del": "~~"}
+_EMPHASIS = {"b": "**", "strong": "**", "i": "*", "em": "*"}
+_FIGURE = re.compile(r"(?!(1[5-9]|20)\d\d$)[\W\d]*\d[\W\d]*")  # A year may head a column.
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCK_TAGS = {"p", "div", "ul", "ol", "li", "table", "pre", "hr", "blockquote", *_HEADINGS}
 
@@ -155,7 +156,7 @@ class _Writer:
 
     def _table(self, table: HtmlElement) -> str:
         """A cell is repeated down the rows that it spans, so that each row can be retrieved alone."""
-        grid = grid_of(table)
+        grid = self._grid(table)
         rows = [
             [
                 "" if cell is None or (column and row[column - 1] is cell) else self._cell(cell)
@@ -169,6 +170,9 @@ class _Writer:
         markdown = TableMarkdown("\n".join(lines))
         markdown.header_length = sum(len(line) + 1 for line in lines[:header_lines]) * (len(lines) > header_lines)
         return markdown
+
+    def _grid(self, table: HtmlElement) -> list[list[HtmlElement | None]]:
+        return grid_of(table)
 
     def _cell(self, cell: HtmlElement) -> str:
         return re.sub(r"(?<!\\)\|", r"\\|", " ".join(self._inline(cell).split()))
@@ -193,6 +197,8 @@ class _Writer:
         inner = self._inline(element)
         if tag in ("sup", "sub"):
             return f"<{tag}>{inner}</{tag}>"
+        if tag == "del":
+            return re.sub(r"\S(?:.*\S)?", _struck, inner)
         if tag in _EMPHASIS and (words := re.fullmatch(r"(\W*?)(\w(?:[^\n]*\w)?)(\W*)", inner)) and "\\" not in inner:
             return f"{words[1]}{_EMPHASIS[tag]}{words[2]}{_EMPHASIS[tag]}{words[3]}"
         return f"\n{inner}" if tag in ("br", "td", "th", *_BLOCK_TAGS) else inner
@@ -214,6 +220,13 @@ class _Writer:
 
 
 class _UnescapedWriter(_Writer):
+    def _grid(self, table: HtmlElement) -> list[list[HtmlElement | None]]:
+        """A chunk repeats the header, so a table that begins with data gets an empty one."""
+        grid = grid_of(table)
+        texts = (text_of(cell).strip() for row in grid[:1] for cell in row if cell is not None)
+        begins_with_data = any(map(_FIGURE.fullmatch, texts)) and not _is_header_row(grid[0])
+        return [[None] * len(grid[0]), *grid] if begins_with_data else grid
+
     def _escaped(self, text: str) -> str:
         return text
 
@@ -232,6 +245,11 @@ def _is_header_row(row: list[HtmlElement | None]) -> bool:
     cells = {cell for cell in row if cell is not None}
     in_head = any(next(cell.iterancestors("thead"), None) is not None for cell in cells)
     return in_head or (len(cells) > 1 and all(cell.tag == "th" for cell in cells))
+
+
+def _struck(text: re.Match[str]) -> str:
+    """Tildes work only next to a letter or a digit, and no part of struck-out text may pass for valid."""
+    return f"~~{text[0]}~~" if text[0][0].isalnum() and text[0][-1].isalnum() else f"<del>{text[0]}</del>"
 
 
 def _text_before(element: HtmlElement) -> str:

@@ -212,3 +212,11 @@ def test_no_text_is_lost_or_doubled_and_all_of_it_is_cited(made, limit):
         assert all(set(chunk.text) & set(blocks[name][1].text + "#-|`\\") for name in cited)
         assert all(source.page == blocks[source.block_id][0].page for source in chunk.sources)
         assert chunk.flagged == any(blocks[name][0].flagged for name in cited)
+
+
+@pytest.mark.parametrize(("first_row", "is_header"), [(["Rent", "$1,200.00"], False), (["Item", "2019"], True)])
+def test_a_first_row_of_data_is_not_repeated(first_row, is_header):
+    found = texts([table(first_row, *([f"Payment {number}", "100"] for number in range(8)))], limit=110)
+    assert len(found) > 1
+    assert sum(first_row[1] in text for text in found) == (len(found) if is_header else 1)
+    assert all(text.splitlines()[1] == "| --- | --- |" for text in found)

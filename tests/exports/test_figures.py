@@ -60,7 +60,7 @@ def test_a_figure_is_the_upright_picture_and_the_markdown_links_it_by_its_captio
     document = result_of(page_of(picture(), caption(text), rotation=rotation), formats=["md", "figures"])
     files = exported(document, source)
     figure = Image.open(io.BytesIO(files["figures/page-0001-1.png"]))
-    assert (figure.size, figure.info["Description"]) == ((300, 200), text)
+    assert (figure.size, figure.info) == ((300, 200), {})
     for corner, colour in {(6, 6): BLUE, (293, 6): RED, (6, 193): RED, (293, 193): RED}.items():
         assert figure.getpixel(corner) == pytest.approx(colour, abs=20)
     assert images_in(files["document.md"].decode()) == [(text, "figures/page-0001-1.png")]

@@ -31,6 +31,9 @@ def test_text_stays_text(text, has_markup):
     [
         ("<h1>Title</h1><h3>Part <i>one</i></h3>", "# Title\n\n### Part *one*"),
         ("<p>A <b>bold </b>word, H<sub>2</sub>O</p>", "A **bold** word, H<sub>2</sub>O"),
+        ("<p>It is <del>$500 </del>$300</p>", r"It is <del>\$500</del> \$300"),
+        ("<p><del>thirty [30] days</del></p>", r"~~thirty \[30\] days~~"),
+        ("<p><del>one<br>two</del></p>", "~~one~~  \n~~two~~"),
         ("<ul><li>One<ol><li>Inner</li></ol></li><li>• Two</li></ul>", "- One\n  1. Inner\n- Two"),
         ("<ol><li>7. Seventh</li><li>8. Eighth</li></ol>", "7. Seventh\n8. Eighth"),
         ("<p>So <math>a<b_1</math>.</p>", r"So $a\lt b_1$."),

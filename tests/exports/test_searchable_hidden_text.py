@@ -11,6 +11,7 @@ from devstack.samples.typeset import AROUND_THE_SECRET, PROSE, SECRET, hiding_pl
 from pagefleet.documents.glyphs import only_page
 from pagefleet.documents.render import render
 from pagefleet.exports.searchable.plain_pages import is_plain
+from pagefleet.schemas.formats import FILE_NAMES
 from tests.exports.test_searchable import by_pdfium, by_pdftotext, with_text
 from tests.support.results import block, exported, page_of, result_of
 
@@ -129,3 +130,19 @@ def test_an_old_layer_that_is_kept_loses_the_words_that_were_covered_since(shade
     source = with_text(OLD_LAYER + shade + b" g 63 240 33 20 re f")
     content, _ = searchable(source, page_of(block("<p>.</p>"), status="suspect"))
     assert by_pdfium(content, "court")[0].split() == ["The", "has", "heard", "both", "of", "the", "parties", "and"]
+
+
+@pytest.mark.parametrize("stand_in", ["pdf", "pdfa"])
+@pytest.mark.parametrize("reading", ["The", None])
+@pytest.mark.parametrize("is_same_result", [True, False])
+def test_a_results_own_earlier_layer_is_never_kept(stand_in, reading, is_same_result):
+    earlier = result_of(
+        page_of(block("<p>The withdrawn correction</p>", bbox=(100, 110, 500, 170))), formats=[stand_in]
+    )
+    earlier.sha256 = "a" * 64
+    source = exported(earlier, with_text(b""))[FILE_NAMES[stand_in]]
+    page = page_of(block(f"<p>{reading}</p>"), status="truncated") if reading else page_of(status="failed")
+    later = result_of(page, page_of(number=2, status="failed"), formats=["pdf"])
+    later.sha256, later.error = "a" * 64 if is_same_result else "b" * 64, None
+    text = by_pdfium(exported(later, source)["document.pdf"], "The")[0]
+    assert ("withdrawn" in text) != is_same_result

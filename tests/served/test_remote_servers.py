@@ -108,6 +108,8 @@ def test_each_key_stays_with_its_own_server(key, monkeypatch):
     servers = (model(server=f"https://{host}.example") for host in "bcb")
     chain = [model(engine="paddle"), named, model(server="https://d.example", api_key_env=""), *servers]
     assert list(map(server_key, with_default_key_for_one_server(chain)[1:])) == ["mine", None, KEY, None, KEY]
+    chain = [model(server="https://b.example"), model(server="https://a.example", api_key_env=KEY_VARIABLE)]
+    assert list(map(server_key, with_default_key_for_one_server(chain))) == [None, KEY]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 from pagefleet.documents.opener import OpenFile
 from pagefleet.exports.inputs import ExportInput
 from pagefleet.exports.notes import combined
-from pagefleet.exports.searchable import words_file
+from pagefleet.exports.searchable import font_name, words_file
 from pagefleet.schemas.page_ranges import format_ranges
 from pagefleet.schemas.reasons import Reason
 from pagefleet.text.languages import language_of
@@ -34,7 +34,7 @@ def write_pdfa(export: ExportInput, path: Path) -> Reason | None:
     sample = islice(with_text, 0, None, len(with_text) // _SAMPLED_PAGES + 1)
     language = language_of("\n".join(export.pages[number].text[:_SAMPLED_CHARACTERS] for number in sample))
     with words_file(export, path.parent) as (words, notes):
-        changes = source.export("The PDF/A", build, words, path.absolute(), document.name, language)
+        changes = source.export("The PDF/A", build, words, path.absolute(), font_name(export), document.name, language)
     accounted_for = {*with_text, *changes.damaged, *(page.page for page in document.pages if page.status == "blank")}
     unread = [number for number in range(1, source.page_count + 1) if number not in accounted_for]
     damaged = f"Pages {format_ranges(changes.damaged)} are damaged or too large, so they are empty in the PDF/A."
@@ -53,8 +53,8 @@ def write_pdfa(export: ExportInput, path: Path) -> Reason | None:
     )
 
 
-def build(file: OpenFile, words: Path, out: Path, name: str, language: str | None) -> Changes:
+def build(file: OpenFile, words: Path, out: Path, font: str, name: str, language: str | None) -> Changes:
     """Runs in the sandbox, which alone loads the PDF libraries."""
     from pagefleet.exports.pdfa.building import build_pdfa
 
-    return build_pdfa(file.document, words, out, name, language)
+    return build_pdfa(file.document, words, out, font, name, language)

@@ -36,7 +36,7 @@ _LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}(-[A-Za-z0-9]{1,8}){0,4}")
 _UNDETERMINED = "und"
 
 
-def build_pdfa(document: Document, words: Path, out: Path, name: str, language: str | None) -> Changes:
+def build_pdfa(document: Document, words: Path, out: Path, font_name: str, name: str, language: str | None) -> Changes:
     changes, title, declared_language = Changes(), "", ""
     if isinstance(document, PdfDocument):
         with open_pdf(document.path, document.password) as source, suppress(pikepdf.PdfError, TypeError, ValueError):
@@ -56,7 +56,7 @@ def build_pdfa(document: Document, words: Path, out: Path, name: str, language: 
     with tempfile.TemporaryDirectory() as folder:
         path, changes.damaged = build_pdf(document.page_count, add_page, Path(folder))
         with pikepdf.open(path) as pdf:
-            _add_text(pdf, words)
+            _add_text(pdf, words, font_name)
             declared = declared_language if _LANGUAGE_TAG.fullmatch(declared_language) else _UNDETERMINED
             _describe(
                 pdf, title or name, language if language and not declared.startswith(f"{language}-") else declared
@@ -112,14 +112,14 @@ def _add_rendering(pdf: pikepdf.Pdf, page_file: bytes) -> int:
     return add_rendered_page(pdf, image, size, is_lossy=any(name in page_file for name in _LOSSY_FILTERS))
 
 
-def _add_text(pdf: pikepdf.Pdf, words: Path) -> None:
+def _add_text(pdf: pikepdf.Pdf, words: Path, font_name: str) -> None:
     font, pages = BlankFont(pdf), list(pdf.pages)
     with words.open(encoding="utf-8") as readings:
         for reading in map(json.loads, readings):
             if reading["lines"]:
                 page = pages[reading["page"] - 1]
                 layer = Layer(visible_box(page), int(page.obj.get("/Rotate", 0)), reading["size"], reading["rotation"])
-                name = page.add_resource(font.object, Name.Font, Name.Pagefleet)
+                name = page.add_resource(font.object, Name.Font, Name(font_name))
                 content = b"\n" + layer.operators(_within_limits(reading), font, str(name))
                 page.contents_add(pdf.make_stream(zlib.compress(content), Filter=Name.FlateDecode))
     font.finish()

@@ -28,8 +28,13 @@ def write_searchable(export: ExportInput, path: Path) -> Reason | None:
     """The source file is parsed in the sandbox, which gets only the words and their bounding boxes."""
     source = export.source()
     with words_file(export, path.parent) as (words, notes):
-        shortfalls = source.export("The searchable PDF", overlay_words, words, path.absolute())
+        shortfalls = source.export("The searchable PDF", overlay_words, words, path.absolute(), font_name(export))
     return combined(*shortfalls.notes(), *notes)
+
+
+def font_name(export: ExportInput) -> str:
+    """It marks a text layer as this result's own, for when the result's PDF has to stand in for the scan."""
+    return f"/Pagefleet{(export.document.sha256 or '')[:12]}-"
 
 
 @contextmanager
@@ -50,11 +55,11 @@ def words_file(export: ExportInput, folder: Path) -> Iterator[tuple[Path, list[R
         yield Path(words.name).absolute(), notes
 
 
-def overlay_words(file: OpenFile, words: Path, out: Path) -> Shortfalls:
+def overlay_words(file: OpenFile, words: Path, out: Path, font: str) -> Shortfalls:
     """Runs in the sandbox, which alone loads the PDF libraries."""
     from pagefleet.exports.searchable.overlay import make_searchable
 
-    return make_searchable(file.document, words, out)
+    return make_searchable(file.document, words, out, font)
 
 
 def _layer(page: PageResult) -> dict[str, object]:

@@ -30,7 +30,7 @@ _EMPTY_ACTUAL_TEXT = b"/Span <</ActualText ()>> BDC\n"
 _Reading = dict[str, Any]
 
 
-def make_searchable(document: Document, words: Path, out: Path) -> Shortfalls:
+def make_searchable(document: Document, words: Path, out: Path, font_name: str) -> Shortfalls:
     """`words` has a line of JSON for each page that was read."""
     with ExitStack() as stack:
         if isinstance(document, PdfDocument):
@@ -39,7 +39,7 @@ def make_searchable(document: Document, words: Path, out: Path) -> Shortfalls:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             (path, damaged), password = images_to_pdf(document, folder), None
         pdf = stack.enter_context(open_pdf(path, password))
-        overlay, pages = _Overlay(pdf, Shortfalls(damaged=damaged)), list(pdf.pages)
+        overlay, pages = _Overlay(pdf, Shortfalls(damaged=damaged), font_name), list(pdf.pages)
         for number, reading in _readings(words, len(pages)):
             try:
                 with damage_as(PageError, "This page cannot take text."):
@@ -62,8 +62,8 @@ def _readings(words: Path, page_count: int) -> Iterator[tuple[int, _Reading | No
 
 
 class _Overlay:
-    def __init__(self, pdf: pikepdf.Pdf, shortfalls: Shortfalls) -> None:
-        self._pdf, self.shortfalls = pdf, shortfalls
+    def __init__(self, pdf: pikepdf.Pdf, shortfalls: Shortfalls, font_name: str) -> None:
+        self._pdf, self.shortfalls, self._font_name = pdf, shortfalls, font_name
         self._font, self._copier = BlankFont(pdf), PageCopier(pdf)
         self._remover = HiddenTextRemover(pdf, self._copier)
 
@@ -72,7 +72,7 @@ class _Overlay:
         if reading is None or reading["flagged"]:
             found = remove_old_text(self._pdf, page, box, inspect_only=True)
             may_have_layer = found.hidden_text or (found.has_scan and found.visible_text)
-            if may_have_layer and self._keeps_old_layer(page, number, reading):
+            if may_have_layer and not self._has_own_layer(page) and self._keeps_old_layer(page, number, reading):
                 self.shortfalls.old_layer_kept += [number] * (reading is not None)
                 return
         found = remove_old_text(self._pdf, page, box, inspect_only=False)
@@ -84,6 +84,11 @@ class _Overlay:
     def finish(self) -> None:
         self._remover.finish()
         self._font.finish()
+
+    def _has_own_layer(self, page: pikepdf.Page) -> bool:
+        """One from an earlier revision of this result. It may hold a correction that has been withdrawn."""
+        fonts = (one.operands[0] for one in pikepdf.parse_content_stream(page, "Tf") if one.operands)
+        return any(str(font).startswith(self._font_name) for font in fonts)
 
     def _keeps_old_layer(self, page: pikepdf.Page, number: int, reading: _Reading | None) -> bool:
         """If it does, the layer has lost only the words that the scan no longer shows."""
@@ -116,7 +121,9 @@ class _Overlay:
         is_superseded = found.visible_text and missing is None and reading["complete"]
         opening, end_marker = (_EMPTY_ACTUAL_TEXT, b" EMC") if is_superseded else (b"", b"")
         font = self._font
-        name = page.add_resource(font.object, pikepdf.Name.Font, pikepdf.Name(f"/Pagefleet{font.object.objgen[0]}"))
+        name = page.add_resource(
+            font.object, pikepdf.Name.Font, pikepdf.Name(f"{self._font_name}{font.object.objgen[0]}")
+        )
         content = b"\nQ" * (1 + found.unclosed) + end_marker + b"\n" + layer.operators(lines, font, str(name))
         page.contents_add(opening + b"q\n" * (1 + found.unopened), prepend=True)
         page.contents_add(self._pdf.make_stream(zlib.compress(content), Filter=pikepdf.Name.FlateDecode))

@@ -12,7 +12,7 @@ from pagefleet.ocr.engines.served.adapter import ModelAdapter, ParsedPage, Promp
 from pagefleet.ocr.engines.served.divs import in_pixels
 from pagefleet.ocr.engines.served.dollar_maths import with_formulas_marked
 from pagefleet.ocr.engines.served.engine import open_served
-from pagefleet.ocr.engines.served.markdown_replies import markdown_blocks
+from pagefleet.ocr.engines.served.markdown_replies import FORMULA_BODY, markdown_blocks
 from pagefleet.ocr.pool import ProcessPool
 from pagefleet.schemas.results import PICTURE_LABELS, Block
 from pagefleet.text.markup import ends_inside_a_table, html_to_text
@@ -21,8 +21,11 @@ _LONGEST_SIDE, _PATCH_SIDE = 2048, 32
 _MARKER = re.compile(r"!\[([A-Za-z_][\w-]{0,30})\+?\]\(([0-9,\s]{1,60})\)")
 _UNFINISHED_MARKER = re.compile(r"(?:!\[[\w+-]{0,32}(?:\](?:\([0-9,\s]{0,60})?)?|(?<=\n)!)\Z")
 _EMPTY_THINKING = re.compile(r"\s*(?:<think>\s*)?</think>")
-_DELIMITED = re.compile(r"(```.*?```|`[^`\n]+`|(?<!\\)\$\$.+?\$\$|\\\[.+?\\\]|\\\(.+?\\\))", re.DOTALL)
-_STYLING_TAG = re.compile(r"</?(?:div|span|center|small)(?:\s+[\w-]+=[^<>]*)?>")
+_DELIMITED = re.compile(
+    rf"(```.*?```|`[^`\n]+`|(?<!\\)\$\${FORMULA_BODY}\$\$|\\\[{FORMULA_BODY}\\\]|\\\({FORMULA_BODY}\\\))", re.DOTALL
+)
+_STYLING_TAG = re.compile(r"</?(?:span|small)(?:\s+[\w-]+=[^<>]*)?>")
+_LINE_TAGS = re.compile(r"[ \t]*(?:</?(?:div|center)(?:\s+[\w-]+=[^<>]*)?>[ \t]*)+")
 _LABELS = {
     **dict.fromkeys(("title", "section"), "SectionHeader"),
     **dict.fromkeys(("caption", "figure_title"), "Caption"),
@@ -102,7 +105,7 @@ def _html(label: str, content: str) -> str:
 
 
 def _plain_markdown(markdown: str, *, is_list: bool) -> str:
-    markdown = with_formulas_marked(_STYLING_TAG.sub("", markdown))
+    markdown = with_formulas_marked(_LINE_TAGS.sub("\n", _STYLING_TAG.sub("", markdown)))
     markdown = re.sub(r">[ \n]+(?=</?(?:t[rdh]|thead|tbody|tfoot)\b|</table)", ">", markdown)  # A blank line ends HTML.
     # Outside a list, this is a footnote's mark or a dialogue's dash, which Markdown would take for a bullet.
     return markdown if is_list else re.sub(r"(?m)^([*+-])(?= \S)", lambda sign: f"&#{ord(sign[1])};", markdown)

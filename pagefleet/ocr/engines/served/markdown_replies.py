@@ -12,11 +12,13 @@ from markdown_it.token import Token
 from pagefleet.schemas.results import Block
 from pagefleet.text.markup import ends_inside_a_table, html_to_text, without_unfinished_tag
 
-_FORMULA = re.compile(r"\\\((.+?)\\\)|\\\[(.+?)\\\]|\$\$(.+?)\$\$", re.DOTALL)
+FORMULA_BODY = r"(?:(?!</?t[dhr]\b).)+?"  # It never reaches into another cell.
+_FORMULA = re.compile(rf"\\\(({FORMULA_BODY})\\\)|\\\[({FORMULA_BODY})\\\]|\$\$({FORMULA_BODY})\$\$", re.DOTALL)
 _DISPLAYED = re.compile(r"^(\\\[.+?\\\]|\$\$.+?\$\$)", re.DOTALL | re.MULTILINE)
 _KNOWN_TAGS = "table|thead|tbody|tfoot|caption|tr|td|th|br|b|i|u|em|strong|sub|sup|p|ul|ol|li"
 _LITERAL_LESS_THAN = re.compile(rf"<(?!/?({_KNOWN_TAGS})(\s+[\w-]+=[^<>]*)?\s*/?>)", re.IGNORECASE)
-_MARKUP_WITH_LETTERS = re.compile(rf"</?({_KNOWN_TAGS})\b|!\[|^(```|~~~)", re.IGNORECASE)
+_IMAGE = re.compile(r"!\[(?:[^\[\]]|\[[^\[\]]*\])*\]\([^()]*\)")
+_AMOUNT = re.compile(r"[$¢-¥₠-⃀]? ?[.,]?\d")
 _LABELS = {
     "heading_open": "SectionHeader",
     "bullet_list_open": "ListGroup",
@@ -37,19 +39,21 @@ def markdown_blocks(reply: str, start: int) -> Iterator[tuple[Block, slice]]:
     for first, end in pairwise([*tops, len(tokens)]):
         top, bottom = tokens[first].map or (0, 0)
         block, source = _block(tokens[first:end]), reply[line_starts[top] : line_starts[bottom]].strip()
-        if not (
-            _MARKUP_WITH_LETTERS.search(source)
-            or _letters_and_numbers(block.text) == _letters_and_numbers(unescape(source))
-        ):
-            html = "<p>" + escape(source, quote=False).replace("\n", "<br>") + "</p>"
+        if tokens[first].type != "fence" and not _is_whole(block, source):
+            html = _verbatim(source)
             block = Block(label="Text", bbox=None, text=html_to_text(html), html=html)
         if block.text or block.label == "Picture":
             yield block, slice(line_starts[top], line_starts[bottom])
 
 
-def _letters_and_numbers(text: str) -> tuple[list[str], list[str]]:
-    """Print can look like Markdown, as "1998." and "2*3*4" do. If parsing changes these, a block is kept verbatim."""
-    return re.findall(r"[^\W_]", text), re.findall(r"\d+", text)
+def _verbatim(source: str) -> str:
+    return "<p>" + _LITERAL_LESS_THAN.sub("&lt;", source).replace("\n", "<br>") + "</p>"
+
+
+def _is_whole(block: Block, source: str) -> bool:
+    """Print can look like Markdown, as "1998." and "2*3*4" do. Parsing must not lose a letter or join two numbers."""
+    printed = html_to_text(_verbatim(_IMAGE.sub("", source)))
+    return all(re.findall(part, printed) == re.findall(part, block.text) for part in (r"[^\W_]", r"\d+"))
 
 
 def _block(tokens: Sequence[Token]) -> Block:
@@ -59,7 +63,7 @@ def _block(tokens: Sequence[Token]) -> Block:
         if token.type != "list_item_open" or tokens[index + 1].type != "paragraph_open":
             continue
         # A clause's number is part of the page's text, and so is what may be an amount's sign.
-        if token.info or (token.markup in "+-" and tokens[index + 2].content[:1].isdigit()):
+        if token.info or (token.markup in "+-" and _AMOUNT.match(unescape(tokens[index + 2].content).lstrip("\\"))):
             number = Token("text", "", 0, content=f"{token.info}{token.markup} ")
             tokens[index + 2].children = [number, *(tokens[index + 2].children or ())]
     for token in [*tokens, *inline]:
