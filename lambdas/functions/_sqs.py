@@ -25,7 +25,7 @@ _BACKLOG_SECONDS = 3
 @dataclass
 class Delivery:
     record: dict[str, Any] | None
-    """None for a copy from the express queue. If that fails, its original is still to come."""
+    """None for a copy from the express queue."""
     message: Message | None = None
     """What is still to be done for it. None once it is done or has failed."""
     has_failed: bool = False
@@ -59,6 +59,7 @@ class Batch:
         if queue in FILE_OPENERS and time.time() - oldest > _BACKLOG_SECONDS:
             with self.guarded():
                 self.deliveries[:0] = [Delivery(None, one) for one in services.queues.take_express(queue)]
+        self._copies = [(one, one.message) for one in self.deliveries if one.record is None and one.message]
         self._router = Router(services, [one.message for one in self.deliveries if one.message])
 
     def run(self) -> None:
@@ -69,6 +70,8 @@ class Batch:
             else:  # Dispatch serves each model once, and a webhook's receiver gets one event at a time.
                 self._each(self._router.route, _MOST_AT_ONCE if self._queue == "collect" else 1)
             self._router.flush()
+        with self.guarded():  # A copy's original may have found the lease held, and ended.
+            self._services.queues.hand_back(self._queue, [message for one, message in self._copies if one.has_failed])
 
     def _run_steps(self) -> None:
         """Small files go together. Then one other step has the function to itself, and the rest are queued again."""

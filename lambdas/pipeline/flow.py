@@ -102,7 +102,7 @@ def _split(services: Services, job: Job | None, is_alone: bool) -> RunJobStep | 
     if job and next_step(job) is Step.SPLIT:
         if not (is_alone or _is_small(job, Step.SPLIT)):
             return RunJobStep(job_id=job.id, step=Step.SPLIT)
-        run = run_under_lease(services, Step.SPLIT, job.id, partial(split, services))
+        run = run_under_lease(services, Step.SPLIT, job.id, partial(split, services, is_alone=is_alone))
         job = run.job if run else None
     services.queues.request_next_step(job)  # Split again, if the file is too long for one invocation.
     return None

@@ -27,20 +27,22 @@ from pagefleet.schemas.worker import StoredPage
 CHECKPOINT_PAGES = 100
 # After this, a new message continues the split. If Lambda stops that chain of messages, the sweep begins another.
 WORKING_SECONDS = 400
+# Beside other files. Until a file is opened, nothing shows that it is long.
+_SHARED_SECONDS = 10
 # A page that was begun in the working time may continue until then.
 _LAST_PAGE_SECONDS = TIMEOUT_SECONDS["split"] - 90
 # A larger page waits for its upload on the disk, and one that is larger still is uploaded before the next is copied.
 _MOST_BYTES_IN_MEMORY, _MOST_BYTES_WAITING = 2**20, 32 * 2**20
 
 
-def split(services: Services, job: Job, is_poison: bool) -> Job | None:
+def split(services: Services, job: Job, is_poison: bool, is_alone: bool = True) -> Job | None:
     """Returns the job if it has split the file to its end."""
     facts, done = job.facts(), None
     try:
         if is_poison:
             message = "Splitting the file ran out of time or memory again and again. Send it as smaller files."
             raise DocumentError("split_failed", message)
-        if not (done := _split(services, job, facts, time.time() + WORKING_SECONDS)):
+        if not (done := _split(services, job, facts, time.time() + (WORKING_SECONDS if is_alone else _SHARED_SECONDS))):
             return None
     except DocumentError as error:
         logger.info("Refused a file", job_id=job.id, code=error.code)

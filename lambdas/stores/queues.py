@@ -32,6 +32,8 @@ INDEX_LAG_SECONDS = 2
 _LONGEST_DELAY_SECONDS = 900
 _BUSY_MESSAGES = 20
 _WAKE_EVERY_SECONDS = 1
+# Without a backlog nobody takes the copies, so a new one may lie behind many whose jobs are done.
+_MOST_COPIES = 100
 _CANCEL_AGAIN_SECONDS = 11
 _QUEUE_OF = {Step.SPLIT: "split"} | dict.fromkeys(
     (Step.ASSEMBLE, Step.EXPORT_REVIEWS, Step.NOTIFY, Step.ERASE), "assemble"
@@ -62,9 +64,11 @@ class Queues:
 
     def take_express(self, queue: str) -> list[Message]:
         """They are deleted at once, since each is a copy of a message that is in the queue itself."""
-        taken = self._receive(express_queue(queue), MESSAGES_AT_ONCE, 0)
-        self._delete(express_queue(queue), [receipt for _, receipt in taken])
-        return [parse_message(queue, body) for body, _ in taken]
+        messages: list[Message] = []
+        while len(messages) < _MOST_COPIES and (taken := self._receive(express_queue(queue), MESSAGES_AT_ONCE, 0)):
+            self._delete(express_queue(queue), [receipt for _, receipt in taken])
+            messages += [parse_message(queue, body) for body, _ in taken]
+        return messages
 
     def hand_back(self, queue: str, messages: Sequence[BaseMessage]) -> None:
         """As new messages, so that they do not count as deliveries that failed."""

@@ -11,8 +11,11 @@ from devstack.simulation.faults import Faults
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers, tasks_of
 from devstack.template import name_in
-from lambdas.pipeline import flow
+from lambdas.pipeline import flow, split
 from lambdas.pipeline.assemble.export import scratch_folder
+from lambdas.pipeline.dispatch.dispatcher import Dispatcher
+from lambdas.stores.queues import Queues
+from pagefleet.config import parse_config
 from tests.faults import promise, scenario
 from tests.faults.promise import CONFIG, file_of
 from tests.faults.test_job_outcomes import send
@@ -61,12 +64,10 @@ def test_a_large_file_has_an_invocation_to_itself_and_the_others_lose_no_deliver
 
 
 def test_a_file_that_crashes_the_function_fails_alone(world, monkeypatch):
-    split = flow.split
-
-    def crash_on_the_first(services, job, is_poison):
+    def crash_on_the_first(services, job, is_poison, is_alone):
         if job.name == "0" and not is_poison:
             raise MemoryError
-        return split(services, job, is_poison)
+        return split.split(services, job, is_poison, is_alone)
 
     monkeypatch.setattr(flow, "split", crash_on_the_first)
     put(world, 5)
@@ -94,6 +95,71 @@ def test_an_https_job_passes_the_inbox_in_split(world):
     invoke(world, "split")
     assert world.job(job["id"])["status"] == "running"
     assert len(queue(world, "split").ready) == 31
+
+
+@pytest.mark.parametrize("error", [RuntimeError, MemoryError])
+def test_a_job_whose_express_copy_fails_after_its_original_has_ended_is_not_left_waiting(world, monkeypatch, error):
+    put(world, 1)
+    poller = next(one for one in world.stack.pollers if one.function is world.function("split"))
+    backlog = poller.receive()
+    job = world.api("POST", "/v1/jobs", json={"filename": "a"})
+    world.stack.s3.put_object(**job["upload"]["fields"], Body=file_of(1, 50).content)
+    invoke(world, "collect")
+    world.clock.shift(5)
+
+    def fail_once(services, found, is_poison, is_alone):
+        if found.id != job["id"]:
+            return split.split(services, found, is_poison, is_alone)
+        monkeypatch.setattr(flow, "split", split.split)
+        invoke(world, "split")  # The original finds the lease held.
+        if error is MemoryError:  # A function that is killed sends nothing.
+            monkeypatch.setattr(Queues, "hand_back", lambda *_: None)
+        raise error
+
+    monkeypatch.setattr(flow, "split", fail_once)
+    monkeypatch.setattr(Queues, "is_busy", lambda *_: True)
+    poller.deliver(backlog)
+    assert len(world.stack.errors) == 1
+    world.stack.errors.clear()
+    assert world.finish(job["id"], within=600) == ["complete"]
+
+
+def test_copies_of_finished_jobs_do_not_keep_a_new_job_behind_a_backlog(world):
+    world.finish(*(send(world, file_of(1, number)) for number in range(100, 112)))
+    put(world, 40)
+    job = world.api("POST", "/v1/jobs", params={"filename": "a"}, content=file_of(1, 50).content)
+    world.clock.shift(5)
+    (copies,) = (one for name, one in world.stack.sqs.queues.items() if "splitexpress" in name.lower())
+    assert len(copies.reveal().ready) > 10
+    invoke(world, "split")
+    assert world.job(job["id"])["status"] == "running"
+
+
+def test_a_long_file_of_few_bytes_soon_gives_up_a_shared_invocation(world, monkeypatch):
+    monkeypatch.setattr(split, "_SHARED_SECONDS", -1)
+    put(world, 2, pages=60)
+    invoke(world, "split")
+    assert [job.pages_split for job in promise.jobs_of(world.stack)] == [1, 1]
+    invoke(world, "split")
+    assert sorted(job.pages_split for job in promise.jobs_of(world.stack)) == [1, 60]
+
+
+def test_a_model_with_a_steady_trickle_of_pages_leaves_dispatch_time_for_another(monkeypatch):
+    config = parse_config({"default_model": "a", "models": {name: {"engine": "surya"} for name in "ab"}})
+    with open_memory_world(config, None, Workers(0, 10)) as world:
+        for name in "ab":
+            world.api("POST", "/v1/jobs", params={"filename": "x", "model": name}, content=file_of(1).content)
+        invoke(world, "split")
+
+        def trickle(_, model):
+            world.clock.shift(0.9)
+            return {"inbox": [("A message that keeps the loop going", "receipt")]} if model == "a" else {}
+
+        monkeypatch.setattr(time, "monotonic", time.time)
+        monkeypatch.setattr(Dispatcher, "_wait_for_pages", trickle)
+        began = time.time()
+        invoke(world, "dispatch")
+        assert (list(queue(world, "pages/b").ready), time.time() - began < 10) == ([], True)
 
 
 def test_an_https_job_passes_the_inbox_in_the_page_queues_and_in_assemble(world):
@@ -201,6 +267,23 @@ def test_a_cancel_spares_a_runpod_job_that_has_another_documents_page():
         assert world.finish(kept) == ["complete"]
         promise.run_to_rest(world)
         promise.check_at_rest(world)
+
+
+class OldWorkers(Workers):
+    refusals = 1
+
+    def _end(self, endpoint, worker, held, http):
+        if not self.refusals:
+            return super()._end(endpoint, worker, held, http)
+        self.refusals -= 1
+        return endpoint.jobs.report(worker.id, held.job["id"], {"error": "invalid_task: job_id: Field required"})
+
+
+def test_pages_that_a_worker_of_an_older_image_refuses_are_not_blamed():
+    with open_memory_world(SEVERAL_A_JOB, None, OldWorkers(0, 10)) as world:
+        assert world.finish(send(world, file_of(4))) == ["complete"]
+        pages = [item for (_, key), item in world.stack.dynamodb.items.items() if key.startswith("page#")]
+        assert {page["failures"]["N"] for page in pages if page["submission"]["N"] == "2"} == {"0"}
 
 
 def test_status_names_the_stage_that_is_behind(world):

@@ -20,6 +20,8 @@ from pagefleet.cloud.names import PRIORITIES, TIMEOUT_SECONDS
 _WORKING_SECONDS = 25
 # The part of that time for cancelling, so that stopped jobs never hold up the others' pages for long.
 _CANCELLING_SECONDS = 5
+# For one model, while the invocation has another still to serve.
+_TURN_SECONDS = 2
 
 
 class Dispatcher:
@@ -31,19 +33,21 @@ class Dispatcher:
         self._with_new_pages = {one.model for one in messages if isinstance(one, RunDispatch) and one.has_new_pages}
         wakes = (one.own_wakes for one in messages if isinstance(one, RunDispatch | CancelPages))
         self._own_wakes = max(wakes, default=0)
-        self._done: set[str] = set()
+        named = {one.model for one in messages if isinstance(one, RunDispatch | CancelPages)}
+        self._unserved = named & services.config.models.keys()
 
     def run_once(self, model: str) -> None:
-        if model in self._done or model not in self._services.config.models:
+        if model not in self._unserved:
             return
         if stopped := {one.stopped_job: one.own_wakes for one in self._cancels if one.model == model}:
             self._cancel(model, stopped)
         self._run_cycles(model)
-        self._done.add(model)
+        self._unserved.remove(model)
 
     def _run_cycles(self, model: str) -> None:
-        """What is left at the deadline is found by the next wake, which the sweep sends every minute."""
         services, stop_at = self._services, self._services.invocation.deadline(_WORKING_SECONDS)
+        if len(self._unserved) > 1:
+            stop_at = min(stop_at, time.monotonic() + _TURN_SECONDS)
         expects_pages, in_hand = model in self._with_new_pages, dict[str, Taken]()
         while True:
             cycle = Cycle(services, model, in_hand, stop_at)
@@ -58,11 +62,14 @@ class Dispatcher:
                     drop_pages(services, model, priority, receipts)
                 for priority, taken in in_hand.items():
                     services.queues.put_back_pages(model, priority, [receipt for _, receipt in taken])
+            has_more = lease.was_flagged or has_news or cycle.was_cut_short
             if time.monotonic() > stop_at:
+                if has_more and self._own_wakes < MOST_OWN_WAKES:
+                    services.queues.wake_dispatch(model, own_wakes=self._own_wakes + 1)
                 return
             expects_pages |= lease.was_flagged or cycle.saw_pages
             in_hand = {}
-            if lease.was_flagged or has_news or cycle.was_cut_short:
+            if has_more:
                 continue
             # Under the lease SQS is asked without a wait, and may then answer empty while a few pages are queued.
             if not (cycle.has_room and expects_pages and (in_hand := self._wait_for_pages(model))):

@@ -72,7 +72,8 @@ class JobChecks:
     def _request_again(self, job: Job, step: Step) -> dict[str, object]:
         services, max_wait = self._services, self._services.config.max_wait
         is_queued = self._is_busy(step)  # Then its message is most likely still there, and nothing has failed.
-        if is_queued and self._now - job.created < _DAY:
+        may_have_crashed_as_a_copy = not job.low_priority and job.attempts_at(step)
+        if is_queued and not may_have_crashed_as_a_copy and self._now - job.created < _DAY:
             return {}
         since = (job.stuck_since if job.stuck == step and not is_queued else None) or self._now
         if self._now - since > max(max_wait, _LONGEST_INTERVAL):
@@ -85,7 +86,7 @@ class JobChecks:
                 return {}
             services.jobs.mark_refused(facts)
             step = Step.ASSEMBLE
-        services.queues.request_step(job.id, step)
+        services.queues.request_step(job.id, step, express=not job.low_priority)
         return {"stuck": step.value, "stuck_since": since if job.stuck == step else self._now}
 
     def _check_waiting_pages(self, job: Job) -> dict[str, object]:

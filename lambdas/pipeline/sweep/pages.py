@@ -26,7 +26,9 @@ from lambdas.stores.runpod import RunpodJob
 from pagefleet.cloud.runpod import RunpodError
 from pagefleet.schemas.worker import Deadlines, WorkerError, WorkerErrorCode
 
-_NOT_THE_PAGES_FAULT = (WorkerErrorCode.FLEET_TROUBLE, WorkerErrorCode.WRONG_ENGINE, WorkerErrorCode.LOCK_TIMEOUT)
+# A worker of an older image finds a job of several pages invalid.
+_TRIP_THE_BREAKER = (WorkerErrorCode.FLEET_TROUBLE, WorkerErrorCode.INVALID_TASK)
+_NOT_THE_PAGES_FAULT = (*_TRIP_THE_BREAKER, WorkerErrorCode.WRONG_ENGINE, WorkerErrorCode.LOCK_TIMEOUT)
 
 
 def check_pages(services: Services, stop_at: float) -> None:
@@ -89,5 +91,4 @@ def _why_no_result(services: Services, page: Page, job: RunpodJob | None) -> Out
         return Crashed(cause, began_in_isolation(services, page))
     if not services.files.has_work(page_key(page.job_id, page.number)):
         return Unreadable(services.files.expired("This page's file").reason)
-    trips_breaker = error.code is WorkerErrorCode.FLEET_TROUBLE
-    return FleetFault(f"The last worker said: {error.message[:500]}", trips_breaker)
+    return FleetFault(f"The last worker said: {error.message[:500]}", error.code in _TRIP_THE_BREAKER)
