@@ -1,6 +1,7 @@
 """`pagefleet.Reader`, and the sources and arguments of `pagefleet.read`, with a scripted model."""
 
 import asyncio
+import hashlib
 import io
 import itertools
 import tempfile
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import pagefleet
+from devstack.harness.commands import result_in
 from pagefleet.run import local
 from tests.support.scripted_runs import Commands, scan
 
@@ -37,7 +39,9 @@ def test_a_path_bytes_and_a_binary_file_give_the_same_pages(model):
         results = [pagefleet.read(source, config="c.toml", pages=[3, 1]) for source in sources]
     assert len({tuple((page.page, page.text) for page in result.pages) for result in results}) == 1
     assert [page.page for page in results[0].pages] == [1, 3]
-    assert [result.name for result in results] == ["a.pdf", "document", "a.pdf", "document", "document"]
+    sha256 = hashlib.sha256(content).hexdigest()
+    assert [result.name for result in results] == ["a.pdf", sha256, "a.pdf", sha256, sha256]
+    assert {result.folder for result in results} == {None}
     assert [result.source for result in results] == [Path("a.pdf").resolve().as_uri(), None, None, None, None]
 
 
@@ -46,6 +50,41 @@ def test_bytes_with_one_name_never_overwrite_each_others_results_and_are_read_on
         reader.read(content, name="2024/é.pdf", out="out")
     assert sorted(path.name for path in Path("out/2024").iterdir()) == ["é.pdf", "é.pdf~2"]
     assert len(model.asked) == 3
+
+
+def test_a_result_has_the_folder_that_holds_its_own_files(reader):
+    results = [reader.read(one, name="scan.pdf", out="out") for one in (scan(1), scan(2), b"Not a scan.")]
+    out = Path("out").resolve()
+    assert [result.folder for result in results] == [out / "scan.pdf", out / "scan.pdf~2", out / "scan.pdf~3"]
+    for result in results:
+        stored = result_in(result.folder)
+        assert (stored["sha256"], stored["files"]) == (result.sha256, result.files)
+        assert "folder" not in {*stored, *result.model_dump()}
+
+
+def test_a_result_that_could_not_be_written_has_no_folder(reader):
+    result = reader.read(scan(1), name="n" * 300, out="out")
+    assert (result.error.code, result.folder) == ("write_failed", None)
+
+
+def test_bytes_without_a_name_have_their_hash_as_their_folder(reader):
+    results = [reader.read(scan(pages), out="out") for pages in (1, 2)]
+    assert [result.folder.name for result in results] == [result.sha256 for result in results]
+
+
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_a_file_that_is_given_again_while_it_is_read_is_read_once(reader, model, as_bytes):
+    same, read, other_has_begun = ("a.pdf", scan(3)) if as_bytes else "a.pdf", model.read, asyncio.Event()
+    other = scan(4)
+
+    async def all_wait_for_the_other_file(page_file, number, settings):
+        other_has_begun.set() if number == 4 else await asyncio.wait_for(other_has_begun.wait(), 60)
+        return await read(page_file, number, settings)
+
+    model.read = all_wait_for_the_other_file
+    results = list(reader.read_many([same, same, same, ("a.pdf", other)], out="out", pages=[1, 4]))
+    assert [result.folder.name for result in results] == ["a.pdf", "a.pdf", "a.pdf", "a.pdf~2"]
+    assert sorted(number for _, number in model.asked) == [1, 1, 4]
 
 
 def test_without_a_folder_a_name_may_be_longer_than_a_folders(reader):
@@ -84,7 +123,7 @@ def test_many_files_are_read_at_once_and_come_back_in_order(reader, model):
     results = reader.read_many([("one", scan(1)), b"Not a scan.", "a.pdf"])
     assert [(one.name, one.status) for one in results] == [
         ("one", "complete"),
-        ("document", "failed"),
+        (hashlib.sha256(b"Not a scan.").hexdigest(), "failed"),
         ("a.pdf", "complete"),
     ]
 
@@ -108,7 +147,8 @@ def test_threads_share_a_reader_and_a_folder(reader):
 def test_a_failed_call_returns_its_failure_and_keeps_the_stored_result(reader, model):
     first = reader.read("a.pdf", out="out")
     model.fate = lambda *_: "dead"
-    assert reader.read("a.pdf", out="out", reuse=False).error.code == "server_dead"
+    failed = reader.read("a.pdf", out="out", reuse=False)
+    assert (failed.error.code, failed.folder, failed.files) == ("server_dead", None, [])
     assert reader.read("a.pdf", out="out") == first
 
 

@@ -79,7 +79,8 @@ class Client:
             request = checked(JobRequest, source=source, options=asked)
             return self._transport.call(JobView, "POST", "/v1/jobs", request, header)
         with as_file(source) as (path, own_name):
-            request = checked(JobRequest, filename=readable_name(own_name if name is None else name), options=asked)
+            filename = readable_name((own_name or "document") if name is None else name)
+            request = checked(JobRequest, filename=filename, options=asked)
             job = self._transport.call(JobView, "POST", "/v1/jobs", request, header)
             try:
                 if job.upload:

@@ -63,8 +63,8 @@ def as_header(idempotency_key: str | None) -> str:
 
 
 @contextmanager
-def as_file(source: Source) -> Iterator[tuple[Path, str]]:
-    """A readable file with the source's content, and the name that the source has by itself.
+def as_file(source: Source) -> Iterator[tuple[Path, str | None]]:
+    """A readable file with the source's content, and the name that the source has by itself, if any.
 
     Bytes and open files are copied, since a stream cannot be sent a second time when an upload is retried.
     """
@@ -87,7 +87,7 @@ def as_file(source: Source) -> Iterator[tuple[Path, str]]:
         except (OSError, ValueError) as error:
             raise UsageError("unreadable_file", f"The file cannot be read ({error}).") from None
         own_name = getattr(stream, "name", None)
-        yield Path(copy.name), Path(own_name).name if isinstance(own_name, str) and own_name else "document"
+        yield Path(copy.name), Path(own_name).name if isinstance(own_name, str) and own_name else None
 
 
 def _check_readable(path: Path) -> None:

@@ -55,7 +55,7 @@ class Outcome:
     folder: Path
     reused: bool = False
     is_stored: bool = False
-    """Whether `document` is the folder's result. If not, it is this run's failure."""
+    """Whether `document` is the folder's result. If not, it is a failure of this run that was not written."""
 
 
 class Run:
@@ -78,10 +78,11 @@ class Run:
 
     async def read_and_release(self, file: InputFile) -> Outcome:
         """For a caller that may be given the same file again."""
-        try:
-            return await self.read(file)
-        finally:
-            self._folders.release(file)
+        async with self._folders.turn_of(file):
+            try:
+                return await self.read(file)
+            finally:
+                self._folders.release(file)
 
     def _facts(self, file: InputFile) -> DocumentFacts:
         settings = self._backend.settings.model_copy()
@@ -139,14 +140,15 @@ class Run:
     def _record_failure(self, folder: Path, failure: DocumentResult, result: GrowingResult) -> Outcome:
         """Without a hash, nothing shows that the stored result is out of date."""
         has_text = result.stored is not None and not result.stored.error
-        if has_text or (failure.sha256 is None and (folder / RESULT_FILE).exists()):
+        keeps_earlier = has_text or (failure.sha256 is None and (folder / RESULT_FILE).exists())
+        if keeps_earlier:
             self._observer.say(f"{failure.name}: this run failed, so its earlier result is kept")
         else:
             with temporary_spool() as no_pages:
                 write_result(folder, failure, no_pages, _no_source)
         if not result.journal.holds_work():
             result.journal.remove()
-        return Outcome(failure, folder)
+        return Outcome(failure, folder, is_stored=not keeps_earlier)
 
 
 def _no_source() -> NoReturn:

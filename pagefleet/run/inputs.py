@@ -17,8 +17,8 @@ class InputFile:
     path: Path
     relative: Path
     """Its path under the input folder. Its result gets the same path under the output folder."""
-    is_copy: bool = False
-    """Whether `path` is a temporary copy of bytes or of an open file, which have no address."""
+    copy_sha256: str | None = None
+    """Set if `path` is a temporary copy of bytes or of an open file, which have no address to know them by."""
 
     @property
     def name(self) -> str:
@@ -26,7 +26,7 @@ class InputFile:
 
     @property
     def source(self) -> str | None:
-        return None if self.is_copy else (self.path.parent.resolve() / self.path.name).as_uri()
+        return None if self.copy_sha256 else (self.path.parent.resolve() / self.path.name).as_uri()
 
 
 def path_of(source: str | None) -> Path | None:

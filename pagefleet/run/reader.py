@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Self, Unpack
 
@@ -15,6 +15,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from pagefleet.client.arguments import Source, as_file
 from pagefleet.config import load_config
+from pagefleet.documents import file_sha256
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import UsageError
 from pagefleet.run.files import Outcome, Run
@@ -39,7 +40,7 @@ def read(
 ) -> DocumentResult:
     """Read a path, bytes or a binary file on this machine. A file that cannot be read gives a `failed` result.
 
-    With `out`, its files are written to `out/NAME/`, and pages that are already there are not read again.
+    With `out`, its files are written to the result's `folder`, and pages that are there are not read again.
     Raises UsageError for a wrong argument or configuration, and PagefleetError if the model server is down.
     """
     with closing(Reader(config=config, server=server, **options)) as reader:
@@ -132,9 +133,10 @@ class Reader:
             settings = self._config.settings_for(options.model_copy(update={"model": backend.settings.model}))
             if out is None:  # The name need not be one that a folder can have.
                 folders = ResultFolders(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-                placed = InputFile(file.path, Path("document"), file.is_copy)
+                placed = replace(file, relative=Path("document"))
             else:
-                folders, placed = self._folders.setdefault(out.absolute(), ResultFolders(out.absolute())), file
+                out = Path(os.path.realpath(out))  # Calls that spell one folder in two ways must share its claims.
+                folders, placed = self._folders.setdefault(out, ResultFolders(out)), file
             backend = backend.with_request(settings, options.password)
             run = Run(backend, folders, Observer(), options.reuse is False, options.metadata or {})
             outcome = portal.start_task_soon(run.read_and_release, placed)
@@ -166,9 +168,11 @@ class _Reading:
         try:
             outcome = self.outcome.result()
             if not outcome.is_stored:  # The folder may still hold an earlier result, but this call has failed.
-                return outcome.document.model_copy(update=self.changes)
+                return outcome.document.model_copy(update={"files": [], **self.changes})
             with open_result(outcome.folder) as (stored, pages):
-                return stored.model_copy(update={"pages": list(pages), **self.changes})
+                result = stored.model_copy(update={"pages": list(pages), **self.changes})
+            result._folder = outcome.folder if result.files else None
+            return result
         finally:
             self.abandon()
 
@@ -181,10 +185,12 @@ def _input_file(source: Source, name: str | None, stack: ExitStack) -> InputFile
     if isinstance(source, str | os.PathLike):
         if (path := Path(os.fsdecode(source))).is_dir():
             raise UsageError("no_such_file", f"{path} is a folder. Read each of its files, or use pagefleet ocr.")
-        own_name, is_copy = find_inputs([path], None)[0].path.name, False
+        own_name, copy_sha256 = find_inputs([path], None)[0].path.name, None
     else:
-        (path, own_name), is_copy = stack.enter_context(as_file(source)), True
-    return InputFile(path.absolute(), Path(own_name if name is None else _checked_name(name)), is_copy)
+        path, stream_name = stack.enter_context(as_file(source))
+        copy_sha256 = file_sha256(path)
+        own_name = stream_name or copy_sha256  # Under one name, each would have to look through all the earlier ones.
+    return InputFile(path.absolute(), Path(own_name if name is None else _checked_name(name)), copy_sha256)
 
 
 def _checked_name(name: object) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from pagefleet.documents import file_sha256
 from pagefleet.errors import UsageError
@@ -41,6 +42,11 @@ class ResultFolders:
         self.in_order = asyncio.Lock()
         self._claimed: set[str] = set()
         self._claim_of: dict[InputFile, str] = {}
+        self._turns = WeakValueDictionary[tuple[str, str | None], asyncio.Lock]()
+
+    def turn_of(self, file: InputFile) -> asyncio.Lock:
+        """Reads of one file take turns, since a later one would find its folder claimed, and take another."""
+        return self._turns.setdefault((_key(file.relative), file.source or file.copy_sha256), asyncio.Lock())
 
     def claim(self, file: InputFile, sha256: str | None) -> tuple[Path, DocumentResult | None]:
         """The file's folder (`scan.pdf`, else `scan.pdf~2` and so on), and any earlier result, without its pages."""
@@ -57,7 +63,8 @@ class ResultFolders:
             begun = None if earlier else Journal(folder).first_header()
             owner = earlier or (begun if begun and begun.name else None)
             if owner is None or (file.source and owner.source == file.source) or (sha256 and owner.sha256 == sha256):
-                self._claimed.add(self._claim_of.setdefault(file, _key(folder)))
+                self._claim_of[file] = _key(folder)
+                self._claimed.add(_key(folder))
                 return folder, earlier
         raise AssertionError
 

@@ -1,8 +1,9 @@
 """The schema of OCR results, shared by the worker, the Lambdas and `document.json`."""
 
+from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, Field, PrivateAttr, model_validator
 
 from pagefleet.schemas.base import Box, OpenModel
 from pagefleet.schemas.chunks import DEFAULT_MAX_CHARACTERS, Chunk
@@ -185,6 +186,12 @@ class DocumentResult(OpenModel):
     export_notes: dict[str, Reason] = Field({}, description="By format: what it lacks.")
     summary: Summary
     pages: list[PageResult]
+    _folder: Path | None = PrivateAttr(default=None)
+
+    @property
+    def folder(self) -> Path | None:
+        """Where `read` put its `files`. None if it wrote nothing, as without `out`. It is not stored."""
+        return self._folder
 
     @property
     def text(self) -> str:
