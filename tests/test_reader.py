@@ -159,6 +159,8 @@ def test_a_failed_call_returns_its_failure_and_keeps_the_stored_result(reader, m
         (lambda reader: reader.read(None), "not NoneType"),
         (lambda reader: reader.read(io.StringIO("Text")), "'rb'"),
         (lambda reader: reader.read("a\0.pdf"), "does not exist"),
+        (lambda reader: reader.read("x" * 5000), "too long"),
+        (lambda reader: reader.read(b"", name="\ud800"), "`name`"),
         (lambda reader: reader.read(b"", name="../up"), "`name`"),
         (lambda reader: reader.read(b"", name="/root"), "`name`"),
         (lambda reader: reader.read(b"", name=""), "`name`"),
@@ -172,6 +174,9 @@ def test_a_failed_call_returns_its_failure_and_keeps_the_stored_result(reader, m
         (lambda reader: list(reader.read_many(["a.pdf", "missing.pdf"])), "does not exist"),
         (lambda _: pagefleet.Reader(config=7), "`config`"),
         (lambda _: pagefleet.Reader(server=7), "`server`"),
+        (lambda _: pagefleet.correct(7, 1, "Text", block=1), "`result`"),
+        (lambda _: pagefleet.accept(7, 1), "`result`"),
+        (lambda _: pagefleet.withdraw("a\0", 1), "`result`"),
     ],
 )
 def test_a_wrong_argument_is_a_usage_error(reader, call, message):

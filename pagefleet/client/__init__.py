@@ -14,6 +14,7 @@ from pagefleet.client.arguments import (
     as_file,
     as_header,
     batch_path,
+    check_string,
     checked,
     export_request,
     job_path,
@@ -33,6 +34,7 @@ from pagefleet.schemas.jobs import RESULT_REPLACED, JobList, JobRequest, JobView
 from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
 from pagefleet.schemas.reviews import ChangeArguments, PageView, ReviewRequest, correction, one_change
+from pagefleet.schemas.validation import as_path
 
 Waited = TypeVar("Waited", JobView, BatchView, ErasureView)
 
@@ -73,8 +75,7 @@ class Client:
         asked, header = Options.of(options), as_header(idempotency_key)
         if is_in_s3 and name is not None:
             raise UsageError("invalid_options", "`name` is for an upload. A file in S3 is named by its key.")
-        if not isinstance(name, str | None):
-            raise UsageError("invalid_options", "`name` must be a string.")
+        check_string("name", name)
         if is_in_s3:
             request = checked(JobRequest, source=source, options=asked)
             return self._transport.call(JobView, "POST", "/v1/jobs", request, header)
@@ -140,13 +141,17 @@ class Client:
 
     def download(self, job: JobView | str, folder: str | os.PathLike[str]) -> list[Path]:
         """Save a finished job's files in a folder, `document.json` last, and return their paths."""
-        now, folder = self.job(job), Path(folder)
+        folder, now = as_path("folder", folder), self.job(job)
         names = [name for name in self._load(now, None).files if name in SINGLE_FILES or is_in_a_folder(name)]
         for name in names:
             # Ask for each URL: a job lists only its first tables, and a presigned URL expires within minutes.
             url = self._transport.redirect(f"{job_path(now)}/result?file={quote(name)}")
             draft = (folder / name).with_suffix(".part")
-            draft.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                message = f"Cannot make the folder {draft.parent}: {error.strerror}."
+                raise UsageError("invalid_options", message) from None
             try:
                 self._transport.download(url, draft)
                 draft.replace(folder / name)
@@ -204,7 +209,8 @@ class Client:
 
     def batches(self, *, key: str | None = None) -> list[BatchView]:
         """The latest 50."""
-        return self._transport.call(BatchList, "GET", f"/v1/batches?key={quote(key or '')}").batches
+        query = checked(ListQuery, key=key)
+        return self._transport.call(BatchList, "GET", f"/v1/batches?key={quote(query.key or '')}").batches
 
     def pause_batch(self, batch: BatchView | str) -> BatchView:
         return self._transport.call(BatchView, "POST", f"{batch_path(batch)}/pause")
@@ -239,6 +245,8 @@ class Client:
 
     def review(self, job: JobView | str, page: int, request: ReviewRequest) -> PageView:
         """Make several changes to a page at once. After `wait`, the job's files show them."""
+        if not isinstance(request, ReviewRequest):
+            raise UsageError("invalid_options", "`request` must be a ReviewRequest.")
         return self._transport.call(PageView, "POST", f"{page_path(job, page)}/review", request, as_header(None))
 
     def correct(

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeVar
 from urllib.parse import urlencode
@@ -25,6 +25,19 @@ T = TypeVar("T", bound=StrictModel)
 
 def checked(kind: type[T], **fields: object) -> T:
     return kind.parse(fields, code="invalid_options", origin="Wrong argument")
+
+
+def check_string(argument: str, value: object) -> None:
+    with suppress(UnicodeEncodeError):
+        if isinstance(value, str | None):
+            os.fsencode(value or "")
+            return
+    raise UsageError("invalid_options", f"`{argument}` must be a string of valid Unicode.")
+
+
+def check_on_poll(on_poll: object) -> None:
+    if not (on_poll is None or callable(on_poll)):
+        raise UsageError("invalid_options", "`on_poll` must be a function.")
 
 
 def export_request(formats: Sequence[str], password: str | None) -> ExportRequest:
@@ -54,10 +67,9 @@ def query_string(query: ListQuery) -> str:
 
 def as_header(idempotency_key: str | None) -> str:
     """A header holds only printable ASCII, and a key may be any text, such as a file's name."""
+    check_string("idempotency_key", idempotency_key)
     if not idempotency_key:
         return uuid.uuid4().hex
-    if not isinstance(idempotency_key, str):
-        raise UsageError("invalid_options", "`idempotency_key` must be a string.")
     is_valid = re.fullmatch(r"[!-~]{1,200}", idempotency_key)
     return idempotency_key if is_valid else hashlib.sha256(os.fsencode(idempotency_key)).hexdigest()
 
@@ -69,10 +81,10 @@ def as_file(source: Source) -> Iterator[tuple[Path, str | None]]:
     Bytes and open files are copied, since a stream cannot be sent a second time when an upload is retried.
     """
     if isinstance(source, str | os.PathLike):
-        _check_readable(Path(source))
-        yield Path(source), Path(source).name
+        _check_readable(path := Path(os.fsdecode(source)))
+        yield path, path.name
         return
-    stream = io.BytesIO(source) if isinstance(source, bytes | bytearray | memoryview) else source
+    stream = io.BytesIO(bytes(source)) if isinstance(source, bytes | bytearray | memoryview) else source
     if not hasattr(stream, "read"):
         raise UsageError("invalid_options", f"Give a path, bytes or a binary file, not {type(source).__name__}.")
     with tempfile.NamedTemporaryFile() as copy:
@@ -92,8 +104,8 @@ def as_file(source: Source) -> Iterator[tuple[Path, str | None]]:
 
 def _check_readable(path: Path) -> None:
     """Fails early, so that no job is created for a file that cannot be uploaded."""
-    if not path.is_file():
-        raise UsageError("no_such_file", f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    if not os.path.isfile(path):  # `Path.is_file` raises for a name that is too long.
+        raise UsageError("no_such_file", f"{path} {'is not a file' if os.path.exists(path) else 'does not exist'}.")
     try:
         path.open("rb").close()
     except OSError as error:

@@ -9,6 +9,7 @@ from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
 from pagefleet.client import Client, Waited
+from pagefleet.client.arguments import check_on_poll
 from pagefleet.schemas.jobs import JobView
 
 P = ParamSpec("P")
@@ -96,6 +97,7 @@ class AsyncClient:
 
     async def wait(self, job: Any, *, timeout: float = 3600, on_poll: Callable[[Any], object] | None = None) -> Any:
         """As `Client.wait`. `on_poll` is a plain function, and is called on the event loop."""
+        check_on_poll(on_poll)
         polled: list[object] = []
         steps = self._client._poller.steps(job, timeout, polled.append)
         while True:

@@ -10,6 +10,7 @@ import httpx
 from pydantic import BaseModel
 
 from pagefleet.addresses import check_http_url
+from pagefleet.client.arguments import check_string
 from pagefleet.errors import ApiError, UsageError
 from pagefleet.http import describe_failure, is_temporary, retry_temporary, sync_client, without_credentials
 from pagefleet.schemas.jobs import Problem, Upload
@@ -24,11 +25,16 @@ class OutageError(ApiError):
 
 class Transport:
     def __init__(self, url: str | None, key: str | None) -> None:
+        check_string("url", url)
+        check_string("key", key)
         url = os.environ.get("PAGEFLEET_API") or None if url is None else url
         if url is None:
             raise UsageError("invalid_options", "Give the deployment's address (--api), or set PAGEFLEET_API.")
         try:
             self._url = check_http_url(url.strip()).removesuffix("/v1")
+            self.shown_url = without_credentials(self._url)
+        except (httpx.InvalidURL, UnicodeError):
+            raise UsageError("invalid_options", "The deployment's address is not a valid URL.") from None
         except ValueError as error:
             raise UsageError("invalid_options", f"The deployment's address {error}.") from None
         key = (os.environ.get("PAGEFLEET_API_KEY", "") if key is None else key).strip()
@@ -37,7 +43,6 @@ class Transport:
         # Sent only to the API: S3 rejects a presigned request that also carries it.
         self._bearer = {"authorization": f"Bearer {key}"}
         self._http = sync_client(self._url, httpx.Timeout(REQUEST_SECONDS, connect=10))
-        self.shown_url = without_credentials(self._url)
 
     def close(self) -> None:
         self._http.close()
@@ -49,6 +54,8 @@ class Transport:
         headers = {"idempotency-key": idempotency_key} if idempotency_key else {}
         try:
             return self._parse(reply, retry_temporary(self._send)(method, path, headers, json=fields))
+        except UnicodeEncodeError:
+            raise UsageError("invalid_options", "An argument is not valid Unicode.") from None
         except httpx.HTTPError as error:
             raise self._api_error(error) from None
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pagefleet.client.arguments import job_path
+from pagefleet.client.arguments import check_on_poll, job_path
 from pagefleet.client.transport import REQUEST_SECONDS, OutageError, Transport
 from pagefleet.errors import UsageError, WaitTimeoutError
 from pagefleet.schemas.batches import BatchView
@@ -28,6 +28,7 @@ class Poller:
         """Yields the seconds to sleep before the next step, and last the stopped view. It polls at least once."""
         if not (isinstance(timeout, int | float) and timeout >= 0):
             raise UsageError("invalid_options", "`timeout` must be a number of seconds, from 0.")
+        check_on_poll(on_poll)
         noun, reply, path = _route_of(subject)
         has_answered = not isinstance(subject, str)
         started = answered = time.monotonic()

@@ -13,7 +13,7 @@ from typing import Self, Unpack
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from pagefleet.client.arguments import Source, as_file
+from pagefleet.client.arguments import Source, as_file, check_string
 from pagefleet.config import load_config
 from pagefleet.documents import file_sha256
 from pagefleet.documents.file_types import readable_name
@@ -25,6 +25,7 @@ from pagefleet.run.observer import Observer
 from pagefleet.run.result_folders import ResultFolders, open_result
 from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
+from pagefleet.schemas.validation import as_path
 
 StrPath = str | os.PathLike[str]
 
@@ -56,7 +57,7 @@ class Reader:
         if not isinstance(server, str | None):
             raise UsageError("invalid_options", "`server` must be a URL, as a string.")
         self._options, self._server = Options.of(options), server
-        self._config = load_config(_as_path("config", config)).with_engine_models()
+        self._config = load_config(None if config is None else as_path("config", config)).with_engine_models()
         self._lock, self._resources, self._is_closed = threading.Lock(), ExitStack(), False
         self._loaded: tuple[BlockingPortal, LocalBackend] | None = None
         self._folders: dict[Path, ResultFolders] = {}
@@ -81,7 +82,7 @@ class Reader:
         self, source: Source, *, name: str | None = None, out: StrPath | None = None, **options: Unpack[OptionArguments]
     ) -> DocumentResult:
         """The same as `pagefleet.read`."""
-        (result,) = self._read_all([(name, source)], self._options_for(options, out), _as_path("out", out))
+        (result,) = self._read_all([(name, source)], self._options_for(options, out), _out_folder(out))
         return result
 
     def read_many(
@@ -100,7 +101,7 @@ class Reader:
             message = "`sources` must hold paths, bytes, binary files or (name, source) pairs. For one file, call read."
             raise UsageError("invalid_options", message)
         named = (one if isinstance(one, tuple) and len(one) == 2 else (None, one) for one in sources)
-        return self._read_all(named, self._options_for(options, out), _as_path("out", out))
+        return self._read_all(named, self._options_for(options, out), _out_folder(out))
 
     def _options_for(self, given: OptionArguments, out: StrPath | None) -> Options:
         options = self._options.model_copy(update=Options.of(given).model_dump(exclude_none=True))
@@ -135,7 +136,6 @@ class Reader:
                 folders = ResultFolders(Path(stack.enter_context(tempfile.TemporaryDirectory())))
                 placed = replace(file, relative=Path("document"))
             else:
-                out = Path(os.path.realpath(out))  # Calls that spell one folder in two ways must share its claims.
                 folders, placed = self._folders.setdefault(out, ResultFolders(out)), file
             backend = backend.with_request(settings, options.password)
             run = Run(backend, folders, Observer(), options.reuse is False, options.metadata or {})
@@ -181,9 +181,14 @@ class _Reading:
         self.temporary_files.close()
 
 
+def _out_folder(out: StrPath | None) -> Path | None:
+    """Its real path, since calls that spell one folder in two ways must share its claims."""
+    return None if out is None else Path(os.path.realpath(as_path("out", out)))
+
+
 def _input_file(source: Source, name: str | None, stack: ExitStack) -> InputFile:
     if isinstance(source, str | os.PathLike):
-        if (path := Path(os.fsdecode(source))).is_dir():
+        if os.path.isdir(path := Path(os.fsdecode(source))):
             raise UsageError("no_such_file", f"{path} is a folder. Read each of its files, or use pagefleet ocr.")
         own_name, copy_sha256 = find_inputs([path], None)[0].path.name, None
     else:
@@ -193,17 +198,10 @@ def _input_file(source: Source, name: str | None, stack: ExitStack) -> InputFile
     return InputFile(path.absolute(), Path(own_name if name is None else _checked_name(name)), copy_sha256)
 
 
-def _checked_name(name: object) -> str:
+def _checked_name(name: str) -> str:
     """It becomes the result's path under `out`, so it must not lead out of it."""
-    parts = PurePosixPath(name).parts if isinstance(name, str) and "\0" not in name else ()
+    check_string("name", name)
+    parts = () if "\0" in name else PurePosixPath(name).parts
     if not parts or ".." in parts or parts[0].startswith("/"):
         raise UsageError("invalid_options", "`name` must be a file's name, or a relative path without '..'.")
-    return readable_name(str(name))
-
-
-def _as_path(argument: str, value: object) -> Path | None:
-    if value is None:
-        return None
-    if not isinstance(value, str | os.PathLike) or "\0" in os.fsdecode(value):
-        raise UsageError("invalid_options", f"`{argument}` must be a path.")
-    return Path(os.fsdecode(value))
+    return readable_name(name)

@@ -22,6 +22,7 @@ from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.page_ranges import format_ranges, select_pages
 from pagefleet.schemas.results import PageResult
 from pagefleet.schemas.reviews import ChangeArguments, PageView, ReviewRequest, correction, one_change
+from pagefleet.schemas.validation import as_path
 
 _LOCK_SECONDS = 30
 Result = str | os.PathLike[str]
@@ -40,19 +41,19 @@ def correct(
 
     `result` is a result's folder, or its document.json. The page becomes `ok`, and every export is written again.
     """
-    return review_page(Path(result), page, one_change(correction(text, where), by, version))
+    return review_page(as_path("result", result), page, one_change(correction(text, where), by, version))
 
 
 def accept(result: Result, page: int, *, by: str | None = None, version: str | None = None) -> PageView:
     """Mark a page as checked against its scan. It becomes `ok`."""
-    return review_page(Path(result), page, one_change({"action": "accept"}, by, version))
+    return review_page(as_path("result", result), page, one_change({"action": "accept"}, by, version))
 
 
 def withdraw(
     result: Result, page: int, *, edit: int | None = None, by: str | None = None, version: str | None = None
 ) -> PageView:
     """Withdraw one edit, or the page's whole review, which brings the machine's reading and status back."""
-    return review_page(Path(result), page, one_change({"action": "withdraw", "edit": edit}, by, version))
+    return review_page(as_path("result", result), page, one_change({"action": "withdraw", "edit": edit}, by, version))
 
 
 def review_page(result: Path, number: int, request: ReviewRequest) -> PageView:

@@ -1,6 +1,9 @@
 """Strict validation of user input, with readable error messages."""
 
+import os
+from contextlib import suppress
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -29,6 +32,13 @@ class StrictModel(BaseModel):
             return cls.model_validate(data, strict=not from_text)
         except ValidationError as error:
             raise UsageError(code, f"{origin}: {describe(error)}") from None
+
+
+def as_path(argument: str, value: object) -> Path:
+    with suppress(UnicodeEncodeError):
+        if isinstance(value, str | os.PathLike) and b"\0" not in os.fsencode(value):
+            return Path(os.fsdecode(value))
+    raise UsageError("invalid_options", f"`{argument}` must be a path.")
 
 
 def suggest(word: str, known: list[str]) -> str:

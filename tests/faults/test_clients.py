@@ -84,6 +84,13 @@ def test_a_wrong_argument_sends_nothing(world, call, message):
     assert world.stack.faults.calls["api"] == 0
 
 
+def test_a_download_to_a_file_is_a_usage_error(world, tmp_path):
+    world.finish(job := world.send(1))
+    (tmp_path / "taken").touch()
+    with Client() as client, pytest.raises(UsageError, match="Cannot make the folder"):
+        client.download(job, tmp_path / "taken")
+
+
 def test_an_operator_is_told_that_its_role_withholds_a_result(world):
     world.finish(job := world.send(1))
     operator = ApiKeys(world.stack.table).create("ops", Role.OPERATOR)

@@ -1,5 +1,6 @@
 """`pagefleet.Client` against a server that loses answers, fails and stalls."""
 
+import asyncio
 import json
 import os
 import signal
@@ -16,7 +17,7 @@ from werkzeug.wrappers import Response
 
 from devstack.harness.commands import eventually, free_port, pagefleet, running
 from devstack.loopback import LoopbackServer
-from pagefleet import ApiError, Client, UsageError, WaitTimeoutError
+from pagefleet import ApiError, AsyncClient, Client, UsageError, WaitTimeoutError
 from pagefleet.client import transport
 from pagefleet.http import retry_temporary
 from pagefleet.schemas.options import OptionArguments, Options
@@ -67,6 +68,42 @@ def server(monkeypatch):
 def client(server):
     with Client(server.url, "key") as client:
         yield client
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [({"url": 5}, "`url`"), ({"key": b"k"}, "`key`"), ({"url": "http://127.0.0.1/a\0"}, "not a valid URL")],
+)
+def test_a_wrong_address_or_key_is_a_usage_error(server, kind, wrong, message):
+    with pytest.raises(UsageError, match=message):
+        kind(**{"url": server.url, "key": "key"} | wrong)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda client: client.download(ID, 5), "`folder`"),
+        (lambda client: client.download(ID, "a\0"), "`folder`"),
+        (lambda client: client.batches(key=5), "key"),
+        (lambda client: client.submit("x" * 5000), "does not exist"),
+        (lambda client: client.submit(b"x", name="\ud800"), "`name`"),
+        (lambda client: client.submit(b"x", model="\udcff"), "not valid Unicode"),
+        (lambda client: client.redo(ID, idempotency_key=0), "`idempotency_key`"),
+        (lambda client: client.review(ID, 1, {}), "`request`"),
+        (lambda client: client.wait(ID, on_poll=5), "`on_poll`"),
+    ],
+)
+def test_a_wrong_argument_is_a_usage_error_in_both_clients_and_sends_nothing(client, server, call, message):
+    async def call_the_other():
+        async with AsyncClient(server.url, "key") as other:
+            await call(other)
+
+    with pytest.raises(UsageError, match=message):
+        call(client)
+    with pytest.raises(UsageError, match=message):
+        asyncio.run(call_the_other())
+    assert server.seen == []
 
 
 def test_retries_share_an_idempotency_key_and_stream_the_file_and_s3_gets_no_api_key(client, server, tmp_path):
