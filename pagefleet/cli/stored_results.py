@@ -11,9 +11,10 @@ from pagefleet.errors import UsageError
 from pagefleet.exports.inputs import SourceOpener
 from pagefleet.results.merge import merge, merge_run, options_for_redo, pages_to_redo
 from pagefleet.results.spool import PageSpool, temporary_spool
+from pagefleet.run.finding import find_results
 from pagefleet.run.local import open_local
 from pagefleet.run.remote import LONGEST_PAGES_OPTION, open_remote
-from pagefleet.run.result_folders import find_results, locked, open_result, write_result
+from pagefleet.run.result_folders import locked, open_result, write_result
 from pagefleet.run.scans import open_scan, scan_file
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.page_ranges import format_ranges, select_pages

@@ -104,8 +104,9 @@ def as_file(source: Source) -> Iterator[tuple[Path, str | None]]:
 
 def _check_readable(path: Path) -> None:
     """Fails early, so that no job is created for a file that cannot be uploaded."""
-    if not os.path.isfile(path):  # `Path.is_file` raises for a name that is too long.
-        raise UsageError("no_such_file", f"{path} {'is not a file' if os.path.exists(path) else 'does not exist'}.")
+    if not os.path.isfile(path):  # noqa: PTH113 - unlike Path's methods, these never raise
+        problem = "is not a file" if os.path.exists(path) else "does not exist"  # noqa: PTH110
+        raise UsageError("no_such_file", f"{path} {problem}.")
     try:
         path.open("rb").close()
     except OSError as error:

@@ -21,7 +21,7 @@ from pagefleet.review.archive import REDO_SECONDS, Choices, Heading, Listed, ide
 from pagefleet.review.entries import queued_page
 from pagefleet.review.exporter import Exporter
 from pagefleet.review.queue import Entry
-from pagefleet.run.result_folders import DRAFT
+from pagefleet.run.finding import no_results_error, results_at
 from pagefleet.run.review_files import REVIEWS, stored_reviews
 from pagefleet.run.reviewing import open_page, save_review
 from pagefleet.run.scans import open_scan
@@ -37,9 +37,8 @@ _QUEUED_FIELDS = ("page", "status", "reasons", "risk", "model")
 class FolderArchive:
     def __init__(self, path: Path, choices: Choices) -> None:
         self._root = (path.parent if path.name == RESULT_FILE and path.is_file() else path).resolve()
-        if next(self._folders(), None) is None:
-            message = f"There is no {RESULT_FILE} at {path}. Name a result, or a folder of them."
-            raise UsageError("no_such_file", message)
+        if next(results_at(self._root), None) is None:
+            raise no_results_error(path)
         self.title, self.identity = readable_name(self._root.name), identity_of(self._root.as_uri())
         self.can_edit = True
         self._choices, self._config = choices, load_config(choices.config)
@@ -53,9 +52,9 @@ class FolderArchive:
         return [*map(readable_name, self._exporter.failures.copy().values())]
 
     def documents(self) -> Iterator[Listed]:
-        for folder, has_reviews in self._folders():
+        for folder in results_at(self._root):
             with suppress(FileNotFoundError):
-                parts = [folder / RESULT_FILE, *(sorted((folder / REVIEWS).iterdir()) if has_reviews else ())]
+                parts = [folder / RESULT_FILE, *sorted((folder / REVIEWS).glob("*"))]
                 stamp = " ".join(f"{stat.st_mtime_ns} {stat.st_size}" for stat in map(os.stat, parts))
                 yield Listed(folder.as_uri(), stamp, partial(self._entry, folder))
 
@@ -105,13 +104,6 @@ class FolderArchive:
     def open_scan(self, document: str) -> AbstractContextManager[SandboxedDocument]:
         folder, choices = self._folder(document), self._choices
         return open_scan(folder, _header(folder), choices.source, self._config.limits, choices.password)
-
-    def _folders(self) -> Iterator[tuple[Path, bool]]:
-        """Each result, and whether it has reviews."""
-        for folder, children, files in os.walk(self._root):
-            if RESULT_FILE in files:
-                yield Path(folder), REVIEWS in children
-            children[:] = [child for child in children if child not in (DRAFT, REVIEWS)]
 
     def _folder(self, document: str) -> Path:
         path = unquote(document.removeprefix("file://"), errors="surrogateescape")

@@ -13,9 +13,10 @@ from pagefleet.errors import DocumentError, PagefleetError
 from pagefleet.results.assembly import DocumentFacts, assemble
 from pagefleet.results.spool import temporary_spool
 from pagefleet.run.backend import Backend
+from pagefleet.run.claims import ResultFolders
 from pagefleet.run.inputs import InputFile
 from pagefleet.run.observer import Observer
-from pagefleet.run.result_folders import ResultFolders, update_result, write_result
+from pagefleet.run.result_folders import update_result, write_result
 from pagefleet.run.resuming import GrowingResult, is_plainly_done, resume
 from pagefleet.run.source_file import SourceChangedError, SourceFile
 from pagefleet.run.unfinished import open_file_list

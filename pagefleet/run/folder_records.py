@@ -1,6 +1,5 @@
 """What became of each file in an output folder, including those that have no result."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -9,13 +8,15 @@ from pathlib import Path
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import UsageError
 from pagefleet.exports.report.records import FileRecord, flags_of, outcome_of, risks_of
+from pagefleet.run.finding import files_at, no_results_error
 from pagefleet.run.journal import Journal
-from pagefleet.run.result_folders import WORKING_FOLDERS, open_result
+from pagefleet.run.result_folders import open_result
 from pagefleet.run.stored import stored_results
 from pagefleet.run.unfinished import ListedFile, unfinished_in
 from pagefleet.schemas.formats import FILE_LIST_PREFIX, JOURNAL_FILE, RESULT_FILE
 from pagefleet.schemas.reasons import Reason
 
+_RESULT_FILES = RESULT_FILE, JOURNAL_FILE
 _INTERRUPTED = Reason(code="unfinished", message="A run has not finished this file. If it has ended, run it again.")
 _NOT_BEGUN = Reason(code="unfinished", message="A run has not reached this file. If it has ended, run it again.")
 
@@ -24,7 +25,7 @@ def folder_records(results: Path) -> Iterator[tuple[FileRecord, datetime]]:
     """Each file once, with the time of its latest change. Raises UsageError if there is none."""
     folders, listed = _find(results)
     if not (folders or listed):
-        raise UsageError("no_such_file", f"There is no {RESULT_FILE} at {results}. Name a result, or a folder of them.")
+        raise no_results_error(results)
     for folder in folders:
         record, source, when = _record_of(folder)
         entry = listed.pop(source or "", None)
@@ -45,14 +46,9 @@ def s3_records(address: str) -> Iterator[tuple[FileRecord, datetime]]:
 
 
 def _find(results: Path) -> tuple[list[Path], dict[str, ListedFile]]:
-    folders = [results.parent] if results.name == RESULT_FILE and results.is_file() else []
-    entries: list[ListedFile] = []
-    for folder, children, files in os.walk(results):
-        children[:] = sorted(child for child in children if child not in WORKING_FOLDERS)
-        if RESULT_FILE in files or JOURNAL_FILE in files:
-            folders.append(Path(folder))
-        for name in (name for name in files if name.startswith(FILE_LIST_PREFIX)):
-            entries += unfinished_in(Path(folder, name))
+    files = sorted(files_at(results, lambda name: name in _RESULT_FILES or name.startswith(FILE_LIST_PREFIX)))
+    folders = sorted({file.parent for file in files if file.name in _RESULT_FILES})
+    entries = [entry for file in files if file.name not in _RESULT_FILES for entry in unfinished_in(file)]
     return folders, {entry.source: entry for entry in sorted(entries, key=lambda one: (bool(one.error), one.at))}
 
 

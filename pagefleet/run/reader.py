@@ -18,11 +18,12 @@ from pagefleet.config import load_config
 from pagefleet.documents import file_sha256
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import UsageError
+from pagefleet.run.claims import ResultFolders
 from pagefleet.run.files import Outcome, Run
 from pagefleet.run.inputs import InputFile, find_inputs
 from pagefleet.run.local import LocalBackend, open_local
 from pagefleet.run.observer import Observer
-from pagefleet.run.result_folders import ResultFolders, open_result
+from pagefleet.run.result_folders import open_result
 from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
 from pagefleet.schemas.validation import as_path
@@ -188,7 +189,7 @@ def _out_folder(out: StrPath | None) -> Path | None:
 
 def _input_file(source: Source, name: str | None, stack: ExitStack) -> InputFile:
     if isinstance(source, str | os.PathLike):
-        if os.path.isdir(path := Path(os.fsdecode(source))):
+        if os.path.isdir(path := Path(os.fsdecode(source))):  # noqa: PTH112 - unlike Path.is_dir, it never raises
             raise UsageError("no_such_file", f"{path} is a folder. Read each of its files, or use pagefleet ocr.")
         own_name, copy_sha256 = find_inputs([path], None)[0].path.name, None
     else:

@@ -1,17 +1,13 @@
-"""Result folders: choosing, locking, opening and writing them. No result overwrites another file's."""
+"""Locking, opening and writing a result's folder."""
 
-import asyncio
 import errno
 import fcntl
-import itertools
 import os
 import shutil
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
-from weakref import WeakValueDictionary
 
 from pagefleet.documents import file_sha256
 from pagefleet.errors import UsageError
@@ -20,61 +16,13 @@ from pagefleet.exports.writing import write_exports
 from pagefleet.results.load import load_result, why_not_a_result
 from pagefleet.results.reviews import formats_to_write
 from pagefleet.results.spool import PageSpool, temporary_spool
-from pagefleet.run.inputs import InputFile
-from pagefleet.run.journal import Journal
 from pagefleet.run.review_files import stored_reviews
 from pagefleet.run.s3 import refuse_s3
 from pagefleet.schemas.formats import FILE_NAMES, FOLDERS, RESULT_FILE, SINGLE_FILES, is_in_a_folder
 from pagefleet.schemas.reasons import Reason
 from pagefleet.schemas.results import DocumentResult
 
-DRAFT, DOWNLOADS = WORKING_FOLDERS = ".draft", ".download"
-
-
-class ResultFolders:
-    def __init__(self, out: Path) -> None:
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UsageError("invalid_options", f"Cannot make the folder {out}: {error.strerror}.") from None
-        self.out = out
-        # Files with the same name get their folders in input order, however long each takes to hash.
-        self.in_order = asyncio.Lock()
-        self._claimed: set[str] = set()
-        self._claim_of: dict[InputFile, str] = {}
-        self._turns = WeakValueDictionary[tuple[str, str | None], asyncio.Lock]()
-
-    def turn_of(self, file: InputFile) -> asyncio.Lock:
-        """Reads of one file take turns, since a later one would find its folder claimed, and take another."""
-        return self._turns.setdefault((_key(file.relative), file.source or file.copy_sha256), asyncio.Lock())
-
-    def claim(self, file: InputFile, sha256: str | None) -> tuple[Path, DocumentResult | None]:
-        """The file's folder (`scan.pdf`, else `scan.pdf~2` and so on), and any earlier result, without its pages."""
-        for number in itertools.count(1):
-            folder = self.out / f"{file.relative}{f'~{number}' if number > 1 else ''}"
-            if _key(folder) in self._claimed or folder.is_file():
-                continue
-            try:
-                earlier = load_result(folder / RESULT_FILE)
-            except FileNotFoundError:
-                earlier = None
-            except ValueError:
-                continue  # Some other program wrote this document.json, so it must not be replaced.
-            begun = None if earlier else Journal(folder).first_header()
-            owner = earlier or (begun if begun and begun.name else None)
-            if owner is None or (file.source and owner.source == file.source) or (sha256 and owner.sha256 == sha256):
-                self._claim_of[file] = _key(folder)
-                self._claimed.add(_key(folder))
-                return folder, earlier
-        raise AssertionError
-
-    def release(self, file: InputFile) -> None:
-        self._claimed.discard(self._claim_of.pop(file, ""))
-
-
-def _key(folder: Path) -> str:
-    """Some file systems ignore differences of case and of Unicode normalisation in names."""
-    return unicodedata.normalize("NFC", str(folder)).casefold()
+DRAFT, DOWNLOADS = ".draft", ".download"
 
 
 @contextmanager
@@ -207,19 +155,3 @@ def update_result(
     document.export_notes = {name: note for name, note in {**notes, **ready.notes}.items() if note}
     write_result(folder, document, pages, open_source, only)
     return True
-
-
-def find_results(paths: list[Path]) -> list[Path]:
-    folders: list[Path] = []
-    for path in paths:
-        refuse_s3(path)
-        found = [path.parent] if path.name == RESULT_FILE and path.is_file() else []
-        for folder, children, files in os.walk(path):
-            children[:] = sorted(child for child in children if child not in WORKING_FOLDERS)
-            found += [Path(folder)] * (RESULT_FILE in files)
-        if not found:
-            raise UsageError(
-                "no_such_file", f"There is no {RESULT_FILE} at {path}. Name a result, or a folder of them."
-            )
-        folders += found
-    return list(dict.fromkeys(folders))

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pagefleet.errors import UsageError
-from pagefleet.run.result_folders import WORKING_FOLDERS
+from pagefleet.run.finding import no_results_error, results_at
 from pagefleet.run.s3 import download_results, s3_address
 from pagefleet.schemas.formats import RESULT_FILE
 
@@ -30,8 +29,7 @@ def stored_results(location: str) -> Iterator[StoredResult]:
         is_empty = False
         yield result
     if is_empty:
-        message = f"There is no {RESULT_FILE} at {address or location}. Name a result, or a folder of them."
-        raise UsageError("no_such_file", message)
+        raise no_results_error(address or location)
 
 
 def _in_s3(address: str) -> Iterator[StoredResult]:
@@ -40,7 +38,7 @@ def _in_s3(address: str) -> Iterator[StoredResult]:
 
 
 def _in_folder(root: Path) -> Iterator[StoredResult]:
-    found = [root.parent] if root.name == RESULT_FILE and root.is_file() else _walk(root) if root.is_dir() else []
+    found = results_at(root, skip_unreadable=False)  # A dataset must not lack results without saying so.
     # A database without a name is a temporary file, so a million paths are sorted in little memory.
     with closing(sqlite3.connect("")) as database:
         database.execute("CREATE TABLE folders (path)")
@@ -48,13 +46,3 @@ def _in_folder(root: Path) -> Iterator[StoredResult]:
         for (name,) in database.execute("SELECT path FROM folders ORDER BY path"):
             path = Path(os.fsdecode(name), RESULT_FILE)
             yield StoredResult(path.parent.resolve().as_uri(), path, datetime.fromtimestamp(path.stat().st_mtime, UTC))
-
-
-def _walk(folder: str | Path) -> Iterator[str | Path]:
-    """`os.walk` would hold all of a folder's names at once."""
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.name == RESULT_FILE and entry.is_file():
-                yield folder
-            elif entry.name not in WORKING_FOLDERS and entry.is_dir(follow_symlinks=False):
-                yield from _walk(entry.path)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pagefleet.errors import UsageError
 from pagefleet.results.load import load_result, why_not_a_result
-from pagefleet.run.result_folders import find_results
+from pagefleet.run.finding import find_results
 from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.results import DocumentResult, PageResult
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+from contextlib import closing
 
 import httpx
 import pytest
@@ -21,8 +22,11 @@ from pagefleet.review.folder import FolderArchive
 from pagefleet.review.indexer import Indexer
 from pagefleet.review.queue import Entry, Filter, Queue
 from pagefleet.review.routes import KEY_HEADER
+from pagefleet.run.finding import find_results
+from pagefleet.run.folder_records import folder_records
 from pagefleet.run.result_folders import locked
 from pagefleet.run.reviewing import save_review
+from pagefleet.run.stored import stored_results
 from pagefleet.schemas.reviews import Change, ReviewRequest
 from tests.review.conftest import queued, sample, serve
 from tests.support.results import result_of
@@ -75,6 +79,19 @@ def test_the_index_follows_the_folder_and_reads_only_what_has_changed(results, m
     progress = queue.progress(Filter())
     assert (read, progress.left, progress.done) == (["ruling.tif"], 1, 0)
     archive.close()
+
+
+@pytest.mark.parametrize("left", [".download", ".draft"])
+def test_what_a_killed_run_has_left_is_no_document_to_any_command(results, left):
+    (results / "ruling.tif" / left).mkdir()
+    shutil.copy(results / "ruling.tif/document.json", results / "ruling.tif" / left)
+    folders = [results / OTHER, results / "ruling.tif"]
+    addresses = [folder.as_uri() for folder in folders]
+    with closing(FolderArchive(results, Choices())) as archive:
+        assert sorted(listed.document for listed in archive.documents()) == addresses
+    assert find_results([results]) == folders
+    assert [stored.address for stored in stored_results(str(results))] == addresses
+    assert [record.result for record, _ in folder_records(results)] == addresses
 
 
 def test_a_restart_has_the_queue_at_once_and_a_damaged_index_is_replaced(results, tmp_path, monkeypatch):
