@@ -9,6 +9,7 @@ from lambdas.model.batch import Batch, Progress, Sampled
 from lambdas.pipeline.assemble.export import scratch_folder
 from lambdas.pipeline.assemble.publish import shared_result
 from lambdas.pipeline.batches.aws_cost import AwsCost
+from lambdas.pipeline.batches.gpu_cost import GpuCost
 from lambdas.pipeline.batches.listing import name_refusal
 from lambdas.pipeline.reprocess.plan import unread_pages
 from lambdas.services import Services
@@ -67,9 +68,9 @@ def _scaled_up(services: Services, batch: Batch, progress: Progress, sample: lis
     fleet, snapshot = services.config.models[model].fleet, services.fleets.get(model).state.snapshot
     rounds, one_round = math.ceil(pages / fleet.pages_per_worker), snapshot.expected_page_latency(fleet)
     bytes_to_read = progress.bytes_total * candidates / max(1, progress.files_total)
-    workers = min(fleet.max_workers, rounds)
+    gpus = GpuCost(fleet, pages, snapshot.boot_seconds)
+    workers, seconds = gpus.workers, gpus.seconds(rounds * one_round)
     origin = "as its workers last reported" if snapshot.is_measured else "by the fleet's seconds_per_page"
-    seconds = round(snapshot.boot_seconds + rounds / workers * one_round) if workers else 0
     aws = AwsCost(pages, bytes_to_read, seconds, workers, snapshot.warm, model not in services.models_outside_ecr)
     return Estimate(
         files=progress.files_total,
@@ -80,7 +81,7 @@ def _scaled_up(services: Services, batch: Batch, progress: Progress, sample: lis
         refused=dict(refused),
         refused_files=progress.refused_files,
         seconds=seconds,
-        gpu_usd=round((rounds * one_round + workers * snapshot.boot_seconds) * fleet.usd_per_second, 2),
+        gpu_usd=gpus.usd(rounds * one_round),
         aws_usd=round(aws.usd, 2),
         assumptions=[
             f"A page takes {one_round / fleet.pages_per_worker:.2f} s of a {model} worker, {origin}.",

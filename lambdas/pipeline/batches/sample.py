@@ -1,6 +1,5 @@
 """A batch's sample: a run that reads some files at random, and projects the cost, time and flags of them all."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -14,6 +13,7 @@ from lambdas.model.speed import PageTiming, measured_speed
 from lambdas.pipeline.assemble.export import scratch_folder
 from lambdas.pipeline.assemble.publish import result_of
 from lambdas.pipeline.batches.aws_cost import AwsCost
+from lambdas.pipeline.batches.gpu_cost import GpuCost
 from lambdas.pipeline.common.threads import in_threads
 from lambdas.pipeline.reprocess.rerun import load_same_file
 from lambdas.services import Services
@@ -75,8 +75,8 @@ def project(services: Services, batch: Batch, progress: Progress) -> Projection 
         work = _each(pages, lambda count: count * page_seconds)
         notes.append(f"No worker timed a page, so a page is assumed to take {page_seconds:.2f} s of a worker.")
     boot = snapshot.boot_seconds if speed is None or speed.boot_seconds is None else speed.boot_seconds
-    workers = max(1, min(fleet.max_workers, math.ceil(pages.estimate / fleet.pages_per_worker)))
-    seconds = _each(work, lambda total: round(boot + total / workers))
+    gpus = GpuCost(fleet, max(1, pages.estimate), boot)
+    workers, seconds = gpus.workers, _each(work, gpus.seconds)
     size, is_in_ecr = (
         progress.bytes_total * files / progress.files_total,
         settings.model not in services.models_outside_ecr,
@@ -97,7 +97,7 @@ def project(services: Services, batch: Batch, progress: Progress) -> Projection 
         pages=_each(pages, round),
         flagged_share=share_of([one.flagged for one in sample], [one.result_pages for one in sample], files),
         seconds=seconds,
-        gpu_usd=_each(work, lambda total: round((total + workers * boot) * fleet.usd_per_second, 2)),
+        gpu_usd=_each(work, gpus.usd),
         aws_usd=round(AwsCost(round(pages.estimate), size, seconds.estimate, workers, 0, is_in_ecr).usd, 2),
         speed=speed,
         assumptions=notes,
