@@ -102,7 +102,7 @@ def test_what_transcribers_disagree_on_is_no_error(one, other):
 @pytest.mark.parametrize(
     "content",
     [
-        *(TEXT.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")),
+        *(TEXT.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
         b"\xfe\xff" + TEXT.encode("utf-16-be"),
         unicodedata.normalize("NFD", TEXT),
         TEXT.replace(" ", " \r\n") + "\r\n\x1a",
@@ -115,7 +115,6 @@ def test_a_transcription_scores_the_same_however_it_was_saved(store, truth, scor
     (figures,) = scores()
     assert (figures["cer"], figures["wer"]) == (1 / len(TEXT), 0.1)
     assert figures["by_page"][0]["differences"] == [{"truth": "order", "reading": "older"}]
-    assert ("read as Windows-1252" in scores.notes) == (content == TEXT.encode("cp1252"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -184,9 +183,9 @@ def test_a_header_or_footer_counts_only_if_it_was_transcribed(store, truth, scor
         ({"twin.txt": "one"}, "could transcribe .*twin.jpg or .*twin.png"),
         ({"long.txt": "one", "long.pdf.txt": "one"}, "both transcribe long.pdf"),
         ({"long.txt": "one", "long.p2.txt": "one"}, "both transcribe long.pdf"),
-        ({"long.txt": rb"{\rtf1\ansi one}"}, "is not plain text"),
-        ({"long.txt": b"PK\x03\x04"}, "is not plain text"),
-        ({"long.txt": "判決は維持される。　".encode("shift_jis")}, "is not plain text in a known encoding"),
+        ({"long.txt": TEXT.encode("cp1252")}, "long.txt is not UTF-8 text"),
+        ({"long.txt": "Решение оставлено в силе".encode("cp1251")}, "long.txt is not UTF-8 text"),
+        ({"long.txt": "判決は維持される。　".encode("shift_jis")}, "long.txt is not UTF-8 text"),
         ({"long.txt": b"x" * (32 * 2**20 + 1)}, "more than 32 MB"),
         ({"long.txt": "x " * 100_001}, "more than 100,000 words with no page break"),
         ({"other.txt": "one"}, r"of long.pdf, for example, would be the plain text file .*truth/long.txt"),

@@ -85,7 +85,7 @@ def _advice(run: Run, truth: Path | None) -> str:
 
 
 def _transcribed(runs: list[Run], truth: Path, notes: list[str]) -> list[_TruthsOf]:
-    files, read = list_transcriptions(truth), cache(partial(read_transcription, notes=notes))
+    files, read = list_transcriptions(truth), cache(read_transcription)
     matches = [match(run, truth, files) for run in runs]
     used = {file for matched in matches for pages in matched.values() for file in pages.values()}
     if unused := [str(file) for file in files if file not in used]:

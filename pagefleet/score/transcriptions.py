@@ -1,24 +1,21 @@
 """Reading a transcription's file, and dividing it into the pages of its document."""
 
+import json
 import re
 from bisect import bisect_left
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
 from rapidfuzz.distance import Levenshtein
 
 from pagefleet.errors import UsageError
 
 _MAX_BYTES = 32 * 2**20
 _MAX_UNBROKEN_WORDS = 100_000  # The time that an alignment takes grows with the square of this.
-_WINDOWS = "windows-1252"  # What Word saves plain text in, on a Western system.
-_NOT_PLAIN_TEXT = re.compile(r"[\x00-\x08\x0e-\x19]|\A(\{\\rtf|%PDF-)")
 
 
-def read_transcription(path: Path, notes: list[str]) -> str:
+def read_transcription(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
@@ -26,17 +23,12 @@ def read_transcription(path: Path, notes: list[str]) -> str:
         raise UsageError("no_such_file", f"Cannot read {path}: {error.strerror}.") from None
     if len(content) > _MAX_BYTES:
         raise _unusable(path, f"has more than {_MAX_BYTES // 2**20} MB. Give each page a file of its own")
-    if content in (b"", BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE):  # UnicodeDammit takes an empty text for a failure.
-        return ""
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", _WINDOWS])
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
-    is_decoded = encoding.startswith(("utf-", _WINDOWS)) and not decoded.contains_replacement_characters
-    if not is_decoded or _NOT_PLAIN_TEXT.search(text):
-        raise _unusable(path, "is not plain text in a known encoding. Save it as plain text, in UTF-8")
+    try:
+        text = content.decode(json.detect_encoding(content))  # It honours a BOM.
+    except UnicodeDecodeError:
+        raise _unusable(path, "is not UTF-8 text. Save it as plain text, in UTF-8") from None
     if any(len(part.split()) > _MAX_UNBROKEN_WORDS for part in text.split("\f")):
         raise _unusable(path, f"has more than {_MAX_UNBROKEN_WORDS:,} words with no page break. {_how_to_divide(path)}")
-    if encoding == _WINDOWS:
-        notes.append(f"{path} is not UTF-8, so it was read as Windows-1252. If that is wrong, save it as UTF-8.")
     return text
 
 
