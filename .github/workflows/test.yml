@@ -33,4 +33,8 @@ jobs:
         run: |
           echo "$HOME/.local/bin" >> "$GITHUB_PATH"
           GOBIN="$HOME/.local/bin" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
-      - run: make test
+      - name: Install veraPDF, which checks the PDF/A files
+        run: |
+          "$CONDA/bin/conda" create --quiet --yes --prefix "$RUNNER_TEMP/verapdf" --override-channels --channel conda-forge verapdf
+      # Last on the PATH, since that folder also has its own openssl and other tools.
+      - run: PATH="$PATH:$RUNNER_TEMP/verapdf/bin" make test
