@@ -7,23 +7,26 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Self, Unpack
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from pagefleet.client.arguments import Source, as_file
+from pagefleet.client.arguments import Source, as_file, check_string
 from pagefleet.config import load_config
+from pagefleet.documents import file_sha256
 from pagefleet.documents.file_types import readable_name
 from pagefleet.errors import UsageError
+from pagefleet.run.claims import ResultFolders
 from pagefleet.run.files import Outcome, Run
 from pagefleet.run.inputs import InputFile, find_inputs
 from pagefleet.run.local import LocalBackend, open_local
 from pagefleet.run.observer import Observer
-from pagefleet.run.result_folders import ResultFolders, open_result
+from pagefleet.run.result_folders import open_result
 from pagefleet.schemas.options import OptionArguments, Options
 from pagefleet.schemas.results import DocumentResult
+from pagefleet.schemas.validation import as_path
 
 StrPath = str | os.PathLike[str]
 
@@ -39,7 +42,7 @@ def read(
 ) -> DocumentResult:
     """Read a path, bytes or a binary file on this machine. A file that cannot be read gives a `failed` result.
 
-    With `out`, its files are written to `out/NAME/`, and pages that are already there are not read again.
+    With `out`, its files are written to the result's `folder`, and pages that are there are not read again.
     Raises UsageError for a wrong argument or configuration, and PagefleetError if the model server is down.
     """
     with closing(Reader(config=config, server=server, **options)) as reader:
@@ -55,7 +58,7 @@ class Reader:
         if not isinstance(server, str | None):
             raise UsageError("invalid_options", "`server` must be a URL, as a string.")
         self._options, self._server = Options.of(options), server
-        self._config = load_config(_as_path("config", config)).with_engine_models()
+        self._config = load_config(None if config is None else as_path("config", config)).with_engine_models()
         self._lock, self._resources, self._is_closed = threading.Lock(), ExitStack(), False
         self._loaded: tuple[BlockingPortal, LocalBackend] | None = None
         self._folders: dict[Path, ResultFolders] = {}
@@ -80,7 +83,7 @@ class Reader:
         self, source: Source, *, name: str | None = None, out: StrPath | None = None, **options: Unpack[OptionArguments]
     ) -> DocumentResult:
         """The same as `pagefleet.read`."""
-        (result,) = self._read_all([(name, source)], self._options_for(options, out), _as_path("out", out))
+        (result,) = self._read_all([(name, source)], self._options_for(options, out), _out_folder(out))
         return result
 
     def read_many(
@@ -99,7 +102,7 @@ class Reader:
             message = "`sources` must hold paths, bytes, binary files or (name, source) pairs. For one file, call read."
             raise UsageError("invalid_options", message)
         named = (one if isinstance(one, tuple) and len(one) == 2 else (None, one) for one in sources)
-        return self._read_all(named, self._options_for(options, out), _as_path("out", out))
+        return self._read_all(named, self._options_for(options, out), _out_folder(out))
 
     def _options_for(self, given: OptionArguments, out: StrPath | None) -> Options:
         options = self._options.model_copy(update=Options.of(given).model_dump(exclude_none=True))
@@ -132,9 +135,9 @@ class Reader:
             settings = self._config.settings_for(options.model_copy(update={"model": backend.settings.model}))
             if out is None:  # The name need not be one that a folder can have.
                 folders = ResultFolders(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-                placed = InputFile(file.path, Path("document"), file.is_copy)
+                placed = replace(file, relative=Path("document"))
             else:
-                folders, placed = self._folders.setdefault(out.absolute(), ResultFolders(out.absolute())), file
+                folders, placed = self._folders.setdefault(out, ResultFolders(out)), file
             backend = backend.with_request(settings, options.password)
             run = Run(backend, folders, Observer(), options.reuse is False, options.metadata or {})
             outcome = portal.start_task_soon(run.read_and_release, placed)
@@ -166,9 +169,11 @@ class _Reading:
         try:
             outcome = self.outcome.result()
             if not outcome.is_stored:  # The folder may still hold an earlier result, but this call has failed.
-                return outcome.document.model_copy(update=self.changes)
+                return outcome.document.model_copy(update={"files": [], **self.changes})
             with open_result(outcome.folder) as (stored, pages):
-                return stored.model_copy(update={"pages": list(pages), **self.changes})
+                result = stored.model_copy(update={"pages": list(pages), **self.changes})
+            result._folder = outcome.folder if result.files else None
+            return result
         finally:
             self.abandon()
 
@@ -177,27 +182,27 @@ class _Reading:
         self.temporary_files.close()
 
 
+def _out_folder(out: StrPath | None) -> Path | None:
+    """Its real path, since calls that spell one folder in two ways must share its claims."""
+    return None if out is None else Path(os.path.realpath(as_path("out", out)))
+
+
 def _input_file(source: Source, name: str | None, stack: ExitStack) -> InputFile:
     if isinstance(source, str | os.PathLike):
-        if (path := Path(os.fsdecode(source))).is_dir():
+        if os.path.isdir(path := Path(os.fsdecode(source))):  # noqa: PTH112 - unlike Path.is_dir, it never raises
             raise UsageError("no_such_file", f"{path} is a folder. Read each of its files, or use pagefleet ocr.")
-        own_name, is_copy = find_inputs([path], None)[0].path.name, False
+        own_name, copy_sha256 = find_inputs([path], None)[0].path.name, None
     else:
-        (path, own_name), is_copy = stack.enter_context(as_file(source)), True
-    return InputFile(path.absolute(), Path(own_name if name is None else _checked_name(name)), is_copy)
+        path, stream_name = stack.enter_context(as_file(source))
+        copy_sha256 = file_sha256(path)
+        own_name = stream_name or copy_sha256  # Under one name, each would have to look through all the earlier ones.
+    return InputFile(path.absolute(), Path(own_name if name is None else _checked_name(name)), copy_sha256)
 
 
-def _checked_name(name: object) -> str:
+def _checked_name(name: str) -> str:
     """It becomes the result's path under `out`, so it must not lead out of it."""
-    parts = PurePosixPath(name).parts if isinstance(name, str) and "\0" not in name else ()
+    check_string("name", name)
+    parts = () if "\0" in name else PurePosixPath(name).parts
     if not parts or ".." in parts or parts[0].startswith("/"):
         raise UsageError("invalid_options", "`name` must be a file's name, or a relative path without '..'.")
-    return readable_name(str(name))
-
-
-def _as_path(argument: str, value: object) -> Path | None:
-    if value is None:
-        return None
-    if not isinstance(value, str | os.PathLike) or "\0" in os.fsdecode(value):
-        raise UsageError("invalid_options", f"`{argument}` must be a path.")
-    return Path(os.fsdecode(value))
+    return readable_name(name)
