@@ -7,8 +7,6 @@ from devstack.simulation.stack import open_memory_world
 from pagefleet.config import parse_config
 from tests.faults.promise import file_of
 
-EVENTS = "S3's events, with later expiries"
-
 
 def world_with(**model):
     model |= {"engine": "surya", "fleet": {"max_workers": 3, "pages_per_worker": 4}}
@@ -39,9 +37,9 @@ def test_only_an_image_in_ecr_costs_its_pulls(image, usd):
         assert batch(world, dry_run=True)["estimate"]["aws_usd"] == pytest.approx(usd, abs=0.015)
 
 
-def test_the_meter_counts_an_event_for_each_object_that_comes_to_our_buckets_or_goes():
+def test_the_meter_counts_an_event_for_each_object_in_the_documents_bucket_alone():
     with world_with() as world, metering(world) as meter:
         world.stack.s3.put_object("scans", "theirs", b"x")
         world.finish(world.send(3))
     working, results = len(world.stack.s3.buckets[world.stack.work_bucket]), 3
-    assert (working, meter.units[EVENTS]) == (7, 2 * 7 + results)
+    assert (working, meter.units["S3's events"]) == (7, results)

@@ -1,13 +1,11 @@
 """A quick set of the seeded runs, and proof that they can fail."""
 
-from unittest.mock import patch
 
 import pytest
 
 from lambdas.model.job import Step, next_step
 from lambdas.model.objects import S3Object
 from lambdas.stores.jobs import Jobs
-from lambdas.stores.pages import Pages
 from lambdas.stores.table import Table
 from tests.faults import scenario, sequences
 
@@ -48,18 +46,15 @@ def test_it_holds_for_a_crowd_of_files_with_one_and_several_pages_in_a_runpod_jo
     assert scenario.run(seed, scenario.CROWDED, crowd=12)["pages"] > 120
 
 
-def unconditional(store, name):
-    """The store's method, with every condition of its writes taken as true."""
-    method, change = getattr(store, name), Table.change
+def unconditional(new_state, change=Table.change):
+    """Every write that gives a page this state has its condition taken as true."""
 
     def weakened(table, key, expression, condition, **values):
-        return change(table, key, expression, f"attribute_exists(pk) OR {condition}", **values)
+        if expression.startswith(f"SET #state = :{new_state}"):
+            condition = f"attribute_exists(pk) OR {condition}"
+        return change(table, key, expression, condition, **values)
 
-    def unguarded(*arguments):
-        with patch.object(Table, "change", weakened):
-            return method(*arguments)
-
-    return store, name, unguarded
+    return Table, "change", weakened
 
 
 def unless_reading_pages(jobs, now, due=Jobs.due_for_a_check):
@@ -69,8 +64,8 @@ def unless_reading_pages(jobs, now, due=Jobs.due_for_a_check):
 @pytest.mark.parametrize(
     ("removal", "rates", "violation"),
     [
-        pytest.param(unconditional(Pages, "finish"), scenario.HARMLESS, "the counts differ", id="counted once"),
-        pytest.param(unconditional(Pages, "claim"), scenario.HARMLESS, "a page was read twice", id="claimed once"),
+        pytest.param(unconditional("done"), scenario.HARMLESS, "the counts differ", id="counted once"),
+        pytest.param(unconditional("submitted"), scenario.HARMLESS, "a page was read twice", id="claimed once"),
         pytest.param(
             (Jobs, "due_for_a_check", unless_reading_pages),
             None,
