@@ -130,6 +130,9 @@ class Cloud:
         whole = json.loads(self.template)
         stores = ("AWS::S3::Bucket", "AWS::DynamoDB::Table")
         resources = {name: one for name, one in whole["Resources"].items() if one["Type"] in stores}
+        for one in resources.values():  # The work bucket refers to a queue.
+            if one.pop("DependsOn", None):
+                del one["Properties"]["NotificationConfiguration"]
         outputs = {name: whole["Outputs"][name] for name in ("DocumentsBucket", "Table")}
         outputs |= {"ApiUrl": {"Value": "https://api.test"}, "Dashboard": {"Value": "board"}}
         body = json.dumps({"Resources": resources, "Outputs": outputs})

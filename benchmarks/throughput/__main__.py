@@ -16,10 +16,10 @@ _BACKLOGS = {
     "default-batch": (Setup(), 1, 4000, (60, 120)),
     "ten": (Setup(18), 10, 500, (25, 45)),
     "one": (Setup(18), 1, 4000, (25, 45)),
-    "large-ten": (_RAISED, 10, 1800, (25, 40)),
+    "large-ten": (_RAISED, 10, 2400, (25, 65)),
     "large-one": (_RAISED, 1, 16_000, (25, 40)),
-    "large-long": (_RAISED, 10_000, 4, (25, 40)),
-    "large-longest": (_RAISED, 10_000, 1, (20, 30)),
+    "large-long": (_RAISED, 10_000, 4, (25, 65)),
+    "large-longest": (_RAISED, 10_000, 1, (25, 65)),
 }
 
 

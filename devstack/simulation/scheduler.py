@@ -103,6 +103,8 @@ class ThreadPool(Executor):
             try:
                 if future.set_running_or_notify_cancel():
                     future.set_result(task())
+            except GreenletExit:
+                raise
             except BaseException as error:  # noqa: BLE001 - as in a real pool, it is raised where the result is taken
                 future.set_exception(error)
             finally:

@@ -68,7 +68,9 @@ class ScalingController:
             # Part of the account's quota may be free.
             worker_limit = (state.worker_limit + state.refused_worker_limit) // 2
             state.limit = Reason(code="runpod_quota", message=_QUOTA_MESSAGE.format(state.refused_worker_limit))
-        trusted = self.clock() - state.worker_limit_confirmed_at < _TRUSTED_SECONDS
+        trusted = self._trusts_worker_limit()
+        if trusted and worker_limit > state.worker_limit and self._must_save_calls():
+            worker_limit = state.worker_limit
         is_set = (trusted and worker_limit == state.worker_limit) or self._write(worker_limit)
         if not is_set and (not trusted or state.worker_limit > worker_limit):
             return self._most_without_a_limit()
@@ -88,6 +90,15 @@ class ScalingController:
         latency = snapshot.page_latency or snapshot.expected_page_latency(self.fleet)
         counts = rules.Counts(unfinished, snapshot.warm, started, snapshot.boot_seconds, latency, saturated, head_start)
         return rules.plan(self.fleet, counts)
+
+    def _trusts_worker_limit(self) -> bool:
+        return self.clock() - self.state.worker_limit_confirmed_at < _TRUSTED_SECONDS
+
+    def _must_save_calls(self) -> bool:
+        """Demand that grows page by page would use a minute's calls in seconds. So the second half is spread out."""
+        calls = [then for then in self.state.management_calls if then > self.clock() - 60]
+        since_last = self.clock() - self.state.worker_limit_confirmed_at
+        return 2 * len(calls) >= self._calls_a_minute and since_last < 2 * 60 / self._calls_a_minute
 
     def _is_fresh(self) -> bool:
         return self.clock() - self.state.snapshot.at < _FRESH_SECONDS
@@ -150,13 +161,16 @@ class ScalingController:
         return True
 
     def _most_without_a_limit(self) -> int:
-        """With the worker limit out of reach, the pages that we submit are the only limit on boots.
+        """With the worker limit out of reach, the pages that we submit must limit the boots, unless it is low enough.
 
         Each may be a RunPod job of its own, however many a job can hold.
         """
         recent = sum(self.clock() - report.result_at < _RECENT_RESULT_SECONDS for report in self.controls.reports())
         surely_up = min(recent, rules.workers_for(self.in_flight_before, self.fleet))
-        return self.fleet.jobs_per_worker * min(self.fleet.max_workers, surely_up + self.fleet.max_parallel_boots)
+        most_workers = min(self.fleet.max_workers, surely_up + self.fleet.max_parallel_boots)
+        is_low_enough = self._trusts_worker_limit() and self.state.worker_limit <= most_workers
+        within_limit = rules.most_in_flight(self.fleet, self.state.worker_limit) if is_low_enough else 0
+        return max(within_limit, self.fleet.jobs_per_worker * most_workers)
 
     def _watch_saturation(self, unfinished: int) -> None:
         state, snapshot, now = self.state, self.state.snapshot, self.clock()

@@ -43,7 +43,10 @@ def _is_conflict(error: BaseException) -> bool:
     ]
 
 
-_retry_conflicts = stamina.retry(on=_is_conflict, attempts=8, timeout=10, wait_initial=0.02, wait_jitter=0.1)
+# Short waits, since a transaction is over in milliseconds and many may want a long document's item.
+_retry_conflicts = stamina.retry(
+    on=_is_conflict, attempts=30, timeout=10, wait_initial=0.02, wait_max=0.3, wait_jitter=0.1
+)
 
 
 class Table:

@@ -37,8 +37,10 @@ def live(faults):
         promise.watch_results(stack)
         request = {"params": {"filename": "a", "password": locked.password}, "content": locked.content}
         job = insistently(lambda: world.api("POST", "/v1/jobs", headers={"idempotency-key": "1"}, **request))
-        for file in (older, newer):
+        for jobs, file in enumerate((older, newer), 2):
             stack.s3.put_object(stack.bucket, "inbox/a", file.content)
+            # Its message may have been in the invocation that crashed, and then has no job to watch yet.
+            assert world.run(3 * 3600, lambda jobs=jobs: len(promise.jobs_of(stack)) == jobs, step=600)
             promise.run_to_rest(world)
             world.run(1, step=1)
             promise.run_to_rest(world)

@@ -59,7 +59,7 @@ def test_no_request_gives_a_500_or_an_answer_that_the_file_does_not_describe(wor
     @given(cases, st.sampled_from([None, *own]))
     def check(case, job):
         if job and "job_id" in path:
-            case.path_parameters = {"job_id": job}
+            case.path_parameters = {**(case.path_parameters or {}), "job_id": job}
         response = case.call(headers={"Authorization": f"Bearer {world.stack.api_key}"})
         checks = [not_a_server_error, content_type_conformance, response_schema_conformance]
         case.validate_response(response, checks=checks)

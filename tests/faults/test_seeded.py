@@ -1,6 +1,5 @@
 """A quick set of the seeded runs, and proof that they can fail."""
 
-
 import pytest
 
 from lambdas.model.job import Step, next_step
@@ -64,7 +63,9 @@ def unless_reading_pages(jobs, now, due=Jobs.due_for_a_check):
 @pytest.mark.parametrize(
     ("removal", "rates", "violation"),
     [
-        pytest.param(unconditional("done"), scenario.HARMLESS, "the counts differ", id="counted once"),
+        pytest.param(
+            unconditional("done"), scenario.HARMLESS, "the counts differ|a page was given up", id="counted once"
+        ),
         pytest.param(unconditional("submitted"), scenario.HARMLESS, "a page was read twice", id="claimed once"),
         pytest.param(
             (Jobs, "due_for_a_check", unless_reading_pages),

@@ -179,11 +179,14 @@ def a_runpod_key_that_has_expired(run):
     run.wait(75 * MINUTE)
 
 
-@raises("ocr no result", "ocr nothing read", "ocr pages age", "ocr backlog age", not_before=55)
+@raises("ocr no result", "ocr nothing read", "ocr pages age", "ocr inbox age", "ocr backlog age", not_before=55)
 def no_gpu_for_a_long_document(run):
     run.world.runpod.platform.has_gpus = False
     run.send(12)
     run.send(150)
+    for number in range(20):
+        content = pdf(*[TINY_PAGE] * 10) + b"\n" * number  # Identical files would be read once.
+        run.world.stack.s3.put_object(run.world.stack.bucket, f"inbox/{number}", content)
     run.wait(75 * MINUTE, step=60)
     run.wait(24 * HOUR, step=4 * HOUR)
 
@@ -232,7 +235,7 @@ def a_poison_message(queue):
     scenario.__name__ = f"a_poison_message_for_{queue}"
 
 
-for name in ("split", "dispatch", "collect", "assemble", "pages/ocr", "backlog/ocr"):
+for name in ("split", "dispatch", "collect", "assemble", "pages/ocr", "inbox/ocr", "backlog/ocr"):
     a_poison_message(name)
 
 

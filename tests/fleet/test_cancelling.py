@@ -91,7 +91,9 @@ def test_over_real_sockets_a_slow_cancel_is_left_to_finish(world_with):
 
 
 def test_dispatch_goes_on_when_the_time_for_cancelling_is_up(world_with, monkeypatch):
-    world, (job, _) = busy_world(world_with, 32, 64, 5)
+    world, (job,) = busy_world(world_with, 32, 64)
+    world.send(5)
+    world.settle()
     monkeypatch.setattr(dispatcher, "_CANCELLING_SECONDS", -1)
     cancel(world, job)
     assert world.endpoint.jobs.counts()["CANCELLED"] == 10

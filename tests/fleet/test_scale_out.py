@@ -67,7 +67,8 @@ def test_racing_dispatchers_keep_both_limits(world):
     split = next(poller for poller in world.stack.pollers if poller.function is world.function("split"))
     world.send(40)
     split.deliver(split.receive())
-    event = {"Records": [{"messageId": "1", "body": json.dumps({"model": "ocr"})}]}
+    attributes = {"ApproximateReceiveCount": "1", "SentTimestamp": "0"}
+    event = {"Records": [{"messageId": "1", "attributes": attributes, "body": json.dumps({"model": "ocr"})}]}
     with ThreadPoolExecutor(8) as threads:
         answers = list(threads.map(world.function("dispatch").invoke, [event] * 8))
     assert answers == [{"batchItemFailures": []}] * 8

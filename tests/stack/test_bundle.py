@@ -86,7 +86,8 @@ def bundled(stack, folders):
 
 
 def records(body):
-    record = {"messageId": "1", "receiptHandle": "1", "attributes": {"ApproximateReceiveCount": "1"}}
+    attributes = {"ApproximateReceiveCount": "1", "SentTimestamp": str(round(time.time() * 1000))}
+    record = {"messageId": "1", "receiptHandle": "1", "attributes": attributes}
     return {"Records": [record | {"body": json.dumps(body)}]}
 
 
@@ -170,4 +171,4 @@ def test_webhooks(receiver, bundled):
         "data": job,
     }
     assert bundled("webhooks").invoke(records({"webhook": "ours", "event": event})) == {"batchItemFailures": []}
-    assert json.loads(receiver.posts.pop()[0])["data"] == job
+    assert json.loads(receiver.posts.pop()[0])["data"] == job | {"metadata": {}}

@@ -127,6 +127,16 @@ def test_restless_demand_keeps_within_the_management_quota(models):
     assert set(controls.limits) == {1, 2, 3, 4}
 
 
+def test_demand_that_grows_page_by_page_leaves_calls_for_the_rest_of_the_minute():
+    fleet = FLEET.model_copy(update={"max_workers": 60, "max_parallel_boots": 60, "pages_per_job": 5})
+    controls, state = Controls(), FleetState()
+    for pages in range(1, 1200):
+        controls.now += 0.025
+        most = ScalingController(fleet, state, controls, 1, pages - 1, lambda: controls.now).run(pages)
+        assert most >= 2 * 16 * state.worker_limit
+    assert state.worker_limit == 60
+
+
 def test_workers_that_runpod_adds_beyond_the_worker_limit_do_not_raise_it():
     controls, state = Controls(), FleetState()
     for _ in range(5):
