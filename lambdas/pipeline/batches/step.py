@@ -20,7 +20,7 @@ from pagefleet.errors import PagefleetError
 # With so few files left, each one that ends requests a step, so that the batch need not wait for the sweep.
 _NEARLY_DONE = 20
 _REPEAT_SECONDS = 120
-# When so many files have ended since the last step, the rest may not last until the sweep requests the next.
+# When a step has started or ended so many files, the active ones may not last until the sweep requests the next.
 _MANY_FILES, _SOON_SECONDS = 100, 10
 
 
@@ -45,7 +45,7 @@ def _step(services: Services, batch: Batch) -> None:
         _advance(services, batch, progress)
         progress.note_rate(time.time())
         services.batches.save_progress(batch, progress)
-        if len(were_active - set(progress.active)) >= _MANY_FILES and not progress.is_fed:
+        if len(were_active ^ set(progress.active)) >= _MANY_FILES and not progress.is_fed:
             services.queues.request_batch_step(batch.id, _SOON_SECONDS)
     if progress.is_over:
         if batch.has_password:
