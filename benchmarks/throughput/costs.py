@@ -14,16 +14,17 @@ WORKER_TRANSFER_SECONDS = 0.2
 # DynamoDB's documented limits for one partition key, of the table or of an index, in units a second.
 WRITE_UNITS, READ_UNITS = 1000, 3000
 
-# Estimates of CPU time, which `--check` compares with this machine's. A call's is botocore's or httpx's, without TLS.
-CALL_CPU = {"dynamodb": 0.0012, "sqs": 0.0012, "secretsmanager": 0.001, "events": 0.001, "s3": 0.002, "runpod": 0.001}
+# CPU times, as `--check` measured them on an AMD EPYC. A call's is botocore's or httpx's, without TLS.
+CALL_CPU = {"dynamodb": 0.0023, "sqs": 0.0023, "secretsmanager": 0.0023, "events": 0.0024, "s3": 0.0031}
+CALL_CPU["runpod"] = 0.0017
 ENTRY_CPU = 0.0002
 """More, for each item or message after the first in a request or its answer."""
-PRESIGN_CPU = 0.0005
+PRESIGN_CPU = 0.00075
 OWN_CPU_A_CALL = 0.0005
 """The handlers' own work, such as validation and logging, spread over their calls."""
 PAGE_CPU = {"collect": 0.0005, "assemble": 0.002}
 """For each page result that is loaded. Assemble also exports it."""
-OPEN_CPU, COPY_CPU = 0.005, 0.004
+OPEN_CPU, COPY_CPU = 0.005, 0.009
 """To open a scanned PDF in the sandbox, and to copy one page out."""
 
 PAGES_A_SECOND = 5.35
