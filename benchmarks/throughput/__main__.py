@@ -18,7 +18,7 @@ _BACKLOGS = {
     "one": (Setup(18), 1, 4000, (25, 45)),
     "large-ten": (_RAISED, 10, 2400, (25, 65)),
     "large-one": (_RAISED, 1, 16_000, (25, 40)),
-    "large-long": (_RAISED, 10_000, 4, (25, 65)),
+    "large-long": (_RAISED, 10_000, 8, (25, 65)),
     "large-longest": (_RAISED, 10_000, 1, (25, 65)),
 }
 

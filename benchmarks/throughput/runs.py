@@ -127,10 +127,10 @@ def steady(setup: Setup, pages: int, files: int, seconds: tuple[int, int], *, as
         stages = ["read", "collect", *(["assemble"] if pages < span * costs.PAGES_A_SECOND else [])]
         busy = passed["slot seconds"] / (span * setup.workers * run.fleet.page_seconds * costs.PAGES_A_SECOND)
         rate = min(passed[stage] for stage in stages)
-        return Steady(rate / span, busy, _limit(run, passed, rate, busy), run.bottleneck())
+        return Steady(rate / span, busy, _limit(run, passed, rate, busy, as_batch), run.bottleneck())
 
 
-def _limit(run: Run, passed: Counter[str], rate: int, busy: float) -> str:
+def _limit(run: Run, passed: Counter[str], rate: int, busy: float, as_batch: bool) -> str:
     """The last stage that has work waiting for it, with any service's limit that its calls often met."""
     few = _NEGLIGIBLE_SHARE * rate
     if run.waiting("assemble") > 20 and passed["collect"] - passed["assemble"] > few:
@@ -139,8 +139,10 @@ def _limit(run: Run, passed: Counter[str], rate: int, busy: float) -> str:
         stage = "collect"
     elif busy >= BUSY_ENOUGH:
         return "the fleet"
+    elif run.waiting("/") > few:
+        stage = "dispatch"
     else:
-        stage = "dispatch" if run.waiting("/") > few else "split" if run.waiting("split") else "the batch's step"
+        stage = "the batch's step" if as_batch and not run.waiting("split") else "split"
     met = [name for name, count in passed.items() if "'s " in name and count > few / 10]
     return f"{stage} ({', '.join(met)})" if met else stage
 

@@ -10,7 +10,7 @@ from pagefleet.documents.lambda_resources import MB_PER_CORE
 # The highest throughput that has been reported for one GPU, with surya.
 _FASTEST_PAGES_A_SECOND = 5.35
 # For each invocation that a queue may have at once, with a whole core: in ten-page files, and in one-page files.
-_PAGES_A_SECOND, _FILES_A_SECOND = 38, 20
+_PAGES_A_SECOND, _FILES_A_SECOND = 31, 15
 # RunPod takes 100 jobs a second for an endpoint, and not every job is full.
 _JOBS_A_SECOND = 80
 _MOST_PAGES_A_JOB = 10
