@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 # From `make bench-cost`: the functions, the queues, the table, S3's requests and its events.
-USD_A_PAGE = 0.04 / 1000
+USD_A_PAGE = 0.03 / 1000
 EGRESS_USD_A_GB, ECR_USD_A_GB_MONTH = 0.09, 0.10
 IMAGE_GB = 10
 USD_A_PULL, USD_AN_IMAGE_MONTH = IMAGE_GB * EGRESS_USD_A_GB, IMAGE_GB * ECR_USD_A_GB_MONTH
