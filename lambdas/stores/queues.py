@@ -71,8 +71,8 @@ class Queues:
         return messages
 
     def hand_back(self, queue: str, messages: Sequence[BaseMessage]) -> None:
-        """As new messages, so that they do not count as deliveries that failed."""
-        self._send_all(queue, messages)
+        """As new messages, so that they do not count as deliveries that failed. Each once, or duplicates would multiply."""
+        self._send_all(queue, list({repr(message): message for message in messages}.values()))
 
     def request_batch_step(self, batch_id: str, delay: int = 0) -> None:
         self._send("assemble", RunBatchStep(batch_id=batch_id), delay)

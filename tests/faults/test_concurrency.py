@@ -63,6 +63,14 @@ def test_a_large_file_has_an_invocation_to_itself_and_the_others_lose_no_deliver
     assert statuses(world) == ["running"] * 12
 
 
+def test_a_message_that_came_many_times_is_handed_back_once(world):
+    url = json.loads(world.stack.template.output("Queues"))["assemble"]
+    for batch in "ab" * 5:
+        world.stack.sqs.send_message(url, json.dumps({"batch_id": batch}))
+    invoke(world, "assemble")
+    assert len(queue(world, "assemble").ready) == 2
+
+
 def test_a_file_that_crashes_the_function_fails_alone(world, monkeypatch):
     def crash_on_the_first(services, job, is_poison, is_alone):
         if job.name == "0" and not is_poison:
