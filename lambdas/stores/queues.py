@@ -71,7 +71,7 @@ class Queues:
         return messages
 
     def hand_back(self, queue: str, messages: Sequence[BaseMessage]) -> None:
-        """As new messages, so that they do not count as deliveries that failed. Each once, or duplicates would multiply."""
+        """As new messages, which do not count as failed deliveries. Each is sent once, or duplicates would multiply."""
         self._send_all(queue, list({repr(message): message for message in messages}.values()))
 
     def request_batch_step(self, batch_id: str, delay: int = 0) -> None:
