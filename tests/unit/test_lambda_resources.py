@@ -50,7 +50,7 @@ def thumbnail(document, _folder):
 
 def searchable(document, folder):
     (folder / "words").write_text(json.dumps(WORDS) + "\n")
-    damaged = document.export("The PDF", overlay_words, folder / "words", folder / "out.pdf")
+    damaged = document.export("The PDF", overlay_words, folder / "words", folder / "out.pdf", "/Pagefleet-")
     with pikepdf.open(folder / "out.pdf") as made:
         return damaged, [image.read_raw_bytes() for image in made.pages[0].Resources.get("/XObject", {}).values()]
 
