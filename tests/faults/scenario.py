@@ -197,6 +197,9 @@ def run(seed, rates=None, crowd=0):
         faults.on = False
         promise.run_to_rest(world)
         world.run(600, step=120)  # For a file in the inbox whose event was lost.
+        # If the sweep's message for it was lost too, only the hourly scan finds it.
+        files = {key.removeprefix("inbox/") for key in world.stack.s3.buckets[world.stack.bucket]} & set(users.inbox)
+        world.run(3900, lambda: files <= {job.name for job in promise.jobs_of(world.stack)}, step=300)
         promise.run_to_rest(world)
         return _check(world, users, faults)
 
