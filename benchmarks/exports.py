@@ -45,7 +45,7 @@ def store_result(folder: Path, scan: Path, page: PageResult, count: int) -> None
     facts = DocumentFacts("id", scan.name, scan.as_uri(), settings, file_sha256(scan), count)
     with temporary_spool() as pages:
         for number in range(1, count + 1):
-            flag = {"status": "suspect", "reasons": [_WARNING]} if number % 20 == 0 else {}
+            flag = {"status": "suspect", "reasons": [_WARNING]} if number % 20 == 0 else {"status": "ok", "reasons": []}
             pages.add(page.model_copy(update={"page": number, **flag}))
         write_result(folder, assemble(facts, pages.summaries), pages, partial(open_sandboxed, scan, Limits()))
 
