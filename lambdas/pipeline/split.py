@@ -35,7 +35,7 @@ _LAST_PAGE_SECONDS = TIMEOUT_SECONDS["split"] - 90
 _MOST_BYTES_IN_MEMORY, _MOST_BYTES_WAITING = 2**20, 32 * 2**20
 
 
-def split(services: Services, job: Job, is_poison: bool, is_alone: bool = True) -> Job | None:
+def split(services: Services, job: Job, is_poison: bool, is_alone: bool) -> Job | None:
     """Returns the job if it has split the file to its end."""
     facts, done = job.facts(), None
     try:

@@ -96,9 +96,12 @@ class ScalingController:
 
     def _must_save_calls(self) -> bool:
         """Demand that grows page by page would use a minute's calls in seconds. So the second half is spread out."""
-        calls = [then for then in self.state.management_calls if then > self.clock() - 60]
         since_last = self.clock() - self.state.worker_limit_confirmed_at
-        return 2 * len(calls) >= self._calls_a_minute and since_last < 2 * 60 / self._calls_a_minute
+        return 2 * len(self._recent_calls()) >= self._calls_a_minute and since_last < 2 * 60 / self._calls_a_minute
+
+    def _recent_calls(self) -> list[float]:
+        minute_ago = self.clock() - 60
+        return [then for then in self.state.management_calls if then > minute_ago]
 
     def _is_fresh(self) -> bool:
         return self.clock() - self.state.snapshot.at < _FRESH_SECONDS
@@ -189,7 +192,7 @@ class ScalingController:
 
     def _take_call(self) -> bool:
         state, now = self.state, self.clock()
-        state.management_calls = [then for then in state.management_calls if then > now - 60]
+        state.management_calls = self._recent_calls()
         if now < state.management_after or len(state.management_calls) >= self._calls_a_minute:
             return False
         state.management_calls.append(now)
