@@ -205,7 +205,9 @@ def test_the_report_lists_the_files_of_a_killed_run_until_they_are_read(run):
     for number in range(8):
         (run.folder / f"in/{number}.pdf").write_bytes(scan(3 if number else 1, 60 + number))
     run("ocr in/6.pdf --pages 1")
-    run.model.fate = on_pages("killed", 2)
+    # Two files are read at once, so the one-page file has ended by the time that two others have reached page 2.
+    second_pages = iter(["stuck"])
+    run.model.fate = lambda number, _: next(second_pages, "killed") if number == 2 else "ok"
     run("ocr in")
     assert not (run.folder / "results/7.pdf").exists()
     unfinished = [(f"{number}.pdf", "skipped", "unfinished") for number in range(1, 8)]

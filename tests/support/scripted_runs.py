@@ -1,5 +1,6 @@
 """The command line in this process, with a scripted model, so that a test can run hundreds of commands."""
 
+import asyncio
 import hashlib
 import itertools
 from contextlib import asynccontextmanager, nullcontext
@@ -34,7 +35,7 @@ def scan(pages, width=60):
 
 @dataclass
 class Model:
-    """`fate` says how each reading goes: ok, cut, dead, disputed or killed."""
+    """`fate` says how each reading goes: ok, cut, dead, disputed, stuck or killed."""
 
     fate: object = lambda number, settings: "ok"
     asked: list = field(default_factory=list)
@@ -46,6 +47,8 @@ class Model:
         fate = self.fate(number, settings)
         if fate == "killed":
             raise KilledError
+        if fate == "stuck":
+            await asyncio.Event().wait()
         self.asked.append((settings.model, number))
         if fate == "dead":
             raise ServerError("server_dead", "The server has died.")
