@@ -21,7 +21,7 @@ from pagefleet.schemas.results import PageResult
 OUT_OF_MEMORY = 3
 """The exit status after a failed allocation."""
 _DEFAULT_MB = 900
-# qpdf keeps each page that it has copied in memory, so a file is reopened after this much has been copied.
+# qpdf keeps the fonts and dictionaries of each copied page in memory, so a file is reopened after this much is copied.
 _MAX_COPIED_MB, _MAX_COPIED_SHARE = 128, 0.125
 # A process that still holds more than this after its files were closed is replaced.
 _MAX_IDLE_MB = 100

@@ -36,7 +36,7 @@ class PageCopier:
             return saved(single)
 
     def copy(self, page: pikepdf.Page) -> pikepdf.Pdf:
-        """A PDF of that one page. It reads its streams from the source, which must stay open."""
+        """A PDF of that one page."""
         copy = _Copy()
         target = copy.pdf.add_blank_page().obj
         del target.Contents
@@ -127,7 +127,6 @@ class _Copy:
         if source.get("/Type") in ("/Page", "/Pages", "/Catalog"):
             return None
         if source.is_indirect and _is_self_contained(source):
-            self.of(source.get("/OC"))
             self._copies[source.objgen] = self.pdf.copy_foreign(source)
             if source.get("/Type") == "/OCG":
                 self.layers[source.objgen] = self._copies[source.objgen]
@@ -186,9 +185,7 @@ def saved(pdf: pikepdf.Pdf) -> bytes:
 
 
 def _is_self_contained(source: Dictionary | Stream) -> bool:
-    """qpdf copies these faster, and without holding an image in memory."""
-    if isinstance(source, Stream):
-        return "/Resources" not in source and "/BBox" not in source
+    """qpdf copies these faster. It is given no images, because it keeps what it copies until the source is closed."""
     return source.get("/Type") in ("/Font", "/OCG") and "/CharProcs" not in source
 
 

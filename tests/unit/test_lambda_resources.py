@@ -17,6 +17,7 @@ from pagefleet.documents import sandboxed as sandboxed
 from pagefleet.documents.lambda_resources import LambdaResources
 from pagefleet.documents.sandboxed import open_sandboxed
 from pagefleet.errors import PagefleetError
+from pagefleet.exports import pdfa
 from pagefleet.exports.searchable import overlay_words
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a memory limit")
@@ -79,6 +80,29 @@ def test_the_answer_is_right_or_names_the_setting(tmp_path, make, work):
     with open_sandboxed(tmp_path / "file", Limits()) as document:
         right = work(document, tmp_path)
     assert {outcome(resources_with(megabytes)) for megabytes in (55, 70, 85, 110, 292)} == {"refused", "right"}
+
+
+@pytest.mark.parametrize(("export", "more"), [(overlay_words, ()), (pdfa.build, ("Title", "en"))], ids=["pdf", "pdfa"])
+def test_a_pdf_is_made_of_scans_that_do_not_fit_in_memory_together(tmp_path, export, more):
+    """Each page has invisible text, so both exports have to look at a copy of it."""
+
+    def change(document):
+        for page in document.pages:
+            (image,) = page.Resources.XObject.values()
+            image.write(image.read_raw_bytes() + bytes(4 * 2**20), filter=image.Filter)
+            font = pikepdf.Dictionary(Type=pikepdf.Name.Font, Subtype=pikepdf.Name.Type1, BaseFont=pikepdf.Name.Courier)
+            page.Resources.Font = pikepdf.Dictionary(Old=font)
+            page.contents_add(b" BT /Old 2 Tf 3 Tr 5 5 Td (old) Tj ET")
+
+    (tmp_path / "file").write_bytes(edit_pdf(pdf(*[text_page("Print", size=(200, 100))] * 50), change))
+    (tmp_path / "words").write_text("")
+    sandboxed._opener.end()
+    with open_sandboxed(tmp_path / "file", Limits(), None, resources_with(170)) as document:
+        document.export("The PDF", export, tmp_path / "words", tmp_path / "out.pdf", "/Pagefleet-", *more)
+    with pikepdf.open(tmp_path / "out.pdf") as made:
+        sizes = [int(image.Length) for page in made.pages for image in page.Resources.XObject.values()]
+    assert len(sizes) == 50
+    assert min(sizes) > 4 * 2**20
 
 
 def test_what_earlier_files_hold_does_not_count_against_a_page(tmp_path):

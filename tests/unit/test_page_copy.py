@@ -1,4 +1,5 @@
 import io
+import zlib
 
 import pikepdf
 import pytest
@@ -44,6 +45,20 @@ def with_pattern(pdf):
     tile.BBox, tile.Resources, resources.Pattern = [0, 0, 9, 9], resources, Dictionary(P=tile)
 
 
+def with_masked_image(pdf):
+    def image(data, **entries):
+        shape = {"Width": 2, "Height": 1, "BitsPerComponent": 8, "ColorSpace": Name.DeviceGray}
+        return pdf.make_stream(data, Subtype=Name.Image, **shape, **entries)
+
+    filters = {
+        "Filter": [Name.ASCIIHexDecode, Name.FlateDecode],
+        "DecodeParms": [None, Dictionary(Predictor=2, Columns=2)],
+    }
+    scan = image(zlib.compress(b"\x40\x40").hex().encode(), SMask=image(b"\x80\xff"), Decode=[1, 0.25], **filters)
+    scan["/Odd\udce9"] = True
+    pdf.pages[0].Resources.XObject.X = scan
+
+
 def with_damaged_form(pdf):
     pdf.pages[0].Resources.XObject.X = form(pdf, b"not deflated", Filter=Name.FlateDecode, Resources=Dictionary())
 
@@ -56,6 +71,7 @@ def with_damaged_form(pdf):
         typeset("/A#20b#e9 Do", with_form("/A b\udce9")),
         typeset("/X Do", with_layer_policy),
         typeset("/Pattern cs /P scn 70 300 90 90 re f", with_pattern),
+        typeset("90 0 0 90 70 300 cm /X Do", with_masked_image),
         typeset("/X Do", with_damaged_form),
         hiding_places()["in a hidden layer"],
         hiding_places()["under an annotation"],
@@ -67,6 +83,7 @@ def with_damaged_form(pdf):
         "odd name",
         "policy",
         "pattern",
+        "masked image",
         "damaged",
         "layer",
         "annotation",
