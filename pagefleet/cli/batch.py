@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -154,7 +155,7 @@ def download(
     with flags.connect(api) as client, errors.reported_for(f"{batch}:"):
         for name, job_id, folder in result_folders(download_report(client, batch, out), out):
             with errors.reported_for(f"{name}:"):
-                download_into(client, job_id, folder)
+                download_into(folder, partial(client.fetch, job_id))
                 print_lines(str(folder))
     raise typer.Exit(errors.status)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +18,7 @@ from pagefleet.errors import WaitTimeoutError
 
 if TYPE_CHECKING:
     from pagefleet.client import Client
+    from pagefleet.client.operator import Operator
     from pagefleet.schemas.jobs import JobView
     from pagefleet.schemas.options import Options
 
@@ -110,7 +112,10 @@ def download(
     """Download finished jobs' files, and print their paths."""
     from pagefleet.run.downloads import download_into
 
-    _for_each(api, jobs, lambda client, job: print_lines(*map(str, download_into(client, job, out / job))))
+    def save(client: "Operator", job: str) -> None:
+        print_lines(*map(str, download_into(out / job, partial(client.fetch, job))))
+
+    _for_each(api, jobs, save)
 
 
 @app.command()
@@ -159,7 +164,7 @@ def erase(
         raise typer.Exit(SOME_FAILED)
 
 
-def _for_each(api: str | None, jobs: list[str], act: Callable[["Client", str], None]) -> None:
+def _for_each(api: str | None, jobs: list[str], act: Callable[["Operator", str], None]) -> None:
     from pagefleet.schemas.jobs import parse_job_id
 
     ids, errors = [parse_job_id(job) for job in jobs], ItemErrors()

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, overload
 from urllib.parse import quote
@@ -140,24 +141,13 @@ class Client:
             return self._load(self.job(job), pages).model_copy(update={"pages": list(pages)})
 
     def download(self, job: JobView | str, folder: str | os.PathLike[str]) -> list[Path]:
-        """Save a finished job's files in a folder, `document.json` last, and return their paths."""
-        folder, now = as_path("folder", folder), self.job(job)
-        names = [name for name in self._load(now, None).files if name in SINGLE_FILES or is_in_a_folder(name)]
-        for name in names:
-            # Ask for each URL: a job lists only its first tables, and a presigned URL expires within minutes.
-            url = self._transport.redirect(f"{job_path(now)}/result?file={quote(name)}")
-            draft = (folder / name).with_suffix(".part")
-            try:
-                draft.parent.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                message = f"Cannot make the folder {draft.parent}: {error.strerror}."
-                raise UsageError("invalid_options", message) from None
-            try:
-                self._transport.download(url, draft)
-                draft.replace(folder / name)
-            finally:
-                draft.unlink(missing_ok=True)
-        return [folder / name for name in names]
+        """Save a finished job's files in a folder, and return their paths.
+
+        A result of the same file in that folder is merged with them. A result of another file is replaced.
+        """
+        from pagefleet.run.downloads import download_into
+
+        return download_into(as_path("folder", folder), partial(self._fetch, job), replaces_others=True)
 
     def cancel(self, job: JobView | str) -> JobView:
         """Cancel a job. It soon ends as `cancelled`, and keeps the pages that were read."""
@@ -284,6 +274,25 @@ class Client:
 
     def _pause(self, seconds: float) -> None:
         time.sleep(seconds)
+
+    def _fetch(self, job: JobView | str, folder: Path) -> list[Path]:
+        now = self.job(job)
+        names = [name for name in self._load(now, None).files if name in SINGLE_FILES or is_in_a_folder(name)]
+        for name in names:
+            # Ask for each URL: a job lists only its first tables, and a presigned URL expires within minutes.
+            url = self._transport.redirect(f"{job_path(now)}/result?file={quote(name)}")
+            draft = (folder / name).with_suffix(".part")
+            try:
+                draft.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                message = f"Cannot make the folder {draft.parent}: {error.strerror}."
+                raise UsageError("invalid_options", message) from None
+            try:
+                self._transport.download(url, draft)
+                draft.replace(folder / name)
+            finally:
+                draft.unlink(missing_ok=True)
+        return [folder / name for name in names]
 
     def _load(self, job: JobView, pages: PageSpool | None) -> DocumentResult:
         if not job.finished:

@@ -31,6 +31,10 @@ class Operator(Client):
     def save(self, presigned_url: str, path: Path) -> None:
         self._transport.download(presigned_url, path)
 
+    def fetch(self, job: str, folder: Path) -> list[Path]:
+        """Saves the job's files over whatever the folder has."""
+        return self._fetch(job, folder)
+
     def spooled_result(self, job: JobView, pages: PageSpool) -> DocumentResult:
         return self._load(job, pages)
 

@@ -1,12 +1,11 @@
-"""`pagefleet jobs download`: a job's files, merged with the result that the folder may already have."""
+"""Downloading a job's files, and merging them with the result that the folder may already have."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from pagefleet.client import Client
 from pagefleet.config import Limits
 from pagefleet.errors import DocumentError
 from pagefleet.results.load import load_result, why_not_a_result
@@ -21,14 +20,19 @@ from pagefleet.schemas.formats import FILE_NAMES, NEED_THE_SOURCE, RESULT_FILE, 
 from pagefleet.schemas.results import DocumentResult
 
 
-def download_into(client: Client, job_id: str, folder: Path) -> list[Path]:
-    """Returns the paths of the result's files. Raises DocumentError, after all else, if an export is out of date."""
+def download_into(folder: Path, fetch: Callable[[Path], list[Path]], *, replaces_others: bool = False) -> list[Path]:
+    """Returns the paths of the result's files. Raises DocumentError, after all else, if an export is out of date.
+
+    `fetch` saves the job's files in a folder. With `replaces_others`, they replace the result of any other file.
+    """
     if not ((folder / RESULT_FILE).exists() or (folder / REVIEWS).exists()):
-        return client.download(job_id, folder)
+        return fetch(folder)
     with locked(folder), _empty(folder / DOWNLOADS) as fetched, temporary_spool() as pages, temporary_spool() as theirs:
-        client.download(job_id, fetched)
+        fetch(fetched)
         new = load_result(fetched / RESULT_FILE, theirs)
         if (earlier := load_same_bytes(folder, new.sha256, pages)) is None:
+            if not replaces_others:
+                _check_may_replace(new, folder)
             _replace(new, fetched, folder)
             if lay_over(new, theirs, stored_reviews(folder, new.sha256)):
                 new.revision += 1
@@ -57,22 +61,28 @@ def _check_is_up_to_date(document: DocumentResult, folder: Path) -> None:
         raise DocumentError(document.export_errors[outdated[0]].code, message)
 
 
-def _replace(new: DocumentResult, fetched: Path, folder: Path) -> None:
+def _check_may_replace(new: DocumentResult, folder: Path) -> None:
     """As with `ocr`, pages give way only to a result of the same source, whose bytes have changed."""
     try:
         stored = load_result(folder / RESULT_FILE)
     except FileNotFoundError:
-        stored = None
+        return
     except ValueError as error:
         why = f"{folder / RESULT_FILE} cannot be opened: {why_not_a_result(error)}"
         raise DocumentError("write_failed", f"{why}. Move it away, or choose another --out.") from None
-    if stored and stored.summary.pages and not stored.error:
+    if stored.summary.pages and not stored.error:
         if new.sha256 is None:
             raise DocumentError("write_failed", f"The job never opened its file, so the result in {folder} is kept.")
         if new.sha256 != stored.sha256 and new.source != stored.source:
             raise DocumentError("write_failed", f"Another file's result in {folder} is kept. Choose another --out.")
+
+
+def _replace(new: DocumentResult, fetched: Path, folder: Path) -> None:
+    earlier: list[str] = []
+    with suppress(FileNotFoundError, ValueError):
+        earlier = load_result(folder / RESULT_FILE).files
     _move_in(new.files, fetched, folder)
-    for name in set(stored.files if stored else ()) - set(new.files):
+    for name in set(earlier) - set(new.files):
         if name in SINGLE_FILES or is_in_a_folder(name):
             (folder / name).unlink(missing_ok=True)
 

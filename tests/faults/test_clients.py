@@ -10,6 +10,8 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
+import pagefleet
+from devstack.harness.commands import result_in
 from devstack.simulation.stack import open_memory_world
 from devstack.simulation.workers import Workers
 from lambdas.stores.api_keys import ApiKeys
@@ -89,6 +91,29 @@ def test_a_download_to_a_file_is_a_usage_error(world, tmp_path):
     (tmp_path / "taken").touch()
     with Client() as client, pytest.raises(UsageError, match="Cannot make the folder"):
         client.download(job, tmp_path / "taken")
+
+
+def test_a_download_keeps_the_folder_s_correction_and_other_pages(world, tmp_path):
+    scan, folder = tmp_path / "scan.tif", tmp_path / "out"
+    scan.write_bytes(FILE.content)
+    with Client() as client:
+        world.finish((first := client.submit(scan, pages=[1])).id)
+        world.finish((second := client.submit(scan, pages=[2])).id)
+        client.download(first, folder)
+        pagefleet.correct(folder, 1, "By a person", block=1)
+        assert folder / "document.json" in client.download(second, folder)
+        client.download(first, folder)
+    assert [page["page"] for page in result_in(folder)["pages"]] == [1, 2]
+    assert "By a person" in (folder / "document.txt").read_text()
+
+
+def test_a_program_may_download_different_files_into_one_folder_in_turn(world, tmp_path):
+    (tmp_path / "document.json").write_text("{}")
+    with Client() as client:
+        for pages in (2, 1):
+            world.finish(job := world.send(pages))
+            client.download(job, tmp_path)
+            assert len(result_in(tmp_path)["pages"]) == pages
 
 
 def test_an_operator_is_told_that_its_role_withholds_a_result(world):

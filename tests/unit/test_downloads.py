@@ -1,7 +1,6 @@
 """A download into a folder that holds something other than a result of the same bytes."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -24,8 +23,7 @@ def never_opened():
 
 
 def download(document, folder):
-    client = SimpleNamespace(download=lambda _, to: sorted(store(document, to).iterdir()))
-    return download_into(client, "id", folder)
+    return download_into(folder, lambda to: sorted(store(document, to).iterdir()))
 
 
 def contents(folder):
