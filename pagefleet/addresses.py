@@ -9,6 +9,10 @@ def check_http_url(url: str) -> str:
     # Reading `port` raises ValueError if it is not a number.
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("must be an address that starts with http:// or https://")
+    try:
+        parts.hostname.encode("idna")  # As a connection would, which then raises an error that names no address.
+    except UnicodeError:
+        raise ValueError("must have a valid host name") from None
     return url.rstrip("/")
 
 

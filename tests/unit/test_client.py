@@ -73,7 +73,12 @@ def client(server):
 @pytest.mark.parametrize("kind", [Client, AsyncClient])
 @pytest.mark.parametrize(
     ("wrong", "message"),
-    [({"url": 5}, "`url`"), ({"key": b"k"}, "`key`"), ({"url": "http://127.0.0.1/a\0"}, "not a valid URL")],
+    [
+        ({"url": 5}, "`url`"),
+        ({"key": b"k"}, "`key`"),
+        ({"url": "http://127.0.0.1/a\0"}, "not a valid URL"),
+        ({"url": "http://api..invalid"}, "valid host name"),
+    ],
 )
 def test_a_wrong_address_or_key_is_a_usage_error(server, kind, wrong, message):
     with pytest.raises(UsageError, match=message):
