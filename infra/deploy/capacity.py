@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from pagefleet.cloud.names import CONSUMERS
+from pagefleet.cloud.names import CONSUMERS, MODEL_PAGES_A_SECOND
 from pagefleet.config import Config, FleetConfig
 from pagefleet.documents.lambda_resources import MB_PER_CORE
 
@@ -40,4 +40,9 @@ def capacity_warnings(config: Config) -> Iterator[str]:
             yield (
                 f"The workers of {name} may read {speeds[name]:.0f} pages a second, but RunPod takes 100 jobs "
                 f"a second. Set its fleet's pages_per_job to {min(enough, _MOST_PAGES_A_JOB)}."
+            )
+        if speeds[name] > MODEL_PAGES_A_SECOND:
+            yield (
+                f"The workers of {name} may read {speeds[name]:.0f} pages a second, but one model passes at most "
+                f"{MODEL_PAGES_A_SECOND}. Divide them among several models with the same engine."
             )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from lambdas.scaling.state import FleetRecord
+from pagefleet.cloud.names import MODEL_PAGES_A_SECOND
 from pagefleet.config import FleetConfig
 from pagefleet.schemas.reasons import Reason
 
@@ -30,6 +31,13 @@ def bottleneck(
         return Reason(code="dispatch_behind", message=message)
     if queued["split"] > _LONG_QUEUE and backlog + in_flight < fleet.slots:
         return Reason(code="split_behind", message=f"{queued['split']} files wait for split. {_RAISE}")
+    speed = warm_slots / record.state.snapshot.expected_page_latency(fleet)
+    if backlog > _LONG_QUEUE and speed > MODEL_PAGES_A_SECOND:
+        message = (
+            f"The workers can read {speed:.0f} pages a second, but one model passes at most {MODEL_PAGES_A_SECOND}. "
+            "Divide the work among several models."
+        )
+        return Reason(code="model_rate_limit", message=message)
     if backlog + in_flight > fleet.slots:
         return Reason(code="fleet_full", message="The pipeline keeps up, and pages wait for GPUs. Raise max_workers.")
     return None

@@ -47,6 +47,8 @@ TIMEOUT_SECONDS = {
 # The pipeline's functions that a queue feeds, and the fewest of each that Lambda can be told to run at once.
 CONSUMERS = ("split", "dispatch", "collect", "assemble")
 LEAST_CONCURRENCY = 2
+# One invocation at a time claims a model's pages, so no setting lifts this. See docs/throughput.md.
+MODEL_PAGES_A_SECOND = 260
 # The functions that open users' files have lambda_memory_mb. Most others have the least that the pipeline works with.
 FILE_OPENERS = ("split", "assemble")
 LEAST_MEMORY_MB = 512

@@ -17,12 +17,27 @@ def test_the_defaults_and_slow_workers_get_no_warning():
     assert warnings() == warnings(max_workers=60, seconds_per_page=3) == []
 
 
-def test_sixty_workers_are_told_the_settings_that_end_the_warnings():
-    lambdas, jobs = warnings(max_workers=60)
+def test_a_large_fleet_is_told_the_settings_that_end_the_warnings():
+    lambdas, jobs = warnings(max_workers=45)
     enough = int(lambdas.partition("Raise it to ")[2].split()[0])
-    assert jobs.endswith("pages_per_job to 5.")
-    assert warnings({"lambda_concurrency": enough}, max_workers=60, pages_per_job=5) == []
-    assert len(warnings({"lambda_concurrency": enough - 5}, max_workers=60, pages_per_job=5)) == 1
+    assert jobs.endswith("pages_per_job to 4.")
+    assert warnings({"lambda_concurrency": enough}, max_workers=45, pages_per_job=4) == []
+    assert len(warnings({"lambda_concurrency": enough - 5}, max_workers=45, pages_per_job=4)) == 1
+
+
+def test_a_fleet_that_no_setting_keeps_busy_is_told_to_divide():
+    (warning,) = warnings({"lambda_concurrency": 200}, max_workers=60, pages_per_job=5)
+    assert "321 pages a second" in warning
+    assert "several models" in warning
+
+
+@pytest.mark.parametrize(("page_latency", "code"), [(6, "model_rate_limit"), (19, "fleet_full")])
+def test_more_workers_are_advised_only_if_the_model_could_use_them(page_latency, code):
+    snapshot = FleetSnapshot(warm=60)
+    snapshot.page_latency, snapshot.is_measured = page_latency, True
+    record = FleetRecord(FleetState(snapshot=snapshot), FleetSignals(), None, None)
+    lengths = {"split": 0, "collect": 0, "assemble": 0}
+    assert bottleneck(FleetConfig(max_workers=60), record, lengths, 9000, 3800, 1000).code == code
 
 
 def test_small_functions_are_told_of_their_memory():
