@@ -30,6 +30,25 @@ def test_a_smudge_is_flagged_with_its_bounding_box(patch):
     assert reason.places[0] == pytest.approx(PATCH, abs=45)
 
 
+def with_a_shaded_box(page):
+    """Its two lines are as dark as a smear."""
+    image = Image.new("L", (page.width, page.height + 260), 255)
+    image.paste(page)
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((100, page.height + 20, 1200, page.height + 240), 205)
+    for row, line in enumerate(["Note: an appeal must be filed", "within thirty days of this ruling"]):
+        draw.text((130, page.height + 45 + 50 * row), line, 0, ImageFont.load_default(30))
+    return image
+
+
+def test_a_shaded_box_is_no_smudge_and_hides_none_elsewhere_on_the_page():
+    oval = Image.new("L", PAGE.size)
+    ImageDraw.Draw(oval).ellipse((300, 100, 1000, 560), 255)
+    smeared = Image.composite(PAGE.filter(ImageFilter.GaussianBlur(20)), PAGE, oval)
+    assert read(with_a_shaded_box(PAGE)).status == "ok"
+    assert "smudged" in [reason.code for reason in read(with_a_shaded_box(smeared)).reasons]
+
+
 def test_blur_lowers_the_confidence():
     assert "low_confidence" in [reason.code for reason in read(PAGE.filter(ImageFilter.GaussianBlur(4))).reasons]
 

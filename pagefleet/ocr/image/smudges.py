@@ -15,12 +15,14 @@ from pagefleet.schemas.base import Box
 # flag rates on six other scans.
 
 _CELLS_PER_LINE = 3  # The page is divided into square cells, this many to a line's height.
-_MIN_SIDE, _MIN_AREA, _TOUCH_DISTANCE = 4, 60, 3  # In cells.
+_MIN_SIDE, _MIN_AREA, _TOUCH_DISTANCE, _END_LENGTH = 4, 60, 3, 9  # In cells.
 _MIN_LINES = 3
 _PAPER_PERCENTILE, _DETAIL_PERCENTILE = 80, 75  # Of the grey levels, and of the cells' detail, inside lines.
 _MIN_DARKNESS, _MAX_DETAIL = 0.3, 0.35  # As fractions of the darkness and the detail of the printed lines.
 _MIN_CONTRAST, _MIN_TINT = 5, 40  # In grey levels.
-_MIN_TINTED_LINES = 0.05  # The fraction of lines that are printed on a tint, for it to be part of the design.
+# The fraction of lines that are printed on a tint, for it to be part of the design: of the page's, and of a patch's.
+_MIN_TINTED_LINES, _MIN_TINTED_NEIGHBOURS = 0.05, 0.25
+_MIN_BOX_FILL = 0.94  # Of a patch's bounding box.
 _MAX_DETAILED_CELLS = 0.04  # As a fraction of a patch. With more, it is a picture.
 
 
@@ -52,7 +54,7 @@ def _large_smudges(grey: Pixels, lines: Sequence[Box]) -> list[Box]:
     for x0, y0, x1, y1 in boxes.tolist():
         covered[y0 : y1 + 1, x0 : x1 + 1] = True
     smooth = cv2.blur(grey, (max(1, cell // 3),) * 2)  # Noise would make the background seem lighter than it is.
-    backgrounds = np.array([np.percentile(smooth[y0:y1:2, x0:x1:2], _PAPER_PERCENTILE) for x0, y0, x1, y1 in lines])
+    backgrounds = _backgrounds(smooth, lines)
     darkness = _nearest_background(boxes, backgrounds, brightness.shape) - brightness
     detailed = ~covered & (detail >= _MAX_DETAIL * float(np.percentile(detail[covered], _DETAIL_PERCENTILE)))
     threshold = max(_MIN_CONTRAST, _MIN_DARKNESS * float(darkness[covered].mean()))
@@ -67,12 +69,34 @@ def _large_smudges(grey: Pixels, lines: Sequence[Box]) -> list[Box]:
         if label == 0 or area < _MIN_AREA:
             continue
         patch = labels == label
-        lines_on_tint = np.mean(backgrounds <= np.median(brightness[patch]) + _MIN_TINT / 2)
-        is_tint = np.ptp(backgrounds) > _MIN_TINT and lines_on_tint > _MIN_TINTED_LINES
-        is_picture = detailed[_convex_hull(patch)].mean() > _MAX_DETAILED_CELLS
-        if _lines_touching(patch, boxes) >= _MIN_LINES and not is_tint and not is_picture:
+        touching = _lines_touching(patch, boxes)
+        if touching.sum() < _MIN_LINES or detailed[_convex_hull(patch)].mean() > _MAX_DETAILED_CELLS:
+            continue
+        beside = _backgrounds(smooth, [_end_near(lines[index], patch, cell) for index in np.flatnonzero(touching)])
+        if not _is_tint(float(np.median(brightness[patch])), area / (width * height), backgrounds, beside):
             smudges.append((x * cell, y * cell, (x + width) * cell, (y + height) * cell))
     return smudges
+
+
+def _backgrounds(smooth: Pixels, lines: Sequence[Box]) -> NDArray[np.float64]:
+    return np.array([np.percentile(smooth[y0:y1:2, x0:x1:2], _PAPER_PERCENTILE) for x0, y0, x1, y1 in lines])
+
+
+def _end_near(line: Box, patch: NDArray[np.bool_], cell: int) -> Box:
+    """The part of a line that is nearest to the patch. In a shadow, the rest of the line may be far lighter."""
+    x0, y0, x1, y1 = line
+    rows = patch[max(0, y0 // cell - _TOUCH_DISTANCE) : y1 // cell + _TOUCH_DISTANCE + 1]
+    columns = cell * np.flatnonzero(rows.any(axis=0))
+    nearest = int(np.clip(columns[np.abs(2 * columns - x0 - x1).argmin()], x0, x1))
+    return max(x0, nearest - _END_LENGTH * cell), y0, min(x1, nearest + _END_LENGTH * cell), y1
+
+
+def _is_tint(brightness: float, fill: float, backgrounds: NDArray[np.float64], beside: NDArray[np.float64]) -> bool:
+    """Shading elsewhere on the page explains a patch only if the print beside it is shaded too, or if it is a box."""
+    lightest = brightness + _MIN_TINT / 2
+    if np.ptp(backgrounds) <= _MIN_TINT or np.mean(backgrounds <= lightest) <= _MIN_TINTED_LINES:
+        return False
+    return bool(np.mean(beside <= lightest) >= _MIN_TINTED_NEIGHBOURS or fill >= _MIN_BOX_FILL)
 
 
 def _convex_hull(patch: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -100,6 +124,6 @@ def _nearest_background(boxes: NDArray[np.int64], backgrounds: NDArray[np.float6
     return np.asarray(nearest[nearest > 0][np.asarray(sources, np.intp) - 1])
 
 
-def _lines_touching(patch: NDArray[np.bool_], boxes: NDArray[np.int64]) -> int:
+def _lines_touching(patch: NDArray[np.bool_], boxes: NDArray[np.int64]) -> NDArray[np.bool_]:
     near = cv2.dilate(patch.view(np.uint8), np.ones((2 * _TOUCH_DISTANCE + 1,) * 2, np.uint8))
-    return sum(bool(near[y0 : y1 + 1, x0 : x1 + 1].any()) for x0, y0, x1, y1 in boxes.tolist())
+    return np.array([near[y0 : y1 + 1, x0 : x1 + 1].any() for x0, y0, x1, y1 in boxes.tolist()])
