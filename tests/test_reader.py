@@ -14,7 +14,7 @@ import pytest
 
 import pagefleet
 from devstack.harness.commands import result_in
-from pagefleet.run import local
+from pagefleet.run import local, resuming
 from tests.support.scripted_runs import Commands, scan
 
 
@@ -129,12 +129,33 @@ def test_many_files_are_read_at_once_and_come_back_in_order(reader, model):
 
 
 def test_endless_sources_are_taken_as_needed_and_leaving_stops_the_rest(model):
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     with pagefleet.Reader(config="c.toml") as reader:
         results = reader.read_many(itertools.repeat(scan(1)))
         assert next(results).status == "complete"
         results.close()
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads
+
+
+def test_a_read_that_is_abandoned_while_it_makes_its_folder_leaves_none(model, monkeypatch):
+    locked, making, abandoned = resuming.locked, threading.Event(), threading.Event()
+
+    def locked_too_late(folder):
+        making.set()
+        assert abandoned.wait(60)
+        return locked(folder)
+
+    def sources():
+        yield scan(1)
+        assert making.wait(60)
+        yield "missing.pdf"
+
+    monkeypatch.setattr(resuming, "locked", locked_too_late)
+    with pagefleet.Reader(config="c.toml") as reader:
+        with pytest.raises(pagefleet.UsageError, match="does not exist"):
+            list(reader.read_many(sources()))
+        abandoned.set()
+    assert list(Path("temporary").glob("tmp*")) == []
 
 
 def test_threads_share_a_reader_and_a_folder(reader):

@@ -19,6 +19,7 @@ from pagefleet.run.observer import Observer
 from pagefleet.run.result_folders import update_result, write_result
 from pagefleet.run.resuming import GrowingResult, is_plainly_done, resume
 from pagefleet.run.source_file import SourceChangedError, SourceFile
+from pagefleet.run.threads import in_thread
 from pagefleet.run.unfinished import open_file_list
 from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.reasons import Reason
@@ -93,7 +94,7 @@ class Run:
         facts, source, accepted = self._facts(file), None, self._backend.accepted
         async with self._folders.in_order:
             try:
-                source = await asyncio.to_thread(SourceFile, file.path)
+                source = await in_thread(SourceFile, file.path)
                 facts.sha256 = source.sha256
             except OSError as error:
                 facts.error = _unreadable(error)
@@ -102,18 +103,18 @@ class Run:
         if earlier and not (self._force or may_be_revised) and is_plainly_done(earlier, facts, accepted, folder):
             return Outcome(earlier, folder, reused=True, is_stored=True)
         with ExitStack() as stack:
-            result = await asyncio.to_thread(stack.enter_context, resume(folder, facts, accepted, force=self._force))
+            result = await in_thread(stack.enter_context, resume(folder, facts, accepted, force=self._force))
             try:
                 failure = await self._read_pages(source, result) if source else assemble(facts, [])
                 if source and not failure:
-                    return await asyncio.to_thread(self._write, folder, source, result)
+                    return await in_thread(self._write, folder, source, result)
             except SourceChangedError as error:
                 if not is_last:
                     self._folders.release(file)
                     raise
                 failure = assemble(replace(facts, sha256=None, error=error.reason), [])
             assert failure
-            return await asyncio.to_thread(self._record_failure, folder, failure, result)
+            return await in_thread(self._record_failure, folder, failure, result)
 
     async def _read_pages(self, source: SourceFile, result: GrowingResult) -> DocumentResult | None:
         try:

@@ -25,6 +25,7 @@ from pagefleet.results.spool import temporary_spool
 from pagefleet.run.observer import Observer
 from pagefleet.run.resuming import GrowingResult, accepted_fingerprints
 from pagefleet.run.source_file import SourceFile
+from pagefleet.run.threads import in_thread
 from pagefleet.schemas.options import Options
 from pagefleet.schemas.results import PASSED_OVER_KEY, DocumentResult, PageResult, Settings, failed_page
 
@@ -69,7 +70,7 @@ class LocalBackend:
 
     async def read(self, source: SourceFile, result: GrowingResult) -> DocumentResult | None:
         facts = result.facts
-        if (wanted := result.wanted()) and not await asyncio.to_thread(result.still_to_read, wanted):
+        if (wanted := result.wanted()) and not await in_thread(result.still_to_read, wanted):
             return None
         with temporary_spool() as readings:
 
@@ -80,7 +81,7 @@ class LocalBackend:
             async with self.opened(source) as document:
                 facts.page_count = document.page_count
                 wanted = pages_to_read(document, facts.settings.pages)
-                left = await asyncio.to_thread(result.still_to_read, wanted)
+                left = await in_thread(result.still_to_read, wanted)
                 if done := len(wanted) - len(left):
                     self.observer.say(f"{facts.name}: {done} of {len(wanted)} pages are already read")
                 result.begin()
@@ -89,12 +90,12 @@ class LocalBackend:
             if not left:
                 result.add(new, [])  # A journal of version 1 lacks the number of pages.
                 return None
-            return None if await asyncio.to_thread(result.add_own, new, readings) else new
+            return None if await in_thread(result.add_own, new, readings) else new
 
     @asynccontextmanager
     async def opened(self, source: SourceFile) -> AsyncIterator[SandboxedDocument]:
         with ExitStack() as stack:
-            yield await asyncio.to_thread(stack.enter_context, self.open_source(source))
+            yield await in_thread(stack.enter_context, self.open_source(source))
 
     async def read_pages(
         self, source: SourceFile, document: SandboxedDocument, numbers: list[int], keep: Callable[[PageResult], None]

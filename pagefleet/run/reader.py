@@ -140,10 +140,11 @@ class Reader:
                 folders, placed = self._folders.setdefault(out, ResultFolders(out)), file
             backend = backend.with_request(settings, options.password)
             run = Run(backend, folders, Observer(), options.reuse is False, options.metadata or {})
-            outcome = portal.start_task_soon(run.read_and_release, placed)
+            ended = Future[None]()
+            outcome = portal.start_task_soon(_read, run, placed, ended)
             self._reading.add(outcome)
             outcome.add_done_callback(self._reading.discard)
-            return _Reading(outcome, {"name": file.name, "files": []} if out is None else {}, stack.pop_all())
+            return _Reading(outcome, ended, {"name": file.name, "files": []} if out is None else {}, stack.pop_all())
 
     def _load(self) -> tuple[BlockingPortal, LocalBackend]:
         """The work has an event loop of its own, since the caller's thread may be running one, as in a notebook."""
@@ -159,9 +160,18 @@ class Reader:
             return self._loaded
 
 
+async def _read(run: Run, file: InputFile, ended: Future[None]) -> Outcome:
+    try:
+        return await run.read_and_release(file)
+    finally:
+        ended.set_result(None)
+
+
 @dataclass(frozen=True)
 class _Reading:
     outcome: Future[Outcome]
+    ended: Future[None]
+    """A cancelled `outcome` is done at once, while its work may still be using the temporary files."""
     changes: dict[str, object]
     temporary_files: ExitStack
 
@@ -179,7 +189,7 @@ class _Reading:
 
     def abandon(self) -> None:
         self.outcome.cancel()
-        self.temporary_files.close()
+        self.ended.add_done_callback(lambda _: self.temporary_files.close())
 
 
 def _out_folder(out: StrPath | None) -> Path | None:

@@ -21,6 +21,7 @@ from pagefleet.run.observer import Observer
 from pagefleet.run.remote_settings import expected_settings
 from pagefleet.run.resuming import GrowingResult, accepted_fingerprints
 from pagefleet.run.source_file import SourceChangedError, SourceFile
+from pagefleet.run.threads import in_thread
 from pagefleet.schemas.fingerprint import fingerprint
 from pagefleet.schemas.formats import RESULT_FILE
 from pagefleet.schemas.jobs import JobView
@@ -61,7 +62,7 @@ class RemoteBackend:
         for sent in result.journal.jobs():
             joined |= await self._join(sent, source, result)
         wanted = result.wanted()
-        left = [number for number in await asyncio.to_thread(result.still_to_read, wanted) if number not in joined]
+        left = [number for number in await in_thread(result.still_to_read, wanted) if number not in joined]
         if wanted and not left:
             return None
         options = self.options
@@ -77,7 +78,7 @@ class RemoteBackend:
             new = await self._result_of(await _in_background(lambda: self._wait_for(job)), result, readings)
             if new.sha256 not in (None, source.sha256):
                 raise SourceChangedError
-            if await asyncio.to_thread(result.add_own, new, readings):
+            if await in_thread(result.add_own, new, readings):
                 return None
         result.forget(sent)
         return new
@@ -116,7 +117,7 @@ class RemoteBackend:
             if new is None or new.error or new.sha256 != source.sha256 or not readings.numbers:
                 forget()
                 return set()
-            await asyncio.to_thread(partial(result.add, new, readings, force=result.force and is_alike))
+            await in_thread(partial(result.add, new, readings, force=result.force and is_alike))
             return {page.page for page in readings.summaries if is_final(page) and is_alike}
 
     async def _take_redo(self, job_id: str, result: GrowingResult) -> None:
@@ -125,7 +126,7 @@ class RemoteBackend:
             with temporary_spool() as readings:
                 new = await self._result_of(job, result, readings)
                 if new.sha256 == result.facts.sha256:
-                    await asyncio.to_thread(result.add, new, readings)
+                    await in_thread(result.add, new, readings)
 
     async def _look_up(self, job_id: str) -> JobView | None:
         """None if the job is gone, is another key's, or was a run on this machine."""
