@@ -49,6 +49,11 @@ def shows(page, number, name="ruling.tif"):
     page.wait_for_selector(".sheet img")
 
 
+def leaves(page, number):
+    """Until the next page has arrived, `shows` would take the one that is being left for one that is opened again."""
+    expect(page).not_to_have_title(f"ruling.tif, page {number}: review")
+
+
 def pause(page, seconds=0):
     """Sets the page's clock, which stands still. An accept is ignored just after another."""
     page.clock.set_fixed_time(2_000_000_000 + seconds)
@@ -184,6 +189,7 @@ def test_a_reload_in_the_middle_of_a_word_loses_nothing_and_other_pages_point_to
     shows(page, 2)
     assert page.inner_text("article.draft") == "Clause 1 is two rows long."
     page.keyboard.press("k")
+    leaves(page, 2)
     expect(page.locator("#unsaved")).to_have_text("Not saved: ruling.tif, page 2. ")
     page.click("#unsaved a")
     shows(page, 2)
@@ -212,6 +218,7 @@ def test_a_save_whose_answer_was_lost_is_not_made_twice(page, app, results):
     open_at(page, app, 1)
     page.route("**/api/review?*", lambda route: (route.fetch(), route.abort()))
     page.keyboard.type("2222a")
+    leaves(page, 1)
     page.click("#unsaved a")
     shows(page, 1)
     expect(page.locator("#unsaved")).to_be_hidden()
@@ -230,6 +237,7 @@ def test_after_a_conflict_both_texts_are_shown_and_the_other_edits_follow_their_
     pagefleet.correct(results / "ruling.tif", 2, "Theirs", block=1, by="second reviewer")
     pagefleet.correct(results / "ruling.tif", 2, "Title", block=1, add=True, by="second reviewer")
     page.keyboard.press("a")
+    leaves(page, 2)
     expect(page.locator("#unsaved")).to_contain_text("Someone else has changed the page.")
     page.click("#unsaved a")
     shows(page, 2)
