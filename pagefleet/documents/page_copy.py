@@ -7,6 +7,7 @@ resource dictionary, or where form fields share a parent.
 import io
 import re
 from collections.abc import Iterator
+from copy import copy as shallow_copy
 from functools import cached_property
 from typing import Any
 
@@ -123,7 +124,7 @@ class _Copy:
             array.extend([self.of(item) for item in source.as_list()])
             return array
         if not isinstance(source, Dictionary | Stream):
-            return self.pdf.copy_foreign(source) if source.is_indirect else pikepdf.Object.parse(source.unparse())
+            return self.pdf.copy_foreign(source) if source.is_indirect else shallow_copy(source)
         if source.get("/Type") in ("/Page", "/Pages", "/Catalog"):
             return None
         if source.is_indirect and _is_self_contained(source):

@@ -55,7 +55,7 @@ def with_masked_image(pdf):
         "DecodeParms": [None, Dictionary(Predictor=2, Columns=2)],
     }
     scan = image(zlib.compress(b"\x40\x40").hex().encode(), SMask=image(b"\x80\xff"), Decode=[1, 0.25], **filters)
-    scan["/Odd\udce9"] = True
+    scan["/Odd\udce9"], scan.Name = True, Name.Im_1
     pdf.pages[0].Resources.XObject.X = scan
 
 
@@ -72,6 +72,7 @@ def with_damaged_form(pdf):
         typeset("/X Do", with_layer_policy),
         typeset("/Pattern cs /P scn 70 300 90 90 re f", with_pattern),
         typeset("90 0 0 90 70 300 cm /X Do", with_masked_image),
+        typeset("90 0 0 90 70 300 cm /X Do", with_masked_image).replace(b"/Im_1", b"/Im#1"),
         typeset("/X Do", with_damaged_form),
         hiding_places()["in a hidden layer"],
         hiding_places()["under an annotation"],
@@ -84,6 +85,7 @@ def with_damaged_form(pdf):
         "policy",
         "pattern",
         "masked image",
+        "stray # in a name",
         "damaged",
         "layer",
         "annotation",
