@@ -28,7 +28,8 @@ Arguments = TypeVarTuple("Arguments")
 
 # CPU time for one call. A large file gets more, because repairing it reads all of it.
 _CPU_SECONDS, _BYTES_PER_SECOND = 15, 20 * 2**20
-_EXPORT_SECONDS_PER_PAGE = 5
+# A single page can take far longer than the average: a detailed map took about half a minute.
+_EXPORT_SECONDS, _EXPORT_SECONDS_PER_PAGE = 45, 5
 _WALL_SECONDS_PER_CPU_SECOND = 5
 # With more crashes than this the whole file is refused, or ten thousand bad pages would each use up their time.
 _MAX_CRASHED_PAGES = 2
@@ -125,7 +126,8 @@ class SandboxedDocument:
     def export(self, name: str, function: Callable[[opener.OpenFile, *Arguments], T], *args: *Arguments) -> T:
         """Runs an export's module-level function on the file in the sandbox. `name` is the subject of its errors."""
         try:
-            return self._call(function, *args, extra_seconds=self.page_count * _EXPORT_SECONDS_PER_PAGE)
+            seconds = _EXPORT_SECONDS + self.page_count * _EXPORT_SECONDS_PER_PAGE
+            return self._call(function, *args, extra_seconds=seconds)
         except ChildDiedError as crash:
             over_limit = crash.status in _OVER_LIMIT_STATUSES
             cause = "took too much memory or time." if over_limit else "crashed the program that writes it."
