@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -31,9 +31,10 @@ def download_into(folder: Path, fetch: Callable[[Path], list[Path]], *, replaces
         fetch(fetched)
         new = load_result(fetched / RESULT_FILE, theirs)
         if (earlier := load_same_bytes(folder, new.sha256, pages)) is None:
-            if not replaces_others:
-                _check_may_replace(new, folder)
-            _replace(new, fetched, folder)
+            if replaces_others and new.sha256:
+                _move_in(new.files, fetched, folder)
+            else:
+                _replace(new, fetched, folder)
             if lay_over(new, theirs, stored_reviews(folder, new.sha256)):
                 new.revision += 1
                 write_result(folder, new, theirs, partial(open_scan, folder, new, None, Limits(), None))
@@ -61,28 +62,22 @@ def _check_is_up_to_date(document: DocumentResult, folder: Path) -> None:
         raise DocumentError(document.export_errors[outdated[0]].code, message)
 
 
-def _check_may_replace(new: DocumentResult, folder: Path) -> None:
+def _replace(new: DocumentResult, fetched: Path, folder: Path) -> None:
     """As with `ocr`, pages give way only to a result of the same source, whose bytes have changed."""
     try:
         stored = load_result(folder / RESULT_FILE)
     except FileNotFoundError:
-        return
+        stored = None
     except ValueError as error:
         why = f"{folder / RESULT_FILE} cannot be opened: {why_not_a_result(error)}"
         raise DocumentError("write_failed", f"{why}. Move it away, or choose another --out.") from None
-    if stored.summary.pages and not stored.error:
+    if stored and stored.summary.pages and not stored.error:
         if new.sha256 is None:
             raise DocumentError("write_failed", f"The job never opened its file, so the result in {folder} is kept.")
         if new.sha256 != stored.sha256 and new.source != stored.source:
             raise DocumentError("write_failed", f"Another file's result in {folder} is kept. Choose another --out.")
-
-
-def _replace(new: DocumentResult, fetched: Path, folder: Path) -> None:
-    earlier: list[str] = []
-    with suppress(FileNotFoundError, ValueError):
-        earlier = load_result(folder / RESULT_FILE).files
     _move_in(new.files, fetched, folder)
-    for name in set(earlier) - set(new.files):
+    for name in set(stored.files if stored else ()) - set(new.files):
         if name in SINGLE_FILES or is_in_a_folder(name):
             (folder / name).unlink(missing_ok=True)
 

@@ -22,8 +22,8 @@ def never_opened():
     return assemble(replace(DocumentFacts.of(result("", None)), page_count=None), [], CANCELLED)
 
 
-def download(document, folder):
-    return download_into(folder, lambda to: sorted(store(document, to).iterdir()))
+def download(document, folder, **more):
+    return download_into(folder, lambda to: sorted(store(document, to).iterdir()), **more)
 
 
 def contents(folder):
@@ -35,6 +35,13 @@ def test_a_result_is_not_replaced_by_another_file_s_or_by_a_job_that_never_opene
     before = contents(store(result("Good", "a"), tmp_path))
     with pytest.raises(PagefleetError, match="is kept"):
         download(new, tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_a_job_that_never_opened_its_file_replaces_nothing_from_python_either(tmp_path):
+    before = contents(store(result("Good", "a"), tmp_path))
+    with pytest.raises(PagefleetError, match="is kept"):
+        download(never_opened(), tmp_path, replaces_others=True)
     assert contents(tmp_path) == before
 
 
