@@ -180,3 +180,9 @@ def test_a_coloured_signature_and_a_highlighter_are_not_stamps():
         [*zip(450 + 8 * turns + 20 * np.cos(turns), 265 + 25 * np.sin(turns), strict=True)], "blue", 2
     )
     assert lift_stamps(np.asarray(image), letter_height=15)[1] == []
+
+
+def test_a_bowl_of_four_pixels_is_no_frame():
+    pixels = np.full((40, 40), 255, np.uint8)
+    pixels[10:14, 10:14], pixels[11:13, 11:13] = 0, 255
+    assert read_marks(pixels, 3, []) == ([], [])

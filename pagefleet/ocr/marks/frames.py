@@ -25,6 +25,7 @@ _MIN_CIRCLE_MATCH = 0.9  # Intersection over union.
 _MIN_TWIN_COVER, _MAX_TWIN_SURROUND = 0.85, 0.15
 _ROW_TOLERANCE = 0.5  # Of a frame's side. It allows for skew.
 _SAME_SIZE = 0.12
+_MIN_PIXELS = 5  # A smaller frame has no stroke to measure. It is a letter's bowl in very coarse print.
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ def find_frames(page: Page) -> list[Frame]:
     shapes = (
         frame for index in np.flatnonzero(hollow & fits).tolist() for frame in _frames_in(page, page.outlines[index])
     )
-    return [frame for frame in shapes if _is_thinly_drawn(page, frame)]
+    return [
+        frame for frame in shapes if min(frame.width, frame.height) >= _MIN_PIXELS and _is_thinly_drawn(page, frame)
+    ]
 
 
 def _is_thinly_drawn(page: Page, frame: Frame) -> bool:
